@@ -1,0 +1,90 @@
+#pragma once
+
+#include <linnet/data_type.h>
+#include <linnet/export.h>
+#include <linnet/session.h>
+#include <linnet/session_options.h>
+#include <linnet/status.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace linnet {
+
+namespace ext {
+class CustomOperator;
+}
+
+struct Dimension {
+  std::optional<std::int64_t> size;  ///< Empty if it can vary.
+  std::string name;                  ///< Such as "batch"; may be empty.
+};
+
+/// An input or output as the model declares it.
+struct TensorInfo {
+  std::string name;
+  DataType type = DataType::kUndefined;
+  std::optional<std::vector<Dimension>> shape;  ///< Empty if even the rank can vary.
+};
+
+struct OperatorCount {
+  std::string op;
+  std::size_t count = 0;
+};
+
+/// The model after constant folding, subgraphs included.
+struct ModelSummary {
+  std::string format;  ///< "onnx" or "lnn".
+  std::string producer;
+  std::vector<OperatorCount> operators;  ///< By name.
+  std::size_t weightCount = 0;
+  std::size_t weightBytes = 0;
+};
+
+/// Later releases add fields at the end, so set them by name.
+struct LoadOptions {
+  /// For fromBuffer: the folder that holds the model's external data.
+  std::string externalDataFolder{};
+
+  std::vector<std::shared_ptr<const ext::CustomOperator>> customOperators{};
+};
+
+/// A loaded model. It is immutable and thread-safe, and copies refer to the same model.
+class LINNET_API Interpreter {
+ public:
+  /// Maps an ONNX or `.lnn` file, told apart by content. It must not change while in use.
+  static Result<Interpreter> fromFile(const std::string& path,
+                                      const LoadOptions& options = {}) noexcept;
+
+  /// Copies the bytes.
+  static Result<Interpreter> fromBuffer(std::span<const std::byte> bytes,
+                                        const LoadOptions& options = {}) noexcept;
+
+  /// Reads the bytes in place, and holds `owner` for as long as it needs them.
+  static Result<Interpreter> fromBuffer(std::span<const std::byte> bytes,
+                                        std::shared_ptr<const void> owner,
+                                        const LoadOptions& options = {}) noexcept;
+
+  const std::vector<TensorInfo>& inputs() const noexcept;
+  const std::vector<TensorInfo>& outputs() const noexcept;
+  const ModelSummary& summary() const noexcept;
+
+  /// Sessions share packed weights and may run at the same time.
+  Result<Session> createSession(const SessionOptions& options = {}) const noexcept;
+
+  /// Writes the model as `.lnn`. The file appears whole or not at all.
+  Status save(const std::string& path) const noexcept;
+
+ private:
+  friend struct ApiAccess;
+  struct State;
+  explicit Interpreter(std::shared_ptr<const State> state) noexcept;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace linnet

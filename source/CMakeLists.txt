@@ -1,0 +1,19 @@
+include(${PROJECT_SOURCE_DIR}/cmake/KernelTiers.cmake)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+set(simd_sources ${sources})
+list(FILTER simd_sources INCLUDE REGEX "/kernels/simd/[^/]*$")
+list(REMOVE_ITEM sources ${simd_sources})
+
+add_library(linnet STATIC ${sources})
+add_library(Linnet::linnet ALIAS linnet)
+target_compile_features(linnet PUBLIC cxx_std_20)
+target_include_directories(linnet PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_link_libraries(linnet PRIVATE Threads::Threads)
+linnet_add_kernel_tiers(linnet ${simd_sources})
+
+# The library with its private headers, for tests and benchmarks.
+add_library(linnet_internals INTERFACE)
+target_include_directories(linnet_internals INTERFACE .)
+target_link_libraries(linnet_internals INTERFACE linnet)

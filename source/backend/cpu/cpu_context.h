@@ -1,0 +1,51 @@
+#pragma once
+
+#include <linnet/session_options.h>
+
+#include <cstdint>
+
+#include "backend/cpu/kernels/kernels.h"
+#include "core/execution.h"
+#include "memory/packed_weights.h"
+
+namespace linnet::cpu {
+
+/// What an operator may base its choices on, besides its shapes.
+struct Settings {
+  const kernels::Kernels* kernels = nullptr;
+  MemoryMode memory = MemoryMode::kNormal;
+  int64_t level1CacheBytes = int64_t{32} << 10;
+  int64_t level2CacheBytes = int64_t{512} << 10;  ///< One core's share.
+};
+
+/// What the CPU backend lends to operators while they plan.
+class Services {
+ public:
+  virtual const Settings& settings() const = 0;
+  virtual PackedWeightsPtr pack(PackRequest request) = 0;
+
+  /// A seed for a random operator: a function of the session's seed and of how many were asked for.
+  virtual uint64_t nextSeed() = 0;
+
+ protected:
+  ~Services() = default;
+};
+
+/// The resize context of a CPU operator.
+class Context : public ResizeContext {
+ public:
+  Context(const ResizeContext& context, Services& services)
+      : ResizeContext(context), services_(services) {}
+
+  const Settings& settings() const { return services_.settings(); }
+
+  /// The tables are static, so a Task may keep references into them.
+  const kernels::Kernels& kernels() const { return *settings().kernels; }
+
+  PackedWeightsPtr pack(PackRequest request) { return services_.pack(std::move(request)); }
+
+ private:
+  Services& services_;
+};
+
+}  // namespace linnet::cpu

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace linnet::kernels {
+
+struct CopyKernels {};
+
+}  // namespace linnet::kernels

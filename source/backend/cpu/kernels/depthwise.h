@@ -1,0 +1,7 @@
+#pragma once
+
+namespace linnet::kernels {
+
+struct DepthwiseKernels {};
+
+}  // namespace linnet::kernels

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace linnet::kernels {
+
+struct ElementwiseKernels {};
+
+}  // namespace linnet::kernels

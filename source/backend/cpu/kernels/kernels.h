@@ -1,0 +1,39 @@
+/// The kernels of one tier: a constant table for each family, which its own header describes.
+#pragma once
+
+#include <string_view>
+
+#include "base/isa.h"
+
+namespace linnet::kernels {
+
+struct CopyKernels;
+struct DepthwiseKernels;
+struct ElementwiseKernels;
+struct GemmKernels;
+struct NeuralKernels;
+struct PoolKernels;
+struct ReduceKernels;
+struct WinogradKernels;
+
+struct Kernels {
+  /// The build that they come from. Tiers that differ only in integer instructions share one.
+  std::string_view name;
+
+  /// Floats in a vector.
+  int lanes;
+
+  const CopyKernels& copy;
+  const DepthwiseKernels& depthwise;
+  const ElementwiseKernels& elementwise;
+  const GemmKernels& gemm;
+  const NeuralKernels& neural;
+  const PoolKernels& pool;
+  const ReduceKernels& reduce;
+  const WinogradKernels& winograd;
+};
+
+/// The CPU must be able to run the tier.
+const Kernels& kernelsFor(Isa isa);
+
+}  // namespace linnet::kernels

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace linnet::kernels {
+
+struct NeuralKernels {};
+
+}  // namespace linnet::kernels

@@ -1,0 +1,93 @@
+/// The float vector of the tier being compiled. Every file in this folder is compiled once for each
+/// tier, inside the namespace LINNET_TIER.
+///
+/// Code here must not use an inline function from outside that namespace and Highway's, unless it
+/// is sure to be inlined: the linker could hand this tier's copy to an older CPU. A test checks the
+/// objects for that.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace linnet::kernels::LINNET_TIER {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using Vector = hn::Vec<FloatTag>;
+
+inline constexpr FloatTag kFloats;
+
+/// 1 on the portable tier.
+inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
+
+inline constexpr int kRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+
+HWY_INLINE Vector zero() {
+  return hn::Zero(kFloats);
+}
+
+HWY_INLINE Vector splat(float value) {
+  return hn::Set(kFloats, value);
+}
+
+HWY_INLINE Vector load(const float* source) {
+  return hn::LoadU(kFloats, source);
+}
+
+HWY_INLINE void store(Vector value, float* target) {
+  hn::StoreU(value, kFloats, target);
+}
+
+/// Loads `count` floats, from 1 to kLanes, and touches no more. The other lanes are zero.
+HWY_INLINE Vector loadFirst(const float* source, int64_t count) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, source);
+#else
+  if (count >= kLanes) {
+    return load(source);
+  }
+  float lanes[kLanes] = {};
+  for (int lane = 0; lane + 1 < kLanes; ++lane) {
+    if (lane < count) {
+      lanes[lane] = source[lane];
+    }
+  }
+  return load(lanes);
+#endif
+}
+
+/// Stores `count` floats, from 1 to kLanes, and touches no more.
+HWY_INLINE void storeFirst(Vector value, float* target, int64_t count) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, target);
+#else
+  // AVX2 has a masked store, but it takes dozens of cycles on AMD's cores before Zen 4.
+  if (count >= kLanes) {
+    store(value, target);
+    return;
+  }
+  float lanes[kLanes];
+  store(value, lanes);
+  for (int lane = 0; lane + 1 < kLanes; ++lane) {
+    if (lane < count) {
+      target[lane] = lanes[lane];
+    }
+  }
+#endif
+}
+
+/// Calls `body(i)` for each i below kCount, with i a compile-time constant, so that arrays of
+/// vectors stay in registers.
+template <int kCount, typename Body>
+HWY_INLINE void unroll(const Body& body) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) __attribute__((always_inline)) {
+    (body(std::integral_constant<int, kIndex>()), ...);
+  }
+  (std::make_integer_sequence<int, kCount>());
+}
+
+}  // namespace linnet::kernels::LINNET_TIER

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace linnet::kernels {
+
+struct WinogradKernels {};
+
+}  // namespace linnet::kernels

@@ -1,0 +1,26 @@
+/// Runs operators' type and shape rules.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "ops/operator_registry.h"
+
+namespace linnet {
+
+/// Checks a node's arity and runs its rules, filling `outputs`, which has an entry for each of the
+/// node's. A failure is given the node's name, operator and input shapes.
+void applyRules(const Node& node, const OperatorDefinition& definition,
+                std::span<const RuleInput> inputs, std::span<ValueFacts> outputs,
+                const OperatorRegistry& registry);
+
+/// Sets the facts of a node's outputs from those of its inputs.
+void inferNode(Graph& graph, const Node& node, const OperatorRegistry& registry);
+
+/// Does so for every node, from the facts of the graph's inputs.
+void inferGraph(Graph& graph, const OperatorRegistry& registry);
+
+/// Such as "node 'add' (Add) with inputs float32 [2, 3], float32 [?]".
+std::string describe(const Node& node, std::span<const RuleInput> inputs);
+
+}  // namespace linnet

@@ -1,0 +1,7 @@
+#include "ops/operator_registry.h"
+
+namespace linnet {
+
+void defineMovementOperators(OperatorRegistry& /*registry*/) {}
+
+}  // namespace linnet

@@ -1,0 +1,7 @@
+#include "ops/operator_registry.h"
+
+namespace linnet {
+
+void defineNeuralOperators(OperatorRegistry& /*registry*/) {}
+
+}  // namespace linnet

@@ -1,0 +1,84 @@
+/// What an operator means to any backend. Operators carry the meaning of ONNX's newest opset: the
+/// readers translate older forms.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <limits>
+#include <vector>
+
+#include "ops/shape_context.h"
+
+namespace linnet {
+
+class GraphBuilder;
+
+inline constexpr int kVariadic = std::numeric_limits<int>::max();
+
+/// How many inputs or outputs a node may have. The first `least` inputs must be present.
+struct Arity {
+  int least = 1;
+  int most = least;
+};
+
+/// Positions among a node's inputs.
+class InputSet {
+ public:
+  constexpr InputSet() = default;
+  constexpr InputSet(std::initializer_list<int> positions) {
+    for (const int position : positions) {
+      mask_ |= uint32_t{1} << position;
+    }
+  }
+
+  constexpr bool contains(size_t position) const {
+    return position < 32 && (mask_ >> position & 1) != 0;
+  }
+
+ private:
+  uint32_t mask_ = 0;
+};
+
+struct OperatorDefinition {
+  Arity inputs{};
+  Arity outputs{};
+
+  /// Checks attributes and input types, and sets output types. It always runs, even where ranks are
+  /// unknown. Every output starts with the first input's type.
+  void (*types)(ShapeContext&) = nullptr;
+
+  /// Checks input shapes and sets output shapes. An output that it leaves has unknown rank, which
+  /// is allowed at resize only with `dataDependentShape`.
+  void (*shapes)(ShapeContext&) = nullptr;
+
+  /// The inputs whose values the shape rule or the execution's resize reads.
+  InputSet shapeInputs{};
+
+  /// Rewrites a node as more general operators, and returns a value for each of its outputs. Used
+  /// when no backend runs the operator itself. Sizes, and even ranks, may be unknown.
+  std::vector<ValueId> (*lower)(const Node&, GraphBuilder&) = nullptr;
+
+  /// Runs the shape rule even if an input's rank is unknown.
+  bool acceptsUnknownRank = false;
+
+  /// Output shapes are known only once it has run, so it ends a segment.
+  bool dataDependentShape = false;
+
+  /// Reads the shapes of its inputs, never their elements.
+  bool readsOnlyShapes = false;
+
+  /// Each output element depends only on the input elements that broadcast to its position.
+  bool elementwise = false;
+
+  /// Gives other results each run, so it is never folded or merged.
+  bool random = false;
+
+  /// Made by a backend's passes, and refused in a file.
+  bool internal = false;
+
+  /// For a custom operator, whose rules need state: runs in place of `types` and `shapes`.
+  std::function<void(ShapeContext&)> customRule{};
+};
+
+}  // namespace linnet

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "ops/operator_definition.h"
+
+namespace linnet {
+
+/// The definitions of operators, by name. One registry serves every format.
+class OperatorRegistry {
+ public:
+  using Entries = std::map<std::string, OperatorDefinition, std::less<>>;
+
+  /// Refuses a duplicate.
+  void add(std::string_view op, OperatorDefinition definition);
+
+  /// Null for an unknown operator.
+  const OperatorDefinition* find(std::string_view op) const;
+
+  /// Refuses an unknown operator.
+  const OperatorDefinition& at(std::string_view op) const;
+
+  const Entries& entries() const { return entries_; }
+
+ private:
+  Entries entries_;
+};
+
+/// Every operator that is built in.
+const OperatorRegistry& builtinOperators();
+
+}  // namespace linnet

@@ -1,0 +1,18 @@
+/// Graph rewrites, one to a file. Each keeps the nodes in a runnable order and the facts of every
+/// value true, and may leave unused nodes behind for removeDeadNodes. None looks inside subgraphs:
+/// the pipeline that calls them does.
+#pragma once
+
+#include "ops/operator_registry.h"
+
+namespace linnet::passes {
+
+// Cleaning up.
+
+/// Removes nodes that no output depends on, and frees constants that nothing reads.
+void removeDeadNodes(Graph& graph);
+
+/// Points the readers of each Identity, graph outputs included, at its input.
+void removeIdentities(Graph& graph);
+
+}  // namespace linnet::passes
