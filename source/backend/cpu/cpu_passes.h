@@ -1,0 +1,19 @@
+/// The optimisations of the CPU backend. A graph runs correctly without them.
+#pragma once
+
+#include "base/function_ref.h"
+#include "ops/operator_registry.h"
+
+namespace linnet::cpu {
+
+/// Folds constants and removes identities, duplicates and dead nodes.
+using Tidy = FunctionRef<void(Graph&)>;
+
+/// Works on the model's own operators, before they are lowered.
+void recognizePatterns(Graph& graph, const OperatorRegistry& registry, Tidy tidy);
+
+/// Works on a graph whose every node has a CPU creator for its types, and keeps it so. It comes
+/// last, as it sets `Value::host`.
+void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, Tidy tidy);
+
+}  // namespace linnet::cpu
