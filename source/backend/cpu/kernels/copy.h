@@ -1,7 +1,48 @@
+/// Kernels that move bytes. Addresses need no alignment, and no byte may be both read and written.
 #pragma once
+
+#include <cstddef>
+#include <cstdint>
 
 namespace linnet::kernels {
 
-struct CopyKernels {};
+/// One level of a copy's loops. Strides are in bytes; a source's may be zero or negative.
+struct CopyAxis {
+  int64_t count = 1;
+  int64_t sourceStride = 0;
+  int64_t targetStride = 0;
+};
+
+/// Three nested loops over elements of 1, 2, 4 or 8 bytes. No count is zero.
+struct CopyBlock {
+  CopyAxis planes;
+  CopyAxis rows;
+  CopyAxis columns;
+  int64_t elementBytes = 1;
+};
+
+using CopyKernel = void (*)(const CopyBlock& block, const std::byte* source, std::byte* target);
+
+struct CopyKernels {
+  /// For any block.
+  CopyKernel strided;
+
+  /// For columns that are adjacent in both source and target.
+  CopyKernel runs;
+
+  /// For columns that are adjacent in the target and all one element of the source.
+  CopyKernel repeat;
+
+  /// For columns that are adjacent in the target and rows that are adjacent in the source.
+  CopyKernel transpose;
+
+  /// Packs `count` runs of `bytes` bytes, of which run i starts `offsets[i]` bytes into `source`.
+  void (*gather)(const std::byte* source, const int64_t* offsets, int64_t count, int64_t bytes,
+                 std::byte* target);
+
+  /// The reverse. Where offsets are equal, the last run stays.
+  void (*scatter)(const std::byte* source, const int64_t* offsets, int64_t count, int64_t bytes,
+                  std::byte* target);
+};
 
 }  // namespace linnet::kernels

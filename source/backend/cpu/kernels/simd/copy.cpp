@@ -1,7 +1,154 @@
 #include "backend/cpu/kernels/copy.h"
 
-namespace linnet::kernels::LINNET_TIER {
+#include "backend/cpu/kernels/simd/copy_loops.h"
 
-extern constinit const CopyKernels kCopy{};
+namespace linnet::kernels::LINNET_TIER {
+namespace {
+
+/// The widest single move. Even the portable tier's compiler can move 16 bytes at once.
+constexpr int64_t kWidestMove = kLanes > 4 ? kLanes * 4 : 16;
+
+/// From this many bytes, the C library's copy repays its call.
+constexpr int64_t kLongRun = 1024;
+
+template <int64_t kBytes>
+HWY_INLINE void moveBytes(const std::byte* source, std::byte* target) {
+  if constexpr (kBytes > 16) {
+    // GCC would split a memcpy of this size.
+    const hn::CappedTag<uint8_t, kBytes> tag;
+    storeBytes(loadBytes(tag, source), tag, target);
+  } else {
+    __builtin_memcpy(target, source, kBytes);
+  }
+}
+
+/// Calls `loop(move)`, where `move(source, target)` copies `bytes` bytes in the best way for that
+/// length. So the choice is made once, and a short run costs one or two moves.
+template <int64_t kWidth = kWidestMove, typename Loop>
+HWY_INLINE void withRunMover(int64_t bytes, const Loop& loop) {
+  if constexpr (kWidth == kWidestMove) {
+    if (bytes >= kLongRun) {
+      return loop(
+          [bytes](const std::byte* from, std::byte* to) { __builtin_memcpy(to, from, bytes); });
+    }
+  }
+  if (bytes == kWidth) {
+    loop([](const std::byte* from, std::byte* to) { moveBytes<kWidth>(from, to); });
+  } else if constexpr (kWidth > 1) {
+    if (bytes < kWidth) {
+      return withRunMover<kWidth / 2>(bytes, loop);
+    }
+    loop([last = bytes - kWidth](const std::byte* from, std::byte* to) {
+      moveBytes<kWidth>(from, to);
+      if constexpr (kWidth == kWidestMove) {
+        for (int64_t first = kWidth; first < last; first += kWidth) {
+          moveBytes<kWidth>(from + first, to + first);
+        }
+      }
+      moveBytes<kWidth>(from + last, to + last);
+    });
+  }
+}
+
+template <typename Body>
+HWY_INLINE void forEachRow(const CopyBlock& block, const std::byte* source, std::byte* target,
+                           const Body& body) {
+  forEachStep(block.planes, source, target, [&](const std::byte* from, std::byte* to) {
+    forEachStep(block.rows, from, to, body);
+  });
+}
+
+HWY_FLATTEN void copyRuns(const CopyBlock& block, const std::byte* source, std::byte* target) {
+  withRunMover(block.columns.count * block.elementBytes,
+               [&](const auto& move) { forEachRow(block, source, target, move); });
+}
+
+HWY_FLATTEN void copyRepeated(const CopyBlock& block, const std::byte* source, std::byte* target) {
+  const int64_t count = block.columns.count;
+  withElementType(block.elementBytes, [&]<typename T>(T) {
+    constexpr hn::ScalableTag<T> kTag;
+    constexpr int64_t kWidth = hn::MaxLanes(kTag);
+    if (count < kWidth) {
+      return copyStrided(block, source, target);
+    }
+    forEachRow(block, source, target, [count, kTag](const std::byte* from, std::byte* to) {
+      T element;
+      __builtin_memcpy(&element, from, sizeof(T));
+      const auto repeated = hn::Set(kTag, element);
+      coverWith<kWidth>(count,
+                        [&](int64_t first) { storeBytes(repeated, kTag, to + first * sizeof(T)); });
+    });
+  });
+}
+
+/// Takes every second word of each row, as the stems that turn space into depth do. Returns false
+/// for any other block.
+HWY_INLINE bool copyAlternateWords([[maybe_unused]] const CopyBlock& block,
+                                   [[maybe_unused]] const std::byte* source,
+                                   [[maybe_unused]] std::byte* target) {
+#if HWY_TARGET != HWY_SCALAR
+  const int64_t count = block.columns.count;
+  if (block.elementBytes == 4 && block.columns.sourceStride == 8 &&
+      block.columns.targetStride == 4 && count > kLanes) {
+    forEachRow(block, source, target, [count](const std::byte* from, std::byte* to) {
+      // The word after the last is not ours to read, so the last is moved alone.
+      coverWith<kLanes>(count - 1, [&](int64_t first) {
+        const Vector low = loadBytes(kFloats, from + first * 8);
+        const Vector high = loadBytes(kFloats, from + first * 8 + sizeof(Vector));
+        storeBytes(hn::ConcatEven(kFloats, high, low), kFloats, to + first * 4);
+      });
+      moveBytes<4>(from + (count - 1) * 8, to + (count - 1) * 4);
+    });
+    return true;
+  }
+#endif
+  return false;
+}
+
+HWY_FLATTEN void gatherRuns(const std::byte* source, const int64_t* offsets, int64_t count,
+                            int64_t bytes, std::byte* target) {
+  withRunMover(bytes, [=](const auto& move) {
+    for (int64_t run = 0; run < count; ++run) {
+      move(source + offsets[run], target + run * bytes);
+    }
+  });
+}
+
+HWY_FLATTEN void scatterRuns(const std::byte* source, const int64_t* offsets, int64_t count,
+                             int64_t bytes, std::byte* target) {
+  withRunMover(bytes, [=](const auto& move) {
+    for (int64_t run = 0; run < count; ++run) {
+      move(source + run * bytes, target + offsets[run]);
+    }
+  });
+}
+
+}  // namespace
+
+HWY_FLATTEN HWY_NOINLINE void copyStrided(const CopyBlock& block, const std::byte* source,
+                                          std::byte* target) {
+  if (copyAlternateWords(block, source, target)) {
+    return;
+  }
+  // A short inner loop would cost more than its moves.
+  constexpr int64_t kFewColumns = 4;
+  const bool downColumns = block.columns.count < kFewColumns;
+  const CopyAxis inner = downColumns ? block.rows : block.columns;
+  const CopyBlock outer{block.planes, downColumns ? block.columns : block.rows, {}, 0};
+  withElementType(block.elementBytes, [&]<typename T>(T) {
+    forEachRow(outer, source, target, [inner](const std::byte* from, std::byte* to) {
+      forEachStep(inner, from, to, moveBytes<sizeof(T)>);
+    });
+  });
+}
+
+extern constinit const CopyKernels kCopy{
+    .strided = copyStrided,
+    .runs = copyRuns,
+    .repeat = copyRepeated,
+    .transpose = copyTransposed,
+    .gather = gatherRuns,
+    .scatter = scatterRuns,
+};
 
 }  // namespace linnet::kernels::LINNET_TIER

@@ -2,6 +2,18 @@
 
 namespace linnet::cpu {
 
-void addMovementCreators(CreatorRegistry& /*registry*/) {}
+void addConcatAndSplit(CreatorRegistry& registry);
+void addGathers(CreatorRegistry& registry);
+void addGenerators(CreatorRegistry& registry);
+void addPads(CreatorRegistry& registry);
+void addRearrangements(CreatorRegistry& registry);
+
+void addMovementCreators(CreatorRegistry& registry) {
+  addConcatAndSplit(registry);
+  addGathers(registry);
+  addGenerators(registry);
+  addPads(registry);
+  addRearrangements(registry);
+}
 
 }  // namespace linnet::cpu

@@ -1,0 +1,167 @@
+#include "backend/cpu/ops/movement/strided_copy.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "ops/movement/transpose.h"
+
+namespace linnet::cpu {
+namespace {
+
+using kernels::CopyAxis;
+
+/// The source and target of a tile fit in a first-level cache together.
+constexpr int64_t kCopyTileBytes = 16 << 10;
+
+/// A transposed tile reads this many lines at a time, unless it has too few rows to fill up.
+constexpr int64_t kTransposedTileColumns = 64;
+
+/// The region's axes in the target's order, with those that act as one joined.
+AxisVector<CopyAxis> mergedAxes(const CopyRegion& region, int64_t elementBytes) {
+  AxisVector<CopyAxis> sorted;
+  for (int axis = 0; axis < region.sizes.size(); ++axis) {
+    if (region.sizes[axis] > 1) {
+      const CopyAxis added{region.sizes[axis],
+                           checkedMultiply(region.sourceStrides[axis], elementBytes),
+                           checkedMultiply(region.targetStrides[axis], elementBytes)};
+      const auto isOuter = [&](CopyAxis other) { return other.targetStride > added.targetStride; };
+      sorted.insert(static_cast<int>(std::count_if(sorted.begin(), sorted.end(), isOuter)), added);
+    }
+  }
+  AxisVector<CopyAxis> merged;
+  for (CopyAxis axis : sorted) {
+    if (!merged.empty() &&
+        merged.back().sourceStride == checkedMultiply(axis.sourceStride, axis.count) &&
+        merged.back().targetStride == checkedMultiply(axis.targetStride, axis.count)) {
+      axis.count *= merged.back().count;
+      merged.popBack();
+    }
+    merged.pushBack(axis);
+  }
+  return merged;
+}
+
+/// Cuts `count` into tiles of about `most`, evenly so that the last is not a sliver.
+int64_t evenTileSize(int64_t count, int64_t most) {
+  constexpr int64_t kWholeVectors = 16;
+  const int64_t size = ceilDivide(count, ceilDivide(count, std::max<int64_t>(most, 1)));
+  return size > kWholeVectors ? std::min(count, roundUp(size, kWholeVectors)) : size;
+}
+
+}  // namespace
+
+CopyRegion readRegion(const Dims& sizes, const Dims& sourceStrides, int64_t sourceOffset) {
+  return {sizes, sourceStrides, denseStrides(sizes), sourceOffset};
+}
+
+CopyRegion transposedRegion(const Dims& sourceSizes, const Dims& permutation) {
+  return readRegion(permuted(sourceSizes, permutation),
+                    permuted(denseStrides(sourceSizes), permutation));
+}
+
+StridedCopy::StridedCopy(const kernels::Kernels& kernels, int64_t elementBytes,
+                         const CopyRegion& region)
+    : elementBytes_(elementBytes),
+      sourceOffset_(checkedMultiply(region.sourceOffset, elementBytes)),
+      targetOffset_(checkedMultiply(region.targetOffset, elementBytes)) {
+  if (elementCount(region.sizes) == 0) {
+    return;
+  }
+  axes_ = mergedAxes(region, elementBytes);
+  if (axes_.empty()) {
+    axes_.pushBack({1, elementBytes, elementBytes});
+  }
+  isOneRun_ = axes_.size() == 1 && axes_[0].sourceStride == elementBytes &&
+              axes_[0].targetStride == elementBytes;
+  while (axes_.size() < 3) {
+    axes_.insert(0, {});
+  }
+  chooseKernel(kernels.copy);
+}
+
+void StridedCopy::chooseKernel(const kernels::CopyKernels& kernels) {
+  CopyAxis* const columns = &axes_.back();
+  CopyAxis* const adjacent = std::find_if(
+      axes_.begin(), columns, [&](CopyAxis axis) { return axis.sourceStride == elementBytes_; });
+  const bool writesRuns = columns->targetStride == elementBytes_;
+  bool transposes = false;
+  if (writesRuns && columns->sourceStride == elementBytes_) {
+    kernel_ = kernels.runs;
+  } else if (writesRuns && columns->sourceStride == 0) {
+    kernel_ = kernels.repeat;
+    algorithm_ = "fill";
+  } else if (writesRuns && adjacent != columns) {
+    std::rotate(adjacent, adjacent + 1, columns);
+    kernel_ = kernels.transpose;
+    algorithm_ = "transpose";
+    transposes = true;
+  } else {
+    kernel_ = kernels.strided;
+    algorithm_ = "strided copy";
+  }
+  chooseTile(transposes);
+}
+
+void StridedCopy::chooseTile(bool transposes) {
+  const int last = axes_.size() - 1;
+  tile_ = Dims(axes_.size(), 1);
+  tileCounts_ = tile_;
+  int64_t tileBytes = elementBytes_;
+  for (int axis = last; axis >= 0; --axis) {
+    int64_t most = axis > last - 3 ? kCopyTileBytes / tileBytes : 1;
+    if (transposes && axis == last) {
+      most = std::max(most / axes_[last - 1].count, kTransposedTileColumns);
+    } else if (transposes && axis == last - 1) {
+      most = std::max(most, kTransposedTileColumns);
+    }
+    tile_[axis] = evenTileSize(axes_[axis].count, most);
+    tileCounts_[axis] = ceilDivide(axes_[axis].count, tile_[axis]);
+    tileBytes *= tile_[axis];
+  }
+  loop_ = {.count = elementCount(tileCounts_), .bytesPerItem = 2 * static_cast<double>(tileBytes)};
+}
+
+void StridedCopy::copyTiles(const void* source, void* target, int64_t begin, int64_t end) const {
+  Dims position = unflatten(begin, tileCounts_);
+  for (int64_t item = begin; item < end; ++item) {
+    int64_t sourceOffset = sourceOffset_;
+    int64_t targetOffset = targetOffset_;
+    for (int axis = 0; axis < axes_.size(); ++axis) {
+      sourceOffset += position[axis] * tile_[axis] * axes_[axis].sourceStride;
+      targetOffset += position[axis] * tile_[axis] * axes_[axis].targetStride;
+    }
+    const auto clipped = [&](int axis) {
+      CopyAxis part = axes_[axis];
+      part.count = std::min(tile_[axis], part.count - position[axis] * tile_[axis]);
+      return part;
+    };
+    const int last = axes_.size() - 1;
+    kernel_({clipped(last - 2), clipped(last - 1), clipped(last), elementBytes_},
+            static_cast<const std::byte*>(source) + sourceOffset,
+            static_cast<std::byte*>(target) + targetOffset);
+    advance(position, tileCounts_);
+  }
+}
+
+void StridedCopy::run(const void* source, void* target, Workers& workers) const {
+  if (loop_.count <= 1) {
+    run(source, target);
+    return;
+  }
+  workers.parallelFor(
+      loop_, [&](int64_t begin, int64_t end, int) { copyTiles(source, target, begin, end); });
+}
+
+void StridedCopy::run(const void* source, void* target) const {
+  copyTiles(source, target, 0, loop_.count);
+}
+
+bool StridedCopy::isInPlace(const void* source, const void* target) const {
+  return loop_.count == 0 || (static_cast<const std::byte*>(source) + sourceOffset_ ==
+                                  static_cast<const std::byte*>(target) + targetOffset_ &&
+                              std::all_of(axes_.begin(), axes_.end(), [](CopyAxis axis) {
+                                return axis.sourceStride == axis.targetStride;
+                              }));
+}
+
+}  // namespace linnet::cpu

@@ -1,0 +1,131 @@
+// The gathers, and the scatters that undo them.
+#include "ops/movement/indexing.h"
+
+#include <optional>
+
+#include "ops/movement/integer_lists.h"
+#include "ops/operator_registry.h"
+
+namespace linnet {
+namespace {
+
+int indexedAxis(const ShapeContext& context) {
+  return normalizeAxis(context.attributes().integer("axis", 0), context.shape(0).size());
+}
+
+void gatherListElements(ShapeContext& context) {
+  const std::optional<SymbolicShape> list = trackedElements(context, 0);
+  std::optional<SymbolicShape> picked = list ? trackedElements(context, 1) : std::nullopt;
+  if (!list || !picked) {
+    return;
+  }
+  for (Dim& element : *picked) {
+    // A bad index is left for a run to report: this may be a branch that is never taken.
+    if (!element.known() || element.value() < -list->size() || element.value() >= list->size()) {
+      return;
+    }
+    element = (*list)[normalizeAxis(element.value(), list->size())];
+  }
+  context.setElements(0, *picked);
+}
+
+void gatherShapes(ShapeContext& context) {
+  const SymbolicShape& data = context.shape(0);
+  const int axis = indexedAxis(context);
+  SymbolicShape output = data.slice(0, axis);
+  output.append(context.shape(1));
+  output.append(data.slice(axis + 1, data.size()));
+  context.setShape(0, output);
+  if (data.size() == 1) {
+    gatherListElements(context);
+  }
+}
+
+/// The shape of what GatherElements reads and ScatterElements writes.
+SymbolicShape elementwiseSelection(const ShapeContext& context) {
+  const SymbolicShape& data = context.shape(0);
+  const SymbolicShape& indices = context.shape(1, data.size());
+  const int indexed = indexedAxis(context);
+  for (int axis = 0; axis < data.size(); ++axis) {
+    require(axis == indexed || !data[axis].known() || !indices[axis].known() ||
+                indices[axis].value() <= data[axis].value(),
+            "the indices are larger than the data on axis ", axis);
+  }
+  return indices;
+}
+
+/// The shape of what GatherND reads and ScatterND writes, if the length of a tuple is known.
+std::optional<SymbolicShape> tupleSelection(const ShapeContext& context, int64_t batchAxes) {
+  const SymbolicShape& data = context.shape(0);
+  SymbolicShape selection = context.shape(1);
+  require(!selection.empty(), "the indices are a scalar; expected tuples");
+  require(batchAxes >= 0 && batchAxes < selection.size() && batchAxes <= data.size(),
+          "batch_dims is ", batchAxes, "; expected less than the rank of each input");
+  const Dim length = selection.back();
+  selection.popBack();
+  for (int axis = 0; axis < batchAxes; ++axis) {
+    selection[axis] = unify(selection[axis], data[axis], "the batch sizes");
+  }
+  if (!length.known()) {
+    return std::nullopt;
+  }
+  require(length.value() <= data.size() - batchAxes, "a tuple has ", length,
+          " indices; expected at most ", data.size() - batchAxes);
+  selection.append(data.slice(static_cast<int>(batchAxes + length.value()), data.size()));
+  return selection;
+}
+
+void gatherElementsShapes(ShapeContext& context) {
+  context.setShape(0, elementwiseSelection(context));
+}
+
+void gatherNdShapes(ShapeContext& context) {
+  if (const auto selection =
+          tupleSelection(context, context.attributes().integer("batch_dims", 0))) {
+    context.setShape(0, *selection);
+  }
+}
+
+void scatterTypes(ShapeContext& context) {
+  requireIndexType(context, 1);
+  context.requireSameType(2, 0);
+  scatterReductionOf(context.attributes());
+}
+
+void scatterInto(ShapeContext& context, const std::optional<SymbolicShape>& selection) {
+  if (selection) {
+    const SymbolicShape& updates = context.shape(2, selection->size());
+    for (int axis = 0; axis < updates.size(); ++axis) {
+      require(!provablyDiffer(updates[axis], (*selection)[axis]), "the updates have the shape ",
+              updates, "; expected ", *selection);
+    }
+  }
+  context.setShape(0, context.shape(0));
+}
+
+void scatterElementsShapes(ShapeContext& context) {
+  scatterInto(context, elementwiseSelection(context));
+}
+
+void scatterNdShapes(ShapeContext& context) {
+  scatterInto(context, tupleSelection(context, 0));
+}
+
+}  // namespace
+
+ScatterReduction scatterReductionOf(const Attributes& attributes) {
+  return static_cast<ScatterReduction>(
+      attributes.choice("reduction", {"none", "add", "mul", "max", "min"}));
+}
+
+void defineIndexing(OperatorRegistry& registry) {
+  registry.add("Gather", {.inputs = {2}, .types = indexedTypes, .shapes = gatherShapes});
+  registry.add("GatherElements",
+               {.inputs = {2}, .types = indexedTypes, .shapes = gatherElementsShapes});
+  registry.add("GatherND", {.inputs = {2}, .types = indexedTypes, .shapes = gatherNdShapes});
+  registry.add("ScatterElements",
+               {.inputs = {3}, .types = scatterTypes, .shapes = scatterElementsShapes});
+  registry.add("ScatterND", {.inputs = {3}, .types = scatterTypes, .shapes = scatterNdShapes});
+}
+
+}  // namespace linnet

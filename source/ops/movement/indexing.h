@@ -1,0 +1,12 @@
+#pragma once
+
+#include "graph/attributes.h"
+
+namespace linnet {
+
+/// How a scatter combines an update with what is already there.
+enum class ScatterReduction { kReplace, kAdd, kMultiply, kMax, kMin };
+
+ScatterReduction scatterReductionOf(const Attributes& attributes);
+
+}  // namespace linnet

@@ -1,0 +1,77 @@
+#include "ops/movement/integer_lists.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace linnet {
+
+Dims normalizeAxes(std::span<const int64_t> axes, int rank) {
+  Dims normalized;
+  for (const int64_t given : axes) {
+    const int axis = normalizeAxis(given, rank);
+    require(std::count(normalized.begin(), normalized.end(), axis) == 0, "axis ", axis,
+            " is listed twice");
+    normalized.pushBack(axis);
+  }
+  return normalized;
+}
+
+Integers firstAxes(int64_t count) {
+  Integers axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+void requireIndexType(const ShapeContext& context, int index) {
+  if (context.hasInput(index)) {
+    context.requireType(index, kIndexTypes);
+  }
+}
+
+void indexedTypes(ShapeContext& context) {
+  for (int index = 1; index < context.inputCount(); ++index) {
+    requireIndexType(context, index);
+  }
+}
+
+void requireOneElement(const ShapeContext& context, int index) {
+  if (context.hasInput(index) && context.facts(index).shape) {
+    require(!provablyDiffer(elementCount(context.shape(index)), 1), "input ", index,
+            " has the shape ", context.shape(index), "; expected one element");
+  }
+}
+
+std::optional<int64_t> listLength(const ShapeContext& context, int index) {
+  const std::optional<SymbolicShape>& shape = context.facts(index).shape;
+  if (!shape) {
+    return std::nullopt;
+  }
+  require(shape->size() <= 1, "input ", index, " has the shape ", *shape, "; expected a list");
+  const Dim length = elementCount(*shape);
+  return length.known() ? std::optional(length.value()) : std::nullopt;
+}
+
+std::optional<SymbolicShape> listedSizes(const ShapeContext& context, int index) {
+  const std::optional<int64_t> length = listLength(context, index);
+  if (!length) {
+    return std::nullopt;
+  }
+  const std::optional<SymbolicShape> sizes = trackedElements(context, index);
+  return sizes ? *sizes : unknownShape(*length);
+}
+
+std::optional<SymbolicShape> trackedElements(const ShapeContext& context, int index) {
+  std::optional<SymbolicShape> elements = context.elements(index);
+  if (elements && !context.facts(index).elements && !toConcrete(*elements)) {
+    elements.reset();
+  }
+  return elements;
+}
+
+void forwardElements(ShapeContext& context) {
+  if (const std::optional<SymbolicShape> elements = trackedElements(context, 0)) {
+    context.setElements(0, *elements);
+  }
+}
+
+}  // namespace linnet

@@ -1,0 +1,165 @@
+// The operators that give the same elements another shape.
+#include "ops/movement/reshape.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "ops/movement/integer_lists.h"
+#include "ops/operator_registry.h"
+
+namespace linnet {
+namespace {
+
+bool isUnknown(const Dim& size) {
+  return !size.known();
+}
+
+/// The axis whose size follows from the others: the one marked -1, or else a lone unknown, which
+/// might turn out to be -1.
+std::optional<int> inferredAxis(const SymbolicShape& target) {
+  const Dim* found = std::find(target.begin(), target.end(), Dim(-1));
+  if (found == target.end() && std::count_if(target.begin(), target.end(), isUnknown) == 1) {
+    found = std::find_if(target.begin(), target.end(), isUnknown);
+  }
+  return found != target.end() ? std::optional<int>(found - target.begin()) : std::nullopt;
+}
+
+void checkReshapeTarget(const SymbolicShape& target) {
+  for (const Dim& size : target) {
+    require(!size.known() || size.value() >= -1, "the target shape ", target, " has the size ",
+            size);
+  }
+  require(std::count(target.begin(), target.end(), Dim(-1)) <= 1, "the target shape ", target,
+          " has more than one -1");
+}
+
+void reshapeShapes(ShapeContext& context) {
+  std::optional<SymbolicShape> target = listedSizes(context, 1);
+  if (!target) {
+    return;
+  }
+  const bool allowZero = context.attributes().flag("allowzero");
+  if (context.facts(0).shape) {
+    context.setShape(0, reshapedShape(context.shape(0), *target, allowZero));
+    forwardElements(context);
+    return;
+  }
+  checkReshapeTarget(*target);
+  for (Dim& size : *target) {
+    if (!size.known() || size == -1 || (size == 0 && !allowZero)) {
+      size = Dim::unknown();
+    }
+  }
+  context.setShape(0, *target);
+}
+
+void identityShapes(ShapeContext& context) {
+  context.setShape(0, context.shape(0));
+  forwardElements(context);
+}
+
+void flattenShapes(ShapeContext& context) {
+  if (!context.facts(0).shape) {
+    context.setShape(0, unknownShape(2));
+    return;
+  }
+  const SymbolicShape& input = context.shape(0);
+  const int64_t given = context.attributes().integer("axis", 1);
+  const int axis = given == input.size() ? input.size() : normalizeAxis(given, input.size());
+  context.setShape(0, {elementCount(input, 0, axis), elementCount(input, axis, input.size())});
+  forwardElements(context);
+}
+
+void squeezeShapes(ShapeContext& context) {
+  const SymbolicShape& input = context.shape(0);
+  const std::optional<Integers> listed = context.hasInput(1) ? context.integers(1) : Integers();
+  if (!listed) {
+    return;
+  }
+  const Dims axes = normalizeAxes(*listed, input.size());
+  if (axes.empty() && !toConcrete(input)) {
+    return;
+  }
+  SymbolicShape output;
+  for (int axis = 0; axis < input.size(); ++axis) {
+    if (axes.empty() ? input[axis] == 1 : std::count(axes.begin(), axes.end(), axis) > 0) {
+      require(!provablyDiffer(input[axis], 1), "axis ", axis, " has the size ", input[axis],
+              "; expected 1");
+    } else {
+      output.pushBack(input[axis]);
+    }
+  }
+  context.setShape(0, output);
+  forwardElements(context);
+}
+
+void unsqueezeShapes(ShapeContext& context) {
+  const std::optional<int64_t> added = listLength(context, 1);
+  if (!added) {
+    return;
+  }
+  SymbolicShape output = context.shape(0);
+  const SymbolicShape unknown = unknownShape(checkedAdd(output.size(), *added));
+  const std::optional<Integers> listed = context.integers(1);
+  if (!listed) {
+    context.setShape(0, unknown);
+    return;
+  }
+  Dims axes = normalizeAxes(*listed, unknown.size());
+  std::sort(axes.begin(), axes.end());
+  for (const int64_t axis : axes) {
+    output.insert(static_cast<int>(axis), 1);
+  }
+  context.setShape(0, output);
+  forwardElements(context);
+}
+
+}  // namespace
+
+SymbolicShape reshapedShape(const SymbolicShape& input, const SymbolicShape& target,
+                            bool allowZero) {
+  checkReshapeTarget(target);
+  const auto requireFit = [&](bool fits) {
+    require(fits, "the shape ", input, " cannot be reshaped to ", target);
+  };
+  // Copied sizes are left out of both counts, so that -1 has a meaning for an empty batch too.
+  const std::optional<int> inferred = inferredAxis(target);
+  SymbolicShape output = target;
+  SymbolicShape uncopied = input;
+  Dim given = 1;
+  for (int axis = 0; axis < target.size(); ++axis) {
+    if (target[axis] == 0 && !allowZero) {
+      requireFit(axis < input.size());
+      output[axis] = std::exchange(uncopied[axis], 1);
+    } else if (axis != inferred) {
+      given = given * target[axis];
+    }
+  }
+  if (inferred && given == 0) {
+    requireFit(target[*inferred] != -1);
+  } else if (inferred) {
+    output[*inferred] = exactDivide(elementCount(uncopied), given);
+  }
+  requireFit(!provablyDiffer(elementCount(input), elementCount(output)));
+  return output;
+}
+
+void defineReshapes(OperatorRegistry& registry) {
+  registry.add("Identity", {.shapes = identityShapes});
+  registry.add("Reshape", {.inputs = {2},
+                           .types = indexedTypes,
+                           .shapes = reshapeShapes,
+                           .shapeInputs = {1},
+                           .acceptsUnknownRank = true});
+  registry.add("Flatten", {.shapes = flattenShapes, .acceptsUnknownRank = true});
+  registry.add(
+      "Squeeze",
+      {.inputs = {1, 2}, .types = indexedTypes, .shapes = squeezeShapes, .shapeInputs = {1}});
+  registry.add(
+      "Unsqueeze",
+      {.inputs = {2}, .types = indexedTypes, .shapes = unsqueezeShapes, .shapeInputs = {1}});
+}
+
+}  // namespace linnet
