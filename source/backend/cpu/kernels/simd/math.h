@@ -1,6 +1,218 @@
-/// Transcendental functions on vectors.
+/// Transcendental functions on vectors. Each gives NaN for NaN, and its limit at an infinity.
+/// The coefficients are minimax fits, lowest power first, and tests hold the stated bounds.
 #pragma once
 
 #include "backend/cpu/kernels/simd/vector.h"
+#include "base/activation.h"
 
-namespace linnet::kernels::LINNET_TIER {}  // namespace linnet::kernels::LINNET_TIER
+/// Follows the parameters of a lambda that must melt into the loop that calls it.
+#define LINNET_INLINE_LAMBDA __attribute__((always_inline))
+
+namespace linnet::kernels::LINNET_TIER {
+
+inline constexpr float kInfinity = __builtin_inff();
+inline constexpr float kLog2OfE = 1.44269504f;
+
+/// max(value, bound), which keeps a NaN in `value`. Highway's Max does so on some targets only.
+HWY_INLINE Vector atLeast(Vector value, Vector bound) {
+#if HWY_TARGET == HWY_SCALAR
+  return hn::IfThenElse(hn::Lt(value, bound), bound, value);
+#elif HWY_ARCH_X86
+  return hn::Max(bound, value);
+#else
+  return Vector(vmaxq_f32(value.raw, bound.raw));
+#endif
+}
+
+/// min(value, bound), which keeps a NaN in `value`.
+HWY_INLINE Vector atMost(Vector value, Vector bound) {
+#if HWY_TARGET == HWY_SCALAR
+  return hn::IfThenElse(hn::Gt(value, bound), bound, value);
+#elif HWY_ARCH_X86
+  return hn::Min(bound, value);
+#else
+  return Vector(vminq_f32(value.raw, bound.raw));
+#endif
+}
+
+HWY_INLINE Vector clampTo(Vector value, Vector low, Vector high) {
+  return atMost(atLeast(value, low), high);
+}
+
+/// The larger of two values, or NaN if either is.
+HWY_INLINE Vector larger(Vector left, Vector right) {
+  return hn::IfThenElse(hn::Eq(right, right), atLeast(left, right), right);
+}
+
+/// The smaller of two values, or NaN if either is.
+HWY_INLINE Vector smaller(Vector left, Vector right) {
+  return hn::IfThenElse(hn::Eq(right, right), atMost(left, right), right);
+}
+
+/// first + rest[0] * x + rest[1] * x^2 + ...
+template <typename... Rest>
+HWY_INLINE Vector polynomial([[maybe_unused]] Vector x, float first, Rest... rest) {
+  if constexpr (sizeof...(Rest) == 0) {
+    return splat(first);
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, splat(first));
+  }
+}
+
+/// 2^x for x in [-0.5, 0.5], within 1e-7 before rounding.
+HWY_INLINE Vector exp2OfFraction(Vector x) {
+  return polynomial(x, 1.0f, 0.693147004f, 0.240222424f, 0.0555073358f, 0.00967151765f,
+                    0.00132647424f);
+}
+
+/// Adding this rounds a small float to an integer, and leaves in the sum's low bits the exponent
+/// field of 2 to that power.
+inline constexpr float kExponentRounder = 0x1.8p23f + 127;
+
+/// 2^n from n + kExponentRounder: 0 for n = -127, and infinity for n = 128.
+HWY_INLINE Vector powerOfTwo(Vector rounded) {
+  const hn::RebindToUnsigned<FloatTag> words;
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(words, rounded)));
+}
+
+/// 2^x for x up to 127, and exactly 0 from -150 down. Results below 2^-126 may be 0.
+HWY_INLINE Vector exp2Bounded(Vector x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  // The fraction of an infinity is 0, and scalef saturates, so nothing needs a clamp.
+  const Vector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)};
+  return Vector{_mm512_scalef_ps(exp2OfFraction(fraction).raw, hn::Sub(x, fraction).raw)};
+#else
+  const Vector bounded = atLeast(x, splat(-127));
+  const Vector rounded = hn::Add(bounded, splat(kExponentRounder));
+  const Vector fraction = hn::Sub(bounded, hn::Sub(rounded, splat(kExponentRounder)));
+  return hn::Mul(exp2OfFraction(fraction), powerOfTwo(rounded));
+#endif
+}
+
+/// e^x for any x, with a relative error under 3e-7.
+HWY_INLINE Vector exponential(Vector x) {
+  const Vector rounder = splat(kExponentRounder);
+  const Vector bounded = clampTo(x, splat(-105), splat(89));
+  const Vector whole = hn::Sub(hn::MulAdd(bounded, splat(kLog2OfE), rounder), rounder);
+  // ln 2 in two parts. The first is short enough for its product to be exact.
+  Vector rest = hn::NegMulAdd(whole, splat(0.693359375f), bounded);
+  rest = hn::NegMulAdd(whole, splat(-2.12194440e-4f), rest);
+  const Vector mantissa = exp2OfFraction(hn::Mul(rest, splat(kLog2OfE)));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  return Vector{_mm512_scalef_ps(mantissa.raw, whole.raw)};
+#else
+  // Two factors, since 2^whole may be out of range when the result is not.
+  const Vector half = hn::MulAdd(whole, splat(0.5f), rounder);
+  const Vector otherHalf = hn::Add(hn::Sub(whole, hn::Sub(half, rounder)), rounder);
+  return hn::Mul(hn::Mul(mantissa, powerOfTwo(half)), powerOfTwo(otherHalf));
+#endif
+}
+
+/// e^x for x <= 0, with a relative error under 3e-7 + 1e-7 |x|. Exactly 0 from -105 down.
+HWY_INLINE Vector expNonPositive(Vector x) {
+  return exp2Bounded(hn::Mul(x, splat(kLog2OfE)));
+}
+
+/// numerator / (1 + 2^power)
+HWY_INLINE Vector logisticQuotient(Vector numerator, Vector power) {
+  const Vector one = splat(1);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  const Vector divisor = hn::Add(exp2Bounded(power), one);
+  const Vector estimate{_mm512_rcp14_ps(divisor.raw)};
+  // One Newton step. An infinite divisor makes the error NaN, which Min replaces by 1.
+  const Vector error = hn::Min(hn::NegMulAdd(divisor, estimate, one), one);
+  return hn::Mul(numerator, hn::MulAdd(estimate, error, estimate));
+#else
+  return hn::Div(numerator, hn::Add(exp2Bounded(atMost(power, splat(128))), one));
+#endif
+}
+
+/// With a relative error under 4e-7 + 1e-7 |x|.
+HWY_INLINE Vector sigmoid(Vector x) {
+  return logisticQuotient(splat(1), hn::Mul(x, splat(-kLog2OfE)));
+}
+
+/// With a relative error under 6e-7. Past the end of the fit the quotient grows, and is clamped.
+HWY_INLINE Vector hyperbolicTangent(Vector x) {
+  const Vector square = atMost(hn::Mul(x, x), splat(8.7f * 8.7f));
+  const Vector top =
+      polynomial(square, 1.0f, 0.134032071f, 0.00352192833f, 2.10435901e-05f, 1.39618423e-08f);
+  const Vector bottom =
+      polynomial(square, 1.0f, 0.467365324f, 0.025977185f, 0.000332873984f, 8.02379702e-07f);
+  return clampTo(hn::Div(hn::Mul(x, top), bottom), splat(-1), splat(1));
+}
+
+/// With a relative error under 6e-7, in the same way.
+HWY_INLINE Vector errorFunction(Vector x) {
+  const Vector square = atMost(hn::Mul(x, x), splat(3.92f * 3.92f));
+  const Vector top = polynomial(square, 1.12837923f, 0.189880267f, 0.0526793897f, 0.00374286575f,
+                                0.000284338865f, 2.05386641e-06f);
+  const Vector bottom = polynomial(square, 1.0f, 0.501609981f, 0.113891676f, 0.0149240596f,
+                                   0.00115693652f, 3.810208e-05f);
+  return clampTo(hn::Div(hn::Mul(x, top), bottom), splat(-1), splat(1));
+}
+
+/// x * P(x) for a symmetric distribution P, as max(x, 0) - |x| * P(-|x|). The eighth root of that
+/// tail is close to a short polynomial, so no division is needed. The fit is zero at `end`.
+template <typename... Coefficients>
+HWY_INLINE Vector gateByTail(Vector x, float end, Coefficients... rootOfTail) {
+  const Vector distance = atMost(hn::Abs(x), splat(end));
+  const Vector root = polynomial(distance, rootOfTail...);
+  const Vector square = hn::Mul(root, root);
+  const Vector fourth = hn::Mul(square, square);
+  return hn::NegMulAdd(hn::Mul(distance, fourth), fourth, atLeast(x, zero()));
+}
+
+/// The exact form, with an error under 1e-6 * max(1, x).
+HWY_INLINE Vector gelu(Vector x) {
+  return gateByTail(x, 7.5f, 0.917004049f, -0.0914669707f, -0.0318558998f, -0.0008504375f,
+                    0.00170698168f, -8.40938301e-05f, -2.40355857e-05f, 2.09169684e-06f);
+}
+
+/// The form with tanh, within the same bound.
+HWY_INLINE Vector geluTanh(Vector x) {
+  return gateByTail(x, 5.875f, 0.917004049f, -0.091465883f, -0.0318619274f, -0.000753670756f,
+                    0.00168974581f, 2.61804289e-05f, -0.000142071076f, 3.35612422e-05f,
+                    -2.5288407e-06f);
+}
+
+/// Calls `body(function)` once, where `function` maps a Vector as the activation says. The body is
+/// compiled for every kind, so keep it to a small loop.
+template <typename Body>
+HWY_INLINE void withActivation(const Activation& activation, Body body) {
+  const Vector alpha = splat(activation.alpha);
+  const Vector beta = splat(activation.beta);
+  const auto hardSigmoid = [=](Vector x) LINNET_INLINE_LAMBDA {
+    return clampTo(hn::MulAdd(x, alpha, beta), zero(), splat(1));
+  };
+  switch (activation.kind) {
+    case Activation::Kind::kNone:
+      return body([](Vector x) LINNET_INLINE_LAMBDA { return x; });
+    case Activation::Kind::kClamp:
+      return body([=](Vector x) LINNET_INLINE_LAMBDA { return clampTo(x, alpha, beta); });
+    case Activation::Kind::kLeakyRelu:
+      return body([=](Vector x) LINNET_INLINE_LAMBDA {
+        return hn::IfThenElse(hn::Lt(x, zero()), hn::Mul(x, alpha), x);
+      });
+    case Activation::Kind::kHardSigmoid:
+      return body(hardSigmoid);
+    case Activation::Kind::kHardSwish:
+      return body([=](Vector x) LINNET_INLINE_LAMBDA { return hn::Mul(x, hardSigmoid(x)); });
+    case Activation::Kind::kSigmoid:
+      return body([](Vector x) LINNET_INLINE_LAMBDA { return sigmoid(x); });
+    case Activation::Kind::kSilu: {
+      const Vector slope = splat(-kLog2OfE * activation.alpha);
+      return body([=](Vector x) LINNET_INLINE_LAMBDA {
+        return logisticQuotient(x, hn::Mul(x, slope));
+      });
+    }
+    case Activation::Kind::kTanh:
+      return body([](Vector x) LINNET_INLINE_LAMBDA { return hyperbolicTangent(x); });
+    case Activation::Kind::kGelu:
+      return body([](Vector x) LINNET_INLINE_LAMBDA { return gelu(x); });
+    case Activation::Kind::kGeluTanh:
+      return body([](Vector x) LINNET_INLINE_LAMBDA { return geluTanh(x); });
+  }
+}
+
+}  // namespace linnet::kernels::LINNET_TIER

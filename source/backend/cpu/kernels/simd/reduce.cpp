@@ -1,7 +1,227 @@
 #include "backend/cpu/kernels/reduce.h"
 
-namespace linnet::kernels::LINNET_TIER {
+#include "backend/cpu/kernels/simd/row_loops.h"
 
-extern constinit const ReduceKernels kReduce{};
+namespace linnet::kernels::LINNET_TIER {
+namespace {
+
+/// Calls `body(identity, combine)` for the reduction.
+template <typename Body>
+HWY_INLINE void withReduction(Reduction reduction, const Body& body) {
+  switch (reduction) {
+    case Reduction::kSum:
+      return body(zero(), [](Vector left, Vector right) { return hn::Add(left, right); });
+    case Reduction::kProduct:
+      return body(splat(1), [](Vector left, Vector right) { return hn::Mul(left, right); });
+    case Reduction::kMinimum:
+      return body(splat(kInfinity), [](Vector left, Vector right) { return smaller(left, right); });
+    case Reduction::kMaximum:
+      return body(splat(-kInfinity), [](Vector left, Vector right) { return larger(left, right); });
+  }
+}
+
+template <typename Combine>
+HWY_INLINE float combineLanes(Vector value, [[maybe_unused]] const Combine& combine) {
+#if HWY_TARGET != HWY_SCALAR
+  const hn::RebindToSigned<FloatTag> integers;
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+    const auto partners = hn::Xor(hn::Iota(integers, 0), hn::Set(integers, distance));
+    value = combine(value, hn::TableLookupLanes(value, hn::IndicesFromVec(kFloats, partners)));
+  }
+#endif
+  return hn::GetLane(value);
+}
+
+void reduceRows(const float* input, float* output, int64_t rows, int64_t length,
+                Reduction reduction) {
+  withReduction(reduction, [&](Vector identity, const auto& combine) LINNET_INLINE_LAMBDA {
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto read = [&](auto place) LINNET_INLINE_LAMBDA { return place.read(input + row * length); };
+      output[row] = combineLanes(foldVectors(length, identity, read, combine), combine);
+    }
+  });
+}
+
+/// Sweeps a few rows at a time into the output, so that memory is read in order. Those rows are
+/// combined among themselves first, which shortens both the chain and the rounding error.
+void reduceColumns(const float* input, float* output, const Columns& shape, Reduction reduction) {
+  constexpr int64_t kRows = 8;
+  const int64_t length = shape.length;
+  const int64_t stride = shape.stride;
+  const int64_t columns = shape.columns;
+  withReduction(reduction, [&](Vector identity, const auto& combine) LINNET_INLINE_LAMBDA {
+    for (int64_t first = 0; first < length; first += kRows) {
+      const float* rows = input + first * stride;
+      forEachVector(columns, [&](auto place) LINNET_INLINE_LAMBDA {
+        const auto pair = [&](int64_t row) LINNET_INLINE_LAMBDA {
+          return combine(place.read(rows + row * stride), place.read(rows + (row + 1) * stride));
+        };
+        Vector part = identity;
+        if (first + kRows <= length) {
+          part = combine(combine(pair(0), pair(2)), combine(pair(4), pair(6)));
+        } else {
+          for (int64_t row = 0; row < length - first; ++row) {
+            part = combine(part, place.read(rows + row * stride));
+          }
+        }
+        place.write(first == 0 ? part : combine(place.read(output), part), output);
+      });
+    }
+  });
+}
+
+HWY_NOINLINE Vector logOfLanes(Vector value) {
+  float lanes[kLanes];
+  store(value, lanes);
+  for (float& lane : lanes) {
+    lane = __builtin_logf(lane);
+  }
+  return load(lanes);
+}
+
+void softmaxColumns(const float* input, float* output, const Columns& shape, bool logarithmic) {
+  const int64_t stride = shape.stride;
+  const int64_t end = shape.length * stride;
+  forEachVector(shape.columns, [&](auto place) LINNET_INLINE_LAMBDA {
+    Vector peak = splat(-kInfinity);
+    for (int64_t offset = 0; offset < end; offset += stride) {
+      peak = atLeast(peak, place.read(input + offset));
+    }
+    Vector total = zero();
+    for (int64_t offset = 0; offset < end; offset += stride) {
+      const Vector shifted = hn::Sub(place.read(input + offset), peak);
+      const Vector power = expNonPositive(shifted);
+      total = hn::Add(total, power);
+      place.write(logarithmic ? shifted : power, output + offset);
+    }
+    const Vector factor = logarithmic ? logOfLanes(total) : hn::Div(splat(1), total);
+    for (int64_t offset = 0; offset < end; offset += stride) {
+      const Vector value = place.read(output + offset);
+      place.write(logarithmic ? hn::Sub(value, factor) : hn::Mul(value, factor), output + offset);
+    }
+  });
+}
+
+/// Rows this short are turned into columns, so that every lane has work.
+constexpr int64_t kLongestTurnedRow = kLanes > 1 ? 8 : 0;
+
+void softmaxShortRows(const float* input, float* output, int64_t rows, int64_t length,
+                      bool logarithmic) {
+  constexpr int64_t kTileRows = 64;
+  HWY_ALIGN float tile[(kLongestTurnedRow + 1) * kTileRows];
+  for (int64_t first = 0; first < rows; first += kTileRows) {
+    const int64_t count = HWY_MIN(kTileRows, rows - first);
+    for (int64_t position = 0; position < length; ++position) {
+      for (int64_t row = 0; row < count; ++row) {
+        tile[position * kTileRows + row] = input[(first + row) * length + position];
+      }
+    }
+    softmaxColumns(tile, tile, {length, kTileRows, count}, logarithmic);
+    for (int64_t position = 0; position < length; ++position) {
+      for (int64_t row = 0; row < count; ++row) {
+        output[(first + row) * length + position] = tile[position * kTileRows + row];
+      }
+    }
+  }
+}
+
+/// The largest value of a row in every lane. A NaN may be missed: it spoils the sum anyway.
+HWY_INLINE Vector peakOf(const float* row, int64_t length) {
+  const auto read = [&](auto place) LINNET_INLINE_LAMBDA { return place.read(row); };
+  const auto keep = [](Vector left, Vector right) LINNET_INLINE_LAMBDA { return atLeast(left, right); };
+  return hn::MaxOfLanes(kFloats, foldVectors(length, splat(-kInfinity), read, keep));
+}
+
+template <bool kLogarithmic>
+void softmaxRows(const float* input, float* output, int64_t rows, int64_t length) {
+  if (length <= kLongestTurnedRow) {
+    softmaxShortRows(input, output, rows, length, kLogarithmic);
+    return;
+  }
+  for (int64_t row = 0; row < rows; ++row, input += length, output += length) {
+    const Vector peak = peakOf(input, length);
+    const Vector total = sumOver(length, [&](auto place) LINNET_INLINE_LAMBDA {
+      const Vector shifted = hn::Sub(place.read(input), peak);
+      const Vector power = expNonPositive(shifted);
+      place.write(kLogarithmic ? shifted : power, output);
+      return power;
+    });
+    const float sum = hn::GetLane(total);
+    const Vector factor = splat(kLogarithmic ? __builtin_logf(sum) : 1 / sum);
+    forEachVector(length, [&](auto place) LINNET_INLINE_LAMBDA {
+      const Vector value = place.read(output);
+      place.write(kLogarithmic ? hn::Sub(value, factor) : hn::Mul(value, factor), output);
+    });
+  }
+}
+
+/// The mean of `term(place, start)`, where places count from `start`. Stretches are summed in
+/// floats and their sums in a double, so that a whole image loses no more than a short row.
+template <typename Term>
+HWY_INLINE float meanOver(int64_t length, const Term& term) {
+  constexpr int64_t kStretch = 4096;
+  double total = 0;
+  for (int64_t start = 0; start < length; start += kStretch) {
+    const auto shifted = [&](auto place) LINNET_INLINE_LAMBDA { return term(place, start); };
+    total += hn::GetLane(sumOver(HWY_MIN(kStretch, length - start), shifted));
+  }
+  return static_cast<float>(total / static_cast<double>(length));
+}
+
+/// The variance is taken about the mean in a pass of its own, since E[x^2] - E[x]^2 cancels.
+NormStatistics normalizeRow(const NormRow<float>& arguments) {
+  const NormRow<float> row = arguments;
+  const float* values = row.input;
+  float mean = 0;
+  if (row.residual != nullptr) {
+    mean = meanOver(row.length, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+      const Vector sum = hn::Add(place.read(row.input + start), place.read(row.residual + start));
+      place.write(sum, row.sum + start);
+      return sum;
+    });
+    values = row.sum;
+  } else if (row.centered) {
+    mean = meanOver(row.length, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+      return place.read(values + start);
+    });
+  }
+  const Vector center = splat(row.centered ? mean : 0);
+  const float variance = meanOver(row.length, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+    const Vector deviation = hn::Sub(place.read(values + start), center);
+    return hn::Mul(deviation, deviation);
+  });
+  const float inverse = 1 / __builtin_sqrtf(variance + row.epsilon);
+
+  if (row.channelLength == 1) {
+    forEachVector(row.length, [&](auto place) LINNET_INLINE_LAMBDA {
+      const Vector standard = hn::Mul(hn::Sub(place.read(values), center), splat(inverse));
+      const Vector scale = row.scale != nullptr ? place.read(row.scale) : splat(1);
+      const Vector bias = row.bias != nullptr ? place.read(row.bias) : zero();
+      place.write(hn::MulAdd(standard, scale, bias), row.output);
+    });
+  } else {
+    for (int64_t channel = 0; channel * row.channelLength < row.length; ++channel) {
+      const int64_t start = channel * row.channelLength;
+      const Vector scale = splat(row.scale != nullptr ? inverse * row.scale[channel] : inverse);
+      const Vector bias = splat(row.bias != nullptr ? row.bias[channel] : 0);
+      forEachVector(row.channelLength, [&](auto place) LINNET_INLINE_LAMBDA {
+        const Vector deviation = hn::Sub(place.read(values + start), center);
+        place.write(hn::MulAdd(deviation, scale, bias), row.output + start);
+      });
+    }
+  }
+  return {hn::GetLane(center), inverse};
+}
+
+}  // namespace
+
+extern constinit const ReduceKernels kReduce{
+    .softmax = softmaxRows<false>,
+    .logSoftmax = softmaxRows<true>,
+    .softmaxColumns = softmaxColumns,
+    .reduceRows = reduceRows,
+    .reduceColumns = reduceColumns,
+    .normalize = normalizeRow,
+};
 
 }  // namespace linnet::kernels::LINNET_TIER

@@ -1,0 +1,24 @@
+/// Activations as values, and as the attributes of a node that applies one to its results.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "base/activation.h"
+#include "graph/graph.h"
+
+namespace linnet {
+
+/// What a node does to its first input, if that is float32 and an Activation can say it: Relu, Clip
+/// with constant bounds, LeakyRelu, HardSigmoid, HardSwish, Sigmoid, Swish, Tanh or Gelu.
+std::optional<Activation> activationOf(const Node& node, const Graph& graph);
+
+/// The same for any type, for the operators that their attributes define: all but Clip.
+std::optional<Activation> activationOf(std::string_view op, const Attributes& attributes);
+
+void setFusedActivation(Attributes& attributes, const Activation& activation);
+
+/// Of kind kNone if the node has none.
+Activation fusedActivation(const Attributes& attributes);
+
+}  // namespace linnet
