@@ -2,8 +2,6 @@
 /// of the same layout, and a value gets the same bits wherever in a call it lies.
 #pragma once
 
-#include <linnet/data_type.h>
-
 #include <cstdint>
 
 #include "base/activation.h"
@@ -73,8 +71,10 @@ struct ElementwiseKernels {
   /// input 0 ? input 1 : input 2, for bools and elements of any 4-byte type.
   void (*select)(const ElementBlock& block);
 
-  void (*widenHalves)(const Float16* input, float* output, int64_t count);
-  void (*narrowToHalves)(const float* input, Float16* output, int64_t count);
+  /// These convert the leading whole vectors, if the tier has instructions for IEEE half precision,
+  /// and return how many values that was.
+  int64_t (*widenHalves)(const void* input, float* output, int64_t count);
+  int64_t (*narrowToHalves)(const float* input, void* output, int64_t count);
 };
 
 }  // namespace linnet::kernels

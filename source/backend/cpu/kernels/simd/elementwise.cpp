@@ -1,7 +1,6 @@
 #include "backend/cpu/kernels/elementwise.h"
 
 #include "backend/cpu/kernels/simd/row_loops.h"
-#include "base/half.h"
 
 // This one needs highway.h before it.
 #include <hwy/contrib/math/math-inl.h>
@@ -17,9 +16,8 @@ HWY_INLINE void mapRun(const float* input, float* output, int64_t count, const F
 }
 
 void activateRun(const float* input, float* output, int64_t count, const Activation& activation) {
-  withActivation(activation, [&](const auto& function) LINNET_INLINE_LAMBDA {
-    mapRun(input, output, count, function);
-  });
+  withActivation(activation, [&](const auto& function)
+                                 LINNET_INLINE_LAMBDA { mapRun(input, output, count, function); });
 }
 
 HWY_INLINE Vector logarithm(Vector x) {
@@ -77,7 +75,8 @@ void raiseRun(const float* input, float* output, int64_t count, float exponent) 
 }
 
 void mapUnary(const float* input, float* output, int64_t count, const UnaryFunction& function) {
-  const auto map = [&](const auto& each) LINNET_INLINE_LAMBDA { mapRun(input, output, count, each); };
+  const auto map = [&](const auto& each)
+                       LINNET_INLINE_LAMBDA { mapRun(input, output, count, each); };
   const Vector alpha = splat(function.alpha);
   const Vector beta = splat(function.beta);
   const Vector gamma = splat(function.gamma);
@@ -237,7 +236,8 @@ void selectWords(const ElementBlock& block) {
           condition.step != 0 ? hn::PromoteTo(words, hn::LoadU(bytes, flags + index)) : firstFlag;
       const auto first = whenTrue.step != 0 ? hn::LoadU(words, yes + index) : firstYes;
       const auto second = whenFalse.step != 0 ? hn::LoadU(words, no + index) : firstNo;
-      hn::StoreU(hn::IfThenElse(hn::Eq(flag, hn::Zero(words)), second, first), words, output + index);
+      hn::StoreU(hn::IfThenElse(hn::Eq(flag, hn::Zero(words)), second, first), words,
+                 output + index);
     }
     for (; index < columns; ++index) {
       output[index] = flags[index * condition.step] != 0 ? yes[index * whenTrue.step]
@@ -250,28 +250,24 @@ void selectWords(const ElementBlock& block) {
 constexpr bool kConvertsHalves =
     HWY_TARGET != HWY_SCALAR && (HWY_ARCH_ARM_A64 || HWY_TARGET <= HWY_AVX2);
 
-void widenHalves(const Float16* input, float* output, int64_t count) {
+int64_t widenHalves(const void* input, float* output, int64_t count) {
   const hn::Rebind<hwy::float16_t, FloatTag> halves;
   int64_t index = 0;
   for (; kConvertsHalves && index + kLanes <= count; index += kLanes) {
-    const auto* source = reinterpret_cast<const hwy::float16_t*>(input + index);
+    const auto* source = static_cast<const hwy::float16_t*>(input) + index;
     store(hn::PromoteTo(kFloats, hn::LoadU(halves, source)), output + index);
   }
-  for (; index < count; ++index) {
-    output[index] = toFloat(input[index]);
-  }
+  return index;
 }
 
-void narrowToHalves(const float* input, Float16* output, int64_t count) {
+int64_t narrowToHalves(const float* input, void* output, int64_t count) {
   const hn::Rebind<hwy::float16_t, FloatTag> halves;
   int64_t index = 0;
   for (; kConvertsHalves && index + kLanes <= count; index += kLanes) {
-    auto* target = reinterpret_cast<hwy::float16_t*>(output + index);
+    auto* target = static_cast<hwy::float16_t*>(output) + index;
     hn::StoreU(hn::DemoteTo(halves, load(input + index)), halves, target);
   }
-  for (; index < count; ++index) {
-    output[index] = toFloat16(input[index]);
-  }
+  return index;
 }
 
 }  // namespace
