@@ -12,6 +12,9 @@
 #include <type_traits>
 #include <utility>
 
+/// For a lambda that works on vectors held in registers.
+#define LINNET_INLINE __attribute__((always_inline))
+
 namespace linnet::kernels::LINNET_TIER {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -80,11 +83,16 @@ HWY_INLINE void storeFirst(Vector value, float* target, int64_t count) {
 #endif
 }
 
+/// The address need not be valid, so it is not a pointer.
+HWY_INLINE void prefetchToLevel2(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-int-to-ptr)
+}
+
 /// Calls `body(i)` for each i below kCount, with i a compile-time constant, so that arrays of
 /// vectors stay in registers.
 template <int kCount, typename Body>
 HWY_INLINE void unroll(const Body& body) {
-  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) __attribute__((always_inline)) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) LINNET_INLINE {
     (body(std::integral_constant<int, kIndex>()), ...);
   }
   (std::make_integer_sequence<int, kCount>());

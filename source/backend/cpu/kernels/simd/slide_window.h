@@ -1,0 +1,53 @@
+/// The loop of a window of any size, for pools and for rare depthwise convolutions.
+#pragma once
+
+#include "backend/cpu/kernels/simd/vector.h"
+#include "backend/cpu/kernels/window_row.h"
+
+namespace linnet::kernels::LINNET_TIER {
+
+/// For each output vector: `value = start(channel, count)`, then for each tap inside the input
+/// `value = step(value, input, channel, tap)`, and `finish(value, x)` is stored.
+template <typename Start, typename Step, typename Finish>
+HWY_INLINE void slideWindow(const WindowRow& row, const Start& start, const Step& step,
+                            const Finish& finish) {
+  for (int64_t x = 0; x < row.outputWidth; ++x) {
+    const int64_t origin = x * row.stride - row.padBefore;
+    const int64_t firstTap = origin < 0 ? (row.dilation - 1 - origin) / row.dilation : 0;
+    int64_t endTap = row.kernelWidth;
+    if (origin + (endTap - 1) * row.dilation >= row.inputWidth) {
+      endTap = (row.inputWidth - origin + row.dilation - 1) / row.dilation;
+    }
+    const auto computeVectors = [&]<int kCount>(int64_t channel, int64_t count) LINNET_INLINE {
+      Vector values[kCount];
+      unroll<kCount>([&](auto index) LINNET_INLINE {
+        values[index] = start(channel + index * kLanes, count);
+      });
+      for (int64_t line = 0; line < row.inputRowCount; ++line) {
+        for (int64_t tap = firstTap; tap < endTap; ++tap) {
+          const float* pixel =
+              row.inputRows[line] + (origin + tap * row.dilation) * row.inputStride + channel;
+          unroll<kCount>([&](auto index) LINNET_INLINE {
+            const Vector input = kCount > 1 ? load(pixel + index * kLanes) : loadFirst(pixel, count);
+            values[index] =
+                step(values[index], input, channel + index * kLanes, line * row.kernelWidth + tap);
+          });
+        }
+      }
+      float* target = row.output + x * row.outputStride + channel;
+      unroll<kCount>([&](auto index) LINNET_INLINE {
+        storeFirst(finish(values[index], x), target + index * kLanes, count);
+      });
+    };
+    constexpr int64_t kAtOnce = 4;
+    int64_t channel = 0;
+    for (; channel + kAtOnce * kLanes <= row.channels; channel += kAtOnce * kLanes) {
+      computeVectors.template operator()<kAtOnce>(channel, kLanes);
+    }
+    for (; channel < row.channels; channel += kLanes) {
+      computeVectors.template operator()<1>(channel, HWY_MIN(row.channels - channel, kLanes));
+    }
+  }
+}
+
+}  // namespace linnet::kernels::LINNET_TIER

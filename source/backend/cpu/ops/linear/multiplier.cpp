@@ -1,0 +1,188 @@
+#include "backend/cpu/ops/linear/multiplier.h"
+
+#include "base/arithmetic.h"
+
+namespace linnet::cpu {
+namespace {
+
+using kernels::Product;
+
+Product startingAtColumn(Product product, int64_t column) {
+  product.output += column;
+  if (product.bias != nullptr) {
+    product.bias += column;
+  }
+  if (product.addend != nullptr) {
+    product.addend += column;
+  }
+  return product;
+}
+
+/// The part of a product that covers the depth from `begin` up to `end`, which fall between runs if
+/// there are several. Later parts carry on from the sums that earlier ones stored.
+Product depthsOf(Product product, int64_t begin, int64_t end) {
+  kernels::GemmInput& input = product.input;
+  if (end < input.runCount * input.runLength) {
+    product.activation = {};
+  }
+  if (begin > 0) {
+    product.bias = nullptr;
+    product.addend = product.output;
+    product.addendStride = product.outputStride;
+  }
+  if (input.runCount > 1) {
+    input.runOffsets += begin / input.runLength;
+    input.runCount = (end - begin) / input.runLength;
+  } else {
+    input.data += begin;
+    input.runLength = end - begin;
+  }
+  return product;
+}
+
+/// Calls `body(group, begin, end)` for each part of a range that lies within one group.
+template <typename Body>
+void forEachGroup(int64_t begin, int64_t end, int64_t groupSize, const Body& body) {
+  for (int64_t group = begin / groupSize; group * groupSize < end; ++group) {
+    const int64_t first = group * groupSize;
+    body(group, std::max(begin, first) - first, std::min(end - first, groupSize));
+  }
+}
+
+}  // namespace
+
+Product rowsOf(Product product, int64_t begin, int64_t end) {
+  product.rows = end - begin;
+  product.input.firstRow += begin;
+  product.output += begin * product.outputStride;
+  if (product.addend != nullptr) {
+    product.addend += begin * product.addendStride;
+  }
+  return product;
+}
+
+Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns)
+    : layout_(*settings.kernels, depth, columns) {
+  // The second-level cache holds a block of the input, a panel, and the next panel as it arrives.
+  const int64_t cacheFloats = settings.level2CacheBytes / static_cast<int64_t>(sizeof(float));
+  const int64_t deepest = std::max<int64_t>(cacheFloats / 8 / layout_.gemm().panelWidth, 64);
+  const int64_t steps = std::max<int64_t>(depth, 1);
+  blockDepth_ = roundUp(ceilDivide(steps, ceilDivide(steps, deepest)), 16);
+
+  // Weights that stay cached can be read again for free, so few rows at a time keep the input and
+  // output streaming.
+  weightsStayCached_ = layout_.size() <= cacheFloats / 4;
+  const int64_t tileRows = layout_.gemm().tileRows;
+  blockRows_ = 8 * tileRows;
+  if (!weightsStayCached_) {
+    blockRows_ = std::max(blockRows_, roundUp(cacheFloats / 2 / blockDepth_, tileRows));
+  }
+}
+
+void Multiplier::multiply(const Product& product) const {
+  multiplyPanels(product, 0, layout_.panelCount());
+}
+
+void Multiplier::multiplyPanels(const Product& product, int64_t begin, int64_t end) const {
+  // A short last block joins the one before.
+  for (int64_t row = 0; row < product.rows;) {
+    const int64_t rest = product.rows - row;
+    const int64_t rows = 2 * rest < 3 * blockRows_ ? rest : blockRows_;
+    multiplyBlock(rowsOf(product, row, row + rows), begin, end, row == 0 || !weightsStayCached_);
+    row += rows;
+  }
+}
+
+void Multiplier::multiplyBlock(const Product& product, int64_t begin, int64_t end,
+                               bool prefetch) const {
+  const int64_t depth = layout_.depth();
+  const int64_t runLength = product.input.runLength;
+  const int64_t blockDepth = product.input.runCount > 1 && runLength > 0
+                                 ? std::max<int64_t>(blockDepth_ / runLength, 1) * runLength
+                                 : blockDepth_;
+  const auto weightsAt = [&](int64_t panel, int64_t step) {
+    return product.weights + layout_.offsetOf(panel) + step * layout_.strideOf(panel);
+  };
+  int64_t step = 0;
+  do {
+    const int64_t nextStep = std::min(step + blockDepth, depth);
+    const Product slab = blockDepth < depth ? depthsOf(product, step, nextStep) : product;
+    for (int64_t panel = begin; panel < end; ++panel) {
+      Product part = startingAtColumn(slab, (panel - begin) * layout_.panelWidth());
+      part.weights = weightsAt(panel, step);
+      part.columns = layout_.columnsOf(panel);
+      kernels::Prefetch next;
+      if (prefetch) {
+        // After the last panel come, as a rule, the weights that are needed next.
+        next.start = panel + 1 < end    ? weightsAt(panel + 1, step)
+                     : nextStep < depth ? weightsAt(begin, nextStep)
+                                        : weightsAt(panel, depth);
+        next.count = (nextStep - step) * layout_.panelWidth();
+      }
+      layout_.gemm().multiply(part, layout_.strideOf(panel), next);
+    }
+    step = nextStep;
+  } while (step < depth);
+}
+
+void Multiplier::multiplyTiles(const Product& product, int64_t tilesPerPanel, int64_t begin,
+                               int64_t end) const {
+  while (begin < end) {
+    const int64_t panel = begin / tilesPerPanel;
+    const int64_t tile = begin % tilesPerPanel;
+    const int64_t tiles = std::min(tilesPerPanel - tile, end - begin);
+    const int64_t panels = tiles == tilesPerPanel ? (end - begin) / tilesPerPanel : 1;
+    const Product rows = rowsOf(product, product.rows * tile / tilesPerPanel,
+                                product.rows * (tile + tiles) / tilesPerPanel);
+    multiplyPanels(startingAtColumn(rows, layout_.firstColumn(panel)), panel, panel + panels);
+    begin += tiles * panels;
+  }
+}
+
+void Multiplier::multiply(const Product& product, Workers& workers) const {
+  multiplyEach(
+      1, product.rows, [&](int64_t) { return product; }, workers);
+}
+
+void Multiplier::multiplyEach(int64_t count, int64_t rows, FunctionRef<Product(int64_t)> productAt,
+                              Workers& workers) const {
+  if (rows == 0 || layout_.columns() == 0) {
+    return;
+  }
+  const auto depth = static_cast<double>(layout_.depth());
+  const auto columns = static_cast<double>(layout_.columns());
+  const int64_t tileRows = layout_.gemm().tileRows;
+
+  // Every thread reads all of one operand, so that should be the smaller one.
+  if (rows >= layout_.columns()) {
+    const Loop loop{.count = count * rows,
+                    .grain = tileRows,
+                    .flopsPerItem = 2 * depth * std::max<double>(columns, layout_.panelWidth()),
+                    .bytesPerItem = sizeof(float) * (depth + columns)};
+    workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+      forEachGroup(begin, end, rows, [&](int64_t index, int64_t first, int64_t last) {
+        multiply(rowsOf(productAt(index), first, last));
+      });
+    });
+    return;
+  }
+
+  // Panels are cut across only where there are too few to share evenly, or they take long.
+  constexpr int64_t kTilesPerPiece = 4;
+  constexpr int64_t kLongPanelRows = 512;
+  const int64_t panels = count * layout_.panelCount();
+  const bool cut = rows > kLongPanelRows || (workers.count() > 1 && panels < 16 * workers.count());
+  const int64_t pieces = cut ? std::max<int64_t>(rows / (kTilesPerPiece * tileRows), 1) : 1;
+  const double panelSize = depth * static_cast<double>(layout_.panelWidth());
+  const Loop loop{.count = panels * pieces,
+                  .flopsPerItem = 2 * panelSize * static_cast<double>(ceilDivide(rows, pieces)),
+                  .bytesPerItem = sizeof(float) * panelSize / static_cast<double>(pieces)};
+  workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+    forEachGroup(begin, end, layout_.panelCount() * pieces,
+                 [&](int64_t index, int64_t first, int64_t last) {
+                   multiplyTiles(productAt(index), pieces, first, last);
+                 });
+  });
+}
+
+}  // namespace linnet::cpu

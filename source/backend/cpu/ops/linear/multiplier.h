@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backend/cpu/ops/linear/panels.h"
+
+namespace linnet::cpu {
+
+/// The rows from `begin` up to `end` of a product.
+kernels::Product rowsOf(kernels::Product product, int64_t begin, int64_t end);
+
+/// Runs products whose `weights` are a whole packed matrix, in blocks that suit the caches.
+class Multiplier {
+ public:
+  Multiplier() = default;
+  Multiplier(const Settings& settings, int64_t depth, int64_t columns);
+
+  const PanelLayout& layout() const { return layout_; }
+
+  /// On the calling thread.
+  void multiply(const kernels::Product& product) const;
+
+  /// The columns of some panels only. `output`, `bias` and `addend` point at the first of them.
+  void multiplyPanels(const kernels::Product& product, int64_t begin, int64_t end) const;
+
+  /// On all threads.
+  void multiply(const kernels::Product& product, Workers& workers) const;
+
+  /// On all threads, `count` products of `rows` rows each.
+  void multiplyEach(int64_t count, int64_t rows, FunctionRef<kernels::Product(int64_t)> productAt,
+                    Workers& workers) const;
+
+ private:
+  void multiplyBlock(const kernels::Product& product, int64_t begin, int64_t end,
+                     bool prefetch) const;
+  void multiplyTiles(const kernels::Product& product, int64_t tilesPerPanel, int64_t begin,
+                     int64_t end) const;
+
+  PanelLayout layout_;
+  int64_t blockDepth_ = 0;
+  int64_t blockRows_ = 0;
+  bool weightsStayCached_ = false;
+};
+
+}  // namespace linnet::cpu

@@ -1,0 +1,63 @@
+/// The internal operators that convolution, pooling and matrix products become.
+#pragma once
+
+#include <string_view>
+
+#include "ops/graph_builder.h"
+
+namespace linnet {
+
+/// Conv over [N, ..., C], with ONNX's weights and attributes and the inputs of ProductInput. With
+/// `planar_input` the input, but not the output, is [N, C, ...].
+inline constexpr std::string_view kChannelsLastConv = "ChannelsLastConv";
+
+/// MatMul with the inputs of ProductInput. With `transposed`, the last two axes of the weights are
+/// swapped.
+inline constexpr std::string_view kFusedMatMul = "FusedMatMul";
+
+/// The inputs of those two, which compute activation(scale * (input x weights) + bias + addend).
+/// The scale is constant. It and the bias have one entry for each channel of the output, and the
+/// addend has the output's shape.
+enum ProductInput { kProductInput, kProductWeights, kProductBias, kProductScale, kProductAddend };
+
+/// A pool over [N, ..., C], with ONNX's attributes and a `reduction` of "max", "average" or "sum".
+inline constexpr std::string_view kChannelsLastPool = "ChannelsLastPool";
+
+/// ONNX's MaxPool in its own layout, for when the indices are wanted or the type is float64.
+inline constexpr std::string_view kIndexedMaxPool = "IndexedMaxPool";
+
+/// Up to three stages that run together on a few rows at a time: a dense convolution, then a
+/// depthwise one or a pool, then a pointwise one. Only the middle one is always there. Without the
+/// last, a second output can give the mean of each channel, as [N, 1, 1, C].
+inline constexpr std::string_view kConvChain = "ConvChain";
+
+enum class ChainStage { kExpand, kWindow, kProject };
+
+/// Where a stage of a ConvChain has one of the inputs of ProductInput. The first stage's input is
+/// the chain's, and only the last has an addend.
+constexpr int chainInput(ChainStage stage, ProductInput input) {
+  return 3 * static_cast<int>(stage) + input;
+}
+
+/// The attributes that a stage of a ConvChain would have as a node of its own.
+Attributes stageAttributes(const Attributes& chain, ChainStage stage);
+void setStageAttributes(Attributes& chain, ChainStage stage, const Attributes& attributes);
+
+// The shapes of channels-last outputs. Inputs that do not fit are refused.
+SymbolicShape convOutputShape(const SymbolicShape& input, const SymbolicShape& weights,
+                              const Attributes& attributes);
+SymbolicShape poolOutputShape(const SymbolicShape& input, const Attributes& attributes);
+
+/// Refuses a bias, scale or addend that does not fit the output. They follow input `weights`.
+void checkProductInputs(const ShapeContext& context, int weights, const SymbolicShape& output,
+                        bool withAddend = true);
+
+SymbolicShape channelsLastShape(SymbolicShape shape);
+SymbolicShape channelsFirstShape(SymbolicShape shape);
+
+void defineConvolutions(OperatorRegistry& registry);
+void defineConvChain(OperatorRegistry& registry);
+void defineMatrixProducts(OperatorRegistry& registry);
+void definePools(OperatorRegistry& registry);
+
+}  // namespace linnet

@@ -1,0 +1,104 @@
+#include <cmath>
+
+#include "ops/linear/linear_operators.h"
+
+namespace linnet {
+namespace {
+
+void matrixProductTypes(ShapeContext& context) {
+  context.requireType(0, kFloatTypes | TypeSet{kInt32, kInt64, kUInt32, kUInt64});
+  for (int input = 1; input < context.inputCount(); ++input) {
+    context.requireSameType(input, 0);
+  }
+}
+
+SymbolicShape matMulOutputShape(const SymbolicShape& left, const SymbolicShape& right) {
+  require(!left.empty() && !right.empty(), "a scalar is not a matrix");
+  const int leftBatch = std::max(left.size() - 2, 0);
+  const int rightBatch = std::max(right.size() - 2, 0);
+  unify(left.back(), right[rightBatch], "the inner dimensions");
+  SymbolicShape output = broadcast(left.slice(0, leftBatch), right.slice(0, rightBatch));
+  if (left.size() > 1) {
+    output.pushBack(left[leftBatch]);
+  }
+  if (right.size() > 1) {
+    output.pushBack(right.back());
+  }
+  return output;
+}
+
+SymbolicShape swapMatrixAxes(SymbolicShape shape, bool swap) {
+  if (swap) {
+    require(shape.size() >= 2, "only a matrix can be transposed");
+    std::swap(shape[shape.size() - 2], shape.back());
+  }
+  return shape;
+}
+
+void matMulShapes(ShapeContext& context) {
+  context.setShape(0, matMulOutputShape(context.shape(0), context.shape(1)));
+}
+
+std::vector<ValueId> lowerMatMul(const Node& node, GraphBuilder& builder) {
+  return {builder.add(kFusedMatMul, node.inputs)};
+}
+
+void fusedMatMulShapes(ShapeContext& context) {
+  const SymbolicShape output = matMulOutputShape(
+      context.shape(0), swapMatrixAxes(context.shape(1), context.attributes().flag("transposed")));
+  checkProductInputs(context, kProductWeights, output);
+  context.setShape(0, output);
+}
+
+void gemmShapes(ShapeContext& context) {
+  const Attributes& attributes = context.attributes();
+  const SymbolicShape output =
+      matMulOutputShape(swapMatrixAxes(context.shape(0, 2), attributes.flag("transA")),
+                        swapMatrixAxes(context.shape(1, 2), attributes.flag("transB")));
+  if (context.hasInput(2)) {
+    const SymbolicShape sum = broadcast(output, context.shape(2));
+    require(sum.size() == 2 && !provablyDiffer(sum[0], output[0]) &&
+                !provablyDiffer(sum[1], output[1]),
+            "C of shape ", context.shape(2), " does not broadcast to ", output);
+  }
+  context.setShape(0, output);
+}
+
+std::vector<ValueId> lowerGemm(const Node& node, GraphBuilder& builder) {
+  const Attributes& attributes = node.attributes;
+  const DataType type = builder.type(node.inputs[0]);
+  const auto scaled = [&](ValueId value, float factor) {
+    requireSupported(kFloatTypes.contains(type) || factor == std::trunc(factor),
+                     "alpha and beta must be whole numbers for integer inputs");
+    return factor == 1 ? value : builder.add("Mul", {value, builder.scalar(type, factor)});
+  };
+  const ValueId left =
+      attributes.flag("transA") ? builder.transpose(node.inputs[0], {1, 0}) : node.inputs[0];
+  const ValueId product = builder.add(kFusedMatMul, {left, node.inputs[1]},
+                                      {{"transposed", attributes.integer("transB", 0)}});
+  const ValueId result = scaled(product, attributes.real("alpha", 1));
+  const float beta = attributes.real("beta", 1);
+  if (node.input(2) == kNoValue || beta == 0) {
+    return {result};
+  }
+  return {builder.add("Add", {result, scaled(node.inputs[2], beta)})};
+}
+
+}  // namespace
+
+void defineMatrixProducts(OperatorRegistry& registry) {
+  registry.add("MatMul", {.inputs = {2},
+                          .types = matrixProductTypes,
+                          .shapes = matMulShapes,
+                          .lower = lowerMatMul});
+  registry.add("Gemm", {.inputs = {2, 3},
+                        .types = matrixProductTypes,
+                        .shapes = gemmShapes,
+                        .lower = lowerGemm});
+  registry.add(kFusedMatMul, {.inputs = {2, kProductAddend + 1},
+                              .types = matrixProductTypes,
+                              .shapes = fusedMatMulShapes,
+                              .internal = true});
+}
+
+}  // namespace linnet
