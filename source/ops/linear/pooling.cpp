@@ -119,16 +119,9 @@ void maxUnpoolTypes(ShapeContext& context) {
 
 void maxUnpoolShapes(ShapeContext& context) {
   const int rank = poolRank(context.attributes());
-  SymbolicShape shape = context.shape(0, rank);
-  unify(elementCount(shape), elementCount(context.shape(1)), "the values and their indices");
-  const Window window(context.attributes(), rank - 2);
-  const std::span<const int64_t> kernel = context.attributes().integers("kernel_shape");
-  for (int axis = 0; axis < rank - 2; ++axis) {
-    Dim& size = shape[axis + 2];
-    size = (size - 1) * window.strides[axis] + kernel[axis] - window.padsBefore[axis] -
-           window.padsAfter[axis];
-    require(!size.known() || size.value() >= 0, "the padding is larger than the output");
-  }
+  unify(elementCount(context.shape(0, rank)), elementCount(context.shape(1)),
+        "the values and their indices");
+  SymbolicShape shape = unpooledShape(context.shape(0), context.attributes());
   if (context.hasInput(2)) {
     const SymbolicShape wanted = context.elements(2).value_or(unknownShape(rank));
     require(wanted.size() == rank, "output_shape has ", wanted.size(), " entries; expected ", rank);
@@ -153,6 +146,18 @@ SymbolicShape poolOutputShape(const SymbolicShape& input, const Attributes& attr
     output[axis + 1] = window.outputSize(axis, input[axis + 1], kernel[axis]);
   }
   return output;
+}
+
+SymbolicShape unpooledShape(SymbolicShape shape, const Attributes& attributes) {
+  const Dims kernel(attributes.integers("kernel_shape"));
+  const Window window(attributes, kernel.size());
+  for (int axis = 0; axis < kernel.size(); ++axis) {
+    Dim& size = shape[axis + 2];
+    size = (size - 1) * window.strides[axis] + kernel[axis] - window.padsBefore[axis] -
+           window.padsAfter[axis];
+    require(!size.known() || size.value() >= 0, "the padding is larger than the output");
+  }
+  return shape;
 }
 
 void definePools(OperatorRegistry& registry) {

@@ -1,0 +1,103 @@
+#include "backend/cpu/ops/linear/channel_window.h"
+
+#include "backend/cpu/kernels/pool.h"
+#include "base/arithmetic.h"
+#include "ops/arithmetic/fused_activation.h"
+
+namespace linnet::cpu {
+namespace {
+
+/// A window that lies wholly in the padding averages to zero.
+float reciprocalCount(int64_t count) {
+  return count > 0 ? 1 / static_cast<float>(count) : 0;
+}
+
+}  // namespace
+
+ChannelWindow::ChannelWindow(Context& context, const Operand& input, ProductInputs inputs,
+                             const Attributes& attributes)
+    : kernels_(&context.kernels()), inputs_(inputs) {
+  if (context.hasInput(inputs.weights)) {
+    geometry_ = ConvGeometry::ofConv(input, context.input(inputs.weights).dims, attributes);
+    filter_.activation = fusedActivation(attributes);
+    packFilter(context);
+    return;
+  }
+  geometry_ = ConvGeometry::ofPool(input, attributes);
+  kind_ = static_cast<Kind>(attributes.choice("reduction", {"max", "average", "sum"}));
+  countsPadding_ = attributes.flag("count_include_pad");
+  const WindowAxis& width = geometry_.width();
+  for (int64_t x = 0; kind_ != Kind::kMax && x < width.output; ++x) {
+    const WindowAxis::Taps taps = width.tapsInside(x);
+    const int64_t count = countsPadding_ ? width.paddedTapCount(x) : taps.end - taps.begin;
+    columnFactors_.push_back(kind_ == Kind::kSum ? 1 : reciprocalCount(count));
+  }
+}
+
+void ChannelWindow::packFilter(Context& context) {
+  const int64_t lanes = kernels_->lanes;
+  const int64_t channels = geometry_.outputChannels;
+  const int64_t taps = geometry_.total(&WindowAxis::kernel);
+  filter_.vectorStride = taps * lanes;
+
+  // It is a matrix of taps by channels, in panels of one vector.
+  PackRequest request;
+  request.sources = {context.takeConstant(inputs_.weights)->blob()};
+  if (BlobPtr scales = inputs_.takeScales(context)) {
+    request.sources.push_back(std::move(scales));
+  }
+  request.recipe = concat("depthwise ", taps, "x", channels, " lanes ", lanes);
+  request.bytes = byteSize(kFloat32, taps * roundUp(channels, lanes));
+  request.fill = [=, sources = request.sources, pack = kernels_->gemm.pack](std::byte* packed,
+                                                                            int64_t) {
+    for (int64_t first = 0; first < channels; first += lanes) {
+      kernels::GemmWeights weights{.data = sources[0]->bytes().data() + first * taps * sizeof(float),
+                                   .depthStride = 1,
+                                   .columnStride = taps};
+      if (sources.size() > 1) {
+        weights.scales = reinterpret_cast<const float*>(sources[1]->aligned(sizeof(float))) + first;
+      }
+      pack(weights, taps, std::min(lanes, channels - first),
+           reinterpret_cast<float*>(packed) + first * taps);
+    }
+  };
+  weights_ = context.pack(std::move(request));
+}
+
+const char* ChannelWindow::name() const {
+  return kind_ == Kind::kDepthwise ? "depthwise" : "pool";
+}
+
+kernels::WindowRow ChannelWindow::blankRow() const {
+  const WindowAxis& width = geometry_.width();
+  return {.inputWidth = width.input,
+          .inputStride = geometry_.inputPixelStride,
+          .kernelWidth = width.kernel,
+          .stride = width.stride,
+          .dilation = width.dilation,
+          .padBefore = width.padBefore,
+          .channels = geometry_.outputChannels,
+          .outputWidth = width.output};
+}
+
+void ChannelWindow::compute(const RunContext& run, const kernels::WindowRow& row,
+                            int64_t firstChannel, int64_t firstTapRow, int64_t paddedRows) const {
+  if (kind_ == Kind::kDepthwise) {
+    kernels::DepthwiseFilter filter = filter_;
+    const int64_t lanes = kernels_->lanes;
+    filter.weights = weights_->data<float>() + firstChannel / lanes * filter.vectorStride +
+                     firstTapRow * row.kernelWidth * lanes;
+    if (const auto* bias = run.input<float>(inputs_.bias())) {
+      filter.bias = bias + firstChannel;
+    }
+    kernels_->depthwise.convolveRow(row, filter);
+  } else if (kind_ == Kind::kMax) {
+    kernels_->pool.maxRow(row);
+  } else {
+    const int64_t rows = countsPadding_ ? paddedRows : row.inputRowCount;
+    kernels_->pool.sumRow(row, kind_ == Kind::kSum ? 1 : reciprocalCount(rows),
+                          columnFactors_.data());
+  }
+}
+
+}  // namespace linnet::cpu

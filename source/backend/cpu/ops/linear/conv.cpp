@@ -1,0 +1,31 @@
+#include "backend/cpu/ops/linear/direct_conv.h"
+#include "backend/cpu/ops/linear/linear_plans.h"
+
+namespace linnet::cpu {
+
+Task planConv(Context& context) {
+  const ConvGeometry geometry =
+      ConvGeometry::ofConv(context.input(0), context.input(1).dims, context.attributes());
+  if (context.output(0).count() == 0) {
+    return {};
+  }
+  if (context.input(0).type != kFloat32) {
+    return planPlainConv(context, geometry);
+  }
+  if (geometry.isDepthwise() && geometry.groups > 1 && geometry.axes.size() == 2 &&
+      !geometry.planarInput && context.constant(kProductWeights) != nullptr &&
+      !context.hasInput(kProductAddend)) {
+    return planLoneWindow(context);
+  }
+  if (Task task = planWinogradConv(context, geometry)) {
+    return task;
+  }
+  const Epilogue epilogue(context, {}, context.attributes());
+  epilogue.allowInPlace(context);
+  context.describe("gemm", geometry.flops());
+  return [conv = DirectConv(context, geometry, {}, epilogue)](const RunContext& run) {
+    conv.run(run, run.input<float>(0));
+  };
+}
+
+}  // namespace linnet::cpu
