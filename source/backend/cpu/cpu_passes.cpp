@@ -1,7 +1,10 @@
 #include "backend/cpu/cpu_passes.h"
 
+#include "backend/cpu/creator_registry.h"
 #include "passes/arithmetic_patterns.h"
 #include "passes/attention_patterns.h"
+#include "passes/fusion/fusion_passes.h"
+#include "passes/layout/layout_passes.h"
 #include "passes/movement_patterns.h"
 
 namespace linnet::cpu {
@@ -15,8 +18,20 @@ void recognizePatterns(Graph& graph, const OperatorRegistry& registry, Tidy tidy
 }
 
 void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
+  for (const auto pass : {passes::sinkTransposes, passes::simplifyMovement}) {
+    pass(graph, registry);
+    tidy(graph);
+  }
+  for (const auto pass : {passes::fuseProductInputs, passes::fuseEpilogues, passes::fuseConvChains}) {
+    pass(graph);
+    tidy(graph);
+  }
   passes::fuseResidualNorms(graph, registry);
   tidy(graph);
+  passes::storePiecesInPlace(graph, [](const Node& node) {
+    const Creator* creator = builtinCreators().find(node.op);
+    return creator != nullptr && creator->stridedRows;
+  });
 }
 
 }  // namespace linnet::cpu

@@ -1,0 +1,97 @@
+#include <set>
+
+#include "graph/use_index.h"
+#include "ops/linear/linear_operators.h"
+#include "passes/fusion/fusion_passes.h"
+#include "passes/fusion/product_facts.h"
+
+namespace linnet::passes {
+namespace {
+
+constexpr int kImageRank = 4;
+
+/// The weights of a dense convolution of images.
+const Constant* denseWeights(const Graph& graph, const Node* node) {
+  const Constant* weights = constantConvWeights(graph, node);
+  const bool suits = weights != nullptr && weights->dims().size() == kImageRank &&
+                     weights->count() > 0 && node->attributes.integer("group", 1) == 1;
+  return suits ? weights : nullptr;
+}
+
+bool canExpand(const Graph& graph, const Node* node) {
+  const Constant* weights = denseWeights(graph, node);
+  if (weights == nullptr || node->input(kProductAddend) != kNoValue) {
+    return false;
+  }
+  // Winograd saves more than a chain would.
+  const Dims& dims = weights->dims();
+  return dims[2] != 3 || dims[3] != 3 || !allEqual(*node, "strides", 1) || dims[1] < 8;
+}
+
+bool canProject(const Graph& graph, const Node* node, ValueId input) {
+  const Constant* weights = denseWeights(graph, node);
+  return weights != nullptr && node->inputs[0] == input && weights->dims()[2] == 1 &&
+         weights->dims()[3] == 1 && allEqual(*node, "strides", 1) && allEqual(*node, "pads", 0);
+}
+
+/// The reader that takes the mean of each channel, as squeeze-and-excitation does.
+Node* channelMeanOf(const Graph& graph, const UseIndex& uses, ValueId image) {
+  for (Node* reader : uses.readers(image)) {
+    const Constant* axes = graph.constant(reader->input(1));
+    if (reader->op == "ReduceMean" && reader->attributes.flag("keepdims", true) && axes != nullptr &&
+        axes->count() == 2 &&
+        std::set{normalizeAxis(axes->integer(0), kImageRank),
+                 normalizeAxis(axes->integer(1), kImageRank)} == std::set{1, 2}) {
+      return reader;
+    }
+  }
+  return nullptr;
+}
+
+void addStage(Node& chain, ChainStage stage, const Node& node) {
+  setStageAttributes(chain.attributes, stage, node.attributes);
+  for (const ProductInput input : {kProductWeights, kProductBias, kProductScale, kProductAddend}) {
+    if (node.input(input) != kNoValue) {
+      setInput(chain, chainInput(stage, input), node.input(input));
+    }
+  }
+}
+
+}  // namespace
+
+void fuseConvChains(Graph& graph) {
+  const UseIndex uses(graph);
+  for (Node& window : graph.nodes) {
+    if ((window.op != kChannelsLastPool && !isDepthwiseConv(graph, window)) ||
+        graph.rank(window.outputs[0]) != kImageRank) {
+      continue;
+    }
+    Node chain{.op = std::string(kConvChain),
+               .inputs = {window.inputs[0]},
+               .outputs = window.outputs,
+               .name = window.name};
+    addStage(chain, ChainStage::kWindow, window);
+    const Node* expand = uses.privateProducer(window.inputs[0]);
+    const bool expands = canExpand(graph, expand);
+    if (expands) {
+      chain.inputs[0] = expand->inputs[0];
+      addStage(chain, ChainStage::kExpand, *expand);
+    }
+    Node* project = uses.onlyReader(window.outputs[0]);
+    if (canProject(graph, project, window.outputs[0])) {
+      addStage(chain, ChainStage::kProject, *project);
+      chain.outputs = project->outputs;
+      *project = std::move(chain);
+    } else if (Node* mean = channelMeanOf(graph, uses, window.outputs[0])) {
+      Value channelMeans;
+      static_cast<ValueFacts&>(channelMeans) = graph.values[mean->outputs[0]];
+      chain.outputs.push_back(graph.addValue(std::move(channelMeans)));
+      *mean = {.op = "Identity", .inputs = {chain.outputs[1]}, .outputs = mean->outputs};
+      window = std::move(chain);
+    } else if (expands) {
+      window = std::move(chain);
+    }
+  }
+}
+
+}  // namespace linnet::passes

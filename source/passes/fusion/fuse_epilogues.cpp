@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "graph/use_index.h"
+#include "ops/arithmetic/fused_activation.h"
+#include "ops/linear/linear_operators.h"
+#include "passes/fusion/fusion_passes.h"
+#include "passes/fusion/product_facts.h"
+
+namespace linnet::passes {
+namespace {
+
+bool isFusableBinary(const Node& node) {
+  return node.op == "Add" || node.op == "Sub" || node.op == "Mul" || node.op == "Div";
+}
+
+/// The channels of a product's output, if it has an axis of them and their number is known.
+std::optional<int64_t> productChannels(const Graph& graph, const Node& node) {
+  const bool hasColumns = (node.op == kChannelsLastConv || node.op == kFusedMatMul) &&
+                          graph.rank(node.inputs[kProductWeights]).value_or(0) >= 2;
+  const std::optional<SymbolicShape>& shape = graph.values[node.outputs[0]].shape;
+  if (!hasColumns || !shape || !shape->back().known()) {
+    return std::nullopt;
+  }
+  return shape->back().value();
+}
+
+/// A constant as one finite value for each channel, if it varies along no other axis. An absent
+/// one is `fallback` throughout.
+std::optional<Reals> perChannel(const Graph& graph, ValueId id, int64_t channels, float fallback) {
+  if (id == kNoValue) {
+    return Reals(channels, fallback);
+  }
+  const Constant* constant = graph.constant(id);
+  if (constant == nullptr || (constant->count() != 1 && (constant->count() != channels ||
+                                                         constant->dims().back() != channels))) {
+    return std::nullopt;
+  }
+  const std::span<const float> given = constant->values<float>();
+  const Reals values = given.size() == 1 ? Reals(channels, given[0]) : Reals(given.begin(), given.end());
+  const auto isFinite = [](float value) { return std::isfinite(value); };
+  return std::all_of(values.begin(), values.end(), isFinite) ? std::optional(values) : std::nullopt;
+}
+
+/// Merges `reader`, which adds, subtracts, multiplies or divides by `operand`, into the bias and
+/// the scale.
+bool absorbAffine(Graph& graph, Node& product, const Node& reader, ValueId operand, int64_t channels) {
+  const bool scales = reader.op == "Mul" || reader.op == "Div";
+  const bool commutes = reader.op == "Mul" || reader.op == "Add";
+  if ((!commutes && reader.inputs[1] != operand) ||
+      (scales && (product.input(kProductAddend) != kNoValue ||
+                  graph.constant(product.inputs[kProductWeights]) == nullptr))) {
+    return false;
+  }
+  const std::optional<Reals> values = perChannel(graph, operand, channels, 0);
+  std::optional<Reals> bias = perChannel(graph, product.input(kProductBias), channels, 0);
+  std::optional<Reals> scale = perChannel(graph, product.input(kProductScale), channels, 1);
+  if (!values || !bias || !scale) {
+    return false;
+  }
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const float value = (*values)[channel];
+    if (!scales) {
+      (*bias)[channel] += commutes ? value : -value;
+      continue;
+    }
+    const float factor = commutes ? value : 1 / value;
+    if (!std::isfinite(factor)) {
+      return false;
+    }
+    (*bias)[channel] *= factor;
+    (*scale)[channel] *= factor;
+  }
+  setInput(product, kProductBias, graph.addConstant(Constant::of({channels}, *bias)));
+  if (scales) {
+    setInput(product, kProductScale, graph.addConstant(Constant::of({channels}, *scale)));
+  }
+  return true;
+}
+
+bool absorbBinary(Graph& graph, Node& product, const Node& reader) {
+  const std::optional<int64_t> channels = productChannels(graph, product);
+  const std::optional<SymbolicShape> shape = graph.values[product.outputs[0]].shape;
+  if (!channels || !isFusableBinary(reader) || hasActivation(reader) ||
+      graph.values[reader.outputs[0]].shape != shape) {
+    return false;
+  }
+  const ValueId operand = reader.inputs[reader.inputs[0] == product.outputs[0] ? 1 : 0];
+  if (absorbAffine(graph, product, reader, operand, *channels)) {
+    return true;
+  }
+  // The depthwise kernel takes no addend.
+  if (reader.op != "Add" || graph.values[operand].shape != shape ||
+      product.input(kProductAddend) != kNoValue || isDepthwiseConv(graph, product)) {
+    return false;
+  }
+  setInput(product, kProductAddend, operand);
+  return true;
+}
+
+}  // namespace
+
+void fuseEpilogues(Graph& graph) {
+  const UseIndex uses(graph);
+  // A merged node takes its reader's place, after all its inputs, and is met again there.
+  for (const Node& node : graph.nodes) {
+    if (node.op != kChannelsLastConv && node.op != kFusedMatMul && !isFusableBinary(node)) {
+      continue;
+    }
+    Node* reader = uses.onlyReader(node.outputs[0]);
+    if (reader == nullptr || graph.values[node.outputs[0]].type != kFloat32 || hasActivation(node)) {
+      continue;
+    }
+    Node merged = node;
+    if (const std::optional<Activation> activation = activationOf(*reader, graph)) {
+      setFusedActivation(merged.attributes, *activation);
+    } else if (!absorbBinary(graph, merged, *reader)) {
+      continue;
+    }
+    merged.outputs = reader->outputs;
+    *reader = std::move(merged);
+  }
+}
+
+}  // namespace linnet::passes

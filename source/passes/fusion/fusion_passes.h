@@ -1,0 +1,20 @@
+/// Merges float32 nodes into the convolutions and products beside them. These passes expect lowered
+/// graphs whose Transposes have been sunk.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace linnet::passes {
+
+/// Lets a convolution do its own zero padding and read a few-channel NCHW input directly, and a
+/// product read its right matrix transposed.
+void fuseProductInputs(Graph& graph);
+
+/// Merges the scales and shifts that batch norm becomes, a residual Add and an activation into the
+/// convolution or product before them, and an activation into a binary operator.
+void fuseEpilogues(Graph& graph);
+
+/// Makes a ConvChain of each depthwise convolution or pool and its neighbours.
+void fuseConvChains(Graph& graph);
+
+}  // namespace linnet::passes
