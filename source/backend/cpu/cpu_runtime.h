@@ -1,0 +1,53 @@
+#pragma once
+
+#include <linnet/runtime.h>
+#include <linnet/session_options.h>
+
+#include <memory>
+#include <string>
+
+#include "backend/cpu/cpu_context.h"
+#include "base/isa.h"
+#include "memory/arena.h"
+#include "memory/weight_set.h"
+#include "platform/topology.h"
+#include "threading/pool_workers.h"
+
+namespace linnet::cpu {
+
+/// The threads and memory that CPU sessions share. It is thread-safe, and what it makes may outlive
+/// it.
+class CpuRuntime {
+ public:
+  /// Refuses bad options, and a bad LINNET_ISA.
+  explicit CpuRuntime(const RuntimeOptions& options, Topology topology = systemTopology());
+
+  Isa tier() const { return tier_; }
+  Settings settings(MemoryMode memory) const;
+
+  /// Each session has one of each, and opens a RunScope on its workers around a resize or a run.
+  std::unique_ptr<PoolWorkers> makeWorkers() const;
+  WeightSet makeWeightSet() const;
+
+  /// Backed by a file if there is an activation folder.
+  std::shared_ptr<Arena> makeArena() const;
+
+  /// Separate storage, always on the heap.
+  Buffer makeBuffer() const;
+
+  /// As in the public Runtime.
+  int threads() const;
+  MemoryUse memoryUse() const;
+  void releaseMemory();
+  void reset(const RuntimeOptions& options);
+
+ private:
+  Isa tier_;
+  Topology topology_;
+  std::string activationFolder_;
+  std::shared_ptr<MemoryMeter> activations_;
+  std::shared_ptr<WeightStore> weights_;
+  std::shared_ptr<ThreadPool> pool_;
+};
+
+}  // namespace linnet::cpu
