@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "formats/model_file.h"
+
+namespace linnet::lnn {
+
+bool isLnnFile(std::span<const std::byte> bytes);
+
+/// Reads a file for which isLnnFile holds, without touching its weights. The graph has yet to be
+/// validated.
+ModelFile readLnn(const BlobPtr& file);
+
+}  // namespace linnet::lnn

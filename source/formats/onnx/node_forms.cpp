@@ -1,0 +1,69 @@
+#include "formats/onnx/node_forms.h"
+
+#include <iterator>
+
+#include "formats/onnx/type_proto.h"
+
+namespace linnet::onnx {
+namespace {
+
+void dropAbsentAtEnd(std::vector<ValueId>& ids) {
+  while (!ids.empty() && ids.back() == kNoValue) {
+    ids.pop_back();
+  }
+}
+
+void checkTypeAttributes(Attributes& attributes) {
+  for (const char* name : {"to", "dtype", "output_dtype", "output_datatype"}) {
+    const auto* number = std::get_if<int64_t>(attributes.find(name));
+    if (number != nullptr && *number == 0) {
+      attributes.erase(name);
+    } else if (number != nullptr) {
+      toDataType(*number);
+    }
+  }
+}
+
+}  // namespace
+
+Constant constantOf(const Node& node) {
+  const Attributes& attributes = node.attributes;
+  require(attributes.end() - attributes.begin() == 1, "it must have exactly one attribute");
+  const std::string& name = attributes.begin()->name;
+  if (name == "value" || name == "sparse_value") {
+    return attributes.tensor(name);
+  }
+  if (name == "value_int") {
+    return Constant::of({}, Integers{attributes.integer(name)});
+  }
+  if (name == "value_ints") {
+    return Constant::ofIntegers(attributes.integers(name));
+  }
+  if (name == "value_float") {
+    return Constant::of({}, Reals{attributes.real(name, 0)});
+  }
+  requireSupported(!name.starts_with("value_string"), "the type string is not supported");
+  require(name == "value_floats", "it has the unknown attribute ", quote(name));
+  const std::span<const float> values = attributes.reals(name);
+  return {kFloat32, {std::ssize(values)}, Blob::copyOf(std::as_bytes(values))};
+}
+
+void normalizeNode(Node& node, const OperatorDefinition& definition, OpenGraph& graph) {
+  dropAbsentAtEnd(node.inputs);
+  if (node.op == "Loop" && node.inputs.size() < 2) {
+    // The trip count and the condition keep their places ahead of any outer values.
+    node.inputs.resize(2, kNoValue);
+  }
+  if (definition.outputs.most != kVariadic) {
+    dropAbsentAtEnd(node.outputs);
+  } else if (!definition.customRule) {
+    for (ValueId& output : node.outputs) {
+      output = output == kNoValue ? graph.addValue() : output;
+    }
+  }
+  if (!definition.customRule) {
+    checkTypeAttributes(node.attributes);
+  }
+}
+
+}  // namespace linnet::onnx

@@ -1,0 +1,107 @@
+#include "formats/onnx/type_proto.h"
+
+#include <algorithm>
+#include <array>
+
+#include "formats/onnx/proto_reader.h"
+
+namespace linnet::onnx {
+namespace {
+
+struct NumberedName {
+  int64_t number;
+  const char* name;
+};
+
+constexpr auto kUnsupportedElements = std::to_array<NumberedName>({
+    {8, "string"},
+    {14, "complex64"},
+    {15, "complex128"},
+    {17, "float8e4m3fn"},
+    {18, "float8e4m3fnuz"},
+    {19, "float8e5m2"},
+    {20, "float8e5m2fnuz"},
+    {23, "float4e2m1"},
+    {24, "float8e8m0"},
+    {25, "uint2"},
+    {26, "int2"},
+});
+
+/// By their fields in TypeProto.
+constexpr auto kUnsupportedContainers = std::to_array<NumberedName>({
+    {4, "sequence"},
+    {5, "map"},
+    {7, "opaque"},
+    {8, "sparse tensor"},
+    {9, "optional"},
+});
+
+void refuseIfListed(int64_t number, std::span<const NumberedName> unsupported) {
+  for (const NumberedName& type : unsupported) {
+    requireSupported(type.number != number, "the type ", type.name, " is not supported");
+  }
+}
+
+void readShape(std::string_view bytes, Value& value) {
+  enum { kDimension = 1 };
+  enum { kSize = 1, kName = 2 };
+  SymbolicShape shape;
+  value.dimensionNames.clear();
+  for (ProtoReader dimensions(bytes); dimensions.next();) {
+    if (dimensions.field() != kDimension) {
+      continue;
+    }
+    shape.pushBack(Dim::unknown());
+    value.dimensionNames.emplace_back();
+    for (ProtoReader reader(dimensions.bytes()); reader.next();) {
+      // Some exporters write -1 for a size that varies.
+      if (reader.field() == kSize && reader.integer() >= 0) {
+        shape.back() = reader.integer();
+      } else if (reader.field() == kName) {
+        value.dimensionNames.back() = reader.bytes();
+      }
+    }
+  }
+  value.shape = shape;
+}
+
+void readTensorType(std::string_view bytes, Value& value) {
+  enum { kElementType = 1, kShape = 2 };
+  for (ProtoReader reader(bytes); reader.next();) {
+    if (reader.field() == kElementType && reader.integer() != 0) {
+      value.type = toDataType(reader.integer());
+    } else if (reader.field() == kShape) {
+      readShape(reader.bytes(), value);
+    }
+  }
+}
+
+}  // namespace
+
+DataType toDataType(int64_t number) {
+  refuseIfListed(number, kUnsupportedElements);
+  require(number > 0, "the type number ", number, " names no type");
+  const auto type = static_cast<DataType>(std::min<int64_t>(number, UINT8_MAX));
+  requireSupported(kAllTypes.contains(type), "the ONNX type numbered ", number,
+                   " is not supported");
+  return type;
+}
+
+Value declaredValue(const ValueInfoProto& info) {
+  enum { kTensorType = 1 };
+  Value value;
+  value.name = info.name;
+  try {
+    for (ProtoReader reader(info.type); reader.next();) {
+      refuseIfListed(reader.field(), kUnsupportedContainers);
+      if (reader.field() == kTensorType) {
+        readTensorType(reader.bytes(), value);
+      }
+    }
+  } catch (const Failure& failure) {
+    fail(failure.error().code(), "value ", quote(info.name), ": ", failure.error().message());
+  }
+  return value;
+}
+
+}  // namespace linnet::onnx

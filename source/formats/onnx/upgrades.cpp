@@ -1,0 +1,218 @@
+#include "formats/onnx/upgrades.h"
+
+#include <array>
+#include <iterator>
+
+#include "formats/onnx/upgrade_steps.h"
+
+namespace linnet::onnx {
+namespace {
+
+/// Turns a list of integers into an input, if the node has it.
+void moveIntegers(const OldNode& old, std::string_view name, size_t position) {
+  if (old.node.attributes.has(name)) {
+    const Constant values = Constant::ofIntegers(old.node.attributes.integers(name));
+    old.setInput(position, old.graph.addConstant(values));
+    old.node.attributes.erase(name);
+  }
+}
+
+/// The same for a list that says nothing when it is empty.
+void moveIntegersIfAny(const OldNode& old, std::string_view name, size_t position) {
+  if (old.node.attributes.integers(name).empty()) {
+    old.node.attributes.erase(name);
+  }
+  moveIntegers(old, name, position);
+}
+
+/// Turns a float into a scalar input of the first input's type, if the node has it.
+void moveReal(const OldNode& old, std::string_view name, size_t position) {
+  if (old.node.attributes.has(name)) {
+    old.setInput(position, old.scalarLike(old.node.attributes.real(name, 0), old.input(0)));
+    old.node.attributes.erase(name);
+  }
+}
+
+void setDefault(const OldNode& old, std::string_view name, Attribute::Content content) {
+  if (!old.node.attributes.has(name)) {
+    old.node.attributes.set(name, std::move(content));
+  }
+}
+
+void moveAxes(const OldNode& old) {
+  moveIntegersIfAny(old, "axes", 1);
+}
+
+void upgradeClip(const OldNode& old) {
+  moveReal(old, "min", 1);
+  moveReal(old, "max", 2);
+}
+
+void upgradeConcat(const OldNode& old) {
+  setDefault(old, "axis", int64_t{1});
+}
+
+void upgradeDft(const OldNode& old) {
+  const int64_t axis = old.node.attributes.integer("axis", 1);
+  old.setInput(2, old.graph.addConstant(Constant::of({}, Integers{axis})));
+  old.node.attributes.erase("axis");
+}
+
+/// Until it had a training_mode input, it did nothing in inference.
+void upgradeDropout(const OldNode& old) {
+  constexpr int64_t kFirstBoolMask = 10;
+  const ValueId data = old.input(0);
+  if (const ValueId mask = old.node.output(1); mask != kNoValue) {
+    const ValueId one = old.opset < kFirstBoolMask
+                            ? old.scalarLike(1, data)
+                            : old.graph.addConstant(Constant::scalar(kBool, 1));
+    old.graph.append({"Expand", {one, old.add("Shape", {data})}, {mask}, {}, old.node.name});
+    old.node.outputs.erase(old.node.outputs.begin() + 1);
+  }
+  if (old.node.output(0) == kNoValue) {
+    old.node.outputs = {old.graph.addValue()};
+  }
+  old.become("Identity", {data});
+}
+
+void upgradeGemm(const OldNode& old) {
+  old.node.attributes.erase("broadcast");
+}
+
+/// A negative index once selected nothing, as one past the end still does.
+void upgradeOneHot(const OldNode& old) {
+  const Attributes toInt64{{"to", static_cast<int64_t>(kInt64)}};
+  const ValueId indices = old.add("Cast", {old.input(0)}, toInt64);
+  const ValueId depth = old.add("Cast", {old.input(1)}, toInt64);
+  const ValueId pastEnd = old.add("Reshape", {depth, old.graph.integers({})});
+  const ValueId zero = old.graph.addConstant(Constant::scalar(kInt64, 0));
+  old.setInput(0, old.add("Where", {old.add("Less", {indices, zero}), pastEnd, indices}));
+}
+
+void upgradePad(const OldNode& old) {
+  moveIntegers(old, "pads", 1);
+  moveReal(old, "value", 2);
+}
+
+void upgradeRecurrent(const OldNode& old) {
+  old.node.attributes.erase("output_sequence");
+}
+
+void upgradeReshape(const OldNode& old) {
+  moveIntegers(old, "shape", 1);
+}
+
+void upgradeSelu(const OldNode& old) {
+  setDefault(old, "alpha", 1.6732F);
+  setDefault(old, "gamma", 1.0507F);
+}
+
+void upgradeSlice(const OldNode& old) {
+  moveIntegers(old, "starts", 1);
+  moveIntegers(old, "ends", 2);
+  moveIntegersIfAny(old, "axes", 3);
+}
+
+void upgradeSplit(const OldNode& old) {
+  moveIntegersIfAny(old, "split", 1);
+  if (old.node.input(1) == kNoValue) {
+    old.node.attributes.set("num_outputs", int64_t{std::ssize(old.node.outputs)});
+  }
+}
+
+void upgradeTopK(const OldNode& old) {
+  old.setInput(1, old.graph.integers({old.node.attributes.integer("k")}));
+  old.node.attributes.erase("k");
+}
+
+void refuseOldForm(const OldNode& old) {
+  fail(ErrorCode::kUnsupported, "the form that it had in opset ", old.opset, " is not supported");
+}
+
+struct UpgradeStep {
+  std::string_view op;
+  int64_t before;  ///< The first opset that does not need it.
+  void (*apply)(const OldNode&);
+};
+
+/// Every change that did more than add a type, or an option whose default is the old behaviour.
+/// An operator takes the first of its steps that applies.
+constexpr auto kUpgradeSteps = std::to_array<UpgradeStep>({
+    {"Add", 7, upgradeBroadcast},
+    {"And", 7, upgradeBroadcast},
+    {"BatchNormalization", 14, upgradeBatchNormalization},
+    {"Cast", 6, refuseOldForm},
+    {"Clip", 11, upgradeClip},
+    {"Concat", 4, upgradeConcat},
+    {"DFT", 20, upgradeDft},
+    {"Div", 7, upgradeBroadcast},
+    {"Dropout", 12, upgradeDropout},
+    {"Equal", 7, upgradeBroadcast},
+    {"GRU", 7, upgradeRecurrent},
+    {"Gemm", 7, upgradeGemm},
+    {"Greater", 7, upgradeBroadcast},
+    {"GridSample", 20, upgradeGridSample},
+    {"GroupNormalization", 21, upgradeGroupNormalization},
+    {"Hardmax", 13, upgradeSoftmax},
+    {"LSTM", 7, upgradeRecurrent},
+    {"Less", 7, upgradeBroadcast},
+    {"LogSoftmax", 13, upgradeSoftmax},
+    {"MeanVarianceNormalization", 9, refuseOldForm},
+    {"Mul", 7, upgradeBroadcast},
+    {"OneHot", 11, upgradeOneHot},
+    {"Or", 7, upgradeBroadcast},
+    {"PRelu", 7, upgradePRelu},
+    {"Pad", 2, refuseOldForm},
+    {"Pad", 11, upgradePad},
+    {"Pow", 7, upgradeBroadcast},
+    {"RNN", 7, upgradeRecurrent},
+    {"ReduceL1", 18, moveAxes},
+    {"ReduceL2", 18, moveAxes},
+    {"ReduceLogSum", 18, moveAxes},
+    {"ReduceLogSumExp", 18, moveAxes},
+    {"ReduceMax", 18, moveAxes},
+    {"ReduceMean", 18, moveAxes},
+    {"ReduceMin", 18, moveAxes},
+    {"ReduceProd", 18, moveAxes},
+    {"ReduceSum", 13, moveAxes},
+    {"ReduceSumSquare", 18, moveAxes},
+    {"Reshape", 5, upgradeReshape},
+    {"Resize", 11, upgradeResize10},
+    {"Resize", kNewestOpset + 1, upgradeResize11},
+    {"RoiAlign", 16, upgradeRoiAlign},
+    {"Scan", 9, upgradeScan},
+    {"Selu", 6, upgradeSelu},
+    {"Slice", 10, upgradeSlice},
+    {"Softmax", 13, upgradeSoftmax},
+    {"Split", 18, upgradeSplit},
+    {"Squeeze", 13, moveAxes},
+    {"Sub", 7, upgradeBroadcast},
+    {"Tile", 6, refuseOldForm},
+    {"TopK", 10, upgradeTopK},
+    {"Unsqueeze", 13, [](const OldNode& old) { moveIntegers(old, "axes", 1); }},
+    {"Upsample", kNewestOpset + 1, upgradeUpsample},
+    {"Xor", 7, upgradeBroadcast},
+});
+
+}  // namespace
+
+std::string_view currentName(std::string_view op) {
+  if (op == "Upsample") {
+    return "Resize";
+  }
+  return op == "Scatter" ? "ScatterElements" : op;
+}
+
+void upgradeNode(Node& node, int64_t opset, OpenGraph& graph) {
+  // A hint about memory, from before opset 6.
+  node.attributes.erase("consumed_inputs");
+  for (const UpgradeStep& step : kUpgradeSteps) {
+    if (opset < step.before && node.op == step.op) {
+      step.apply({node, opset, graph});
+      break;
+    }
+  }
+  node.op = std::string(currentName(node.op));
+}
+
+}  // namespace linnet::onnx

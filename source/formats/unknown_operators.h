@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "ops/operator_registry.h"
+
+namespace linnet {
+
+/// Collects the operators that a model uses and Linnet lacks, so that one message names them all.
+class UnknownOperators {
+ public:
+  explicit UnknownOperators(const OperatorRegistry& registry) : registry_(registry) {}
+
+  /// An internal operator counts as unknown: no file may name one.
+  void check(std::string_view op);
+
+  void refuseIfAny() const;
+
+ private:
+  const OperatorRegistry& registry_;
+  std::set<std::string, std::less<>> names_;
+};
+
+}  // namespace linnet
