@@ -1,4 +1,5 @@
 include(${PROJECT_SOURCE_DIR}/cmake/KernelTiers.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/Schemas.cmake)
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -11,9 +12,11 @@ add_library(Linnet::linnet ALIAS linnet)
 target_compile_features(linnet PUBLIC cxx_std_20)
 target_include_directories(linnet PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_link_libraries(linnet PRIVATE Threads::Threads)
+linnet_add_schemas(linnet_schemas ${PROJECT_SOURCE_DIR}/schema)
+target_link_libraries(linnet PRIVATE $<BUILD_INTERFACE:linnet_schemas>)
 linnet_add_kernel_tiers(linnet ${simd_sources})
 
 # The library with its private headers, for tests and benchmarks.
 add_library(linnet_internals INTERFACE)
 target_include_directories(linnet_internals INTERFACE .)
-target_link_libraries(linnet_internals INTERFACE linnet)
+target_link_libraries(linnet_internals INTERFACE linnet linnet_schemas)
