@@ -1,0 +1,243 @@
+#include "command/command_line.h"
+
+#include <linnet/version.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdint>
+#include <iostream>
+#include <limits>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "command/subcommands.h"
+
+namespace linnet::command {
+namespace {
+
+const char* const kSessionGroup = "Session options";
+
+CLI::Range atLeast(int lowest) {
+  return {lowest, std::numeric_limits<int>::max(), ""};
+}
+
+template <typename Enum>
+void addChoice(CLI::App& command, const std::string& flag, Enum& target,
+               const std::map<std::string, Enum>& choices, const std::string& help) {
+  const auto store = [&target, choices](const std::string& name) { target = choices.at(name); };
+  command.add_option_function<std::string>(flag, store, help)
+      ->check(CLI::IsMember(choices))
+      ->type_name("");
+}
+
+void addRuntimeFlags(CLI::App& command, RuntimeOptions& runtime) {
+  command
+      .add_option("--threads", runtime.threads,
+                  "Threads to use (default: the physical cores allowed)")
+      ->check(atLeast(0))
+      ->option_text("N");
+  addChoice(command, "--power", runtime.power,
+            {{"low", PowerMode::kLow}, {"normal", PowerMode::kNormal}, {"high", PowerMode::kHigh}},
+            "low uses the slowest cores; high keeps workers awake (default: normal)");
+  command.add_option("--cpus", runtime.cpus, "Bind the threads to these CPUs")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("0,2");
+  command
+      .add_option("--decrease-rate", runtime.decreaseRate,
+                  "A core's share of work beside a faster one's (default: 50)")
+      ->option_text("PERCENT");
+
+  const auto cacheWeights = [&runtime](const std::string& folder) {
+    runtime.weightFolder = folder;
+    runtime.cacheWeights = true;
+  };
+  CLI::Option* const cache =
+      command
+          .add_option_function<std::string>("--weight-cache", cacheWeights,
+                                            "Keep packed weights here, for a faster next start")
+          ->option_text("DIR");
+  command
+      .add_option("--weight-dir", runtime.weightFolder,
+                  "Map packed weights from temporary files here")
+      ->option_text("DIR")
+      ->excludes(cache);
+  command
+      .add_option("--activation-dir", runtime.activationFolder,
+                  "Map activations from temporary files here")
+      ->option_text("DIR");
+}
+
+/// Flags added after these would join their group in the help.
+void addSessionFlags(CLI::App& command, Options& options) {
+  command.option_defaults()->group(kSessionGroup);
+  addRuntimeFlags(command, options.runtime);
+
+  SessionOptions& session = options.session;
+  addChoice(command, "--precision", session.precision,
+            {{"fp32", Precision::kFp32}, {"fp16", Precision::kFp16}, {"bf16", Precision::kBf16}},
+            "The lowest precision to allow (default: fp32)");
+  addChoice(
+      command, "--memory", session.memory,
+      {{"low", MemoryMode::kLow}, {"normal", MemoryMode::kNormal}, {"high", MemoryMode::kHigh}},
+      "How much memory to trade for speed (default: normal)");
+  const auto limitMemory = [&session](size_t megabytes) { session.memoryLimit = megabytes << 20; };
+  command
+      .add_option_function<size_t>("--memory-limit", limitMemory,
+                                   "Refuse a model whose weights and activations need more")
+      ->check(atLeast(1))
+      ->option_text("MB");
+  command.add_flag("--check-nan", session.checkNan,
+                   "Stop at the first operator to meet a NaN or an infinity");
+  command
+      .add_option_function<uint64_t>(
+          "--seed", [&session](uint64_t seed) { session.seed = seed; },
+          "Make random operators repeatable")
+      ->check(CLI::NonNegativeNumber)
+      ->option_text("N");
+  command.add_flag_callback(
+      "--no-optimize", [&session] { session.optimize = false; },
+      "Fuse nothing, so that the model's own nodes are what runs");
+}
+
+void addShapeFlag(CLI::App& command, InputOptions& inputs, const std::string& help) {
+  command.add_option("--shape", inputs.shapes, help)
+      ->allow_extra_args(false)
+      ->option_text("[NAME=]1x128");
+}
+
+void addInputFlags(CLI::App& command, InputOptions& inputs) {
+  command
+      .add_option("--input", inputs.files,
+                  "A .npy, .pb, JPEG or PNG file. Unnamed ones go in the model's order")
+      ->option_text("[NAME=]FILE...");
+  command
+      .add_option("--mean", inputs.mean,
+                  "Subtract from an image's values, which run from 0 to 1 (default: 0)")
+      ->delimiter(',')
+      ->option_text("R,G,B");
+  command.add_option("--std", inputs.deviation, "Then divide by this (default: 1)")
+      ->delimiter(',')
+      ->option_text("R,G,B");
+}
+
+void addModel(CLI::App& command, Options& options) {
+  command
+      .add_option_function<std::string>(
+          "MODEL", [&options](const std::string& path) { options.models = {path}; },
+          "An ONNX or .lnn file")
+      ->required()
+      ->option_text(" ");
+}
+
+void defineRun(CLI::App& command, Options& options) {
+  addModel(command, options);
+  addInputFlags(command, options.inputs);
+  addShapeFlag(command, options.inputs, "The shape to fit an image to, where the model's can vary");
+  command
+      .add_option("--output-dir", options.outputFolder,
+                  "Write output_0.npy, output_1.npy, ... here")
+      ->option_text("DIR");
+  command.add_option("--top", options.top, "Print the highest scores of the first output")
+      ->check(atLeast(1))
+      ->option_text("K");
+  command.add_option("--labels", options.labelsPath, "Class names for --top, one to a line")
+      ->option_text("FILE");
+  command
+      .add_option("--extra-output", options.session.extraOutputs,
+                  "Also give this value from inside the model")
+      ->allow_extra_args(false)
+      ->option_text("NAME");
+  addSessionFlags(command, options);
+  command.footer(
+      "Examples:\n"
+      "  linnet run model.onnx --input ids=ids.npy mask=mask.npy --output-dir results\n"
+      "  linnet run resnet18.onnx --input photo.jpg --mean 0.485,0.456,0.406 \\\n"
+      "      --std 0.229,0.224,0.225 --top 5 --labels labels.txt");
+}
+
+void defineBench(CLI::App& command, Options& options) {
+  command.add_option("MODEL", options.models, "ONNX or .lnn files, or folders of them")
+      ->required()
+      ->option_text("...");
+  addInputFlags(command, options.inputs);
+  addShapeFlag(command, options.inputs, "The shape of a made-up input or an image");
+  command.add_option("--warmup", options.warmup, "Untimed runs after the first (default: 3)")
+      ->check(atLeast(0))
+      ->option_text("N");
+  command.add_option("--runs", options.runs, "Timed runs (default: 20)")
+      ->check(atLeast(1))
+      ->option_text("N");
+  command.add_flag("--json", options.json, "Print a JSON array with an object per model");
+  command.add_flag("--profile", options.profile, "Also time each operator");
+  command.add_option("--trace", options.tracePath, "Profile, and write a trace for Perfetto")
+      ->option_text("FILE");
+  addSessionFlags(command, options);
+  command.footer(
+      "Inputs that are not given are made up.\n\n"
+      "Examples:\n"
+      "  linnet bench models/ --threads 2\n"
+      "  linnet bench bert.onnx --shape input_ids=1x128 --profile");
+}
+
+void defineConvert(CLI::App& command, Options& options) {
+  addModel(command, options);
+  command.add_option("OUTPUT", options.convertedPath, "The .lnn file to write")
+      ->required()
+      ->option_text(" ");
+}
+
+void defineInfo(CLI::App& command, Options& options) {
+  addModel(command, options);
+  addShapeFlag(command, options.inputs, "The input shape to plan memory for");
+  addSessionFlags(command, options);
+}
+
+struct Subcommand {
+  const char* name;
+  const char* description;
+  void (*define)(CLI::App&, Options&);
+  ExitStatus (*run)(const Options&);
+};
+
+}  // namespace
+
+ExitStatus runCommandLine(int argumentCount, const char* const* arguments) {
+  const std::vector<Subcommand> subcommands = {
+      {"run", "Run a model once, and print or save its outputs", defineRun, runModel},
+      {"bench", "Time models, or the operators within them", defineBench, benchModels},
+      {"convert", "Write a model in Linnet's own format, .lnn", defineConvert, convertModel},
+      {"info", "Show a model's inputs, outputs, operators and memory", defineInfo, describeModel},
+      {"cpu", "Show the kernel tier, core groups and default threads", nullptr, describeCpu},
+  };
+
+  CLI::App app("Runs neural networks on the CPU.", "linnet");
+  app.get_formatter()->column_width(34);
+  app.set_version_flag("--version", "linnet " + std::string(version()));
+  app.require_subcommand(0, 1);
+  Options options;
+  for (const Subcommand& subcommand : subcommands) {
+    CLI::App& parser = *app.add_subcommand(subcommand.name, subcommand.description);
+    if (subcommand.define != nullptr) {
+      subcommand.define(parser, options);
+    }
+  }
+  app.footer(
+      "'linnet SUBCOMMAND --help' lists a subcommand's flags.\n"
+      "Exit status: 0 success; 1 a refused model or input; 2 wrong usage.");
+
+  try {
+    app.parse(argumentCount, arguments);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kExitSuccess : kExitWrongUsage;
+  }
+  for (const Subcommand& subcommand : subcommands) {
+    if (app.got_subcommand(subcommand.name)) {
+      return subcommand.run(options);
+    }
+  }
+  std::cerr << app.help();
+  return kExitWrongUsage;
+}
+
+}  // namespace linnet::command

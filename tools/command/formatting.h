@@ -1,0 +1,33 @@
+/// How values read in the command's output.
+#pragma once
+
+#include <linnet/interpreter.h>
+#include <linnet/session_options.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace linnet::command {
+
+/// Text from a model or a file, made safe for a terminal as by `quote`, without the quotes.
+std::string printable(std::string_view text);
+
+std::string fixedPoint(double value, int decimals);
+
+/// A megabyte is 2^20 bytes throughout the command.
+double toMegabytes(size_t bytes);
+
+/// Such as "12.5 MB".
+std::string describeBytes(size_t bytes);
+
+/// Such as "[batch, 3, ?, ?]".
+std::string describeShape(const TensorInfo& tensor);
+
+std::string_view describePrecision(Precision precision);
+
+/// The items with commas between, or "none".
+std::string listOf(const std::vector<std::string>& items);
+
+}  // namespace linnet::command

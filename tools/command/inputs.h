@@ -1,0 +1,23 @@
+/// The tensors that a model is run on.
+#pragma once
+
+#include <linnet/interpreter.h>
+#include <linnet/session.h>
+#include <linnet/tensor.h>
+
+#include <vector>
+
+#include "command/options.h"
+
+namespace linnet::command {
+
+enum class MissingInputs { kRefuse, kMakeUp };
+
+/// A tensor for each input, in order and of its type.
+std::vector<Tensor> loadInputs(const std::vector<TensorInfo>& declared, const InputOptions& options,
+                               MissingInputs missing);
+
+/// The tensors must outlive the session's runs.
+void bindInputs(Session& session, const std::vector<Tensor>& inputs);
+
+}  // namespace linnet::command

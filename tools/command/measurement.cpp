@@ -1,0 +1,103 @@
+#include "command/measurement.h"
+
+#include <chrono>
+#include <filesystem>
+
+#include "command/formatting.h"
+#include "command/input_arguments.h"
+#include "command/inputs.h"
+#include "command/open_session.h"
+#include "command/quantile.h"
+#include "command/resident_memory.h"
+#include "command/unwrap.h"
+
+namespace linnet::command {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double millisecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+/// All that a caller does for one inference: hand over the inputs, run, and take the outputs.
+double timeRun(Session& session, const std::vector<Tensor>& inputs) {
+  const Clock::time_point start = Clock::now();
+  bindInputs(session, inputs);
+  unwrap(session.run());
+  for (size_t index = 0; index < session.outputCount(); ++index) {
+    unwrap(session.output(index));
+  }
+  return millisecondsSince(start);
+}
+
+/// Calls `action` `count` times. Progress shows seldom, so as not to disturb short runs.
+template <typename Action>
+void repeat(int count, const std::string& activity, const ProgressLine& progress,
+            const Action& action) {
+  constexpr double kProgressIntervalMs = 200;
+  Clock::time_point shown;
+  for (int done = 0; done < count; ++done) {
+    if (progress.visible() && millisecondsSince(shown) > kProgressIntervalMs) {
+      progress.show(concat(activity, " ", done + 1, "/", count));
+      shown = Clock::now();
+    }
+    action();
+  }
+}
+
+/// Among several models, each takes those named inputs and shapes that it has.
+InputOptions inputOptionsFor(const Interpreter& model, const Options& options) {
+  InputOptions inputs = options.inputs;
+  if (options.models.size() > 1) {
+    inputs.files = applicableArguments(inputs.files, model.inputs());
+    inputs.shapes = applicableArguments(inputs.shapes, model.inputs());
+  }
+  return inputs;
+}
+
+}  // namespace
+
+Measurement measureModel(const std::string& path, const Options& options,
+                         const ProgressLine& progress) {
+  Measurement result;
+  result.model = path;
+  result.isa = unwrap(cpuInfo()).isa;
+  resetPeakResidentMemory();
+
+  const Clock::time_point start = Clock::now();
+  const Interpreter model = unwrap(Interpreter::fromFile(path));
+  Session session = openSession(model, options);
+  result.loadMs = millisecondsSince(start);
+  result.threads = session.runtime().threads();
+  result.precision = session.precision();
+
+  const std::vector<Tensor> inputs =
+      loadInputs(model.inputs(), inputOptionsFor(model, options), MissingInputs::kMakeUp);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    result.inputs.push_back({model.inputs()[index].name, inputs[index].shape()});
+  }
+
+  const std::string name = printable(std::filesystem::path(path).filename().native());
+  progress.show(name + ": first run");
+  result.firstRunMs = timeRun(session, inputs);
+  repeat(options.warmup, name + ": warming up", progress, [&] { timeRun(session, inputs); });
+  std::vector<double> times;
+  repeat(options.runs, name + ": run", progress,
+         [&] { times.push_back(timeRun(session, inputs)); });
+  result.runs = options.runs;
+  result.minMs = quantile(times, 0);
+  result.medianMs = quantile(times, 0.5);
+  result.p90Ms = quantile(times, 0.9);
+  result.peakResidentBytes = peakResidentBytes();
+  result.arenaBytes = session.memory().arena;
+
+  if (options.profile || !options.tracePath.empty()) {
+    repeat(options.runs, name + ": profiling", progress,
+           [&] { result.profiles.push_back(unwrap(session.profile())); });
+    result.peakGflops = unwrap(measurePeakGflops()) * result.threads;
+  }
+  return result;
+}
+
+}  // namespace linnet::command

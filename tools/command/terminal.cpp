@@ -1,0 +1,31 @@
+#include "command/terminal.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "base/failure.h"
+
+namespace linnet::command {
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    fail(ErrorCode::kIo, "cannot write the result: ", std::generic_category().message(errno));
+  }
+}
+
+void printMessage(std::string_view message) noexcept {
+  std::fprintf(stderr, "linnet: %.*s\n", static_cast<int>(message.size()), message.data());
+}
+
+ProgressLine::ProgressLine(bool wanted) : visible_(wanted && isatty(STDERR_FILENO) != 0) {}
+
+void ProgressLine::show(std::string_view text) const noexcept {
+  if (visible_) {
+    std::fprintf(stderr, "\r%.*s\x1b[K", static_cast<int>(text.size()), text.data());
+  }
+}
+
+}  // namespace linnet::command

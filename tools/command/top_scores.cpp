@@ -1,0 +1,84 @@
+#include "command/top_scores.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numeric>
+#include <string_view>
+
+#include "base/element_type.h"
+#include "base/mapped_file.h"
+#include "command/file_text.h"
+#include "command/formatting.h"
+#include "command/table.h"
+
+namespace linnet::command {
+namespace {
+
+size_t classCountOf(const Shape& shape) {
+  for (size_t axis = shape.rank(); axis > 0; --axis) {
+    if (shape[axis - 1] != 1) {
+      return shape[axis - 1];
+    }
+  }
+  return 1;
+}
+
+/// The best classes first. Ties go to the lower class, and NaN comes last.
+std::vector<size_t> bestClasses(const std::vector<double>& scores, size_t count) {
+  std::vector<size_t> classes(scores.size());
+  std::iota(classes.begin(), classes.end(), 0);
+  std::stable_sort(classes.begin(), classes.end(), [&](size_t left, size_t right) {
+    return scores[left] > scores[right] || (std::isnan(scores[right]) && !std::isnan(scores[left]));
+  });
+  classes.resize(std::min(count, classes.size()));
+  return classes;
+}
+
+}  // namespace
+
+std::vector<std::string> readLabels(const std::string& path) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  const BlobPtr file = mapFile(path);
+  std::string_view text = textOf(*file);
+  if (text.starts_with(kByteOrderMark)) {
+    text.remove_prefix(kByteOrderMark.size());
+  }
+  text = text.substr(0, text.find_last_not_of("\r\n") + 1);
+  if (text.empty() || text.find('\0') != std::string_view::npos) {
+    fail(ErrorCode::kBadInput, quote(path), ": expected UTF-8 text with a label on each line");
+  }
+  std::vector<std::string> labels;
+  while (!text.empty()) {
+    labels.emplace_back(text.substr(0, text.find_first_of("\r\n")));
+    text.remove_prefix(labels.back().size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+  }
+  return labels;
+}
+
+std::string describeTopScores(const TensorView& scores, size_t count,
+                              const std::vector<std::string>& labels) {
+  const size_t classCount = classCountOf(scores.shape());
+  if (!labels.empty() && labels.size() != classCount) {
+    fail(ErrorCode::kBadInput, "there are ", labels.size(), " labels, but the output ",
+         scores.shape().toString(), " has ", classCount, " classes");
+  }
+  std::string text;
+  for (int64_t next = 0; next < scores.shape().elementCount();) {
+    std::vector<double> row(classCount);
+    for (double& score : row) {
+      score = readReal(scores.type(), scores.data(), next++);
+    }
+    Table table(
+        {{"class", Table::kRight}, {"score", Table::kRight}, {labels.empty() ? "" : "label"}});
+    for (const size_t best : bestClasses(row, count)) {
+      table.addRow(
+          {concat(best), fixedPoint(row[best], 4), labels.empty() ? "" : printable(labels[best])});
+    }
+    text += (text.empty() ? "" : "\n") + table.text();
+  }
+  return text;
+}
+
+}  // namespace linnet::command

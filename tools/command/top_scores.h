@@ -1,0 +1,19 @@
+#pragma once
+
+#include <linnet/tensor.h>
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace linnet::command {
+
+/// The lines of a text file, which may have a byte order mark and any kind of line ending.
+std::vector<std::string> readLabels(const std::string& path);
+
+/// A table of the `count` highest scores in each row. Classes lie along the last axis whose size
+/// is not 1. There must be a label for each class, or none.
+std::string describeTopScores(const TensorView& scores, size_t count,
+                              const std::vector<std::string>& labels);
+
+}  // namespace linnet::command
