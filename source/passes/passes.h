@@ -15,4 +15,8 @@ void removeDeadNodes(Graph& graph);
 /// Points the readers of each Identity, graph outputs included, at its input.
 void removeIdentities(Graph& graph);
 
+/// Points readers at the first of the short constants that are equal, and of the nodes that compute
+/// the same thing.
+void removeDuplicates(Graph& graph, const OperatorRegistry& registry);
+
 }  // namespace linnet::passes

@@ -1,7 +1,130 @@
+#include "ops/control/subgraphs.h"
 #include "ops/operator_registry.h"
 
 namespace linnet {
+namespace {
 
-void defineControlOperators(OperatorRegistry& /*registry*/) {}
+void requireSingleElement(const ShapeContext& context, int index, DataType type) {
+  context.requireType(index, {type});
+  if (context.facts(index).shape) {
+    require(!provablyDiffer(elementCount(context.shape(index)), 1), "input ", index,
+            " must have one element");
+  }
+}
+
+void setFacts(ShapeContext& context, int output, const ValueFacts& facts) {
+  context.setType(output, facts.type);
+  if (facts.shape) {
+    context.setShape(output, *facts.shape);
+  }
+}
+
+std::vector<ValueFacts> branchResults(const ShapeContext& context, std::string_view name) {
+  const Graph branch = inferSubgraph(context, name);
+  require(std::ssize(branch.outputs) >= context.outputCount(), "it has ", context.outputCount(),
+          " outputs but its ", name, " has ", branch.outputs.size());
+  std::vector<ValueFacts> results;
+  results.reserve(branch.outputs.size());
+  for (const ValueId id : branch.outputs) {
+    results.push_back({branch.values[id].type, branch.values[id].shape});
+  }
+  return results;
+}
+
+/// What holds whichever of the two is meant.
+ValueFacts commonFacts(ValueFacts first, const ValueFacts& second) {
+  require(first.type == second.type, "its branches give ", first.type, " and ", second.type);
+  if (!first.shape || !second.shape || first.shape->size() != second.shape->size()) {
+    return {first.type};
+  }
+  for (int axis = 0; axis < first.shape->size(); ++axis) {
+    if ((*first.shape)[axis] != (*second.shape)[axis]) {
+      (*first.shape)[axis] = Dim::unknown();
+    }
+  }
+  return first;
+}
+
+void ifRule(ShapeContext& context) {
+  requireSingleElement(context, 0, kBool);
+  const std::optional<std::string_view> taken = takenBranch(context);
+  const std::vector<ValueFacts> first = branchResults(context, taken.value_or("then_branch"));
+  const std::vector<ValueFacts> second = taken ? first : branchResults(context, "else_branch");
+  for (int output = 0; output < context.outputCount(); ++output) {
+    setFacts(context, output, commonFacts(first[output], second[output]));
+  }
+}
+
+/// With no iteration there is no slice to learn sizes from, so only fixed ones are promised.
+ValueFacts stackedFacts(const ValueFacts& slice, int64_t axis, const Dim& length) {
+  ValueFacts stack = {slice.type, slice.shape};
+  if (stack.shape) {
+    for (Dim& size : *stack.shape) {
+      size = size.known() ? size : Dim::unknown();
+    }
+    stack.shape->insert(normalizeAxis(axis, stack.shape->size() + 1), length);
+  }
+  return stack;
+}
+
+void setIterationOutputs(ShapeContext& context, const Graph& body, const Dim& length) {
+  const IterationLayout layout = iterationLayout(context.node());
+  for (int state = 0; state < layout.states; ++state) {
+    const ValueFacts& facts = body.values[body.inputs[layout.firstState + state]];
+    setFacts(context, state, facts);
+  }
+  for (int scanned = 0; scanned < layout.scanOutputs; ++scanned) {
+    const int output = layout.states + scanned;
+    const Value& slice = body.values[body.outputs[layout.firstStateResult + output]];
+    requireSupported(kPlainTypes.contains(slice.type), "it cannot stack ", slice.type);
+    const int64_t axis = layout.scanInputs > 0 ? scanOutputAxis(context.node(), scanned).axis : 0;
+    setFacts(context, output, stackedFacts(slice, axis, length));
+  }
+}
+
+void loopRule(ShapeContext& context) {
+  require(context.hasInput(0) || context.hasInput(1),
+          "it has neither a trip count nor a condition, so it would never end");
+  if (context.hasInput(0)) {
+    requireSingleElement(context, 0, kInt64);
+  }
+  if (context.hasInput(1)) {
+    requireSingleElement(context, 1, kBool);
+  }
+  const Graph body = inferSubgraph(context, "body");
+  const DataType condition = body.values[body.outputs.front()].type;
+  require(condition == kBool, "its body's condition is ", condition, "; expected bool");
+  setIterationOutputs(context, body, Dim::unknown());
+}
+
+void scanRule(ShapeContext& context) {
+  const IterationLayout layout = iterationLayout(context.node());
+  Dim length = Dim::unknown();
+  for (int scanned = 0; scanned < layout.scanInputs; ++scanned) {
+    context.requireType(layout.states + scanned, kPlainTypes);
+    const int64_t axis = scanInputAxis(context.node(), scanned).axis;
+    if (const std::optional<SymbolicShape>& shape = context.facts(layout.states + scanned).shape) {
+      length = unify((*shape)[normalizeAxis(axis, shape->size())], length, "the scanned lengths");
+    }
+  }
+  setIterationOutputs(context, inferSubgraph(context, "body"), length);
+}
+
+/// Types and shapes both come from one walk through the subgraphs, so there is a single rule.
+OperatorDefinition controlFlow(int leastInputs, void (*rule)(ShapeContext&)) {
+  return {.inputs = {leastInputs, kVariadic},
+          .outputs = {1, kVariadic},
+          .shapes = rule,
+          .acceptsUnknownRank = true,
+          .dataDependentShape = true};
+}
+
+}  // namespace
+
+void defineControlOperators(OperatorRegistry& registry) {
+  registry.add("If", controlFlow(1, ifRule));
+  registry.add("Loop", controlFlow(0, loopRule));
+  registry.add("Scan", controlFlow(1, scanRule));
+}
 
 }  // namespace linnet
