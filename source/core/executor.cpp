@@ -1,0 +1,255 @@
+#include "core/executor.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "core/control_flow.h"
+#include "ops/control/subgraphs.h"
+
+namespace linnet {
+
+Executor::Executor(const Program& program, Environment& environment)
+    : program_(program),
+      environment_(environment),
+      workers_(environment.host.workers()),
+      planner_(program, environment),
+      segments_(program.segments().size()) {
+  slots_.reserve(program.slots().size());
+  for (const ValueId id : program.slots()) {
+    Slot& added =
+        slots_.emplace_back(graph().values[id].type, environment.host, environment.budget);
+    if (const Constant* constant = graph().constant(id)) {
+      added.borrow(constant->dims(), constant->data());
+    }
+  }
+  for (size_t index = 0; index < segments_.size(); ++index) {
+    const int first = program.segments()[index].nodes.first;
+    if (const Node& node = graph().nodes[first]; isControlFlow(node)) {
+      segments_[index].controlFlow =
+          makeControlFlow({node, program.node(first).subprograms, *this, environment});
+    }
+  }
+}
+
+Executor::~Executor() = default;
+
+void Executor::run() {
+  for (size_t segment = 0; segment < segments_.size(); ++segment) {
+    if (segments_[segment].controlFlow) {
+      segments_[segment].controlFlow->run();
+    } else {
+      execute(prepare(segment));
+    }
+  }
+}
+
+void Executor::resize() {
+  if (!segments_.empty() && !segments_[0].controlFlow) {
+    prepare(0);
+  }
+}
+
+MemoryPlan Executor::planMemory(std::span<const Dims> inputShapes) {
+  MemoryNeed need;
+  const bool hasPlan = !segments_.empty() && !segments_[0].controlFlow;
+  for (size_t index = 0; index < inputShapes.size(); ++index) {
+    const ValueId id = graph().inputs[index];
+    const Slot& current = slot(id);
+    const Dims& dims = inputShapes[index];
+    const bool isKeyed = hasPlan && std::ranges::count(program_.segments()[0].keyedEntries, id) > 0;
+    if (isKeyed && (current.data() == nullptr || current.dims() != dims)) {
+      fail(ErrorCode::kBadInput, "shapes depend on the values of input ",
+           quote(graph().values[id].name), ", so it must be set first");
+    }
+    planner_.setEntry(id, dims, isKeyed ? current.data() : nullptr);
+    need.separate = checkedAdd(need.separate, byteSize(current.type(), elementCount(dims)));
+  }
+  if (!hasPlan) {
+    return environment_.budget.report(need);
+  }
+  const std::unique_ptr<Plan> plan = planner_.plan(program_.segments()[0]);
+  for (const Plan::Exit& exit : plan->exits) {
+    need.separate = checkedAdd(need.separate, exit.bytes);
+  }
+  need.constants = plan->constantBytes;
+  need.arena = plan->arenaBytes;
+  need.peakLive = plan->peakLiveBytes;
+  return environment_.budget.report(need);
+}
+
+void Executor::release() {
+  for (SegmentState& segment : segments_) {
+    segment.plans.clear();
+    environment_.budget.need.constants -= std::exchange(segment.constantBytes, 0);
+    if (segment.controlFlow) {
+      segment.controlFlow->release();
+    }
+  }
+  for (const ValueId id : program_.slots()) {
+    if (program_.value(id).producer >= 0) {
+      slot(id).release();
+    }
+  }
+}
+
+const Plan& Executor::prepare(size_t index) {
+  const Segment& segment = program_.segments()[index];
+  makeKey(segment);
+  Plan* plan = segments_[index].plans.find(key_);
+  if (plan != nullptr) {
+    admit(index, *plan);
+  } else {
+    for (const ValueId id : segment.entries) {
+      planner_.setEntry(id, slot(id).dims(), nullptr);
+    }
+    for (const ValueId id : segment.keyedEntries) {
+      planner_.setEntry(id, slot(id).dims(), slot(id).data());
+    }
+    std::unique_ptr<Plan> made = planner_.plan(segment);
+    made->key = key_;
+    admit(index, *made);
+    environment_.host.packWeights();
+    plan = &segments_[index].plans.insert(std::move(made), environment_.planCacheSize);
+  }
+  bindMemory(segment, *plan);
+  return *plan;
+}
+
+void Executor::makeKey(const Segment& segment) {
+  key_.clear();
+  key_.push_back(workers_.count());
+  key_.push_back(environment_.exposeValues ? 1 : 0);
+  for (const ValueId id : segment.entries) {
+    const Dims& dims = slot(id).dims();
+    key_.push_back(dims.size());
+    key_.insert(key_.end(), dims.begin(), dims.end());
+  }
+  for (const ValueId id : segment.keyedEntries) {
+    const size_t start = key_.size();
+    const int64_t bytes = slot(id).bytes();
+    key_.resize(start + ceilDivide(bytes, sizeof(int64_t)));
+    std::memcpy(key_.data() + start, slot(id).data(), bytes);
+  }
+}
+
+void Executor::admit(size_t index, const Plan& plan) {
+  MemoryBudget& budget = environment_.budget;
+  MemoryNeed need = budget.need;
+  need.constants += plan.constantBytes - segments_[index].constantBytes;
+  need.arena = std::max(need.arena, plan.arenaBytes);
+  need.peakLive = std::max(need.peakLive, plan.peakLiveBytes);
+  if (budget.limited()) {
+    MemoryNeed withExits = need;
+    const std::vector<ValueId>& exits = program_.segments()[index].exits;
+    for (size_t exit = 0; exit < exits.size(); ++exit) {
+      const int64_t growth = slot(exits[exit]).growthFor(plan.exits[exit].bytes);
+      withExits.separate = checkedAdd(withExits.separate, growth);
+    }
+    budget.check(withExits);
+  }
+  budget.need = need;
+  segments_[index].constantBytes = plan.constantBytes;
+}
+
+void Executor::bindMemory(const Segment& segment, Plan& plan) {
+  bases_.assign(Plan::kFirstEntryBase, nullptr);
+  for (const ValueId id : segment.entries) {
+    bases_.push_back(slot(id).data());
+  }
+  for (size_t exit = 0; exit < segment.exits.size(); ++exit) {
+    bases_.push_back(
+        slot(segment.exits[exit]).resize(plan.exits[exit].dims, plan.exits[exit].bytes));
+  }
+  const MemoryBudget& budget = environment_.budget;
+  if (budget.limited() &&
+      budget.shouldShrink(environment_.host.privateArenaBytes(), budget.need.arena)) {
+    environment_.host.releaseArena();
+  }
+  bases_[Plan::kArenaBase] = environment_.host.reserveArena(plan.arenaBytes);
+  if (environment_.device != nullptr) {
+    bases_[Plan::kDeviceArenaBase] = environment_.device->reserveArena(plan.deviceArenaBytes);
+  }
+  if (bases_ != plan.bases) {
+    plan.bases = bases_;
+    for (const Plan::Relocation& relocation : plan.relocations) {
+      plan.addresses[relocation.operand] = bases_[relocation.base] + relocation.offset;
+    }
+  }
+}
+
+void Executor::execute(const Plan& plan) {
+  if (environment_.observers.empty()) {
+    for (const Plan::Step& step : plan.steps) {
+      runStep(plan, step);
+    }
+    return;
+  }
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    runObservedStep(plan, step);
+  }
+}
+
+void Executor::runStep(const Plan& plan, const Plan::Step& step) {
+  workers_.checkCancelled();
+  runningNode_ = step.node;
+  void* const* inputs = plan.addresses.data() + step.firstOperand;
+  void* const* outputs = inputs + step.inputCount;
+  void* const* scratch = outputs + step.outputCount;
+  try {
+    step.task(RunContext({inputs, outputs}, {outputs, scratch}, static_cast<std::byte*>(*scratch),
+                         workers_, *this));
+  } catch (const Failure& failure) {
+    blameNode(graph().nodes[step.node],
+              std::span(plan.operands).subspan(step.firstOperand, step.inputCount), failure);
+  }
+}
+
+void Executor::runObservedStep(const Plan& plan, size_t index) {
+  const Plan::Step& step = plan.steps[index];
+  const Plan::StepNotes& notes = plan.notes[index];
+  if (!notes.reported) {
+    runStep(plan, step);
+    return;
+  }
+  const Node& node = graph().nodes[step.node];
+  views_.assign(step.inputCount + step.outputCount, {});
+  for (int position = 0; position < std::ssize(views_); ++position) {
+    const Operand& operand = plan.operands[step.firstOperand + position];
+    const void* address = plan.addresses[step.firstOperand + position];
+    const ValueId id = position < step.inputCount ? node.inputs[position]
+                                                  : node.outputs[position - step.inputCount];
+    if (address != nullptr) {
+      const bool readable = !program_.value(id).onDevice;
+      views_[position] = {operand.type, readable ? address : nullptr, toShape(operand.dims)};
+    }
+  }
+  const std::span<TensorView> outputs = std::span(views_).subspan(step.inputCount);
+  const OperatorEvent event = {
+      node.name, node.op, notes.algorithm, notes.flops, std::span(views_).first(step.inputCount),
+      outputs};
+  for (Observer* observer : environment_.observers) {
+    observer->before(graph(), node, event);
+  }
+  runStep(plan, step);
+  if (program_.node(step.node).definition->dataDependentShape) {
+    for (size_t output = 0; output < outputs.size(); ++output) {
+      if (node.outputs[output] != kNoValue) {
+        outputs[output] = slot(node.outputs[output]).view();
+      }
+    }
+  }
+  // In reverse, so that the last observer is the closest to the node on both sides.
+  for (auto observer = environment_.observers.rbegin(); observer != environment_.observers.rend();
+       ++observer) {
+    (*observer)->after(graph(), node, event);
+  }
+}
+
+void* Executor::allocate(int output, const Dims& dims) {
+  const ValueId id = graph().nodes[runningNode_].output(output);
+  return id != kNoValue ? slot(id).allocate(dims) : nullptr;
+}
+
+}  // namespace linnet

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/environment.h"
+#include "core/plan_cache.h"
+#include "core/planner.h"
+#include "core/program.h"
+#include "core/slot.h"
+
+namespace linnet {
+
+class ControlFlow;
+
+/// Runs one program in one session, planning each segment as it is reached. It still works after
+/// any failure. The program and the environment must outlive it.
+class Executor final : private OutputAllocator {
+ public:
+  Executor(const Program& program, Environment& environment);
+  Executor(const Executor&) = delete;
+  ~Executor();
+
+  const Graph& graph() const { return program_.graph(); }
+  Slot& slot(ValueId id) { return slots_[program_.value(id).slot]; }
+  Slot& input(size_t index) { return slot(graph().inputs[index]); }
+  Slot& output(size_t index) { return slot(graph().outputs[index]); }
+
+  /// Every input must hold a tensor. The outputs never share memory with them.
+  void run();
+
+  /// Does all that the first segment needs but run it.
+  void resize();
+
+  /// What the first segment would need for inputs of these shapes. Where its shapes depend on an
+  /// input's elements, that input must hold a tensor of the shape given.
+  MemoryPlan planMemory(std::span<const Dims> inputShapes);
+
+  /// Drops the plans, and every tensor but the inputs.
+  void release();
+
+ private:
+  struct SegmentState {
+    PlanCache plans;
+    std::unique_ptr<ControlFlow> controlFlow;
+    int64_t constantBytes = 0;  ///< Its share of the session's need.
+  };
+
+  const Plan& prepare(size_t segment);
+  void makeKey(const Segment& segment);
+  void admit(size_t segment, const Plan& plan);
+  void bindMemory(const Segment& segment, Plan& plan);
+  void execute(const Plan& plan);
+  void runStep(const Plan& plan, const Plan::Step& step);
+  void runObservedStep(const Plan& plan, size_t step);
+  void* allocate(int output, const Dims& dims) override;
+
+  const Program& program_;
+  Environment& environment_;
+  Workers& workers_;
+  Planner planner_;
+  std::vector<Slot> slots_;
+  std::vector<SegmentState> segments_;
+  int runningNode_ = 0;
+
+  // Reused from run to run.
+  std::vector<int64_t> key_;
+  std::vector<std::byte*> bases_;
+  std::vector<TensorView> views_;
+};
+
+}  // namespace linnet

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/aligned_bytes.h"
+#include "core/execution.h"
+
+namespace linnet {
+
+/// One segment at one set of shapes: all that a run needs but the addresses of its memory.
+struct Plan {
+  struct Step {
+    Task task;
+
+    /// Its inputs, outputs and scratch follow one another in `addresses` and `operands`.
+    int firstOperand = 0;
+    int inputCount = 0;
+    int outputCount = 0;
+
+    int node = 0;
+  };
+
+  /// What only observers need, apart so that steps lie close together.
+  struct StepNotes {
+    bool reported = true;  ///< False for the copy of a value that resize computed.
+    std::string algorithm{};
+    double flops = 0;
+  };
+
+  /// An address that moves with one of the bases.
+  struct Relocation {
+    int operand = 0;
+    int base = 0;
+    int64_t offset = 0;
+  };
+
+  /// The bases are the two arenas, then the segment's entries, then its exits.
+  static constexpr int kArenaBase = 0;
+  static constexpr int kDeviceArenaBase = 1;
+  static constexpr int kFirstEntryBase = 2;
+
+  struct Exit {
+    Dims dims;
+    int64_t bytes = 0;
+  };
+
+  std::vector<int64_t> key;
+
+  std::vector<Step> steps;
+  std::vector<StepNotes> notes;
+  std::vector<Operand> operands;
+  std::vector<void*> addresses;
+  std::vector<Relocation> relocations;
+
+  /// The bases that `addresses` were last worked out for.
+  std::vector<std::byte*> bases;
+
+  std::vector<Exit> exits;
+
+  /// The values computed at resize that steps read.
+  std::vector<AlignedBytes> knownValues;
+
+  int64_t constantBytes = 0;
+  int64_t arenaBytes = 0;
+  int64_t peakLiveBytes = 0;
+  int64_t deviceArenaBytes = 0;
+};
+
+}  // namespace linnet

@@ -1,0 +1,171 @@
+#include "core/planner.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "ops/control/subgraphs.h"
+
+namespace linnet {
+namespace {
+
+std::vector<std::unique_ptr<Execution>> createExecutions(const Program& program,
+                                                         Environment& environment) {
+  const Graph& graph = program.graph();
+  std::vector<std::unique_ptr<Execution>> executions(graph.nodes.size());
+  for (int index = 0; index < std::ssize(executions); ++index) {
+    const Node& node = graph.nodes[index];
+    Backend& backend = program.node(index).onDevice ? *environment.device : environment.host;
+    try {
+      executions[index] = isControlFlow(node) ? nullptr : backend.createExecution(graph, node);
+    } catch (const Failure& failure) {
+      fail(failure.error().code(), describe(node), ": ", failure.error().message());
+    }
+  }
+  return executions;
+}
+
+/// A view that could not share its input's memory.
+struct ViewCopy {
+  int input = 0;
+  int output = 0;
+  int64_t sourceOffset = 0;
+  int64_t bytes = 0;
+  int64_t rowBytes = 0;
+  int64_t targetRowBytes = 0;
+
+  void operator()(const RunContext& context) const {
+    const std::byte* source = context.input(input) + sourceOffset;
+    std::byte* target = context.output(output);
+    if (targetRowBytes != rowBytes) {
+      for (int64_t row = 0; row < bytes / rowBytes; ++row) {
+        std::memcpy(target + row * targetRowBytes, source + row * rowBytes, rowBytes);
+      }
+      return;
+    }
+    context.parallelFor({.count = bytes, .grain = kAlignment, .bytesPerItem = 2},
+                        [&](int64_t begin, int64_t end, int /*worker*/) {
+                          std::memcpy(target + begin, source + begin, end - begin);
+                        });
+  }
+};
+
+Task withViewCopies(Task task, const StepPlan& step, const std::vector<int>& outputs) {
+  std::vector<ViewCopy> copies;
+  for (const int index : outputs) {
+    const StepPlan::Output& output = step.outputs[index];
+    if (output.count() > 0) {
+      const int64_t rowLength = output.dims.empty() ? 1 : output.dims.back();
+      copies.push_back({output.viewOf, index, output.viewOffset, output.bytes(),
+                        byteSize(output.type, rowLength), byteSize(output.type, output.rowStride)});
+    }
+  }
+  return [task = std::move(task), copies = std::move(copies)](const RunContext& context) {
+    for (const ViewCopy& copy : copies) {
+      copy(context);
+    }
+    if (task) {
+      task(context);
+    }
+  };
+}
+
+}  // namespace
+
+Planner::Planner(const Program& program, Environment& environment)
+    : program_(program),
+      environment_(environment),
+      executions_(createExecutions(program, environment)),
+      sizer_(program, environment, executions_),
+      memory_(program, sizer_) {}
+
+std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
+  sizer_.size(segment);
+
+  auto plan = std::make_unique<Plan>();
+  size_t stepCount = 0;
+  size_t operandCount = 0;
+  for (int index = segment.nodes.first; index < segment.nodes.end; ++index) {
+    if (const Node& node = program_.graph().nodes[index]; !sizer_.evaluated(index)) {
+      ++stepCount;
+      operandCount += node.inputs.size() + node.outputs.size() + 1;
+    }
+  }
+  plan->steps.reserve(stepCount);
+  plan->notes.reserve(stepCount);
+  plan->operands.reserve(operandCount);
+
+  locations_.clear();
+  memory_.begin(segment, *plan, !environment_.exposeValues);
+  for (int node = segment.nodes.first; node < segment.nodes.end; ++node) {
+    if (sizer_.evaluated(node)) {
+      addKnownExits(node, *plan);
+    } else {
+      addStep(node, *plan);
+    }
+  }
+  memory_.finish(locations_);
+  for (const ValueId id : segment.exits) {
+    const Operand& operand = sizer_.value(id).operand;
+    plan->exits.push_back({operand.dims, operand.bytes()});
+  }
+  return plan;
+}
+
+void Planner::addStep(int index, Plan& plan) {
+  const Node& node = program_.graph().nodes[index];
+  const OperatorDefinition& definition = *program_.node(index).definition;
+  sizer_.describeStep(index, step_);
+  memory_.placeGuests(index, step_);
+  Task task = sizer_.resize(index, step_, environment_.host.workers().count());
+  if (const std::vector<int> copies = memory_.placeOutputs(index, step_); !copies.empty()) {
+    task = withViewCopies(std::move(task), step_, copies);
+    if (step_.algorithm.empty()) {
+      step_.algorithm = "copy";
+    }
+  }
+  if (!task) {
+    return;
+  }
+
+  plan.steps.push_back({std::move(task), static_cast<int>(locations_.size()),
+                        static_cast<int>(node.inputs.size()), static_cast<int>(node.outputs.size()),
+                        index});
+  plan.notes.push_back({true, std::move(step_.algorithm), step_.flops});
+  for (size_t input = 0; input < node.inputs.size(); ++input) {
+    const ValueId id = node.inputs[input];
+    const bool isRead =
+        id != kNoValue && step_.inputs[input].readAtRun && !definition.readsOnlyShapes;
+    addOperand(step_.inputs[input], isRead ? memory_.locate(id) : Location(), plan);
+  }
+  for (size_t output = 0; output < node.outputs.size(); ++output) {
+    const ValueId id = node.outputs[output];
+    const bool isPlaced = id != kNoValue && !definition.dataDependentShape;
+    addOperand(step_.outputs[output], isPlaced ? memory_.locate(id) : Location(), plan);
+  }
+  addOperand({}, memory_.addScratch(index, step_.scratchBytes), plan);
+}
+
+void Planner::addKnownExits(int index, Plan& plan) {
+  for (const ValueId id : program_.graph().nodes[index].outputs) {
+    if (id == kNoValue || program_.value(id).slot < 0) {
+      continue;
+    }
+    const Operand& operand = sizer_.value(id).operand;
+    const Task copy = [bytes = operand.bytes()](const RunContext& context) {
+      std::copy_n(context.input(0), bytes, context.output(0));
+    };
+    plan.steps.push_back({copy, static_cast<int>(locations_.size()), 1, 1, index});
+    plan.notes.push_back({.reported = false});
+    addOperand(operand, memory_.locate(id), plan);
+    addOperand(operand, memory_.exitLocation(id), plan);
+    addOperand({}, {}, plan);
+  }
+}
+
+void Planner::addOperand(const Operand& operand, Location location, Plan& plan) {
+  plan.operands.push_back(operand);
+  locations_.push_back(location);
+}
+
+}  // namespace linnet

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/environment.h"
+#include "core/memory_map.h"
+#include "core/plan.h"
+#include "core/program.h"
+#include "core/sizer.h"
+
+namespace linnet {
+
+/// Makes the plans of one program in one session. It allocates no activations, and packs nothing
+/// that the shapes themselves do not need.
+class Planner {
+ public:
+  Planner(const Program& program, Environment& environment);
+  Planner(const Planner&) = delete;
+
+  /// As in Sizer.
+  void setEntry(ValueId id, const Dims& dims, const void* known) {
+    sizer_.setEntry(id, dims, known);
+  }
+
+  std::unique_ptr<Plan> plan(const Segment& segment);
+
+ private:
+  void addStep(int node, Plan& plan);
+  void addKnownExits(int node, Plan& plan);
+  void addOperand(const Operand& operand, Location location, Plan& plan);
+
+  const Program& program_;
+  Environment& environment_;
+  std::vector<std::unique_ptr<Execution>> executions_;
+  Sizer sizer_;
+  MemoryMap memory_;
+
+  // Reused from plan to plan.
+  StepPlan step_;
+  std::vector<Location> locations_;
+};
+
+}  // namespace linnet

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/segments.h"
+#include "ops/operator_registry.h"
+
+namespace linnet {
+
+struct Segment {
+  NodeRange nodes;
+
+  /// The values that it reads from before it, constants aside.
+  std::vector<ValueId> entries{};
+
+  /// The entries whose elements decide shapes, and so tell its plans apart.
+  std::vector<ValueId> keyedEntries{};
+
+  /// The values that outlast it, but for those that are sized only as their node runs.
+  std::vector<ValueId> exits{};
+};
+
+/// A graph that is ready to run, with all that can be worked out before any shape is known. It is
+/// immutable, and sessions share it.
+class Program {
+ public:
+  struct NodeRole {
+    const OperatorDefinition* definition = nullptr;
+    bool derived = false;  ///< It depends only on constants and shapes.
+    bool sizing = false;   ///< It is derived, and a shape depends on its result.
+    bool onDevice = false;
+    std::vector<Program> subprograms{};  ///< In the order of subgraphNames.
+  };
+
+  /// How a value comes to lie inside its `Value::host`.
+  enum class Guest {
+    kNone,
+    kJoined,  ///< The node that writes the host reads it.
+    kSplit,   ///< The node that writes it reads the host.
+  };
+
+  struct ValueRole {
+    int slot = -1;      ///< Its separate storage, if it is an input or outlasts its segment.
+    int producer = -1;  ///< The index of a node.
+    int lastUse = -1;   ///< The last node that needs its elements.
+    Guest guest = Guest::kNone;
+    bool onDevice = false;
+  };
+
+  /// Every node must be one that a backend runs. The registry must outlive the program.
+  Program(Graph graph, const OperatorRegistry& registry);
+
+  /// Each of its outputs is written by a node, and is listed once.
+  const Graph& graph() const { return graph_; }
+  const OperatorRegistry& registry() const { return *registry_; }
+  const std::vector<Segment>& segments() const { return segments_; }
+  const NodeRole& node(int index) const { return nodes_[index]; }
+  const ValueRole& value(ValueId id) const { return values_[id]; }
+
+  /// The value in each slot.
+  const std::vector<ValueId>& slots() const { return slots_; }
+
+ private:
+  void describeNodes(const std::vector<bool>& derived);
+  void markSizingNodes();
+  void findEntries(Segment& segment, std::vector<int>& entered, std::vector<int>& keyed);
+  void findExits(Segment& segment);
+  void findGuests(const std::vector<bool>& derived);
+  void giveSlot(ValueId id);
+
+  Graph graph_;
+  const OperatorRegistry* registry_;
+  std::vector<NodeRole> nodes_;
+  std::vector<ValueRole> values_;
+  std::vector<Segment> segments_;
+  std::vector<ValueId> slots_;
+};
+
+}  // namespace linnet
