@@ -12,6 +12,8 @@ add_library(Linnet::linnet ALIAS linnet)
 target_compile_features(linnet PUBLIC cxx_std_20)
 target_include_directories(linnet PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
 target_link_libraries(linnet PRIVATE Threads::Threads)
+set_source_files_properties(api/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS LINNET_VERSION="${PROJECT_VERSION}")
 linnet_add_schemas(linnet_schemas ${PROJECT_SOURCE_DIR}/schema)
 target_link_libraries(linnet PRIVATE $<BUILD_INTERFACE:linnet_schemas>)
 linnet_add_kernel_tiers(linnet ${simd_sources})

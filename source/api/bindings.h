@@ -1,0 +1,54 @@
+#pragma once
+
+#include <linnet/interpreter.h>
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/executor.h"
+
+namespace linnet {
+
+/// A session's inputs and outputs as its caller meets them. What is refused changes nothing.
+class Bindings {
+ public:
+  /// Both must outlive it.
+  Bindings(const std::vector<TensorInfo>& inputs, Executor& executor);
+
+  /// These refuse a name that the model lacks.
+  size_t inputIndex(std::string_view name) const;
+  size_t outputIndex(std::string_view name) const;
+
+  /// As in Session.
+  void setInput(size_t index, const TensorView& value, LayoutChange change);
+  void bindInput(size_t index, const TensorView& value);
+  void bindOutput(size_t index, const MutableTensorView& buffer);
+  TensorView output(size_t index) const;
+  size_t outputCount() const { return outputs_.size(); }
+
+  /// Refuses shapes that are not one for each input, as the model declares it.
+  std::vector<Dims> checkInputShapes(std::span<const Shape> shapes) const;
+
+  /// Refuses a run while an input has no value.
+  void checkInputsSet() const;
+
+  void forgetResults();
+  void acceptResults();
+
+ private:
+  enum class Holder { kNone, kSession, kCaller };
+
+  void checkApartFromOutputs(std::span<const std::byte> memory, size_t except) const;
+
+  const std::vector<TensorInfo>& inputs_;
+  const Texts& outputNames_;
+  Executor& executor_;
+  Texts inputNames_;
+
+  /// Whose memory each result of the last run is in.
+  std::vector<Holder> outputs_;
+};
+
+}  // namespace linnet

@@ -1,0 +1,106 @@
+#include "api/model.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "api/model_description.h"
+#include "backend/cpu/cpu_pipeline.h"
+#include "core/runtime_registry.h"
+#include "ops/inference.h"
+
+namespace linnet {
+namespace {
+
+/// Adds the named values to the graph's outputs, or returns the first name that none has.
+std::optional<std::string> addOutputs(Graph& graph, const Texts& names) {
+  for (const std::string& name : names) {
+    const auto found = std::find_if(graph.values.begin(), graph.values.end(),
+                                    [&](const Value& value) { return value.name == name; });
+    if (name.empty() || found == graph.values.end()) {
+      return name;
+    }
+    graph.outputs.push_back(static_cast<ValueId>(found - graph.values.begin()));
+    graph.outputNames.push_back(name);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Model::Model(ModelReader read, const LoadOptions& options)
+    : read_(std::move(read)), operators_(options.customOperators) {
+  ModelFile file = read_(operators_.registry());
+  graph_ = std::move(file.graph);
+  std::vector<Texts> dimensionNames;
+  dimensionNames.reserve(graph_.outputs.size());
+  for (const ValueId id : graph_.outputs) {
+    dimensionNames.push_back(graph_.values[id].dimensionNames);
+  }
+  inferGraph(graph_, operators_.registry());
+  cpu::simplify(graph_, operators_.registry());
+
+  for (const ValueId id : graph_.inputs) {
+    inputs_.push_back(describeTensor(graph_.values[id].name, graph_.values[id]));
+  }
+  for (size_t index = 0; index < graph_.outputs.size(); ++index) {
+    // Simplifying may have put another value in the output's place.
+    Value& value = graph_.values[graph_.outputs[index]];
+    if (value.dimensionNames.empty()) {
+      value.dimensionNames = std::move(dimensionNames[index]);
+    }
+    outputs_.push_back(describeTensor(graph_.outputNames[index], value));
+  }
+  summary_ = summarize(graph_);
+  summary_.format = std::move(file.format);
+  summary_.producer = std::move(file.producer);
+}
+
+std::shared_ptr<const CompiledModel> Model::compile(const Configuration& configuration) const {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(compiled_, [](const auto& entry) { return entry.expired(); });
+  for (const std::weak_ptr<const CompiledModel>& entry : compiled_) {
+    if (auto existing = entry.lock(); existing && existing->configuration == configuration) {
+      return existing;
+    }
+  }
+
+  auto result = std::make_shared<CompiledModel>(CompiledModel{configuration});
+  const OperatorRegistry* registry = &operators_.registry();
+  std::optional<Partition> partition;
+  if (!configuration.backend.empty()) {
+    result->device = runtimeRegistry().runtime(configuration.backend);
+    result->registry = *registry;
+    registry = &result->registry;
+    partition.emplace(configuration.backend, *result->device, result->registry);
+  }
+  Graph graph = graphWithOutputs(configuration.extraOutputs);
+  cpu::compile(graph, *registry,
+               {.optimize = configuration.optimize,
+                .expandWeights = configuration.expandWeights,
+                .partition = partition ? &*partition : nullptr});
+  result->program.emplace(std::move(graph), *registry);
+  compiled_.push_back(result);
+  return result;
+}
+
+Graph Model::graphWithOutputs(const Texts& extraOutputs) const {
+  Graph graph = graph_;
+  if (!addOutputs(graph, extraOutputs)) {
+    return graph;
+  }
+  // The value may be one that simplifying removed.
+  graph = read_(operators_.registry()).graph;
+  if (const std::optional<std::string> missing = addOutputs(graph, extraOutputs)) {
+    fail(ErrorCode::kBadOption, "the model has no value named ", quote(*missing));
+  }
+  inferGraph(graph, operators_.registry());
+  cpu::simplify(graph, operators_.registry());
+  return graph;
+}
+
+Interpreter makeInterpreter(ModelReader read, const LoadOptions& options) {
+  return ApiAccess::make<Interpreter>(
+      std::make_shared<const ApiAccess::InterpreterState>(std::move(read), options));
+}
+
+}  // namespace linnet

@@ -1,0 +1,82 @@
+/// What an Interpreter refers to.
+#pragma once
+
+#include <linnet/interpreter.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/access.h"
+#include "api/custom_operators.h"
+#include "core/backend.h"
+#include "core/program.h"
+#include "formats/model_file.h"
+
+namespace linnet {
+
+/// Gives the same graph each time that it is called.
+using ModelReader = std::function<ModelFile(const OperatorRegistry&)>;
+
+/// The options of a session that change its graph.
+struct Configuration {
+  bool optimize = true;
+  bool expandWeights = true;
+  std::string backend{};
+  Texts extraOutputs{};
+
+  bool operator==(const Configuration&) const = default;
+};
+
+/// A model in one configuration. It must not outlive the model.
+struct CompiledModel {
+  Configuration configuration;
+
+  /// With a second backend: its runtime, and the model's operators extended by its own.
+  std::shared_ptr<const DeviceRuntime> device{};
+  OperatorRegistry registry{};
+
+  std::optional<Program> program{};
+};
+
+class Model {
+ public:
+  Model(ModelReader read, const LoadOptions& options);
+
+  const CustomOperators& operators() const { return operators_; }
+
+  /// The portable graph, after constant folding.
+  const Graph& graph() const { return graph_; }
+
+  const std::vector<TensorInfo>& inputs() const { return inputs_; }
+  const std::vector<TensorInfo>& outputs() const { return outputs_; }
+  const ModelSummary& summary() const { return summary_; }
+
+  /// Sessions of one configuration share the result, and with it the constants that their packed
+  /// weights are known by.
+  std::shared_ptr<const CompiledModel> compile(const Configuration& configuration) const;
+
+ private:
+  Graph graphWithOutputs(const Texts& extraOutputs) const;
+
+  ModelReader read_;
+  CustomOperators operators_;
+  Graph graph_;
+  std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> outputs_;
+  ModelSummary summary_;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::weak_ptr<const CompiledModel>> compiled_;
+};
+
+struct Interpreter::State : Model {
+  using Model::Model;
+};
+
+Interpreter makeInterpreter(ModelReader read, const LoadOptions& options);
+
+}  // namespace linnet

@@ -1,0 +1,145 @@
+#include "api/session_state.h"
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <utility>
+
+#include "api/boundary.h"
+#include "api/runtime_state.h"
+#include "core/runtime_registry.h"
+
+namespace linnet {
+namespace {
+
+void requireOption(bool condition, const char* message) {
+  if (!condition) {
+    fail(ErrorCode::kBadOption, message);
+  }
+}
+
+Runtime chooseRuntime(const SessionOptions& options) {
+  requireOption(options.planCacheSize > 0, "planCacheSize must be at least 1");
+  requireOption(!options.runtime || options.threads == 0,
+                "threads cannot be set together with a runtime, which has its own");
+  return options.runtime ? options.runtime : unwrap(Runtime::create({.threads = options.threads}));
+}
+
+Configuration configurationOf(const SessionOptions& options) {
+  return {.optimize = options.optimize,
+          .expandWeights = options.memory != MemoryMode::kLow,
+          .backend = options.backend == kHostBackendName ? "" : options.backend,
+          .extraOutputs = options.extraOutputs};
+}
+
+}  // namespace
+
+/// The session's hold on its shared arena, and its mark that it is at work. Callbacks and
+/// extensions can call back into the library, so the turns of one thread can nest.
+class Session::State::Turn {
+ public:
+  explicit Turn(State& session) : session_(session), outer_(innermost()) {
+    session.idleBindings();
+    if (Arena* arena = session.sharedArena_.get()) {
+      for (const Turn* turn = outer_; turn != nullptr; turn = turn->outer_) {
+        requireOption(turn->session_.sharedArena_.get() != arena,
+                      "a session cannot be used within the run of another that shares its arena");
+      }
+      lock_ = std::unique_lock(*arena);
+    }
+    session.busy_ = true;
+    innermost() = this;
+  }
+
+  Turn(const Turn&) = delete;
+
+  ~Turn() {
+    innermost() = outer_;
+    session_.busy_ = false;
+    session_.environment_.observers = {};
+  }
+
+ private:
+  static const Turn*& innermost() {
+    thread_local const Turn* turn = nullptr;
+    return turn;
+  }
+
+  State& session_;
+  const Turn* outer_;
+  std::unique_lock<Arena> lock_;
+};
+
+Session::State::State(std::shared_ptr<const Model> model, const SessionOptions& options)
+    : model_(std::move(model)),
+      runtime_(chooseRuntime(options)),
+      sharedArena_(options.arena ? ApiAccess::state(options.arena)->arena : nullptr),
+      compiled_(model_->compile(configurationOf(options))),
+      host_(ApiAccess::state(runtime_)->cpu, {.memory = options.memory,
+                                              .seed = options.seed,
+                                              .sharedArena = sharedArena_,
+                                              .createCustom =
+                                                  [this](const Graph& graph, const Node& node) {
+                                                    return model_->operators().createExecution(
+                                                        graph, node);
+                                                  }}),
+      device_(compiled_->device ? compiled_->device->createBackend() : nullptr),
+      environment_{.host = host_,
+                   .device = device_.get(),
+                   .budget = MemoryBudget(host_, options.memoryLimit),
+                   .planCacheSize = options.planCacheSize},
+      executor_(*compiled_->program, environment_),
+      bindings_(model_->inputs(), executor_),
+      checkNan_(options.checkNan) {}
+
+Bindings& Session::State::idleBindings() {
+  requireOption(!busy_, "a session cannot be changed or run from within its own run");
+  return bindings_;
+}
+
+MemoryPlan Session::State::planMemory(std::span<const Shape> inputShapes) {
+  const RunScope scope(host_.workers());
+  const Turn turn(*this);
+  environment_.exposeValues = checkNan_;
+  return executor_.planMemory(bindings_.checkInputShapes(inputShapes));
+}
+
+void Session::State::resize() {
+  const RunScope scope(host_.workers());
+  const Turn turn(*this);
+  beginPlanning(false);
+  executor_.resize();
+}
+
+void Session::State::run(CallbackObserver* callbacks, Profiler* profiler) {
+  // The scope comes first, so that a run which waits for its arena can be cancelled.
+  const RunScope scope(host_.workers());
+  const Turn turn(*this);
+  NanCheck nanCheck;
+  std::array<Observer*, 3> observers = {callbacks, checkNan_ ? &nanCheck : nullptr, profiler};
+  environment_.observers = {observers.begin(),
+                            std::remove(observers.begin(), observers.end(), nullptr)};
+  beginPlanning(callbacks != nullptr);
+  executor_.run();
+  bindings_.acceptResults();
+}
+
+void Session::State::releaseMemory() {
+  const Turn turn(*this);
+  bindings_.forgetResults();
+  executor_.release();
+  environment_.budget.forgetArena();
+  host_.releaseArena();
+  if (device_) {
+    device_->releaseArena();
+  }
+}
+
+void Session::State::beginPlanning(bool exposeValues) {
+  bindings_.checkInputsSet();
+  bindings_.forgetResults();
+  environment_.exposeValues = exposeValues || checkNan_;
+  environment_.budget.forgetArena();
+}
+
+}  // namespace linnet

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <linnet/session.h>
+
+#include <memory>
+#include <span>
+
+#include "api/bindings.h"
+#include "api/model.h"
+#include "backend/cpu/cpu_backend.h"
+#include "core/executor.h"
+#include "core/observers.h"
+
+namespace linnet {
+
+/// Each member refers only to those before it.
+struct Session::State {
+ public:
+  State(std::shared_ptr<const Model> model, const SessionOptions& options);
+
+  const Runtime& runtime() const { return runtime_; }
+  const Bindings& bindings() const { return bindings_; }
+
+  /// Refuses a call from within the session's own run.
+  Bindings& idleBindings();
+
+  /// As in Session. Either observer may be null.
+  MemoryPlan planMemory(std::span<const Shape> inputShapes);
+  void resize();
+  void run(CallbackObserver* callbacks, Profiler* profiler);
+  void cancel() { host_.workers().cancel(); }
+  MemoryPlan memory() const { return environment_.budget.report(environment_.budget.need); }
+  void releaseMemory();
+
+ private:
+  class Turn;
+
+  void beginPlanning(bool exposeValues);
+
+  std::shared_ptr<const Model> model_;
+  Runtime runtime_;
+  std::shared_ptr<Arena> sharedArena_;
+  std::shared_ptr<const CompiledModel> compiled_;
+  cpu::CpuBackend host_;
+  std::unique_ptr<Backend> device_;
+  Environment environment_;
+  Executor executor_;
+  Bindings bindings_;
+  bool checkNan_;
+  bool busy_ = false;
+};
+
+}  // namespace linnet

@@ -1,0 +1,95 @@
+#include "backend/cpu/cpu_pipeline.h"
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/cpu_passes.h"
+#include "backend/cpu/creator_registry.h"
+#include "core/evaluation.h"
+#include "graph/renumbering.h"
+#include "ops/control/subgraphs.h"
+#include "passes/constant_folding.h"
+#include "passes/lowering.h"
+#include "passes/passes.h"
+#include "passes/subgraph_rewriting.h"
+#include "passes/type_legalization.h"
+
+namespace linnet::cpu {
+namespace {
+
+void lowerToCreators(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
+  const auto runs = [&](const Node& node) {
+    return builtinCreators().find(node.op) != nullptr || isControlFlow(node) ||
+           runsOnDevice(node) || registry.at(node.op).customRule != nullptr;
+  };
+  passes::lowerOperators(graph, registry, runs, tidy);
+  passes::legalizeTypes(graph, registry,
+                        [](const Node& node) -> std::optional<passes::ComputeTypes> {
+                          const Creator* creator = builtinCreators().find(node.op);
+                          if (creator == nullptr) {
+                            return std::nullopt;
+                          }
+                          return passes::ComputeTypes{creator->types, creator->typedInput};
+                        });
+}
+
+/// Folds with the same executions that a session runs, on the calling thread.
+passes::Folding foldingOnCpu(const OperatorRegistry& registry, bool expandWeights) {
+  // Many models have nothing to fold, so the runtime is made on first need.
+  auto runtime = std::make_shared<std::optional<CpuRuntime>>();
+  auto evaluate = [&registry, runtime](const Graph& graph, const Node& node, int64_t memoryLimit) {
+    if (!*runtime) {
+      runtime->emplace(RuntimeOptions{.threads = 1});
+    }
+    Graph single = isolateNode(graph, node);
+    lowerToCreators(single, registry, [](Graph& lowered) { passes::removeDeadNodes(lowered); });
+    CpuBackend backend(**runtime, {.memory = MemoryMode::kLow});
+    return evaluateGraph(std::move(single), registry, backend, memoryLimit);
+  };
+  return {.evaluate = std::move(evaluate), .expandWeights = expandWeights};
+}
+
+void simplifyWith(Graph& graph, const OperatorRegistry& registry, const passes::Folding& folding) {
+  passes::tidy(graph, registry, folding);
+  passes::rewriteSubgraphs(graph, registry,
+                           [&](Graph& subgraph) { simplifyWith(subgraph, registry, folding); });
+}
+
+void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineOptions& options,
+                 passes::Folding folding) {
+  const auto tidy = [&](Graph& changed) { passes::tidy(changed, registry, folding); };
+  tidy(graph);
+  if (options.partition != nullptr) {
+    options.partition->claimNodes(graph);
+  }
+  if (options.optimize) {
+    recognizePatterns(graph, registry, tidy);
+  }
+  lowerToCreators(graph, registry, tidy);
+  folding.inlineBranches = false;
+  tidy(graph);
+  if (options.optimize) {
+    fuseAndArrange(graph, registry, tidy);
+  }
+  folding.inlineBranches = true;
+  passes::rewriteSubgraphs(
+      graph, registry, [&](Graph& subgraph) { compileWith(subgraph, registry, options, folding); });
+  if (options.partition != nullptr) {
+    options.partition->insertTransfers(graph);
+  }
+}
+
+}  // namespace
+
+void simplify(Graph& graph, const OperatorRegistry& registry) {
+  simplifyWith(graph, registry, foldingOnCpu(registry, false));
+  compactValues(graph);
+}
+
+void compile(Graph& graph, const OperatorRegistry& registry, const PipelineOptions& options) {
+  compileWith(graph, registry, options, foldingOnCpu(registry, options.expandWeights));
+}
+
+}  // namespace linnet::cpu

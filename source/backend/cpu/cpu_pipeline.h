@@ -1,0 +1,25 @@
+/// The order in which passes take a graph from a file to the CPU.
+#pragma once
+
+#include "core/partition.h"
+#include "ops/operator_registry.h"
+
+namespace linnet::cpu {
+
+/// Folds constants and tidies a graph and its subgraphs. The result suits any backend.
+void simplify(Graph& graph, const OperatorRegistry& registry);
+
+struct PipelineOptions {
+  bool optimize = true;
+
+  /// As in passes::Folding.
+  bool expandWeights = true;
+
+  /// For a session with a second backend.
+  const Partition* partition = nullptr;
+};
+
+/// Leaves only nodes that a backend runs, in types that it runs them in.
+void compile(Graph& graph, const OperatorRegistry& registry, const PipelineOptions& options);
+
+}  // namespace linnet::cpu
