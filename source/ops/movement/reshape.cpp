@@ -1,4 +1,4 @@
-// The operators that give the same elements another shape.
+// The operators that give the same elements another shape or type.
 #include "ops/movement/reshape.h"
 
 #include <algorithm>
@@ -58,6 +58,18 @@ void reshapeShapes(ShapeContext& context) {
 void identityShapes(ShapeContext& context) {
   context.setShape(0, context.shape(0));
   forwardElements(context);
+}
+
+void bitCastTypes(ShapeContext& context) {
+  require(context.attributes().has("to"), "the attribute 'to' is missing");
+  const DataType type = context.attributes().type("to", kUndefined);
+  require(bitsOf(type) == bitsOf(context.type(0)), "the elements of ", context.type(0), " and ",
+          type, " differ in width");
+  context.setType(0, type);
+}
+
+void bitCastShapes(ShapeContext& context) {
+  context.setShape(0, context.shape(0));
 }
 
 void flattenShapes(ShapeContext& context) {
@@ -148,6 +160,7 @@ SymbolicShape reshapedShape(const SymbolicShape& input, const SymbolicShape& tar
 
 void defineReshapes(OperatorRegistry& registry) {
   registry.add("Identity", {.shapes = identityShapes});
+  registry.add("BitCast", {.types = bitCastTypes, .shapes = bitCastShapes});
   registry.add("Reshape", {.inputs = {2},
                            .types = indexedTypes,
                            .shapes = reshapeShapes,

@@ -84,8 +84,7 @@ Task planGather(Context& context) {
           &kernels = context.kernels()](const RunContext& run) {
     int64_t* offsets = run.scratch(scratch);
     for (int64_t entry = 0; entry < count; ++entry) {
-      const int64_t index =
-          indexType == kInt64 ? run.input<int64_t>(1)[entry] : run.input<int32_t>(1)[entry];
+      const int64_t index = indexAt(indexType, run.input(1), entry);
       offsets[entry] = checkedPosition(index, runs.size) * runs.runBytes;
     }
     gatherAlongAxis(kernels, run.workers(), runs, data.bytes(run), {offsets, offsets + count},

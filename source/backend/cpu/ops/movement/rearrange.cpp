@@ -1,4 +1,6 @@
 // The operators whose output is their first input, read with other strides.
+#include <algorithm>
+
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/movement/region_task.h"
 #include "ops/movement/integer_lists.h"
@@ -11,6 +13,17 @@ namespace {
 Task planView(Context& context) {
   context.makeView(0, 0);
   return {};
+}
+
+/// Other operators rely on a bool being 0 or 1.
+Task planBitCast(Context& context) {
+  if (context.output(0).type != kBool) {
+    return planView(context);
+  }
+  return [count = context.output(0).count()](const RunContext& run) {
+    std::transform(run.input<uint8_t>(0), run.input<uint8_t>(0) + count, run.output<bool>(0),
+                   [](uint8_t byte) { return byte != 0; });
+  };
 }
 
 Task planTranspose(Context& context) {
@@ -73,6 +86,7 @@ void addRearrangements(CreatorRegistry& registry) {
   for (const char* op : {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}) {
     registry.add(op, {.plan = planView, .types = kAllTypes});
   }
+  registry.add("BitCast", {.plan = planBitCast, .types = kAllTypes});
   registry.add("Transpose", {.plan = planTranspose});
   registry.add("DepthToSpace", {.plan = planBlockShuffle<depthToSpaceShuffle>});
   registry.add("SpaceToDepth", {.plan = planBlockShuffle<spaceToDepthShuffle>});

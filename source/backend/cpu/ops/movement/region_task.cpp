@@ -19,4 +19,16 @@ StridedCopy planFill(const Context& context, DataType type, int64_t count) {
   return {context.kernels(), sizeOf(type), readRegion({count}, {0})};
 }
 
+StartingCopy::StartingCopy(Context& context)
+    : copy_(context.kernels(), sizeOf(context.input(0).type),
+            readRegion({context.input(0).count()}, {1})) {
+  context.allowInPlace(0, 0);
+}
+
+void StartingCopy::run(const RunContext& context) const {
+  if (context.input(0) != context.output(0)) {
+    copy_.run(context.input(0), context.output(0), context.workers());
+  }
+}
+
 }  // namespace linnet::cpu

@@ -20,6 +20,12 @@ inline int64_t checkedPosition(int64_t index, int64_t size) {
   return position;
 }
 
+/// One entry of an input that is int32 or int64.
+inline int64_t indexAt(DataType type, const void* indices, int64_t entry) {
+  return type == kInt64 ? static_cast<const int64_t*>(indices)[entry]
+                        : static_cast<const int32_t*>(indices)[entry];
+}
+
 /// The runs of bytes in input 0 that the indices in input 1 pick out, in order.
 class Selection {
  public:

@@ -1,0 +1,46 @@
+#include <optional>
+
+#include "ops/linear/window.h"
+#include "ops/movement/integer_lists.h"
+#include "ops/operator_registry.h"
+
+namespace linnet {
+namespace {
+
+void columnToImageTypes(ShapeContext& context) {
+  context.requireType(0, kNumberTypes);
+  indexedTypes(context);
+}
+
+void columnToImageShapes(ShapeContext& context) {
+  const SymbolicShape& columns = context.shape(0, 3);
+  const std::optional<SymbolicShape> image = listedSizes(context, 1);
+  if (!image) {
+    return;
+  }
+  const SymbolicShape block = listedSizes(context, 2).value_or(unknownShape(image->size()));
+  require(!image->empty() && block.size() == image->size(), "the image has ", image->size(),
+          " dimensions and the block ", block.size(), "; expected the same, and at least 1");
+  const Window window(context.attributes(), image->size());
+  Dim positions = 1;
+  for (int axis = 0; axis < image->size(); ++axis) {
+    positions = positions * window.outputSize(axis, (*image)[axis], block[axis]);
+  }
+  unify(columns[2], positions, "the numbers of columns and of blocks in the image");
+  SymbolicShape output{columns[0], exactDivide(columns[1], elementCount(block))};
+  require(!provablyDiffer(output[1] * elementCount(block), columns[1]), "a column has ", columns[1],
+          " elements; expected a multiple of ", elementCount(block));
+  output.append(*image);
+  context.setShape(0, output);
+}
+
+}  // namespace
+
+void defineColumnToImage(OperatorRegistry& registry) {
+  registry.add("Col2Im", {.inputs = {3},
+                          .types = columnToImageTypes,
+                          .shapes = columnToImageShapes,
+                          .shapeInputs = {1, 2}});
+}
+
+}  // namespace linnet

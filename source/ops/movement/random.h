@@ -1,0 +1,10 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace linnet {
+
+/// Whether a Dropout is known not to be training, so that it passes its input on.
+bool isIdleDropout(const Node& node, const Graph& graph);
+
+}  // namespace linnet

@@ -1,0 +1,110 @@
+#include <limits>
+#include <optional>
+
+#include "graph/use_index.h"
+#include "ops/linear/linear_operators.h"
+#include "ops/linear/window.h"
+#include "ops/movement/pad.h"
+#include "passes/movement/constant_lists.h"
+#include "passes/movement/movement_rewrites.h"
+
+namespace linnet::passes {
+namespace {
+
+/// What an operator makes of the elements in its window.
+enum class WindowUse { kWeightedSum, kSum, kAverage, kMax };
+
+std::optional<WindowUse> windowUseOf(const Node& node) {
+  const std::string_view reduction =
+      node.op == kChannelsLastPool ? node.attributes.text("reduction", "") : "";
+  if (node.op == "Conv" ||
+      (node.op == kChannelsLastConv && !node.attributes.flag("planar_input"))) {
+    return WindowUse::kWeightedSum;
+  }
+  if (node.op == "LpPool" || reduction == "sum") {
+    return WindowUse::kSum;
+  }
+  if (node.op == "AveragePool" || reduction == "average") {
+    return WindowUse::kAverage;
+  }
+  if ((node.op == "MaxPool" && node.output(1) == kNoValue) || reduction == "max") {
+    return WindowUse::kMax;
+  }
+  return std::nullopt;
+}
+
+/// Whether the value that a Pad adds acts as the operator's own padding does.
+bool padsNeutrally(const Graph& graph, const UseIndex& uses, const Node& pad, WindowUse use) {
+  const Constant* given = graph.constant(pad.input(2));
+  if (padModeOf(pad.attributes) != PadMode::kConstant ||
+      (pad.input(2) != kNoValue && given == nullptr)) {
+    return false;
+  }
+  const double value = given != nullptr && given->count() > 0 ? given->real(0) : 0;
+  if (use != WindowUse::kMax) {
+    return value == 0;
+  }
+  return value == -std::numeric_limits<double>::infinity() ||
+         (value <= 0 && uses.producer(pad.inputs[0], "Relu") != nullptr);
+}
+
+/// The node's `pads` with the amounts added, unless that would change its result.
+std::optional<Integers> widenedPads(const Node& node, WindowUse use, PadAmounts amounts) {
+  const bool channelsLast = node.op == kChannelsLastConv || node.op == kChannelsLastPool;
+  for (const int axis : {channelsLast ? amounts.before.size() - 1 : 1, 0}) {
+    if (amounts.before[axis] != 0 || amounts.after[axis] != 0) {
+      return std::nullopt;
+    }
+    amounts.before.erase(axis);
+    amounts.after.erase(axis);
+  }
+  const int rank = amounts.before.size();
+  const Window window(node.attributes, rank);
+  const bool hasPadding = window.padsBefore != Dims(rank, 0) || window.padsAfter != Dims(rank, 0);
+  if (window.ceilMode || window.padding == Window::Padding::kSameUpper ||
+      window.padding == Window::Padding::kSameLower ||
+      (use == WindowUse::kAverage && hasPadding && !node.attributes.flag("count_include_pad"))) {
+    return std::nullopt;
+  }
+  Integers pads(size_t{2} * rank);
+  for (int entry = 0; entry < 2 * rank; ++entry) {
+    const int axis = entry % rank;
+    const int64_t added = (entry < rank ? amounts.before : amounts.after)[axis];
+    if (added < 0 || added > std::numeric_limits<int16_t>::max()) {
+      return std::nullopt;
+    }
+    pads[entry] = added + (entry < rank ? window.padsBefore : window.padsAfter)[axis];
+    // A pool's window must never hold padding alone.
+    if (use != WindowUse::kWeightedSum &&
+        (window.dilations[axis] != 1 ||
+         pads[entry] >= node.attributes.integers("kernel_shape")[axis])) {
+      return std::nullopt;
+    }
+  }
+  return pads;
+}
+
+}  // namespace
+
+void foldPads(Graph& graph) {
+  const UseIndex uses(graph);
+  for (Node& node : graph.nodes) {
+    const std::optional<WindowUse> use = windowUseOf(node);
+    const Node* pad = use ? uses.producer(node.inputs[0], "Pad") : nullptr;
+    if (!use || pad == nullptr || !graph.rank(node.outputs[0]) ||
+        !padsNeutrally(graph, uses, *pad, *use)) {
+      continue;
+    }
+    const std::optional<PadAmounts> amounts = constantPadAmounts(graph, *pad);
+    if (const auto pads = amounts ? widenedPads(node, *use, *amounts) : std::nullopt) {
+      node.inputs[0] = pad->inputs[0];
+      node.attributes.erase("auto_pad");
+      node.attributes.set("pads", *pads);
+      if (use == WindowUse::kAverage) {
+        node.attributes.set("count_include_pad", int64_t{1});
+      }
+    }
+  }
+}
+
+}  // namespace linnet::passes
