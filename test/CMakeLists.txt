@@ -1,4 +1,20 @@
-find_package(GTest REQUIRED)
+# Tests take longer to optimise than to run. The library under test keeps its own flags.
+add_compile_options(-O0)
+
+if(CMAKE_CROSSCOMPILING)
+  set(LINNET_GOOGLETEST_SOURCE /usr/src/googletest CACHE PATH "GoogleTest, to build for the target")
+  add_subdirectory(${LINNET_GOOGLETEST_SOURCE} googletest EXCLUDE_FROM_ALL SYSTEM)
+else()
+  find_package(GTest REQUIRED)
+endif()
+
+# The suites that the tsan and arm64 presets build and run: a label, and a target LABEL_tests.
+set(suite_groups concurrency arithmetic)
+set(concurrency_folders "^(threading|api)")
+set(arithmetic_folders "kernels|(^|/)ops")
+foreach(group IN LISTS suite_groups)
+  add_custom_target(${group}_tests)
+endforeach()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(linnet_test_support STATIC ${support_sources})
@@ -16,4 +32,16 @@ foreach(folder IN LISTS test_folders)
   add_executable(${suite} ${suite_sources})
   target_link_libraries(${suite} PRIVATE linnet_test_support GTest::gmock_main)
   add_test(NAME ${suite} COMMAND ${suite} --gtest_brief=1)
+  foreach(group IN LISTS suite_groups)
+    if(folder MATCHES "${${group}_folders}")
+      add_dependencies(${group}_tests ${suite})
+      set_property(TEST ${suite} APPEND PROPERTY LABELS ${group})
+    endif()
+  endforeach()
 endforeach()
+
+include(${PROJECT_SOURCE_DIR}/cmake/PythonTests.cmake)
+add_subdirectory(structure)
+if(LINNET_BUILD_TOOLS)
+  add_subdirectory(command)
+endif()

@@ -10,7 +10,7 @@ set_target_properties(linnet_command PROPERTIES
 target_include_directories(linnet_command PRIVATE .)
 target_include_directories(linnet_command SYSTEM PRIVATE ${STB_INCLUDE_DIR})
 target_link_libraries(linnet_command PRIVATE
-  linnet_internals CLI11::CLI11 nlohmann_json::nlohmann_json)
+  Linnet::linnet CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # stb's macros must not reach other files, and its code is not ours to lint.
 set_source_files_properties(command/stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

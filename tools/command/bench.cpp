@@ -6,12 +6,12 @@
 #include <system_error>
 #include <vector>
 
-#include "base/atomic_file.h"
 #include "command/bench_report.h"
+#include "command/failure.h"
+#include "command/files.h"
 #include "command/measurement.h"
 #include "command/subcommands.h"
 #include "command/terminal.h"
-#include "command/unwrap.h"
 
 namespace linnet::command {
 namespace {
@@ -53,10 +53,10 @@ std::vector<Measurement> measureAll(const Options& options) {
       const ProgressLine progress(!options.json);
       measurements.push_back(measureModel(path, options, progress));
     } catch (const Failure& failure) {
-      if (options.models.size() == 1 || failure.error().code() == ErrorCode::kBadOption) {
+      if (options.models.size() == 1 || failure.code() == ErrorCode::kBadOption) {
         throw;
       }
-      printMessage(concat("skipping ", quote(path), ": ", failure.error().message()));
+      printMessage(concat("skipping ", quote(path), ": ", failure.what()));
     }
   }
   return measurements;
@@ -69,7 +69,7 @@ ExitStatus benchModels(const Options& options) {
   expanded.models = expandFolders(options.models);
 
   // Opened first, so that a bad path is refused before the wait.
-  std::optional<AtomicFile> trace;
+  std::optional<PendingFile> trace;
   if (!options.tracePath.empty()) {
     if (expanded.models.size() > 1) {
       fail(ErrorCode::kBadOption, "--trace takes one model, but there are ",
@@ -83,8 +83,8 @@ ExitStatus benchModels(const Options& options) {
     return kExitRefused;
   }
   if (trace) {
-    const std::string events = unwrap(toTraceJson(measurements.front().profiles));
-    trace->append(std::as_bytes(std::span(events)));
+    trace->append(unwrap(toTraceJson(measurements.front().profiles)));
+    trace->close();
     trace->commit();
   }
   print(options.json ? reportAsJson(measurements) : reportAsTables(measurements));

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "command/failure.h"
 #include "command/subcommands.h"
 
 namespace linnet::command {
@@ -229,7 +230,11 @@ ExitStatus runCommandLine(int argumentCount, const char* const* arguments) {
   try {
     app.parse(argumentCount, arguments);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? kExitSuccess : kExitWrongUsage;
+    if (error.get_exit_code() != 0) {
+      fail(ErrorCode::kBadOption, error.what(), "; see --help");
+    }
+    app.exit(error);  // Prints the help or the version.
+    return kExitSuccess;
   }
   for (const Subcommand& subcommand : subcommands) {
     if (app.got_subcommand(subcommand.name)) {

@@ -2,10 +2,10 @@
 
 #include <filesystem>
 
+#include "command/failure.h"
 #include "command/formatting.h"
 #include "command/subcommands.h"
 #include "command/terminal.h"
-#include "command/unwrap.h"
 
 namespace linnet::command {
 

@@ -4,11 +4,11 @@
 #include <utility>
 #include <vector>
 
+#include "command/failure.h"
 #include "command/formatting.h"
 #include "command/subcommands.h"
 #include "command/table.h"
 #include "command/terminal.h"
-#include "command/unwrap.h"
 
 namespace linnet::command {
 namespace {

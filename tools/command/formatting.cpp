@@ -1,21 +1,13 @@
 #include "command/formatting.h"
 
-#include <array>
-#include <cstdio>
+#include <iomanip>
 
-#include "base/text.h"
+#include "command/text.h"
 
 namespace linnet::command {
 
-std::string printable(std::string_view text) {
-  const std::string quoted = quote(text);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
 std::string fixedPoint(double value, int decimals) {
-  std::array<char, 64> text{};
-  std::snprintf(text.data(), text.size(), "%.*f", decimals, value);
-  return text.data();
+  return concat(std::fixed, std::setprecision(decimals), value);
 }
 
 double toMegabytes(size_t bytes) {

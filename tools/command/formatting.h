@@ -11,9 +11,6 @@
 
 namespace linnet::command {
 
-/// Text from a model or a file, made safe for a terminal as by `quote`, without the quotes.
-std::string printable(std::string_view text);
-
 std::string fixedPoint(double value, int decimals);
 
 /// A megabyte is 2^20 bytes throughout the command.

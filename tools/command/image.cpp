@@ -10,8 +10,8 @@
 #include <new>
 #include <utility>
 
-#include "base/failure.h"
 #include "command/exif.h"
+#include "command/failure.h"
 
 namespace linnet::command {
 namespace {
@@ -21,8 +21,8 @@ constexpr int64_t kMostPixels = std::numeric_limits<int>::max() / 16;
 
 Image blankImage(int width, int height, int channels) {
   const int64_t pixels = int64_t{width} * height;
-  requireSupported(pixels <= kMostPixels, "an image of ", width, "x", height,
-                   " is too large; the limit is ", kMostPixels, " pixels");
+  requireOfInput(pixels <= kMostPixels, "an image of ", width, "x", height,
+                 " is too large; the limit is ", kMostPixels, " pixels");
   return {width, height, channels, std::vector<float>(pixels * channels)};
 }
 
@@ -55,7 +55,7 @@ bool isImageFile(std::string_view file) {
 }
 
 Image decodeImage(std::string_view file, int channels) {
-  requireSupported(std::in_range<int>(file.size()), "the image file is over 2 GB");
+  requireOfInput(std::in_range<int>(file.size()), "the image file is over 2 GB");
   const auto* const bytes = reinterpret_cast<const stbi_uc*>(file.data());
   const auto size = static_cast<int>(file.size());
   int width = 0;

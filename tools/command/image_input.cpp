@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
-#include "base/element_type.h"
+#include "command/element_types.h"
+#include "command/failure.h"
 #include "command/formatting.h"
 #include "command/image.h"
-#include "command/unwrap.h"
 
 namespace linnet::command {
 namespace {
@@ -27,7 +27,7 @@ void assumeRgb(TensorInfo& input) {
 
 int sideOf(const Dimension& dimension, int pictureSide) {
   const int64_t side = dimension.size.value_or(pictureSide);
-  requireSupported(side > 0 && std::in_range<int>(side), "an image cannot have a side of ", side);
+  requireOfInput(side > 0 && std::in_range<int>(side), "an image cannot have a side of ", side);
   return static_cast<int>(side);
 }
 
@@ -96,7 +96,7 @@ Tensor readImageInput(std::string_view file, TensorInfo input, const InputOption
   const int width = sideOf(declared[axes->column], image.width);
   const int height = sideOf(declared[axes->row], image.height);
   image = resizeImage(std::move(image), width, height);
-  if (kFloatTypes.contains(input.type)) {
+  if (isFloat(input.type)) {
     normalize(image, options);
   } else {
     scaleToBytes(image, options);
@@ -106,7 +106,7 @@ Tensor readImageInput(std::string_view file, TensorInfo input, const InputOption
   sizes[axes->channel] = image.channels;
   sizes[axes->row] = height;
   sizes[axes->column] = width;
-  Tensor tensor = unwrap(Tensor::zeros(kFloat32, Shape(sizes)));
+  Tensor tensor = unwrap(Tensor::zeros(DataType::kFloat32, Shape(sizes)));
   const std::span<float> values = tensor.values<float>();
   const size_t pixels = image.values.size() / image.channels;
   const bool planar = axes->channel < axes->row;

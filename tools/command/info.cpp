@@ -1,13 +1,13 @@
 #include <string>
 #include <vector>
 
+#include "command/failure.h"
 #include "command/formatting.h"
 #include "command/input_shapes.h"
 #include "command/open_session.h"
 #include "command/subcommands.h"
 #include "command/table.h"
 #include "command/terminal.h"
-#include "command/unwrap.h"
 
 namespace linnet::command {
 namespace {

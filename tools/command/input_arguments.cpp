@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "base/failure.h"
+#include "command/failure.h"
 #include "command/formatting.h"
 
 namespace linnet::command {

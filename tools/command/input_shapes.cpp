@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "base/failure.h"
+#include "command/failure.h"
 #include "command/image_input.h"
 #include "command/input_arguments.h"
 

@@ -2,28 +2,26 @@
 
 #include <algorithm>
 #include <random>
+#include <span>
 #include <string>
 #include <utility>
 
-#include "base/element_type.h"
-#include "base/mapped_file.h"
-#include "command/file_text.h"
+#include "command/element_types.h"
+#include "command/failure.h"
+#include "command/files.h"
 #include "command/image.h"
 #include "command/image_input.h"
 #include "command/input_arguments.h"
 #include "command/input_shapes.h"
 #include "command/npy.h"
 #include "command/terminal.h"
-#include "command/unwrap.h"
-#include "formats/model_file.h"
 
 namespace linnet::command {
 namespace {
 
 /// A file is told by its content, but for a TensorProto, which has no signature.
-Tensor parseInputFile(const std::string& path, const BlobPtr& file, const TensorInfo& input,
+Tensor parseInputFile(const std::string& path, std::string_view bytes, const TensorInfo& input,
                       const InputOptions& options) {
-  const std::string_view bytes = textOf(*file);
   if (bytes.starts_with(kNpyMagic)) {
     return readNpy(bytes);
   }
@@ -34,48 +32,37 @@ Tensor parseInputFile(const std::string& path, const BlobPtr& file, const Tensor
     fail(ErrorCode::kBadInput, "the file is empty");
   }
   if (path.ends_with(".pb")) {
-    const Constant tensor = readOnnxTensor(file);
-    const void* const data =
-        kPlainTypes.contains(tensor.type()) ? tensor.data() : tensor.blob()->bytes().data();
-    return unwrap(Tensor::copyOf({tensor.type(), data, Shape(tensor.dims())}));
+    return unwrap(Tensor::fromOnnxProto(std::as_bytes(std::span(bytes))));
   }
   fail(ErrorCode::kBadInput, bytes.starts_with("PK") ? "this is an archive, such as .npz; " : "",
        "expected a .npy array, an ONNX .pb tensor, a JPEG or a PNG");
 }
 
-Tensor convertedTo(DataType type, Tensor tensor) {
-  if (tensor.type() == type) {
-    return tensor;
-  }
-  Tensor converted = unwrap(Tensor::zeros(type, tensor.shape()));
-  unwrap(copyTensor(tensor, converted.mutableView()));
-  return converted;
-}
-
 Tensor readInput(const std::string& path, TensorInfo& input, const InputOptions& options) {
-  const BlobPtr file = mapFile(path);
+  const std::string file = readFile(path);
   return concerning(quote(path), [&] {
     Tensor tensor = parseInputFile(path, file, input, options);
     settleShape(input, tensor.shape());
-    return convertedTo(input.type, std::move(tensor));
+    return tensor.type() == input.type ? std::move(tensor) : convertedTo(input.type, tensor);
   });
 }
 
 /// Floats lie between 0 and 1, and bytes take any value. Booleans and wider integers are 1, which
 /// serves as a token, an index, a length and an open mask alike.
 Tensor makeUpInput(DataType type, const Shape& shape) {
-  Tensor tensor = unwrap(Tensor::zeros(type, shape));
-  const MutableTensorView view = tensor.mutableView();
   std::mt19937 random;
-  if (type != kBool && bitsOf(type) <= 8) {
-    std::generate_n(static_cast<uint8_t*>(view.data()), view.byteSize(), random);
-    return tensor;
+  if (type != DataType::kBool && bitsOf(type) <= 8) {
+    Tensor bytes = unwrap(Tensor::zeros(type, shape));
+    std::generate_n(static_cast<uint8_t*>(bytes.mutableView().data()), bytes.view().byteSize(),
+                    random);
+    return bytes;
   }
-  std::uniform_real_distribution<double> fraction;
-  for (int64_t index = 0; index < shape.elementCount(); ++index) {
-    writeReal(type, view.data(), index, kFloatTypes.contains(type) ? fraction(random) : 1);
+  Tensor floats = unwrap(Tensor::zeros(DataType::kFloat32, shape));
+  std::uniform_real_distribution<float> fraction;
+  for (float& value : floats.values<float>()) {
+    value = isFloat(type) ? fraction(random) : 1;
   }
-  return tensor;
+  return convertedTo(type, floats);
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 #include <exception>
 #include <new>
 
-#include "base/failure.h"
 #include "command/command_line.h"
+#include "command/failure.h"
 #include "command/terminal.h"
 
 int main(int argumentCount, char** arguments) {
@@ -12,9 +12,9 @@ int main(int argumentCount, char** arguments) {
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   try {
     return command::runCommandLine(argumentCount, arguments);
-  } catch (const linnet::Failure& failure) {
+  } catch (const command::Failure& failure) {
     command::printMessage(failure.what());
-    const bool wrongUsage = failure.error().code() == linnet::ErrorCode::kBadOption;
+    const bool wrongUsage = failure.code() == linnet::ErrorCode::kBadOption;
     return wrongUsage ? command::kExitWrongUsage : command::kExitRefused;
   } catch (const std::bad_alloc&) {
     command::printMessage("out of memory");

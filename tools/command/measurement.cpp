@@ -3,13 +3,13 @@
 #include <chrono>
 #include <filesystem>
 
+#include "command/failure.h"
 #include "command/formatting.h"
 #include "command/input_arguments.h"
 #include "command/inputs.h"
 #include "command/open_session.h"
 #include "command/quantile.h"
 #include "command/resident_memory.h"
-#include "command/unwrap.h"
 
 namespace linnet::command {
 namespace {

@@ -5,13 +5,12 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
-#include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
-#include "base/dims.h"
-#include "base/element_type.h"
-#include "command/unwrap.h"
+#include "command/element_types.h"
+#include "command/failure.h"
 
 namespace linnet::command {
 namespace {
@@ -19,30 +18,23 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::array<std::pair<DataType, std::string_view>, 12> kNpyCodes = {{
-    {kBool, "b1"},
-    {kInt8, "i1"},
-    {kInt16, "i2"},
-    {kInt32, "i4"},
-    {kInt64, "i8"},
-    {kUInt8, "u1"},
-    {kUInt16, "u2"},
-    {kUInt32, "u4"},
-    {kUInt64, "u8"},
-    {kFloat16, "f2"},
-    {kFloat32, "f4"},
-    {kFloat64, "f8"},
+    {DataType::kBool, "b1"},
+    {DataType::kInt8, "i1"},
+    {DataType::kInt16, "i2"},
+    {DataType::kInt32, "i4"},
+    {DataType::kInt64, "i8"},
+    {DataType::kUInt8, "u1"},
+    {DataType::kUInt16, "u2"},
+    {DataType::kUInt32, "u4"},
+    {DataType::kUInt64, "u8"},
+    {DataType::kFloat16, "f2"},
+    {DataType::kFloat32, "f4"},
+    {DataType::kFloat64, "f8"},
 }};
-
-template <typename... Pieces>
-void requireNpy(bool condition, const Pieces&... message) {
-  if (!condition) {
-    fail(ErrorCode::kBadInput, message...);
-  }
-}
 
 /// Removes `count` bytes from the front of the file, and returns them.
 std::string_view takeHeaderBytes(std::string_view& file, size_t count) {
-  requireNpy(count <= file.size(), "the .npy file is cut short within its header");
+  requireOfInput(count <= file.size(), "the .npy file is cut short within its header");
   const std::string_view taken = file.substr(0, count);
   file.remove_prefix(count);
   return taken;
@@ -52,7 +44,7 @@ std::string_view takeHeaderBytes(std::string_view& file, size_t count) {
 std::string_view takeDictionary(std::string_view& file) {
   takeHeaderBytes(file, kNpyMagic.size());
   const int major = static_cast<unsigned char>(takeHeaderBytes(file, 2)[0]);
-  requireNpy(major >= 1 && major <= 3, "the .npy version is ", major, "; expected 1, 2 or 3");
+  requireOfInput(major >= 1 && major <= 3, "the .npy version is ", major, "; expected 1, 2 or 3");
   const std::string_view lengthBytes = takeHeaderBytes(file, major == 1 ? 2 : 4);
   uint32_t length = 0;
   std::memcpy(&length, lengthBytes.data(), lengthBytes.size());
@@ -63,13 +55,13 @@ std::string_view takeDictionary(std::string_view& file) {
 std::string_view fieldOf(std::string_view dictionary, std::string_view key) {
   const size_t colon = dictionary.find(':', dictionary.find(concat("'", key, "'")));
   const size_t value = dictionary.find_first_not_of(": ", colon);
-  requireNpy(value != std::string_view::npos, "the .npy header has no ", quote(key));
+  requireOfInput(value != std::string_view::npos, "the .npy header has no ", quote(key));
   return dictionary.substr(value);
 }
 
 /// `field` is such as '<f4', quotes included.
 DataType parseNpyType(std::string_view field) {
-  requireNpy(!field.starts_with('['), "the array holds records; expected plain numbers");
+  requireOfInput(!field.starts_with('['), "the array holds records; expected plain numbers");
   const std::string_view description = field.substr(1, field.find('\'', 1) - 1);
   for (const auto& [type, code] : kNpyCodes) {
     if (!description.empty() && description.substr(1) == code) {
@@ -81,39 +73,37 @@ DataType parseNpyType(std::string_view field) {
 }
 
 /// `field` is such as (2, 3). Python 2 wrote an L after each size.
-Dims parseNpyShape(std::string_view field) {
+Shape parseNpyShape(std::string_view field) {
   const size_t end = field.find(')');
-  requireNpy(field.starts_with('(') && end != std::string_view::npos, "the .npy shape is damaged");
-  Dims dims;
+  requireOfInput(field.starts_with('(') && end != std::string_view::npos,
+                 "the .npy shape is damaged");
+  std::vector<int64_t> sizes;
   size_t position = 1;
   while ((position = field.find_first_not_of(", L", position)) < end) {
     int64_t size = -1;
     const char* const stop = std::from_chars(&field[position], &field[end], size).ptr;
-    requireNpy(size >= 0, "the .npy shape is damaged");
-    dims.pushBack(size);
+    requireOfInput(size >= 0, "the .npy shape is damaged");
+    sizes.push_back(size);
     position = stop - field.data();
   }
-  return dims;
+  requireOfInput(sizes.size() <= kMaxRank, "the array has ", sizes.size(),
+                 " dimensions; the most is ", kMaxRank);
+  const Shape shape(sizes);
+  requireOfInput(shape.valid(), "the .npy shape is damaged");
+  return shape;
 }
 
-void copyFromFortranOrder(const char* source, const Dims& dims, int64_t width, char* target) {
-  Dims reversed = dims;
-  std::reverse(reversed.begin(), reversed.end());
-  Dims strides = denseStrides(reversed);
-  std::reverse(strides.begin(), strides.end());
-  Dims index(dims.size(), 0);
-  do {
-    target = std::copy_n(source + offsetOf(index, strides) * width, width, target);
-  } while (advance(index, dims));
-}
-
-Tensor widened(const TensorView& source, DataType type) {
-  Tensor result = unwrap(Tensor::zeros(type, source.shape()));
-  for (int64_t index = 0; index < source.shape().elementCount(); ++index) {
-    writeReal(type, result.mutableView().data(), index,
-              readReal(source.type(), source.data(), index));
+/// In Fortran order the first axis varies fastest.
+void copyFromFortranOrder(const char* source, const Shape& shape, int64_t width, char* target) {
+  for (int64_t element = 0; element < shape.elementCount(); ++element) {
+    int64_t rest = element;
+    int64_t position = 0;
+    for (const int64_t size : shape) {
+      position = position * size + rest % size;
+      rest /= size;
+    }
+    std::copy_n(source + element * width, width, target + position * width);
   }
-  return result;
 }
 
 std::string npyHeader(std::string_view code, const Shape& shape) {
@@ -138,20 +128,21 @@ Tensor readNpy(std::string_view file) {
   const std::string_view dictionary = takeDictionary(file);
   const std::string_view typeField = fieldOf(dictionary, "descr");
   const DataType type = parseNpyType(typeField);
-  const Dims dims = parseNpyShape(fieldOf(dictionary, "shape"));
+  const Shape shape = parseNpyShape(fieldOf(dictionary, "shape"));
   const bool fortranOrder = fieldOf(dictionary, "fortran_order").starts_with("True");
-  const int64_t size = byteSize(type, elementCount(dims));
-  requireNpy(std::cmp_less_equal(size, file.size()), "the .npy file is cut short: ", type, " ",
-             dims, " needs ", size, " bytes of data, but there are ", file.size());
+  const int64_t width = bitsOf(type) / 8;
+  requireOfInput(shape.elementCount() <= std::ssize(file) / width,
+                 "the .npy file is cut short: ", file.size(), " bytes of data are too few for ",
+                 nameOf(type), " ", shape.toString());
 
-  Tensor tensor = unwrap(Tensor::zeros(type, Shape(dims)));
+  const int64_t size = shape.elementCount() * width;
+  Tensor tensor = unwrap(Tensor::zeros(type, shape));
   if (size == 0) {
     return tensor;
   }
   char* const data = static_cast<char*>(tensor.mutableView().data());
-  const int64_t width = sizeOf(type);
   if (fortranOrder) {
-    copyFromFortranOrder(file.data(), dims, width, data);
+    copyFromFortranOrder(file.data(), shape, width, data);
   } else {
     std::copy_n(file.data(), size, data);
   }
@@ -160,23 +151,23 @@ Tensor readNpy(std::string_view file) {
       std::reverse(data + offset, data + offset + width);
     }
   }
-  if (type == kBool) {
+  if (type == DataType::kBool) {
     std::transform(data, data + size, data, [](char byte) { return static_cast<char>(byte != 0); });
   }
   return tensor;
 }
 
-void writeNpy(const TensorView& tensor, AtomicFile& file) {
+void writeNpy(const TensorView& tensor, PendingFile& file) {
   for (const auto& [type, code] : kNpyCodes) {
     if (type == tensor.type()) {
-      const std::string header = npyHeader(code, tensor.shape());
-      file.append(std::as_bytes(std::span(header)));
-      file.append({static_cast<const std::byte*>(tensor.data()), tensor.byteSize()});
+      file.append(npyHeader(code, tensor.shape()));
+      file.append({static_cast<const char*>(tensor.data()), tensor.byteSize()});
       return;
     }
   }
+  using enum DataType;
   const DataType wideInteger = tensor.type() == kInt4 ? kInt8 : kUInt8;
-  writeNpy(widened(tensor, tensor.type() == kBFloat16 ? kFloat32 : wideInteger), file);
+  writeNpy(convertedTo(tensor.type() == kBFloat16 ? kFloat32 : wideInteger, tensor), file);
 }
 
 }  // namespace linnet::command

@@ -1,8 +1,8 @@
 #include "command/open_session.h"
 
+#include "command/failure.h"
 #include "command/formatting.h"
 #include "command/terminal.h"
-#include "command/unwrap.h"
 
 namespace linnet::command {
 

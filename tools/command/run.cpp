@@ -7,8 +7,9 @@
 #include <system_error>
 #include <vector>
 
-#include "base/atomic_file.h"
-#include "base/element_type.h"
+#include "command/element_types.h"
+#include "command/failure.h"
+#include "command/files.h"
 #include "command/formatting.h"
 #include "command/inputs.h"
 #include "command/npy.h"
@@ -17,7 +18,6 @@
 #include "command/table.h"
 #include "command/terminal.h"
 #include "command/top_scores.h"
-#include "command/unwrap.h"
 
 namespace linnet::command {
 namespace {
@@ -35,8 +35,9 @@ std::vector<std::string> summaryCells(const TensorView& tensor) {
   double greatest = -least;
   double sum = 0;
   std::string first;
+  const Tensor reals = convertedTo(DataType::kFloat64, tensor);
   for (int64_t index = 0; index < count; ++index) {
-    const double value = readReal(tensor.type(), tensor.data(), index);
+    const double value = reals.values<double>()[index];
     least = std::isnan(value) ? value : std::min(least, value);
     greatest = std::isnan(value) ? value : std::max(greatest, value);
     sum += value;
@@ -60,8 +61,8 @@ std::string describeOutputs(const std::vector<std::string>& names,
   for (size_t index = 0; index < outputs.size(); ++index) {
     const TensorView& output = outputs[index];
     std::vector<std::string> cells = summaryCells(output);
-    cells.insert(cells.begin(),
-                 {printable(names[index]), toString(output.type()), output.shape().toString()});
+    cells.insert(cells.begin(), {printable(names[index]), concat(nameOf(output.type())),
+                                 output.shape().toString()});
     table.addRow(cells);
   }
   return table.text();
@@ -74,13 +75,14 @@ void saveOutputs(const std::vector<TensorView>& outputs, const std::filesystem::
   if (error) {
     fail(ErrorCode::kIo, "cannot make the folder ", quote(folder.native()), ": ", error.message());
   }
-  std::deque<AtomicFile> files;
+  std::deque<PendingFile> files;
   for (const TensorView& output : outputs) {
     const std::filesystem::path path = folder / concat("output_", files.size(), ".npy");
-    writeNpy(output, files.emplace_back(path.native()));
+    writeNpy(output, files.emplace_back(path));
+    files.back().close();
   }
-  for (AtomicFile& file : files) {
-    file.commit(AtomicFile::Flush::kNo);
+  for (PendingFile& file : files) {
+    file.commit();
   }
 }
 

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <system_error>
 
-#include "base/failure.h"
+#include "command/failure.h"
 
 namespace linnet::command {
 
@@ -16,8 +16,8 @@ void print(std::string_view text) {
   }
 }
 
-void printMessage(std::string_view message) noexcept {
-  std::fprintf(stderr, "linnet: %.*s\n", static_cast<int>(message.size()), message.data());
+void printMessage(std::string_view message) {
+  std::fprintf(stderr, "linnet: %s\n", printable(message).c_str());
 }
 
 ProgressLine::ProgressLine(bool wanted) : visible_(wanted && isatty(STDERR_FILENO) != 0) {}

@@ -8,8 +8,8 @@ namespace linnet::command {
 /// Fails if the text cannot be written.
 void print(std::string_view text);
 
-/// One line, after the program's name.
-void printMessage(std::string_view message) noexcept;
+/// One printable line, after the program's name.
+void printMessage(std::string_view message);
 
 /// A line that is rewritten in place and erased at the end. It shows only on a terminal.
 class ProgressLine {

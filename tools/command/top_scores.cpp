@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <numeric>
+#include <span>
 #include <string_view>
 
-#include "base/element_type.h"
-#include "base/mapped_file.h"
-#include "command/file_text.h"
+#include "command/element_types.h"
+#include "command/files.h"
 #include "command/formatting.h"
 #include "command/table.h"
 
@@ -25,7 +24,7 @@ size_t classCountOf(const Shape& shape) {
 }
 
 /// The best classes first. Ties go to the lower class, and NaN comes last.
-std::vector<size_t> bestClasses(const std::vector<double>& scores, size_t count) {
+std::vector<size_t> bestClasses(std::span<const double> scores, size_t count) {
   std::vector<size_t> classes(scores.size());
   std::iota(classes.begin(), classes.end(), 0);
   std::stable_sort(classes.begin(), classes.end(), [&](size_t left, size_t right) {
@@ -39,8 +38,8 @@ std::vector<size_t> bestClasses(const std::vector<double>& scores, size_t count)
 
 std::vector<std::string> readLabels(const std::string& path) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  const BlobPtr file = mapFile(path);
-  std::string_view text = textOf(*file);
+  const std::string file = readFile(path);
+  std::string_view text = file;
   if (text.starts_with(kByteOrderMark)) {
     text.remove_prefix(kByteOrderMark.size());
   }
@@ -65,11 +64,9 @@ std::string describeTopScores(const TensorView& scores, size_t count,
          scores.shape().toString(), " has ", classCount, " classes");
   }
   std::string text;
-  for (int64_t next = 0; next < scores.shape().elementCount();) {
-    std::vector<double> row(classCount);
-    for (double& score : row) {
-      score = readReal(scores.type(), scores.data(), next++);
-    }
+  const Tensor reals = convertedTo(DataType::kFloat64, scores);
+  for (auto rest = reals.values<double>(); !rest.empty(); rest = rest.subspan(classCount)) {
+    const std::span<const double> row = rest.first(classCount);
     Table table(
         {{"class", Table::kRight}, {"score", Table::kRight}, {labels.empty() ? "" : "label"}});
     for (const size_t best : bestClasses(row, count)) {

@@ -1,0 +1,41 @@
+"""A virtual environment in the user's cache folder, filled with packages as they are needed."""
+
+import importlib.metadata
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "linnet"
+DEFAULT = CACHE / "env"
+
+SETTINGS = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads would take time from the runtime's.
+}
+
+
+def enter(folder: Path) -> None:
+    """Starts this program again inside the environment, unless it is there already."""
+    os.environ.update(SETTINGS)
+    folder = folder.resolve()
+    if Path(sys.prefix).resolve() == folder:
+        return
+    if not (folder / "pyvenv.cfg").exists():
+        venv.create(folder, with_pip=True, symlinks=True)
+    python = folder / "bin" / "python"
+    os.execv(python, [str(python), *sys.orig_argv[1:]])
+
+
+def is_installed(package: str) -> bool:
+    return any(importlib.metadata.distributions(name=package))
+
+
+def require(*packages: str, dependencies: bool = True) -> None:
+    if missing := [package for package in packages if not is_installed(package)]:
+        print(f"Installing {', '.join(missing)} into {sys.prefix}", file=sys.stderr)
+        flags = [] if dependencies else ["--no-deps"]
+        subprocess.check_call([sys.executable, "-m", "pip", "install", "--quiet", *flags, *missing])
+        importlib.invalidate_caches()

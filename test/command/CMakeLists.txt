@@ -1,0 +1,11 @@
+file(GLOB command_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.py)
+list(TRANSFORM command_tests REPLACE "\\.py$" "")
+list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+foreach(name IN LISTS command_tests)
+  linnet_add_python_test(${name} "EMULATOR=${emulator}" PROCESSOR=${CMAKE_SYSTEM_PROCESSOR}
+    LINNET=$<TARGET_FILE:linnet_command>)
+endforeach()
+set_tests_properties(emulated_cpus_test PROPERTIES LABELS "tiers;uninstrumented")
+
+add_test(NAME classify_example COMMAND classify ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx)
+set_tests_properties(classify_example PROPERTIES PASS_REGULAR_EXPRESSION "^digit 3, [^\n]*\n$")

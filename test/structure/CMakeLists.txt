@@ -1,0 +1,8 @@
+linnet_add_python_test(include_direction_test)
+
+set(tier_objects "")
+foreach(tier IN LISTS LINNET_TIERS)
+  string(APPEND tier_objects "$<JOIN:$<TARGET_OBJECTS:linnet_${tier}>,:>:")
+endforeach()
+linnet_add_python_test(tier_symbols_test NM=${CMAKE_NM} TIER_OBJECTS=${tier_objects})
+set_tests_properties(tier_symbols_test PROPERTIES LABELS "tiers;uninstrumented")

@@ -1,0 +1,39 @@
+"""No tier's objects define a symbol that other code could define too.
+
+The linker keeps one copy of an inline function. If it kept the AVX2 tier's copy of std::min, an
+older CPU would crash in code that has nothing to do with AVX2.
+"""
+
+import os
+import re
+import subprocess
+import unittest
+
+# Highway puts each target's functions in a namespace of its own.
+HIGHWAY_NAMESPACES = {
+    "portable": "N_SCALAR",
+    "sse4": "N_SSE4",
+    "avx2": "N_AVX2",
+    "avx512": "N_AVX3",
+    "neon": "N_NEON",
+}
+
+
+def exported_functions(path: str) -> list[str]:
+    command = [os.environ["NM"], "--defined-only", "--extern-only", "--demangle", path]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    symbols = [line.split(maxsplit=2) for line in lines]
+    return [name for _, kind, name in symbols if kind in "TWi"]
+
+
+class TierSymbolsTest(unittest.TestCase):
+    def test_every_exported_function_names_its_tier(self) -> None:
+        tiers_with_code = set()
+        for path in filter(None, os.environ["TIER_OBJECTS"].split(":")):
+            tier = re.findall(r"/linnet_(\w+)\.dir/", path)[-1]
+            marks = (f"linnet::kernels::{tier}::", f"hwy::{HIGHWAY_NAMESPACES[tier]}::")
+            for name in exported_functions(path):
+                tiers_with_code.add(tier)
+                with self.subTest(object=path):
+                    self.assertTrue(any(mark in name for mark in marks), name)
+        self.assertIn("portable", tiers_with_code)
