@@ -8,10 +8,9 @@
 #include <mutex>
 #include <string>
 
-namespace linnet {
+#include "memory/memory_meter.h"
 
-/// The bytes that a runtime's buffers hold.
-using MemoryMeter = std::atomic<int64_t>;
+namespace linnet {
 
 /// Memory that grows on demand. On its own it is separate storage: an input or an output.
 class Buffer {

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <memory>
-#include <unordered_map>
 #include <unordered_set>
+#include <vector>
 
 #include "memory/packed_weights.h"
 #include "threading/workers.h"
@@ -34,8 +34,14 @@ class WeightSet {
   void fill(Workers& workers);
 
  private:
+  /// Each request that is still wanted, once.
+  std::vector<std::shared_ptr<SharedWeights>> livePending() const;
+
   std::shared_ptr<WeightStore> store_;
-  std::unordered_map<const SharedWeights*, std::weak_ptr<SharedWeights>> pending_;
+
+  /// In the order of the requests, which names the cache's files. It may hold repeats.
+  std::vector<std::weak_ptr<SharedWeights>> pending_;
+
   std::unordered_set<std::shared_ptr<SharedWeights>> held_;
   int64_t heldBytes_ = 0;
 };

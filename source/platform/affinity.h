@@ -1,9 +1,10 @@
 /// Which CPUs a thread may run on.
 #pragma once
 
+#include <pthread.h>
+
 #include <bitset>
 #include <optional>
-#include <thread>
 #include <vector>
 
 namespace linnet {
@@ -22,7 +23,7 @@ std::vector<int> allowedCpus();
 int currentCpu();
 
 /// Binding is only a help to speed, so where the system refuses it the thread stays as it was.
-void bindThread(std::thread& thread, const CpuMask& cpus);
+void bindThread(pthread_t thread, const CpuMask& cpus);
 
 /// Gives the calling thread its affinity back at the end.
 class AffinityScope {

@@ -136,4 +136,12 @@ Isa chosenTier() {
   return *(std::upper_bound(tiers.begin(), tiers.end(), tierNamed(cap)) - 1);
 }
 
+TierAbilities abilitiesOf(Isa tier) {
+  return {.dotProduct = tier == Isa::kAvx2Vnni || tier == Isa::kAvx512Vnni ||
+                        tier == Isa::kAvx512Bf16 || tier >= Isa::kNeonDot,
+          .int8Matrix = tier >= Isa::kNeonI8mm,
+          .float16 = tier >= Isa::kNeonFp16,
+          .bfloat16 = tier == Isa::kAvx512Bf16 || tier == Isa::kNeonBf16};
+}
+
 }  // namespace linnet

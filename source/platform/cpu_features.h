@@ -13,4 +13,14 @@ std::vector<Isa> supportedTiers();
 /// no tier of this architecture is refused.
 Isa chosenTier();
 
+/// What a tier has besides fp32 arithmetic.
+struct TierAbilities {
+  bool dotProduct = false;
+  bool int8Matrix = false;
+  bool float16 = false;
+  bool bfloat16 = false;
+};
+
+TierAbilities abilitiesOf(Isa tier);
+
 }  // namespace linnet

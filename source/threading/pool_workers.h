@@ -5,13 +5,11 @@
 
 #include "platform/affinity.h"
 #include "platform/float_mode.h"
+#include "platform/waiting.h"
+#include "threading/thread_pool.h"
 #include "threading/workers.h"
 
 namespace linnet {
-
-class Crew;
-class SharedLoop;
-class ThreadPool;
 
 /// One session's use of a thread pool. Outside a RunScope, loops run on the caller alone.
 class PoolWorkers final : public Workers {
@@ -31,15 +29,14 @@ class PoolWorkers final : public Workers {
  private:
   friend class RunScope;
 
-  void runAlone(const Loop& loop, LoopBody body) const;
-
   std::shared_ptr<ThreadPool> pool_;
-  std::shared_ptr<Crew> crew_;  ///< Set, like `loop_`, within a scope.
-  SharedLoop* loop_ = nullptr;
-  bool usedThreads_ = false;
+  ThreadPool::Lease lease_;  ///< Empty outside a scope.
+
+  /// The most workers that a loop of this run, or of the last one, was shared among.
+  int widestLoop_ = 1;
 
   /// Every worker reads it for each chunk, so it keeps clear of what the caller writes.
-  alignas(64) std::atomic<bool> cancelled_ = false;
+  alignas(kFalseSharingBytes) std::atomic<bool> cancelled_ = false;
 };
 
 /// Surrounds a run, and the packing before it. It forgets an earlier `cancel`, flushes denormals,

@@ -44,10 +44,10 @@ class CpuRuntime {
  private:
   Isa tier_;
   Topology topology_;
+  std::shared_ptr<ThreadPool> pool_;
+  std::shared_ptr<WeightStore> weights_;
   std::string activationFolder_;
   std::shared_ptr<MemoryMeter> activations_;
-  std::shared_ptr<WeightStore> weights_;
-  std::shared_ptr<ThreadPool> pool_;
 };
 
 }  // namespace linnet::cpu

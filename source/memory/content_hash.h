@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/blob.h"
+#include "threading/workers.h"
+
+namespace linnet {
+
+/// 128 bits of XXH3. It tells contents apart and shows damage, but is no defence against forgery.
+using Digest = std::array<uint64_t, 2>;
+
+Digest digestOf(std::span<const std::byte> bytes);
+
+enum class AfterHashing { kKeepPages, kDropPages };
+
+/// A digest of each blob, made on all workers from the digests of its blocks. It does not depend on
+/// the number of workers.
+std::vector<Digest> digestBlobs(std::span<const Blob* const> blobs, AfterHashing after,
+                                Workers& workers);
+
+}  // namespace linnet

@@ -1,0 +1,150 @@
+#include "threading/crew.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "platform/float_mode.h"
+#include "platform/waiting.h"
+
+namespace linnet {
+namespace {
+
+/// How long an idle worker stays awake. Waking one takes 10 to 100 microseconds, so within a run it
+/// sits out short serial stretches, and after a run it only bridges the gap to one that follows at
+/// once.
+constexpr std::chrono::microseconds kAwakeDuringRun{1000};
+constexpr std::chrono::microseconds kAwakeAfterRun{200};
+
+}  // namespace
+
+Crew::Crew(const ThreadPlan& plan)
+    : divider_(plan),
+      bindsCaller_(plan.bindsCaller),
+      staysAwake_(plan.staysAwake),
+      members_(plan.threads.size()) {
+  for (int worker = 0; worker < size(); ++worker) {
+    members_[worker].cpus = maskOf(plan.threads[worker].cpus);
+    allCpus_ |= members_[worker].cpus;
+  }
+  cpuCount_ = static_cast<int>(allCpus_.count());
+  try {
+    for (int worker = 1; worker < size(); ++worker) {
+      Member& member = members_[worker];
+      member.thread.emplace([this, worker] { work(worker); }).bind(member.cpus);
+    }
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Crew::~Crew() {
+  stop();
+}
+
+SharedLoop& Crew::openRun() {
+  auto desk = std::find_if(desks_.begin(), desks_.end(), [](auto& each) { return !each->taken; });
+  if (desk == desks_.end()) {
+    desk = desks_.insert(desk, std::make_unique<Desk>(divider_, size()));
+    (*desk)->next = firstDesk_.load(std::memory_order_relaxed);
+    firstDesk_.store(desk->get(), std::memory_order_release);
+  }
+  (*desk)->taken = true;
+  openRuns_.store(openRuns() + 1, std::memory_order_relaxed);
+  return (*desk)->loop;
+}
+
+void Crew::closeRun(const SharedLoop& loop) {
+  for (const std::unique_ptr<Desk>& desk : desks_) {
+    if (&desk->loop == &loop) {
+      desk->taken = false;
+    }
+  }
+  openRuns_.store(openRuns() - 1, std::memory_order_relaxed);
+}
+
+const CpuMask* Crew::callerCpus() const {
+  if (!bindsCaller_) {
+    return nullptr;
+  }
+  // The fastest group may be a single core, which several callers should not queue for.
+  return openRuns() > 1 ? &allCpus_ : &members_.front().cpus;
+}
+
+void Crew::wake(int workers) {
+  for (int worker = 1; worker < std::min(workers, size()); ++worker) {
+    Member& member = members_[worker];
+    if (member.asleep.load(std::memory_order_relaxed) != 0 && member.asleep.exchange(0) != 0) {
+      keepOffCallersCpu(member);
+      wakeSleeper(member.asleep);
+    }
+  }
+}
+
+void Crew::work(int worker) {
+  const FloatModeScope floatMode;
+  sleepWhileEqual(members_[worker].asleep, 1);
+  SpinWait idle;
+  while (!stopping_.load(std::memory_order_relaxed)) {
+    if (helpEachRun(worker)) {
+      idle = {};
+    } else if (staysAwake_ ||
+               idle.elapsed() < (openRuns() > 0 ? kAwakeDuringRun : kAwakeAfterRun)) {
+      idle.pause(crowded());
+    } else {
+      sleep(worker);
+      idle = {};
+    }
+  }
+}
+
+bool Crew::helpEachRun(int worker) {
+  bool helped = false;
+  for (Desk* desk = firstDesk_.load(std::memory_order_acquire); desk != nullptr;
+       desk = desk->next) {
+    helped = desk->loop.help(worker) || helped;
+  }
+  return helped;
+}
+
+void Crew::sleep(int worker) {
+  std::atomic<uint32_t>& asleep = members_[worker].asleep;
+  asleep.store(1);
+  // A caller posts a loop and looks for sleepers with no fence between, as one would slow every
+  // loop. The yield gives a loop posted just now the time to show. If it is missed even so, the
+  // others do this worker's share.
+  std::this_thread::yield();
+  if (stopping_.load() || helpEachRun(worker)) {
+    asleep.store(0);
+  }
+  sleepWhileEqual(asleep, 1);
+}
+
+/// Linux often wakes a thread on its waker's CPU, above all in a virtual machine, and leaves the
+/// two to take turns there for longer than a short run lasts.
+void Crew::keepOffCallersCpu(Member& member) const {
+  const int cpu = crowded() ? -1 : currentCpu();
+  if (member.avoidedCpu.exchange(cpu, std::memory_order_relaxed) == cpu || !member.thread) {
+    return;
+  }
+  CpuMask others = member.cpus;
+  if (cpu >= 0 && cpu < kMaxCpus) {
+    others.reset(cpu);
+  }
+  member.thread->bind(others.any() ? others : member.cpus);
+}
+
+void Crew::stop() {
+  stopping_.store(true);
+  for (Member& member : members_) {
+    if (member.thread && member.asleep.exchange(0) != 0) {
+      wakeSleeper(member.asleep);
+    }
+  }
+  for (Member& member : members_) {
+    member.thread.reset();
+  }
+}
+
+}  // namespace linnet

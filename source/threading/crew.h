@@ -1,0 +1,84 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "platform/affinity.h"
+#include "platform/thread.h"
+#include "threading/shared_loop.h"
+#include "threading/thread_plan.h"
+#include "threading/work_division.h"
+
+namespace linnet {
+
+/// The running threads of one ThreadPlan. Each takes a claim from every open run in turn, so runs
+/// share them fairly.
+class Crew {
+ public:
+  explicit Crew(const ThreadPlan& plan);
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew();
+
+  /// Counts the caller.
+  int size() const { return static_cast<int>(members_.size()); }
+
+  const WorkDivider& divider() const { return divider_; }
+
+  /// Lends a place to post loops. Calls of these two must not overlap.
+  SharedLoop& openRun();
+  void closeRun(const SharedLoop& loop);
+
+  int openRuns() const { return openRuns_.load(std::memory_order_relaxed); }
+
+  /// Whether the workers and the open runs' callers outnumber their CPUs.
+  bool crowded() const { return size() - 1 + std::max(openRuns(), 1) > cpuCount_; }
+
+  /// Where the caller of an open run belongs, or null if it may stay where it is.
+  const CpuMask* callerCpus() const;
+
+  /// Wakes those that sleep among the first `workers`.
+  void wake(int workers);
+
+ private:
+  struct Member {
+    CpuMask cpus;
+    std::atomic<uint32_t> asleep = 1;
+
+    /// The caller's CPU when it was last woken.
+    std::atomic<int> avoidedCpu = -1;
+
+    std::optional<Thread> thread;  ///< None for the caller.
+  };
+
+  /// A node of a list that only grows, so that workers walk it without a lock.
+  struct Desk {
+    Desk(const WorkDivider& divider, int workers) : loop(divider, workers) {}
+
+    SharedLoop loop;
+    Desk* next = nullptr;
+    alignas(kFalseSharingBytes) bool taken = false;
+  };
+
+  void work(int worker);
+  bool helpEachRun(int worker);
+  void sleep(int worker);
+  void keepOffCallersCpu(Member& member) const;
+  void stop();
+
+  WorkDivider divider_;
+  bool bindsCaller_;
+  bool staysAwake_;
+  CpuMask allCpus_;
+  int cpuCount_ = 0;
+  std::vector<std::unique_ptr<Desk>> desks_;
+  std::vector<Member> members_;
+  std::atomic<Desk*> firstDesk_ = nullptr;
+  std::atomic<bool> stopping_ = false;
+  alignas(kFalseSharingBytes) std::atomic<int> openRuns_ = 0;
+};
+
+}  // namespace linnet

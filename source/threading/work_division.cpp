@@ -1,0 +1,74 @@
+#include "threading/work_division.h"
+
+#include "base/arithmetic.h"
+
+namespace linnet {
+namespace {
+
+/// What one core of a recent x86 or Arm server does, within a factor of three or so.
+constexpr double kNanosecondsPerFlop = 1.0 / 64;
+constexpr double kNanosecondsPerByte = 1.0 / 32;
+
+/// Handing a share over and hearing back takes about half of this, and its data has to move too.
+constexpr double kLeastShareNanoseconds = 1000;
+
+/// A smaller piece is not worth a claim, a call and another core's cache misses.
+constexpr double kLeastUnitNanoseconds = 500;
+
+/// Leaves a core ten times as slow able to cancel within 20 ms.
+constexpr double kLongestCallNanoseconds = 2e6;
+
+double nanosecondsOf(const Loop& loop) {
+  return static_cast<double>(loop.count) *
+         std::max(loop.flopsPerItem * kNanosecondsPerFlop, loop.bytesPerItem * kNanosecondsPerByte);
+}
+
+/// Rounds down to between 1 and `most`.
+int64_t wholeCount(double value, int64_t most) {
+  return value > 1 ? static_cast<int64_t>(std::min(value, static_cast<double>(most))) : 1;
+}
+
+}  // namespace
+
+WorkDivider::WorkDivider(const ThreadPlan& plan)
+    : weightBefore_{0}, computeBoundIntensity_(plan.computeBoundIntensity) {
+  for (const ThreadPlace& thread : plan.threads) {
+    weightBefore_.push_back(weightBefore_.back() + thread.weight);
+  }
+}
+
+Division WorkDivider::keepWhole(const Loop& loop) {
+  const int64_t grain = std::max<int64_t>(loop.grain, 1);
+  Division division{.count = loop.count, .grain = grain, .tiles = ceilDivide(loop.count, grain)};
+  const double calls = std::max(nanosecondsOf(loop) / kLongestCallNanoseconds, 1.0);
+  division.tilesPerCall =
+      static_cast<int32_t>(wholeCount(static_cast<double>(division.tiles) / calls, INT32_MAX));
+  return division;
+}
+
+Division WorkDivider::divide(const Loop& loop) const {
+  Division division = keepWhole(loop);
+  const double time = nanosecondsOf(loop);
+  const int64_t most = std::min(std::ssize(weightBefore_) - 1, division.tiles);
+  division.workers = static_cast<int16_t>(wholeCount(time / kLeastShareNanoseconds, most));
+  if (division.workers > 1) {
+    division.unitsPerShare = static_cast<uint8_t>(
+        wholeCount(time / (division.workers * kLeastUnitNanoseconds), Division::kMaxUnits));
+    const double elements = loop.bytesPerItem / sizeof(float);
+    division.weighted = loop.flopsPerItem >= computeBoundIntensity_ * elements;
+  }
+  return division;
+}
+
+int64_t WorkDivider::shareStart(const Division& division, int worker) const {
+  if (worker == 0 || worker == division.workers) {
+    return worker == 0 ? 0 : division.tiles;
+  }
+  const double part = division.weighted ? weightBefore_[worker] / weightBefore_[division.workers]
+                                        : static_cast<double>(worker) / division.workers;
+  // To the nearest tile; a tie goes to the earlier worker, which starts first.
+  const double start = part * static_cast<double>(division.tiles);
+  return std::min((static_cast<int64_t>(2 * start) + 1) / 2, division.tiles);
+}
+
+}  // namespace linnet
