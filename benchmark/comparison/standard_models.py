@@ -1,5 +1,6 @@
 """Standard architectures with seeded weights: they show speed and agreement, not accuracy."""
 
+import warnings
 from pathlib import Path
 
 import torch
@@ -68,6 +69,7 @@ def make_lifelike(model: nn.Module) -> None:
 
 
 def export(name: str, path: Path) -> None:
+    warnings.simplefilter("ignore")  # The tracer warns of each shape that it fixes.
     torch.manual_seed(0)
     model, inputs = build(name)
     make_lifelike(model.eval())
