@@ -1,5 +1,6 @@
 linnet_add_python_test(include_direction_test)
 
+include(${PROJECT_SOURCE_DIR}/cmake/KernelTiers.cmake)
 set(tier_objects "")
 foreach(tier IN LISTS LINNET_TIERS)
   string(APPEND tier_objects "$<JOIN:$<TARGET_OBJECTS:linnet_${tier}>,:>:")

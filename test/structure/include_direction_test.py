@@ -11,8 +11,8 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = [
     "base",
     "platform",
-    "memory",
     "threading",
+    "memory",
     "graph",
     "ops",
     "formats",
