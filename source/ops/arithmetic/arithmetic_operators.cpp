@@ -2,6 +2,28 @@
 
 namespace linnet {
 
-void defineArithmeticOperators(OperatorRegistry& /*registry*/) {}
+void defineBinaryOperators(OperatorRegistry& registry);
+void defineCasts(OperatorRegistry& registry);
+void defineChannelNorms(OperatorRegistry& registry);
+void defineDropout(OperatorRegistry& registry);
+void defineLogicOperators(OperatorRegistry& registry);
+void defineLosses(OperatorRegistry& registry);
+void defineOperatorsAlongAxis(OperatorRegistry& registry);
+void defineReductions(OperatorRegistry& registry);
+void defineRowNorms(OperatorRegistry& registry);
+void defineUnaryOperators(OperatorRegistry& registry);
+
+void defineArithmeticOperators(OperatorRegistry& registry) {
+  defineBinaryOperators(registry);
+  defineCasts(registry);
+  defineChannelNorms(registry);
+  defineDropout(registry);
+  defineLogicOperators(registry);
+  defineLosses(registry);
+  defineOperatorsAlongAxis(registry);
+  defineReductions(registry);
+  defineRowNorms(registry);
+  defineUnaryOperators(registry);
+}
 
 }  // namespace linnet

@@ -38,9 +38,10 @@ struct NormRow {
   bool centered = true;
 };
 
+template <typename T>
 struct NormStatistics {
-  float mean;
-  float inverseDeviation;
+  T mean;
+  T inverseDeviation;
 };
 
 /// The output of a softmax or a norm may be its input.
@@ -55,7 +56,7 @@ struct ReduceKernels {
   void (*reduceColumns)(const float* input, float* output, const Columns& shape,
                         Reduction reduction);
 
-  NormStatistics (*normalize)(const NormRow<float>& row);
+  NormStatistics<float> (*normalize)(const NormRow<float>& row);
 };
 
 }  // namespace linnet::kernels

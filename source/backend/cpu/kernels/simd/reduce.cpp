@@ -36,7 +36,8 @@ void reduceRows(const float* input, float* output, int64_t rows, int64_t length,
                 Reduction reduction) {
   withReduction(reduction, [&](Vector identity, const auto& combine) LINNET_INLINE_LAMBDA {
     for (int64_t row = 0; row < rows; ++row) {
-      const auto read = [&](auto place) LINNET_INLINE_LAMBDA { return place.read(input + row * length); };
+      const auto read = [&](auto place)
+                            LINNET_INLINE_LAMBDA { return place.read(input + row * length); };
       output[row] = combineLanes(foldVectors(length, identity, read, combine), combine);
     }
   });
@@ -128,7 +129,8 @@ void softmaxShortRows(const float* input, float* output, int64_t rows, int64_t l
 /// The largest value of a row in every lane. A NaN may be missed: it spoils the sum anyway.
 HWY_INLINE Vector peakOf(const float* row, int64_t length) {
   const auto read = [&](auto place) LINNET_INLINE_LAMBDA { return place.read(row); };
-  const auto keep = [](Vector left, Vector right) LINNET_INLINE_LAMBDA { return atLeast(left, right); };
+  const auto keep = [](Vector left, Vector right)
+                        LINNET_INLINE_LAMBDA { return atLeast(left, right); };
   return hn::MaxOfLanes(kFloats, foldVectors(length, splat(-kInfinity), read, keep));
 }
 
@@ -169,7 +171,7 @@ HWY_INLINE float meanOver(int64_t length, const Term& term) {
 }
 
 /// The variance is taken about the mean in a pass of its own, since E[x^2] - E[x]^2 cancels.
-NormStatistics normalizeRow(const NormRow<float>& arguments) {
+NormStatistics<float> normalizeRow(const NormRow<float>& arguments) {
   const NormRow<float> row = arguments;
   const float* values = row.input;
   float mean = 0;
@@ -181,9 +183,8 @@ NormStatistics normalizeRow(const NormRow<float>& arguments) {
     });
     values = row.sum;
   } else if (row.centered) {
-    mean = meanOver(row.length, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
-      return place.read(values + start);
-    });
+    mean = meanOver(row.length, [&](auto place, int64_t start)
+                                    LINNET_INLINE_LAMBDA { return place.read(values + start); });
   }
   const Vector center = splat(row.centered ? mean : 0);
   const float variance = meanOver(row.length, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {

@@ -1,0 +1,72 @@
+#include <utility>
+
+#include "ops/arithmetic/elementwise_rules.h"
+#include "ops/graph_builder.h"
+
+namespace linnet {
+namespace {
+
+DataType castTarget(const ShapeContext& context) {
+  const DataType target = context.attributes().type("to", kUndefined);
+  require(target != kUndefined, "attribute 'to' is missing");
+  return target;
+}
+
+void castTypes(ShapeContext& context) {
+  context.requireType(0, kAllTypes);
+  context.setType(0, castTarget(context));
+}
+
+std::optional<Dim> keptElement(const SymbolicShape& operands) {
+  return operands[0];
+}
+
+/// A model that casts a size to int32 counts on it to fit.
+std::optional<Dim> narrowedElement(const SymbolicShape& operands) {
+  const bool fits = !operands[0].known() || std::in_range<int32_t>(operands[0].value());
+  return fits ? std::optional(operands[0]) : std::nullopt;
+}
+
+void castShapes(ShapeContext& context) {
+  sameShape(context);
+  if (const DataType target = castTarget(context); kIndexTypes.contains(target)) {
+    deriveElements(context, target == kInt64 ? keptElement : narrowedElement);
+  }
+}
+
+void castLikeTypes(ShapeContext& context) {
+  context.requireType(0, kAllTypes);
+  context.requireType(1, kAllTypes);
+  context.setType(0, context.type(1));
+}
+
+void castLikeShapes(ShapeContext& context) {
+  if (context.facts(0).shape) {
+    sameShape(context);
+  }
+}
+
+std::vector<ValueId> lowerCastLike(const Node& node, GraphBuilder& builder) {
+  return {builder.cast(node.inputs[0], builder.type(node.inputs[1]))};
+}
+
+void bitCastTypes(ShapeContext& context) {
+  castTypes(context);
+  const DataType source = context.type(0);
+  const DataType target = castTarget(context);
+  require(bitsOf(source) == bitsOf(target), source, " and ", target, " differ in width");
+}
+
+}  // namespace
+
+void defineCasts(OperatorRegistry& registry) {
+  registry.add("Cast", {.types = castTypes, .shapes = castShapes, .elementwise = true});
+  registry.add("BitCast", {.types = bitCastTypes, .shapes = sameShape, .elementwise = true});
+  registry.add("CastLike", {.inputs = {2},
+                            .types = castLikeTypes,
+                            .shapes = castLikeShapes,
+                            .lower = lowerCastLike,
+                            .acceptsUnknownRank = true});
+}
+
+}  // namespace linnet

@@ -1,0 +1,48 @@
+/// The parts that the rules of elementwise operators are made of.
+#pragma once
+
+#include <optional>
+
+#include "ops/shape_context.h"
+
+namespace linnet {
+
+inline constexpr TypeSet kBoolType{kBool};
+
+/// The type rule of an operator whose inputs all have one type, from `kTypes`.
+template <const TypeSet& kTypes>
+void uniformTypes(ShapeContext& context) {
+  context.requireType(0, kTypes);
+  for (int index = 1; index < context.inputCount(); ++index) {
+    context.requireSameType(index, 0);
+  }
+}
+
+/// Gives the first output the first input's shape.
+void sameShape(ShapeContext& context);
+
+/// Gives the first output the shape that all inputs broadcast to.
+void broadcastShapes(ShapeContext& context);
+
+/// Refuses an input that is present and does not broadcast to the first input's shape.
+void requireBroadcastsToFirst(const ShapeContext& context, int index);
+
+/// One element of a result from those of the inputs, or nothing if it cannot be told. An unknown
+/// element stands for a size, so a rule gives up on a result that could be negative.
+using ElementRule = std::optional<Dim> (*)(const SymbolicShape& operands);
+
+/// Sets the output's elements, if those of every input are tracked and the rule gives them all.
+void deriveElements(ShapeContext& context, ElementRule rule);
+
+template <ElementRule kRule>
+void broadcastShapesAndElements(ShapeContext& context) {
+  broadcastShapes(context);
+  deriveElements(context, kRule);
+}
+
+/// Unknown elements are sizes, so they are not negative.
+inline bool isNegative(const Dim& element) {
+  return element.known() && element.value() < 0;
+}
+
+}  // namespace linnet

@@ -1,0 +1,24 @@
+/// Steps that several lowerings share.
+#pragma once
+
+#include "ops/graph_builder.h"
+
+namespace linnet {
+
+/// The float type to compute in. A chain of steps would lose too much in 16 bits, and only float64
+/// comes close to holding every integer.
+DataType workingType(DataType type);
+
+/// Casts a value to its working type.
+ValueId widened(GraphBuilder& builder, ValueId id);
+
+/// Adds `op(left, right)`, with `right` as a scalar of the same type.
+ValueId addWithScalar(GraphBuilder& builder, std::string_view op, ValueId left, double right);
+
+/// The axes from `first` up to the rank of `id` less `leftOut`. A constant if the rank is known.
+ValueId axesFrom(GraphBuilder& builder, ValueId id, int first, int leftOut = 0);
+
+/// A tensor with the shape of `id` and `value` everywhere.
+ValueId filledLike(GraphBuilder& builder, ValueId id, DataType type, double value);
+
+}  // namespace linnet

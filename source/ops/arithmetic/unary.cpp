@@ -1,0 +1,86 @@
+// Functions of one number, activations among them.
+#include "ops/arithmetic/elementwise_rules.h"
+#include "ops/arithmetic/fused_activation.h"
+#include "ops/arithmetic/lowering_steps.h"
+#include "ops/movement/integer_lists.h"
+
+namespace linnet {
+namespace {
+
+constexpr TypeSet kTypesWithSign = kFloatTypes | kSignedTypes;
+
+void activationTypes(ShapeContext& context) {
+  context.requireType(0, context.node().op == "Relu" ? kTypesWithSign : kFloatTypes);
+  activationOf(context.node().op, context.attributes());
+}
+
+void clipShapes(ShapeContext& context) {
+  requireOneElement(context, 1);
+  requireOneElement(context, 2);
+  sameShape(context);
+}
+
+std::vector<ValueId> lowerSign(const Node& node, GraphBuilder& builder) {
+  const ValueId input = node.inputs[0];
+  const DataType type = builder.type(input);
+  const ValueId rest = builder.add(
+      "Where", {addWithScalar(builder, "Less", input, 0), builder.scalar(type, -1), input});
+  return {builder.add(
+      "Where", {addWithScalar(builder, "Greater", input, 0), builder.scalar(type, 1), rest})};
+}
+
+std::vector<ValueId> lowerSoftsign(const Node& node, GraphBuilder& builder) {
+  const ValueId input = widened(builder, node.inputs[0]);
+  const ValueId divisor = addWithScalar(builder, "Add", builder.add("Abs", {input}), 1);
+  return {builder.cast(builder.add("Div", {input, divisor}), builder.type(node.inputs[0]))};
+}
+
+std::vector<ValueId> lowerThresholdedRelu(const Node& node, GraphBuilder& builder) {
+  const ValueId input = node.inputs[0];
+  const ValueId passes =
+      addWithScalar(builder, "Greater", widened(builder, input), node.attributes.real("alpha", 1));
+  return {builder.add("Where", {passes, input, builder.scalar(builder.type(input), 0)})};
+}
+
+std::vector<ValueId> lowerShrink(const Node& node, GraphBuilder& builder) {
+  const ValueId input = widened(builder, node.inputs[0]);
+  const float bias = node.attributes.real("bias", 0);
+  const float threshold = node.attributes.real("lambd", 0.5f);
+  const ValueId rest = builder.add("Where", {addWithScalar(builder, "Greater", input, threshold),
+                                             addWithScalar(builder, "Sub", input, bias),
+                                             builder.scalar(builder.type(input), 0)});
+  const ValueId result = builder.add("Where", {addWithScalar(builder, "Less", input, -threshold),
+                                               addWithScalar(builder, "Add", input, bias), rest});
+  return {builder.cast(result, builder.type(node.inputs[0]))};
+}
+
+}  // namespace
+
+void defineUnaryOperators(OperatorRegistry& registry) {
+  const auto add = [&](const char* op, decltype(OperatorDefinition::types) types,
+                       decltype(OperatorDefinition::lower) lower = nullptr) {
+    registry.add(op, {.types = types, .shapes = sameShape, .lower = lower, .elementwise = true});
+  };
+  for (const char* op :
+       {"Acos",       "Acosh", "Asin", "Asinh", "Atan", "Atanh",    "Ceil", "Celu",
+        "Cos",        "Cosh",  "Elu",  "Erf",   "Exp",  "Floor",    "Log",  "Mish",
+        "Reciprocal", "Round", "Selu", "Sin",   "Sinh", "Softplus", "Sqrt", "Tan"}) {
+    add(op, uniformTypes<kFloatTypes>);
+  }
+  for (const char* op :
+       {"Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Sigmoid", "Swish", "Tanh"}) {
+    add(op, activationTypes);
+  }
+  add("Abs", uniformTypes<kNumberTypes>);
+  add("Neg", uniformTypes<kTypesWithSign>);
+  add("Shrink", uniformTypes<kNumberTypes>, lowerShrink);
+  add("Sign", uniformTypes<kNumberTypes>, lowerSign);
+  add("Softsign", uniformTypes<kFloatTypes>, lowerSoftsign);
+  add("ThresholdedRelu", uniformTypes<kFloatTypes>, lowerThresholdedRelu);
+  registry.add("Clip", {.inputs = {1, 3},
+                        .types = uniformTypes<kNumberTypes>,
+                        .shapes = clipShapes,
+                        .elementwise = true});
+}
+
+}  // namespace linnet
