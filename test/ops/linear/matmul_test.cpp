@@ -1,0 +1,92 @@
+#include <gmock/gmock.h>
+
+#include "support/test_model.h"
+
+namespace linnet::test {
+namespace {
+
+/// Both operands have at least two axes, and `batch` is their broadcast leading ones.
+Constant plainMatMul(const Constant& left, const Constant& right, const Dims& batch) {
+  const int leftRank = left.dims().size() - 2;
+  const int rightRank = right.dims().size() - 2;
+  const int64_t rows = left.dims()[leftRank];
+  const int64_t depth = left.dims().back();
+  const int64_t columns = right.dims().back();
+  std::vector<float> values;
+  for (int64_t index = 0; index < elementCount(batch); ++index) {
+    const auto matrixOf = [&](const Constant& operand, int rank, int64_t size) {
+      const Dims strides = broadcastStrides(operand.dims().slice(0, rank), batch);
+      return operand.values<float>().data() + offsetOf(unflatten(index, batch), strides) * size;
+    };
+    const float* inputs = matrixOf(left, leftRank, rows * depth);
+    const float* weights = matrixOf(right, rightRank, depth * columns);
+    for (int64_t cell = 0; cell < rows * columns; ++cell) {
+      double sum = 0;
+      for (int64_t step = 0; step < depth; ++step) {
+        sum += double{inputs[cell / columns * depth + step]} * weights[step * columns + cell % columns];
+      }
+      values.push_back(static_cast<float>(sum));
+    }
+  }
+  Dims dims = batch;
+  dims.pushBack(rows);
+  dims.pushBack(columns);
+  return floats(dims, values);
+}
+
+TEST(MatMul, MatchesThePlainOne) {
+  struct Case {
+    Dims left;
+    Dims right;
+    Dims batch{};
+  };
+  for (const Case& each : std::vector<Case>{{{1, 1}, {1, 1}},
+                                            {{1, 300}, {300, 333}},
+                                            {{7, 5}, {5, 17}},
+                                            {{130, 33}, {33, 65}},
+                                            {{9, 2500}, {2500, 70}},
+                                            {{600, 8}, {8, 700}},
+                                            {{3, 0}, {0, 4}},
+                                            {{0, 3}, {3, 4}},
+                                            {{2, 3, 5, 7}, {7, 9}, {2, 3}},
+                                            {{5, 7}, {4, 7, 9}, {4}},
+                                            {{2, 1, 13, 6}, {3, 6, 35}, {2, 3}}}) {
+    const Constant left = randomTensor(each.left, 1);
+    const Constant right = randomTensor(each.right, 2, -0.1F, 0.1F);
+    EXPECT_TRUE(matches(runOperator("MatMul", {left, right}), plainMatMul(left, right, each.batch)))
+        << concat(each.left, " by ", each.right);
+  }
+}
+
+TEST(MatMul, VectorsLoseTheirAxis) {
+  for (const DataType type : {kFloat32, kFloat64, kInt32, kInt64}) {
+    const Constant vector = tensor(type, {2}, {1, 10});
+    const Constant matrices = tensor(type, {2, 2, 2}, {1, 2, 3, 4, 5, 6, 7, 8});
+    EXPECT_TRUE(matches(runOperator("MatMul", {vector, vector}), tensor(type, {}, {101})));
+    EXPECT_TRUE(
+        matches(runOperator("MatMul", {matrices, vector}), tensor(type, {2, 2}, {21, 43, 65, 87})));
+    EXPECT_TRUE(
+        matches(runOperator("MatMul", {vector, matrices}), tensor(type, {2, 2}, {31, 42, 75, 86})));
+  }
+}
+
+TEST(MatMul, RefusesUnequalDepths) {
+  EXPECT_THAT(
+      refusal([] { runOperator("MatMul", {randomTensor({2, 3}, 1), randomTensor({4, 5}, 2)}); }),
+      testing::HasSubstr("inner dimensions"));
+}
+
+TEST(Gemm, TransposesScalesAndBroadcasts) {
+  const Constant left = floats({2, 2}, {1, 2, 3, 4});
+  const Constant right = floats({2, 2}, {1, 0, 10, 100});
+  const Attributes attributes{
+      {"alpha", 2.0F}, {"beta", 0.5F}, {"transA", int64_t{1}}, {"transB", int64_t{1}}};
+  EXPECT_TRUE(matches(runOperator("Gemm", {left, right, floats({2}, {2, 4})}, attributes),
+                      floats({2, 2}, {3, 622, 5, 842})));
+  EXPECT_TRUE(matches(runOperator("Gemm", {left, right, floats({2, 1}, {2, 4})}, attributes),
+                      floats({2, 2}, {3, 621, 6, 842})));
+  EXPECT_TRUE(matches(runOperator("Gemm", {left, right, left}), floats({2, 2}, {22, 202, 46, 404})));
+}
+
+}  // namespace
+}  // namespace linnet::test
