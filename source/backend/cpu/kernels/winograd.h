@@ -22,11 +22,11 @@ struct WinogradSquare {
 
 struct WinogradOutput {
   float* image = nullptr;
-  WinogradSquare square;
+  WinogradSquare square{};
 
   const float* bias = nullptr;    ///< May be null.
   const float* addend = nullptr;  ///< May be null, or the image itself.
-  WinogradSquare addendSquare;
+  WinogradSquare addendSquare{};
   Activation activation{};
 };
 

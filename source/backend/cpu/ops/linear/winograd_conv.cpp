@@ -205,10 +205,8 @@ void WinogradConv::computePanel(const RunContext& run, const float* transformed,
   kernels::Product result;
   epilogue_.finishInto(result, run, 0, layout_.firstColumn(panel));
   kernels::WinogradOutput output{.image = result.output,
-                                 .square = {},
                                  .bias = result.bias,
                                  .addend = result.addend,
-                                 .addendSquare = {},
                                  .activation = result.activation};
   for (int64_t tile = 0; tile < tiles; ++tile) {
     output.square = squareOf(firstTile + tile, false, result.outputStride);

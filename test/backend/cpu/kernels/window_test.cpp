@@ -1,0 +1,137 @@
+#include <cmath>
+#include <functional>
+
+#include "backend/cpu/kernels/depthwise.h"
+#include "backend/cpu/kernels/pool.h"
+#include "base/arithmetic.h"
+#include "support/guarded_array.h"
+#include "support/numbers.h"
+#include "support/tiers.h"
+
+namespace linnet::test {
+namespace {
+
+using kernels::WindowRow;
+
+/// Every kind of window, at the edges of tiles and of vectors.
+std::vector<WindowRow> edgeWindows(int64_t lanes) {
+  std::vector<WindowRow> rows;
+  for (const int64_t kernel : {1, 2, 3, 5, 7}) {
+    for (int64_t form = 0; form < 3; ++form) {
+      for (const int64_t outputs : {1, 6, 7, 8, 15, 23}) {
+        for (const int64_t channels : {int64_t{1}, lanes, 2 * lanes + 1, 5 * lanes - 1}) {
+          WindowRow& row = rows.emplace_back();
+          row.inputRowCount = 1 + (outputs + channels) % kernel;
+          row.kernelWidth = kernel;
+          row.stride = form == 1 ? 2 : 1;
+          row.dilation = form == 2 ? 2 : 1;
+          row.padBefore = outputs % 3 == 0 ? 0 : kernel / 2;
+          row.inputWidth =
+              (outputs - 1) * row.stride + (kernel - 1) * row.dilation + 1 - 2 * row.padBefore;
+          row.channels = channels;
+          row.inputStride = channels + outputs % 2;
+          row.outputWidth = outputs;
+          row.outputStride = channels + form % 2;
+        }
+      }
+    }
+  }
+  return rows;
+}
+
+/// One input of a window, with its position among the taps.
+struct WindowTap {
+  int64_t number;
+  float value;
+};
+
+using PlainOutput = std::function<float(const std::vector<WindowTap>&, int64_t x, int64_t channel)>;
+
+testing::AssertionResult slidesLike(WindowRow row, const std::function<void(const WindowRow&)>& kernel,
+                                    const PlainOutput& plain) {
+  std::vector<GuardedArray<float>> lines;
+  std::vector<const float*> inputRows;
+  for (int64_t line = 0; line < row.inputRowCount; ++line) {
+    lines.emplace_back(randomFloats((row.inputWidth - 1) * row.inputStride + row.channels, line));
+    inputRows.push_back(lines.back().data());
+  }
+  const GuardedArray<float> output((row.outputWidth - 1) * row.outputStride + row.channels);
+  std::vector<float> expected = output.values();
+  for (int64_t cell = 0; cell < row.outputWidth * row.channels; ++cell) {
+    const int64_t x = cell / row.channels;
+    const int64_t channel = cell % row.channels;
+    std::vector<WindowTap> taps;
+    for (int64_t tap = 0; tap < row.inputRowCount * row.kernelWidth; ++tap) {
+      const int64_t column = x * row.stride - row.padBefore + tap % row.kernelWidth * row.dilation;
+      if (column >= 0 && column < row.inputWidth) {
+        taps.push_back({tap, lines[tap / row.kernelWidth][column * row.inputStride + channel]});
+      }
+    }
+    expected[x * row.outputStride + channel] = plain(taps, x, channel);
+  }
+  row.inputRows = inputRows.data();
+  row.output = output.data();
+  kernel(row);
+  return allClose(output.values(), expected)
+         << " kernel " << row.kernelWidth << " stride " << row.stride << " outputs "
+         << row.outputWidth << " channels " << row.channels;
+}
+
+class WindowKernel : public TierTest {};
+
+TEST_P(WindowKernel, ConvolvesEachChannel) {
+  const int64_t lanes = kernels().lanes;
+  for (const WindowRow& row : edgeWindows(lanes)) {
+    const int64_t vectorStride = row.inputRowCount * row.kernelWidth * lanes;
+    const GuardedArray weights(randomFloats(ceilDivide(row.channels, lanes) * vectorStride, 7));
+    const GuardedArray bias(randomFloats(row.channels, 8));
+    const bool clamps = row.outputWidth % 2 == 0;
+    const kernels::DepthwiseFilter filter{
+        .weights = weights.data(),
+        .vectorStride = vectorStride,
+        .bias = clamps ? bias.data() : nullptr,
+        .activation = {clamps ? Activation::Kind::kClamp : Activation::Kind::kTanh, -1, 2}};
+    ASSERT_TRUE(slidesLike(
+        row, [&](const WindowRow& whole) { kernels().depthwise.convolveRow(whole, filter); },
+        [&](const std::vector<WindowTap>& taps, int64_t, int64_t channel) {
+          float sum = clamps ? bias[channel] : 0;
+          for (const WindowTap& tap : taps) {
+            sum += tap.value *
+                   weights[channel / lanes * vectorStride + tap.number * lanes + channel % lanes];
+          }
+          return clamps ? std::clamp(sum, -1.0F, 2.0F) : std::tanh(sum);
+        }));
+  }
+}
+
+TEST_P(WindowKernel, TakesTheMaximum) {
+  for (const WindowRow& row : edgeWindows(kernels().lanes)) {
+    ASSERT_TRUE(slidesLike(row, kernels().pool.maxRow, [](const auto& taps, int64_t, int64_t) {
+      float best = -INFINITY;
+      for (const WindowTap& tap : taps) {
+        best = std::max(best, tap.value);
+      }
+      return best;
+    }));
+  }
+}
+
+TEST_P(WindowKernel, SumsAndScales) {
+  for (const WindowRow& row : edgeWindows(kernels().lanes)) {
+    const GuardedArray factors(randomFloats(row.outputWidth, 9));
+    ASSERT_TRUE(slidesLike(
+        row, [&](const WindowRow& whole) { kernels().pool.sumRow(whole, 0.5F, factors.data()); },
+        [&](const auto& taps, int64_t x, int64_t) {
+          float sum = 0;
+          for (const WindowTap& tap : taps) {
+            sum += tap.value;
+          }
+          return sum * 0.5F * factors[x];
+        }));
+  }
+}
+
+LINNET_ON_EVERY_TIER(WindowKernel);
+
+}  // namespace
+}  // namespace linnet::test

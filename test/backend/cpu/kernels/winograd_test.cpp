@@ -1,0 +1,72 @@
+#include "backend/cpu/kernels/winograd.h"
+
+#include "base/arithmetic.h"
+#include "support/guarded_array.h"
+#include "support/numbers.h"
+#include "support/tiers.h"
+
+namespace linnet::test {
+namespace {
+
+class WinogradKernel : public TierTest {
+ protected:
+  /// Convolves each channel of a `size` by `size` image, padded by one, as a single tile.
+  static void expectConvolves(const kernels::WinogradTransform& transform, int size,
+                              int64_t channels) {
+    const int64_t width = roundUp(channels, kernels().lanes);
+    const int64_t count = width * (transform.tile + 2) * (transform.tile + 2);
+    const int outputs = std::min(size, transform.tile);
+    const GuardedArray image(randomFloats(channels * size * size, 1));
+    const GuardedArray weights(randomFloats(count, 2));
+    const GuardedArray bias(randomFloats(channels, 3));
+    const GuardedArray output(randomFloats(channels * outputs * outputs, 4));
+
+    std::vector<float> expected = output.values();
+    for (int64_t index = 0; index < output.size(); ++index) {
+      const int64_t channel = index % channels;
+      float sum = expected[index] + bias[channel];
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        const int64_t y = index / channels / outputs + tap / 3 - 1;
+        const int64_t x = index / channels % outputs + tap % 3 - 1;
+        if (y >= 0 && y < size && x >= 0 && x < size) {
+          sum += image[(y * size + x) * channels + channel] * weights[tap * width + channel];
+        }
+      }
+      expected[index] = std::max(sum, -1.0F);
+    }
+
+    const GuardedArray<float> positions(count);
+    transform.transformWeights(weights.data(), width);
+    transform.transformInput(
+        image.data(), {-(size + 1) * channels, size * channels, channels, 1, size + 1, 1, size + 1},
+        channels, positions.data(), width);
+    for (int64_t index = 0; index < count; ++index) {
+      positions[index] *= weights[index];
+    }
+    const kernels::WinogradSquare square{0, outputs * channels, channels, 0, outputs, 0, outputs};
+    transform.transformOutput(positions.data(), width, channels,
+                              {.image = output.data(),
+                               .square = square,
+                               .bias = bias.data(),
+                               .addend = output.data(),
+                               .addendSquare = square,
+                               .activation = {Activation::Kind::kClamp, -1, 100}});
+    EXPECT_TRUE(allClose(output.values(), expected))
+        << "tile " << transform.tile << " size " << size << " channels " << channels;
+  }
+};
+
+TEST_P(WinogradKernel, ThereAndBackIsAConvolution) {
+  for (const kernels::WinogradTransform& transform : kernels().winograd.transforms) {
+    for (int size = 1; size <= transform.tile + 1; ++size) {
+      for (const int channels : {1, kernels().lanes, 3 * kernels().lanes - 1}) {
+        expectConvolves(transform, size, channels);
+      }
+    }
+  }
+}
+
+LINNET_ON_EVERY_TIER(WinogradKernel);
+
+}  // namespace
+}  // namespace linnet::test
