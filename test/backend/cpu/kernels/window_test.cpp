@@ -25,7 +25,7 @@ std::vector<WindowRow> edgeWindows(int64_t lanes) {
           row.kernelWidth = kernel;
           row.stride = form == 1 ? 2 : 1;
           row.dilation = form == 2 ? 2 : 1;
-          row.padBefore = outputs % 3 == 0 ? 0 : kernel / 2;
+          row.padBefore = outputs % 3 == 0 ? 0 : (kernel - 1) / 2;
           row.inputWidth =
               (outputs - 1) * row.stride + (kernel - 1) * row.dilation + 1 - 2 * row.padBefore;
           row.channels = channels;
