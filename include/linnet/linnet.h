@@ -3,6 +3,7 @@
 #pragma once
 
 #include <linnet/data_type.h>
+#include <linnet/image.h>
 #include <linnet/interpreter.h>
 #include <linnet/runtime.h>
 #include <linnet/session.h>

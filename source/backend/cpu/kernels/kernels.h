@@ -11,6 +11,7 @@ struct CopyKernels;
 struct DepthwiseKernels;
 struct ElementwiseKernels;
 struct GemmKernels;
+struct ImageKernels;
 struct NeuralKernels;
 struct PoolKernels;
 struct ReduceKernels;
@@ -27,6 +28,7 @@ struct Kernels {
   const DepthwiseKernels& depthwise;
   const ElementwiseKernels& elementwise;
   const GemmKernels& gemm;
+  const ImageKernels& image;
   const NeuralKernels& neural;
   const PoolKernels& pool;
   const ReduceKernels& reduce;

@@ -7,6 +7,7 @@ extern const CopyKernels kCopy;
 extern const DepthwiseKernels kDepthwise;
 extern const ElementwiseKernels kElementwise;
 extern const GemmKernels kGemm;
+extern const ImageKernels kImage;
 extern const NeuralKernels kNeural;
 extern const PoolKernels kPool;
 extern const ReduceKernels kReduce;
@@ -19,6 +20,7 @@ extern constinit const Kernels kKernels{
     .depthwise = kDepthwise,
     .elementwise = kElementwise,
     .gemm = kGemm,
+    .image = kImage,
     .neural = kNeural,
     .pool = kPool,
     .reduce = kReduce,
