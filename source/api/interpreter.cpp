@@ -10,15 +10,19 @@
 namespace linnet {
 namespace {
 
-Interpreter loadBlob(BlobPtr bytes, std::string folder, const LoadOptions& options) {
-  auto read = [bytes = std::move(bytes), folder = std::move(folder)](
-                  const OperatorRegistry& registry) { return readModel(bytes, folder, registry); };
+Interpreter loadBlob(BlobPtr bytes, ReadOptions reading, const LoadOptions& options) {
+  reading.makeUpMissingWeights = options.makeUpMissingWeights;
+  auto read = [bytes = std::move(bytes), reading = std::move(reading)](
+                  const OperatorRegistry& registry) { return readModel(bytes, reading, registry); };
   return makeInterpreter(std::move(read), options);
 }
 
-std::string folderOf(const std::string& path) {
+ReadOptions placeOf(const std::string& path) {
   const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, slash + 1);
+  if (slash == std::string::npos) {
+    return {.folder = ".", .fileName = path};
+  }
+  return {.folder = path.substr(0, slash + 1), .fileName = path.substr(slash + 1)};
 }
 
 }  // namespace
@@ -27,13 +31,13 @@ Interpreter::Interpreter(std::shared_ptr<const State> state) noexcept : state_(s
 
 Result<Interpreter> Interpreter::fromFile(const std::string& path,
                                           const LoadOptions& options) noexcept {
-  return guarded([&] { return loadBlob(mapFile(path), folderOf(path), options); });
+  return guarded([&] { return loadBlob(mapFile(path), placeOf(path), options); });
 }
 
 Result<Interpreter> Interpreter::fromBuffer(std::span<const std::byte> bytes,
                                             const LoadOptions& options) noexcept {
   return guarded(
-      [&] { return loadBlob(Blob::copyOf(bytes), options.externalDataFolder, options); });
+      [&] { return loadBlob(Blob::copyOf(bytes), {options.externalDataFolder}, options); });
 }
 
 Result<Interpreter> Interpreter::fromBuffer(std::span<const std::byte> bytes,
@@ -41,7 +45,7 @@ Result<Interpreter> Interpreter::fromBuffer(std::span<const std::byte> bytes,
                                             const LoadOptions& options) noexcept {
   return guarded([&] {
     return loadBlob(std::make_shared<Blob>(bytes, std::move(owner), Blob::Backing::kMemory),
-                    options.externalDataFolder, options);
+                    {options.externalDataFolder}, options);
   });
 }
 

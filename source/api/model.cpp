@@ -53,6 +53,7 @@ Model::Model(ModelReader read, const LoadOptions& options)
   summary_ = summarize(graph_);
   summary_.format = std::move(file.format);
   summary_.producer = std::move(file.producer);
+  summary_.madeUpWeights = file.madeUpWeights;
 }
 
 std::shared_ptr<const CompiledModel> Model::compile(const Configuration& configuration) const {

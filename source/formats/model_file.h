@@ -15,11 +15,23 @@ struct ModelFile {
 
   std::string format;
   std::string producer;
+  bool madeUpWeights = false;
 };
 
-/// Tells the format by content. Constants point into `file`, and external data is looked for in
-/// `folder`. Unknown operators are refused together, in one message.
-ModelFile readModel(const BlobPtr& file, const std::string& folder,
+struct ReadOptions {
+  /// Where external data is looked for. With none, external data is refused.
+  std::string folder{};
+
+  /// The model's own name within `folder`, after which a .mnn model's weight file is called.
+  std::string fileName{};
+
+  /// As in LoadOptions.
+  bool makeUpMissingWeights = false;
+};
+
+/// Tells the format by content. Constants point into `file`. Unknown operators are refused
+/// together, in one message.
+ModelFile readModel(const BlobPtr& file, const ReadOptions& options,
                     const OperatorRegistry& registry);
 
 /// Writes a `.lnn` file, which appears whole or not at all.

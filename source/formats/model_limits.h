@@ -30,6 +30,7 @@ inline constexpr Limit kGraphDepthLimit{32, "levels of subgraphs"};
 inline constexpr Limit kCallDepthLimit{64, "levels of function calls"};
 inline constexpr Limit kInlinedBytesLimit{int64_t{1} << 28, "bytes of inlined functions"};
 inline constexpr Limit kSparseBytesLimit{int64_t{1} << 30, "bytes of expanded sparse tensors"};
+inline constexpr Limit kMadeUpBytesLimit{int64_t{1} << 30, "bytes of missing weights"};
 
 /// A running total that is held to a limit.
 class Budget {

@@ -5,7 +5,7 @@ namespace linnet {
 void UnknownOperators::check(std::string_view op) {
   const OperatorDefinition* definition = registry_.find(op);
   if (definition == nullptr || definition->internal) {
-    names_.emplace(op);
+    add(op);
   }
 }
 

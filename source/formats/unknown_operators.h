@@ -17,6 +17,9 @@ class UnknownOperators {
   /// An internal operator counts as unknown: no file may name one.
   void check(std::string_view op);
 
+  /// For an operator that a reader cannot translate.
+  void add(std::string_view op) { names_.emplace(op); }
+
   void refuseIfAny() const;
 
  private:

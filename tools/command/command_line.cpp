@@ -126,7 +126,7 @@ void addModel(CLI::App& command, Options& options) {
   command
       .add_option_function<std::string>(
           "MODEL", [&options](const std::string& path) { options.models = {path}; },
-          "An ONNX or .lnn file")
+          "An ONNX, .mnn or .lnn file")
       ->required()
       ->option_text(" ");
 }
@@ -158,7 +158,7 @@ void defineRun(CLI::App& command, Options& options) {
 }
 
 void defineBench(CLI::App& command, Options& options) {
-  command.add_option("MODEL", options.models, "ONNX or .lnn files, or folders of them")
+  command.add_option("MODEL", options.models, "ONNX, .mnn or .lnn files, or folders of them")
       ->required()
       ->option_text("...");
   addInputFlags(command, options.inputs);

@@ -10,6 +10,7 @@
 #include "command/open_session.h"
 #include "command/quantile.h"
 #include "command/resident_memory.h"
+#include "command/terminal.h"
 
 namespace linnet::command {
 namespace {
@@ -66,11 +67,14 @@ Measurement measureModel(const std::string& path, const Options& options,
   resetPeakResidentMemory();
 
   const Clock::time_point start = Clock::now();
-  const Interpreter model = unwrap(Interpreter::fromFile(path));
+  const Interpreter model = unwrap(Interpreter::fromFile(path, {.makeUpMissingWeights = true}));
   Session session = openSession(model, options);
   result.loadMs = millisecondsSince(start);
   result.threads = session.runtime().threads();
   result.precision = session.precision();
+  if (model.summary().madeUpWeights) {
+    printMessage(concat(quote(path), " has no weights; timing it with seeded, non-zero ones"));
+  }
 
   const std::vector<Tensor> inputs =
       loadInputs(model.inputs(), inputOptionsFor(model, options), MissingInputs::kMakeUp);

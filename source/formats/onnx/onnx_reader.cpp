@@ -141,9 +141,9 @@ class GraphReader {
       const std::string& prefix = scope.call.name;
       nodes_.spend(1);
       countCopy(source.copiedBytes + std::ssize(prefix));
-      Node node{.op = source.op.fullName(),
-                .name = concat(prefix, prefix.empty() || source.name.empty() ? "" : "/",
-                               source.name)};
+      Node node{
+          .op = source.op.fullName(),
+          .name = concat(prefix, prefix.empty() || source.name.empty() ? "" : "/", source.name)};
       try {
         for (const std::string_view name : source.inputs) {
           node.inputs.push_back(scope.find(name));
@@ -229,10 +229,10 @@ class GraphReader {
   void inlineCall(const NodeProto& source, const Node& node, const FunctionProto& function,
                   Scope& caller) {
     const GraphProto& body = function.body;
-    require(source.inputs.size() <= body.inputs.size() &&
-                source.outputs.size() <= body.outputs.size(),
-            "it has ", source.inputs.size(), " inputs and ", source.outputs.size(),
-            " outputs; its function has ", body.inputs.size(), " and ", body.outputs.size());
+    require(
+        source.inputs.size() <= body.inputs.size() && source.outputs.size() <= body.outputs.size(),
+        "it has ", source.inputs.size(), " inputs and ", source.outputs.size(),
+        " outputs; its function has ", body.inputs.size(), " and ", body.outputs.size());
     Call call{node.name, bindAttributes(source, caller),
               function.opset ? function.opset : model_.opset, caller.call.depth + 1};
     kCallDepthLimit.check(++openCalls_);
@@ -286,7 +286,7 @@ ModelProto parseOrRefuse(std::string_view bytes) {
     return parseModel(bytes);
   } catch (const Failure& failure) {
     require(startsLikeModel(bytes) || failure.error().code() != ErrorCode::kInvalidModel,
-            "expected an ONNX or .lnn model, but the file is neither");
+            "expected an ONNX, .mnn or .lnn model, but the file is none of these");
     throw;
   }
 }

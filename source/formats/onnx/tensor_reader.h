@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "formats/external_data.h"
 #include "formats/model_limits.h"
-#include "formats/onnx/external_data.h"
 #include "formats/onnx/model_proto.h"
 #include "graph/constant.h"
 

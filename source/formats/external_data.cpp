@@ -1,4 +1,4 @@
-#include "formats/onnx/external_data.h"
+#include "formats/external_data.h"
 
 #include <algorithm>
 #include <filesystem>
@@ -9,7 +9,7 @@
 #include "base/mapped_file.h"
 #include "formats/foreign_file.h"
 
-namespace linnet::onnx {
+namespace linnet {
 namespace {
 
 using std::filesystem::path;
@@ -30,6 +30,7 @@ BlobPtr ExternalData::read(const ExternalPlace& place, int64_t size) {
   auto entry = files_.find(place.location);
   if (entry == files_.end()) {
     entry = files_.emplace(place.location, mapFile(resolve(place.location))).first;
+    mappedBytes_ += std::ssize(entry->second->bytes());
   }
   const int64_t length = place.length.value_or(size);
   require(length == size, "its external data has length ", length, "; expected ", size);
@@ -69,4 +70,4 @@ std::string ExternalData::resolve(std::string_view location) const {
   return file;
 }
 
-}  // namespace linnet::onnx
+}  // namespace linnet

@@ -10,7 +10,7 @@
 
 #include "base/blob.h"
 
-namespace linnet::onnx {
+namespace linnet {
 
 /// Where a tensor's bytes are, outside the model's own file.
 struct ExternalPlace {
@@ -32,11 +32,15 @@ class ExternalData {
   /// `size` is what the tensor's type and shape call for.
   BlobPtr read(const ExternalPlace& place, int64_t size);
 
+  /// The total size of the files that have been read from.
+  int64_t mappedBytes() const { return mappedBytes_; }
+
  private:
   std::string resolve(std::string_view location) const;
 
   std::string folder_;
   std::map<std::string, BlobPtr, std::less<>> files_;
+  int64_t mappedBytes_ = 0;
 };
 
-}  // namespace linnet::onnx
+}  // namespace linnet
