@@ -5,7 +5,6 @@ namespace linnet {
 void defineBinaryOperators(OperatorRegistry& registry);
 void defineCasts(OperatorRegistry& registry);
 void defineChannelNorms(OperatorRegistry& registry);
-void defineDropout(OperatorRegistry& registry);
 void defineLogicOperators(OperatorRegistry& registry);
 void defineLosses(OperatorRegistry& registry);
 void defineOperatorsAlongAxis(OperatorRegistry& registry);
@@ -17,7 +16,6 @@ void defineArithmeticOperators(OperatorRegistry& registry) {
   defineBinaryOperators(registry);
   defineCasts(registry);
   defineChannelNorms(registry);
-  defineDropout(registry);
   defineLogicOperators(registry);
   defineLosses(registry);
   defineOperatorsAlongAxis(registry);

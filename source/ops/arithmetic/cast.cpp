@@ -50,18 +50,10 @@ std::vector<ValueId> lowerCastLike(const Node& node, GraphBuilder& builder) {
   return {builder.cast(node.inputs[0], builder.type(node.inputs[1]))};
 }
 
-void bitCastTypes(ShapeContext& context) {
-  castTypes(context);
-  const DataType source = context.type(0);
-  const DataType target = castTarget(context);
-  require(bitsOf(source) == bitsOf(target), source, " and ", target, " differ in width");
-}
-
 }  // namespace
 
 void defineCasts(OperatorRegistry& registry) {
   registry.add("Cast", {.types = castTypes, .shapes = castShapes, .elementwise = true});
-  registry.add("BitCast", {.types = bitCastTypes, .shapes = sameShape, .elementwise = true});
   registry.add("CastLike", {.inputs = {2},
                             .types = castLikeTypes,
                             .shapes = castLikeShapes,

@@ -160,7 +160,7 @@ SymbolicShape reshapedShape(const SymbolicShape& input, const SymbolicShape& tar
 
 void defineReshapes(OperatorRegistry& registry) {
   registry.add("Identity", {.shapes = identityShapes});
-  registry.add("BitCast", {.types = bitCastTypes, .shapes = bitCastShapes});
+  registry.add("BitCast", {.types = bitCastTypes, .shapes = bitCastShapes, .elementwise = true});
   registry.add("Reshape", {.inputs = {2},
                            .types = indexedTypes,
                            .shapes = reshapeShapes,

@@ -147,7 +147,7 @@ Task planCast(Context& context) {
   const DataType source = context.input(0).type;
   const DataType target = context.output(0).type;
   // A bool holds only 0 or 1, so other bits cannot simply become one.
-  if (source == target || (context.node().op == "BitCast" && target != kBool)) {
+  if (source == target) {
     context.makeView(0, 0);
     return {};
   }
@@ -158,7 +158,6 @@ Task planCast(Context& context) {
 
 void addCasts(CreatorRegistry& registry) {
   registry.add("Cast", {.plan = planCast, .types = kAllTypes});
-  registry.add("BitCast", {.plan = planCast, .types = kAllTypes});
 }
 
 }  // namespace linnet::cpu
