@@ -10,7 +10,7 @@ endif()
 
 # The suites that the tsan and arm64 presets build and run: a label, and a target LABEL_tests.
 set(suite_groups concurrency arithmetic)
-set(concurrency_folders "^(threading|api)")
+set(concurrency_folders "^(threading|memory|api|backend/cpu$)")
 set(arithmetic_folders "kernels|(^|/)ops")
 foreach(group IN LISTS suite_groups)
   add_custom_target(${group}_tests)

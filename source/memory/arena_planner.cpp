@@ -9,9 +9,9 @@
 namespace linnet {
 namespace {
 
-/// The search ends at a layout within 1/32 of the live peak, or after this many tries.
-constexpr int64_t kCloseToPeakDivisor = 32;
-constexpr int kMostLayoutAttempts = 16;
+/// The first few tries aim at 1/32 above the live peak. The rest settle for a tenth.
+constexpr int kAmbitiousLayoutAttempts = 6;
+constexpr int kMostLayoutAttempts = 100;
 
 /// Large graphs get fewer tries: only as many as look at this many pairs of blocks.
 constexpr int64_t kLayoutPairBudget = 1'000'000;
@@ -96,11 +96,10 @@ ArenaPlanner::ArenaPlanner(std::span<const ArenaBlock> blocks)
   }
 }
 
-/// Placing the largest blocks first is usually as good as can be. When it is not, the blocks that
-/// stuck out above the live peak go first in the next try.
+/// Placing the largest blocks first is usually as good as can be. When it is not, a block that
+/// stuck out goes first in the next try.
 ArenaLayout ArenaPlanner::plan() {
   ArenaLayout best{.offsets = {}, .bytes = INT64_MAX, .peakLive = peakLive()};
-  const int64_t slack = best.peakLive / kCloseToPeakDivisor;
   BlockRanking order = rankBy([](const ArenaBlock& block) { return -block.bytes; });
   std::vector<int64_t> offsets;
   for (int attempt = 0; attempt < kMostLayoutAttempts; ++attempt) {
@@ -109,12 +108,20 @@ ArenaLayout ArenaPlanner::plan() {
       best.bytes = bytes;
       best.offsets = offsets;
     }
+    const bool ambitious = attempt < kAmbitiousLayoutAttempts;
+    const int64_t slack = best.peakLive / (ambitious ? 32 : 10);
     if (best.bytes - best.peakLive <= slack || pairsSeen_ > kLayoutPairBudget) {
       break;
     }
-    std::stable_partition(order.begin(), order.end(), [&](const auto& entry) {
+    auto promoted = std::find_if(order.begin(), order.end(), [&](const auto& entry) {
       return offsets[entry.second] + blocks_[entry.second].bytes - best.peakLive > slack;
     });
+    // The same few blocks can take turns at sticking out. Promoting one that went before them
+    // breaks the cycle.
+    if (!ambitious && attempt % 3 == 0) {
+      promoted = order.begin() + attempt % (promoted - order.begin() + 1);
+    }
+    std::rotate(order.begin(), promoted, promoted + 1);
   }
   preferWarmMemory(best);
   return best;

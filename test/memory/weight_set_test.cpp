@@ -1,0 +1,143 @@
+#include "memory/weight_set.h"
+
+#include <gmock/gmock.h>
+
+#include <future>
+#include <thread>
+
+#include "base/mapped_file.h"
+#include "counted_packer.h"
+#include "memory/weight_store.h"
+#include "platform/system_files.h"
+#include "support/child_process.h"
+#include "support/fails_with.h"
+#include "support/made_up_machine.h"
+#include "support/temporary_folder.h"
+#include "threading/pool_workers.h"
+
+namespace linnet {
+namespace {
+
+using test::CountedPacker;
+
+class WeightSetTest : public testing::Test {
+ protected:
+  std::shared_ptr<WeightStore> store = std::make_shared<WeightStore>(WeightStore::Options{});
+  WeightSet set{store};
+  SerialWorkers serial;
+  CountedPacker packer;
+  BlobPtr source = test::randomBlob(1024, 1);
+};
+
+TEST_F(WeightSetTest, PacksEqualRequestsOnceAndOnlyOnFill) {
+  const PackedWeightsPtr weights = set.request(packer.request(source));
+  EXPECT_EQ(set.request(packer.request(source)), weights);
+  const PackedWeightsPtr other = set.request(packer.request(source, "another recipe"));
+  EXPECT_EQ(set.pendingBytes(), 2048);
+  EXPECT_EQ(store->heap().usedBytes(), 0);
+  set.fill(serial);
+  EXPECT_TRUE(CountedPacker::isPackingOf(*weights, source));
+  EXPECT_EQ(packer.pieces, 2 * CountedPacker::kPieces);
+  EXPECT_EQ(set.heldBytes(), 2048);
+  EXPECT_EQ(set.request(packer.request(source)), weights);
+  EXPECT_EQ(set.pendingBytes(), 0);
+}
+
+TEST_F(WeightSetTest, ForgetsAnAbandonedRequest) {
+  set.request(packer.request(source));
+  EXPECT_EQ(set.pendingBytes(), 0);
+  set.fill(serial);
+  EXPECT_EQ(packer.pieces, 0);
+}
+
+TEST_F(WeightSetTest, TriesAgainAfterAFailure) {
+  const PackedWeightsPtr weights = set.request(packer.request(source));
+  packer.beforePiece = [] { fail(ErrorCode::kCancelled, "stop"); };
+  EXPECT_THAT([&] { set.fill(serial); }, test::failsWith(ErrorCode::kCancelled));
+  EXPECT_EQ(store->heap().usedBytes(), 0);
+  packer.beforePiece = [] {};
+  set.fill(serial);
+  EXPECT_TRUE(CountedPacker::isPackingOf(*weights, source));
+}
+
+TEST_F(WeightSetTest, ConcurrentSessionsShareOneCopy) {
+  std::vector<BlobPtr> sources;
+  for (uint32_t seed = 0; seed < 6; ++seed) {
+    sources.push_back(test::randomBlob(320'000, seed));
+  }
+  const auto pool = test::poolOf(3);
+  std::vector<WeightSet> sets(8, set);
+  std::vector<std::jthread> threads;
+  for (size_t index = 0; index < sets.size(); ++index) {
+    threads.emplace_back([&, index] {
+      PoolWorkers workers(pool);
+      const RunScope scope(workers);
+      const BlobPtr& one = sources[index % sources.size()];
+      const BlobPtr& two = sources[(index + 1) % sources.size()];
+      const PackedWeightsPtr first = sets[index].request(packer.request(one));
+      const PackedWeightsPtr second = sets[index].request(packer.request(two));
+      sets[index].fill(workers);
+      EXPECT_TRUE(CountedPacker::isPackingOf(*first, one));
+      EXPECT_TRUE(CountedPacker::isPackingOf(*second, two));
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(packer.pieces, 6 * CountedPacker::kPieces);
+  EXPECT_EQ(store->heap().usedBytes(), 6 * 320'000);
+  sets.clear();
+  EXPECT_EQ(store->heap().usedBytes(), 0);
+}
+
+TEST_F(WeightSetTest, AChildDoesNotWaitForItsParentsPacking) {
+  std::promise<void> begun;
+  std::promise<void> forked;
+  const PackedWeightsPtr weights = set.request(packer.request(source));
+  WeightSet childSet = set;
+  packer.beforePiece = [&, parent = getpid()] {
+    if (packer.pieces == 0 && getpid() == parent) {
+      begun.set_value();
+      forked.get_future().wait();
+    }
+  };
+  const std::jthread packing([&] { set.fill(serial); });
+  begun.get_future().wait();
+  const auto fillInChild = [&] {
+    childSet.fill(serial);
+    EXPECT_TRUE(CountedPacker::isPackingOf(*weights, source));
+  };
+  EXPECT_EQ(test::runInChild(fillInChild), 0);
+  forked.set_value();
+}
+
+TEST_F(WeightSetTest, DropsThePagesOfAMappedSource) {
+  if (test::isEmulated()) {
+    GTEST_SKIP() << "an emulator keeps the pages";
+  }
+  const test::TemporaryFolder folder;
+  const std::string path = folder.write("model", std::string(1 << 20, 'w'));
+  const PackedWeightsPtr weights = set.request(packer.request(mapFile(path)));
+  set.fill(serial);
+  const std::string maps = readSystemFile("/proc/self/smaps");
+  const size_t field = maps.find("Rss:", maps.find(path));
+  ASSERT_NE(field, std::string::npos);
+  EXPECT_EQ(std::stoi(maps.substr(field + 4)), 0);
+  EXPECT_EQ(weights->data<char>()[12345], 'w');
+}
+
+TEST_F(WeightSetTest, TemporaryFilesHaveNoNames) {
+  const test::TemporaryFolder folder;
+  store = std::make_shared<WeightStore>(WeightStore::Options{.folder = folder.path()});
+  set = WeightSet(store);
+  PackedWeightsPtr weights = set.request(packer.request(source));
+  set.fill(serial);
+  EXPECT_TRUE(CountedPacker::isPackingOf(*weights, source));
+  EXPECT_THAT(folder.entries(), testing::IsEmpty());
+  EXPECT_EQ(store->mappedBytes(), 1024);
+  EXPECT_EQ(store->heap().usedBytes(), 0);
+  set = WeightSet(store);
+  weights.reset();
+  EXPECT_EQ(store->mappedBytes(), 0);
+}
+
+}  // namespace
+}  // namespace linnet
