@@ -1,5 +1,5 @@
-/// The GEMM, depthwise and Winograd kernels on one core with warm caches, as a share of the measured
-/// multiply-add peak. LINNET_ISA chooses the tier.
+/// The GEMM, depthwise and Winograd kernels on one core with warm caches, as a share of the
+/// measured multiply-add peak. LINNET_ISA chooses the tier.
 #include <benchmark/benchmark.h>
 #include <linnet/runtime.h>
 
@@ -17,7 +17,8 @@ namespace linnet {
 namespace {
 
 const kernels::Kernels& tier() {
-  return kernels::kernelsFor(chosenTier());
+  static const kernels::Kernels& chosen = kernels::kernelsFor(chosenTier());
+  return chosen;
 }
 
 class Floats {
