@@ -1,7 +1,22 @@
-#include "ops/operator_registry.h"
+#include "ops/neural/neural_operators.h"
 
 namespace linnet {
 
-void defineNeuralOperators(OperatorRegistry& /*registry*/) {}
+void defineNeuralOperators(OperatorRegistry& registry) {
+  defineAttention(registry);
+  defineConvTranspose(registry);
+  defineDeformConv(registry);
+  defineDetectionOperators(registry);
+  defineDeterminant(registry);
+  defineEinsum(registry);
+  defineGridOperators(registry);
+  defineIntegerProducts(registry);
+  defineQuantization(registry);
+  defineRecurrentOperators(registry);
+  defineResize(registry);
+  defineRotaryEmbedding(registry);
+  defineSignalOperators(registry);
+  defineStateSpaceOperators(registry);
+}
 
 }  // namespace linnet

@@ -5,6 +5,7 @@
 #include "graph/use_index.h"
 #include "ops/arithmetic/fused_activation.h"
 #include "ops/linear/linear_operators.h"
+#include "ops/neural/conv_transpose.h"
 #include "passes/fusion/fusion_passes.h"
 #include "passes/fusion/product_facts.h"
 
@@ -38,14 +39,16 @@ std::optional<Reals> perChannel(const Graph& graph, ValueId id, int64_t channels
     return std::nullopt;
   }
   const std::span<const float> given = constant->values<float>();
-  const Reals values = given.size() == 1 ? Reals(channels, given[0]) : Reals(given.begin(), given.end());
+  const Reals values =
+      given.size() == 1 ? Reals(channels, given[0]) : Reals(given.begin(), given.end());
   const auto isFinite = [](float value) { return std::isfinite(value); };
   return std::all_of(values.begin(), values.end(), isFinite) ? std::optional(values) : std::nullopt;
 }
 
 /// Merges `reader`, which adds, subtracts, multiplies or divides by `operand`, into the bias and
 /// the scale.
-bool absorbAffine(Graph& graph, Node& product, const Node& reader, ValueId operand, int64_t channels) {
+bool absorbAffine(Graph& graph, Node& product, const Node& reader, ValueId operand,
+                  int64_t channels) {
   const bool scales = reader.op == "Mul" || reader.op == "Div";
   const bool commutes = reader.op == "Mul" || reader.op == "Add";
   if ((!commutes && reader.inputs[1] != operand) ||
@@ -105,11 +108,13 @@ void fuseEpilogues(Graph& graph) {
   const UseIndex uses(graph);
   // A merged node takes its reader's place, after all its inputs, and is met again there.
   for (const Node& node : graph.nodes) {
-    if (node.op != kChannelsLastConv && node.op != kFusedMatMul && !isFusableBinary(node)) {
+    if (node.op != kChannelsLastConv && node.op != kChannelsLastConvTranspose &&
+        node.op != kFusedMatMul && !isFusableBinary(node)) {
       continue;
     }
     Node* reader = uses.onlyReader(node.outputs[0]);
-    if (reader == nullptr || graph.values[node.outputs[0]].type != kFloat32 || hasActivation(node)) {
+    if (reader == nullptr || graph.values[node.outputs[0]].type != kFloat32 ||
+        hasActivation(node)) {
       continue;
     }
     Node merged = node;

@@ -4,6 +4,14 @@
 #include "ops/arithmetic/fused_activation.h"
 
 namespace linnet::cpu {
+namespace {
+
+ConstantMatrices scaledBy(ConstantMatrices matrices, BlobPtr scales) {
+  matrices.scales = std::move(scales);
+  return matrices;
+}
+
+}  // namespace
 
 BlobPtr ProductInputs::takeScales(Context& context) const {
   const Constant* scales = context.takeConstant(scale());
@@ -47,10 +55,14 @@ void Epilogue::allowInPlace(Context& context) const {
 
 ProductWeights::ProductWeights(Context& context, ProductInputs inputs, const PanelLayout& layout,
                                ConstantMatrices matrices)
-    : layout_(layout), matrices_(std::move(matrices)), input_(inputs.weights) {
-  if (const Constant* constant = context.takeConstant(inputs.weights)) {
+    : ProductWeights(context, layout, scaledBy(std::move(matrices), inputs.takeScales(context)),
+                     inputs.weights) {}
+
+ProductWeights::ProductWeights(Context& context, const PanelLayout& layout,
+                               ConstantMatrices matrices, int input)
+    : layout_(layout), matrices_(std::move(matrices)), input_(input) {
+  if (const Constant* constant = context.takeConstant(input)) {
     matrices_.blob = constant->blob();
-    matrices_.scales = inputs.takeScales(context);
     packed_ = packMatrices(context, layout, matrices_);
   } else {
     scratch_ = context.scratch<float>(checkedMultiply(matrices_.count, layout.size()));

@@ -56,6 +56,9 @@ class ProductWeights {
   ProductWeights(Context& context, ProductInputs inputs, const PanelLayout& layout,
                  ConstantMatrices matrices);
 
+  /// For any input, with no scale.
+  ProductWeights(Context& context, const PanelLayout& layout, ConstantMatrices matrices, int input);
+
   /// Call once in each run, before `data`.
   void prepare(const RunContext& run) const;
 

@@ -1,7 +1,41 @@
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/ops/neural/neural_plans.h"
+#include "ops/neural/attention.h"
+#include "ops/neural/conv_transpose.h"
 
 namespace linnet::cpu {
 
-void addNeuralCreators(CreatorRegistry& /*registry*/) {}
+void addNeuralCreators(CreatorRegistry& registry) {
+  constexpr TypeSet kSingle{kFloat32};
+  constexpr TypeSet kSingleAndDouble{kFloat32, kFloat64};
+
+  registry.add(kFusedAttention, {.plan = planAttention, .types = kSingle});
+  registry.add("FloatLinearAttention", {.plan = planLinearAttention, .types = kSingle});
+  registry.add("RotaryEmbedding", {.plan = planRotaryEmbedding, .types = kSingle});
+  for (const char* op : {"GRU", "LSTM", "RNN"}) {
+    registry.add(op, {.plan = planRecurrent, .types = kSingle});
+  }
+
+  registry.add(kChannelsLastConvTranspose, {.plan = planConvTranspose, .types = kSingle});
+  registry.add("Resize", {.plan = planResize});
+  registry.add("GridSample", {.plan = planGridSample, .types = kSingle});
+  registry.add("AffineGrid", {.plan = planAffineGrid, .types = kSingleAndDouble});
+  registry.add("DeformedPatches", {.plan = planDeformedPatches, .types = kSingle});
+
+  registry.add("RoiAlign", {.plan = planRoiAlign, .types = kSingle});
+  registry.add("MaxRoiPool", {.plan = planMaxRoiPool, .types = kSingle});
+  registry.add("NonMaxSuppression", {.plan = planNonMaxSuppression, .types = kSingle});
+
+  registry.add("DFT", {.plan = planDft, .types = kSingleAndDouble});
+  registry.add("STFT", {.plan = planStft, .types = kSingleAndDouble});
+  for (const char* op : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
+    registry.add(op, {.plan = planTaperWindow});
+  }
+  registry.add("MelWeightMatrix", {.plan = planMelWeightMatrix});
+
+  registry.add("QuantizeLinear", {.plan = planQuantize});
+  registry.add("DequantizeLinear", {.plan = planDequantize, .types = kAllTypes});
+  registry.add("Det", {.plan = planDeterminant, .types = kSingleAndDouble});
+}
 
 }  // namespace linnet::cpu

@@ -1,0 +1,24 @@
+/// Which input positions each output position of a Resize reads, along one axis.
+#pragma once
+
+#include <vector>
+
+#include "backend/cpu/ops/neural/tap_table.h"
+#include "ops/neural/resize.h"
+
+namespace linnet::cpu {
+
+/// The offset of the nearest position, where positions lie `stride` apart.
+std::vector<int64_t> nearestOffsets(const ResizeOptions& options, const ResizeAxis& axis,
+                                    int64_t stride);
+
+/// The taps of linear or cubic interpolation. Every position has at least one.
+TapTable interpolationTaps(const ResizeOptions& options, const ResizeAxis& axis, int64_t stride);
+
+/// The output positions that a crop places outside the input.
+std::vector<int64_t> extrapolatedPositions(const ResizeOptions& options, const ResizeAxis& axis);
+
+/// Keys' cubic convolution kernel, which is 0 from a distance of 2.
+double cubicWeight(double distance, double coefficient);
+
+}  // namespace linnet::cpu

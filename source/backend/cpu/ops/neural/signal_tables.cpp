@@ -1,0 +1,75 @@
+/// The windows and the filter bank that go with a Fourier transform.
+
+#include <cmath>
+#include <cstring>
+#include <numbers>
+
+#include "backend/cpu/ops/neural/neural_plans.h"
+
+namespace linnet::cpu {
+namespace {
+
+/// The window is first - second * cos(x) + third * cos(2x).
+std::array<double, 3> cosineTermsOf(std::string_view op) {
+  if (op == "BlackmanWindow") {
+    return {0.42, 0.5, 0.08};
+  }
+  const double first = op == "HammingWindow" ? 25.0 / 46 : 0.5;
+  return {first, 1 - first, 0};
+}
+
+double melOf(double hertz) {
+  return 2595 * std::log10(1 + hertz / 700);
+}
+
+double hertzOf(double mel) {
+  return 700 * (std::pow(10, mel / 2595) - 1);
+}
+
+}  // namespace
+
+Task planTaperWindow(Context& context) {
+  const Operand output = context.output(0);
+  const std::array<double, 3> terms = cosineTermsOf(context.node().op);
+  const int64_t period = output.count() - (context.attributes().flag("periodic", true) ? 0 : 1);
+  return [=](const RunContext& run) {
+    for (int64_t index = 0; index < output.dims[0]; ++index) {
+      // A symmetric window of one sample is its peak.
+      const double angle =
+          std::numbers::pi *
+          (period > 0 ? 2 * static_cast<double>(index) / static_cast<double>(period) : 1);
+      writeReal(output.type, run.output(0), index,
+                terms[0] - terms[1] * std::cos(angle) + terms[2] * std::cos(2 * angle));
+    }
+  };
+}
+
+Task planMelWeightMatrix(Context& context) {
+  const Operand output = context.output(0);
+  const int64_t bands = output.dims[1];
+  const double length = context.reals(1)[0];
+  const double rate = context.reals(2)[0];
+  const double lowest = melOf(context.reals(3)[0]);
+  const double step = (melOf(context.reals(4)[0]) - lowest) / static_cast<double>(bands + 2);
+  return [=](const RunContext& run) {
+    const auto edge = [&](int64_t index) {
+      return saturate<int64_t>((length + 1) * hertzOf(lowest + step * static_cast<double>(index)) /
+                               rate);
+    };
+    std::memset(run.output(0), 0, output.bytes());
+    for (int64_t band = 0; band < bands; ++band) {
+      const int64_t left = edge(band);
+      const int64_t center = edge(band + 1);
+      const int64_t right = edge(band + 2);
+      for (int64_t bin = left; bin <= right && bin < output.dims[0]; ++bin) {
+        const int64_t foot = bin < center ? left : right;
+        writeReal(output.type, run.output(0), bin * bands + band,
+                  bin == center ? 1
+                                : std::abs(static_cast<double>(bin - foot) /
+                                           static_cast<double>(center - foot)));
+      }
+    }
+  };
+}
+
+}  // namespace linnet::cpu

@@ -1,0 +1,40 @@
+/// FusedAttention: the internal operator that Attention lowers to, and that passes make.
+///
+/// For each head it computes softmax(scores) V, where the scores are, in this order: Q times the
+/// transpose of K; times `scale` (default 1 / sqrt(head size)); capped smoothly at `softcap`;
+/// replaced by `fill` wherever the selector is not `keep_where`; plus the bias.
+///
+/// Q, K and V are read where they lie, each through a HeadView. K and V may have fewer heads than
+/// Q. The output is [batch, heads, queries, size], with the first three axes ordered by `perm`. The
+/// selector and the bias broadcast against [batch, heads, queries, keys], and the batch sizes
+/// against each other.
+///
+/// - `is_causal`: query i sees only the keys up to i plus the length of the past.
+/// - `short_masks`: the keys beyond a mask's last axis are hidden.
+/// - `zero_nan_rows`: a query whose weights are NaN, as when all its keys are hidden, gives zeros.
+/// - `qk_matmul_output_mode`: the AttentionStage of the scores that the second output shows.
+#pragma once
+
+#include "graph/attributes.h"
+
+namespace linnet {
+
+inline constexpr std::string_view kFusedAttention = "FusedAttention";
+
+struct FusedAttentionInput {
+  static constexpr int kQuery = 0;
+  static constexpr int kKey = 1;
+  static constexpr int kValue = 2;
+  static constexpr int kBias = 3;
+  static constexpr int kSelector = 4;   ///< bool
+  static constexpr int kKeyCounts = 5;  ///< int64 [batch]: how many keys are not padding.
+  static constexpr int kPast = 6;       ///< The start of K, of which only the length is read.
+  static constexpr int kCount = 7;
+};
+
+enum class AttentionStage { kScaled, kCapped, kMasked, kWeights };
+
+/// For each axis of the output, its position in [batch, heads, queries, size].
+Dims attendedOrder(const Attributes& attributes);
+
+}  // namespace linnet

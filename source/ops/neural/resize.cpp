@@ -1,0 +1,174 @@
+#include "ops/neural/resize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/neural/neural_operators.h"
+
+namespace linnet {
+namespace {
+
+constexpr int kResizeRegion = 1;
+constexpr int kResizeScales = 2;
+constexpr int kResizeSizes = 3;
+
+Dims resizedAxes(const Attributes& attributes, int rank) {
+  Dims axes;
+  for (const int64_t listed : attributes.integers("axes")) {
+    const int axis = normalizeAxis(listed, rank);
+    require(std::find(axes.begin(), axes.end(), axis) == axes.end(), "axis ", axis,
+            " is listed twice");
+    axes.pushBack(axis);
+  }
+  if (axes.empty()) {
+    for (int axis = 0; axis < rank; ++axis) {
+      axes.pushBack(axis);
+    }
+  }
+  return axes;
+}
+
+Dim scaledSize(const Dim& size, double scale) {
+  require(scale > 0 && std::isfinite(scale), "a scale is ", scale, "; expected a positive number");
+  if (scale == std::floor(scale)) {
+    return size * saturate<int64_t>(scale);
+  }
+  if (!size.known()) {
+    return Dim::unknown();
+  }
+  // The product is rounded to float32, as the scale was, so that 10 times 0.7 is 7.
+  const double exact = static_cast<double>(size.value()) * scale;
+  return saturate<int64_t>(exact < 0x1p23 ? static_cast<float>(exact) : exact);
+}
+
+/// Gives all the resized axes the smallest or the largest of their scales.
+void keepAspectRatio(AxisVector<ResizeAxis>& geometry, const Dims& axes, bool smallest) {
+  ResizeAxis chosen = geometry[axes[0]];
+  for (const int64_t axis : axes) {
+    if ((geometry[axis].scale() < chosen.scale()) == smallest) {
+      chosen = geometry[axis];
+    }
+  }
+  for (const int64_t axis : axes) {
+    ResizeAxis& resized = geometry[axis];
+    resized.numerator = chosen.numerator;
+    resized.denominator = chosen.denominator;
+    resized.outputSize =
+        saturate<int64_t>(chosen.scale() * static_cast<double>(resized.inputSize) + 0.5);
+  }
+}
+
+void resizeTypes(ShapeContext& context) {
+  const ResizeOptions options(context.attributes());
+  context.requireType(0,
+                      options.mode == ResizeOptions::Mode::kNearest ? kPlainTypes : kNumberTypes);
+  for (const int index : {kResizeRegion, kResizeScales, kResizeSizes}) {
+    if (context.hasInput(index)) {
+      context.requireType(index, index == kResizeSizes ? kIndexTypes : kFloatTypes);
+    }
+  }
+  require(context.hasInput(kResizeScales) || context.hasInput(kResizeSizes),
+          "it has neither scales nor sizes");
+}
+
+void resizeShapes(ShapeContext& context) {
+  const ResizeOptions options(context.attributes());
+  const auto reals = [&](int index) {
+    return context.hasInput(index) ? context.reals(index) : std::vector<double>();
+  };
+  const auto region = reals(kResizeRegion);
+  const auto scales = reals(kResizeScales);
+  const auto sizes = context.hasInput(kResizeSizes) ? context.integers(kResizeSizes) : Integers();
+  SymbolicShape shape = context.shape(0);
+
+  if (const std::optional<Dims> dims = toConcrete(shape); dims && region && scales && sizes) {
+    const auto geometry = resizeGeometry(context.attributes(), *dims, *region, *scales, *sizes);
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      shape[axis] = geometry[axis].outputSize;
+    }
+    context.setShape(0, shape);
+    return;
+  }
+
+  const Dims axes = resizedAxes(context.attributes(), shape.size());
+  std::optional<SymbolicShape> targets;
+  if (context.hasInput(kResizeSizes) && options.aspect == ResizeOptions::Aspect::kStretch) {
+    targets = context.elements(kResizeSizes);
+  }
+  for (int position = 0; position < axes.size(); ++position) {
+    Dim& size = shape[axes[position]];
+    if (scales && std::ssize(*scales) == axes.size()) {
+      size = scaledSize(size, (*scales)[position]);
+    } else {
+      size = targets && targets->size() == axes.size() ? (*targets)[position] : Dim::unknown();
+    }
+  }
+  context.setShape(0, shape);
+}
+
+}  // namespace
+
+ResizeOptions::ResizeOptions(const Attributes& attributes)
+    : mode(static_cast<Mode>(attributes.choice("mode", {"nearest", "linear", "cubic"}))),
+      rounding(static_cast<Rounding>(attributes.choice(
+          "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}))),
+      aspect(static_cast<Aspect>(
+          attributes.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}))),
+      mapping(static_cast<Mapping>(attributes.choice(
+          "coordinate_transformation_mode",
+          {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+           "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"}))),
+      antialias(attributes.flag("antialias")),
+      excludeOutside(attributes.flag("exclude_outside")),
+      cubicCoefficient(attributes.real("cubic_coeff_a", -0.75F)),
+      extrapolationValue(attributes.real("extrapolation_value", 0)) {}
+
+AxisVector<ResizeAxis> resizeGeometry(const Attributes& attributes, const Dims& input,
+                                      std::span<const double> region,
+                                      std::span<const double> scales,
+                                      std::span<const int64_t> sizes) {
+  const ResizeOptions options(attributes);
+  const Dims axes = resizedAxes(attributes, input.size());
+  const bool crops = options.mapping == ResizeOptions::Mapping::kCropAndResize && !region.empty();
+  require(scales.empty() || sizes.empty(), "it has both scales and sizes; expected one of them");
+  require(std::ssize(scales) + std::ssize(sizes) == axes.size(), "it has ",
+          scales.size() + sizes.size(), " scales or sizes; expected ", axes.size());
+  require(!crops || std::ssize(region) == int64_t{2} * axes.size(), "roi has ", region.size(),
+          " elements; expected ", 2 * axes.size());
+
+  AxisVector<ResizeAxis> geometry;
+  for (const int64_t size : input) {
+    geometry.pushBack({.inputSize = size, .outputSize = size});
+  }
+  for (int position = 0; position < axes.size(); ++position) {
+    ResizeAxis& axis = geometry[axes[position]];
+    if (sizes.empty()) {
+      axis.outputSize = scaledSize(axis.inputSize, scales[position]).value();
+      axis.numerator = scales[position];
+    } else {
+      axis.outputSize = sizes[position];
+      require(axis.outputSize >= 0 && (axis.inputSize > 0 || axis.outputSize == 0),
+              "an axis of size ", axis.inputSize, " cannot be resized to ", axis.outputSize);
+      axis.numerator = static_cast<double>(axis.outputSize);
+      axis.denominator = static_cast<double>(std::max<int64_t>(axis.inputSize, 1));
+    }
+    if (crops) {
+      axis.start = region[position];
+      axis.end = region[axes.size() + position];
+      require(std::isfinite(axis.end - axis.start), "roi is not finite");
+    }
+  }
+  if (!sizes.empty() && options.aspect != ResizeOptions::Aspect::kStretch) {
+    keepAspectRatio(geometry, axes, options.aspect == ResizeOptions::Aspect::kNotLarger);
+  }
+  return geometry;
+}
+
+void defineResize(OperatorRegistry& registry) {
+  registry.add("Resize", {.inputs = {1, 4},
+                          .types = resizeTypes,
+                          .shapes = resizeShapes,
+                          .shapeInputs = {kResizeRegion, kResizeScales, kResizeSizes}});
+}
+
+}  // namespace linnet
