@@ -39,11 +39,12 @@ struct OperatorCount {
 
 /// The model after constant folding, subgraphs included.
 struct ModelSummary {
-  std::string format;  ///< "onnx" or "lnn".
+  std::string format;  ///< "onnx", "mnn" or "lnn".
   std::string producer;
   std::vector<OperatorCount> operators;  ///< By name.
   std::size_t weightCount = 0;
   std::size_t weightBytes = 0;
+  bool madeUpWeights = false;  ///< See LoadOptions::makeUpMissingWeights.
 };
 
 /// Later releases add fields at the end, so set them by name.
@@ -52,12 +53,16 @@ struct LoadOptions {
   std::string externalDataFolder{};
 
   std::vector<std::shared_ptr<const ext::CustomOperator>> customOperators{};
+
+  /// Gives seeded, non-zero weights to a `.mnn` benchmark graph, which has none and is otherwise
+  /// refused. It can then be timed, but its results mean nothing.
+  bool makeUpMissingWeights = false;
 };
 
 /// A loaded model. It is immutable and thread-safe, and copies refer to the same model.
 class LINNET_API Interpreter {
  public:
-  /// Maps an ONNX or `.lnn` file, told apart by content. It must not change while in use.
+  /// Maps an ONNX, `.mnn` or `.lnn` file, told apart by content. It must not change while in use.
   static Result<Interpreter> fromFile(const std::string& path,
                                       const LoadOptions& options = {}) noexcept;
 
