@@ -8,7 +8,7 @@ namespace linnet::passes {
 /// Replaces the decomposed forms of GELU, SiLU, hard-swish and the norms by their operators.
 void recognizeArithmeticPatterns(Graph& graph, const OperatorRegistry& registry);
 
-/// Merges an Add into the LayerNormalization that reads it.
+/// Merges an Add into the lowered LayerNormalization or RMSNormalization that reads it.
 void fuseResidualNorms(Graph& graph, const OperatorRegistry& registry);
 
 }  // namespace linnet::passes

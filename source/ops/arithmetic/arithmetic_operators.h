@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 
 #include "base/axis_vector.h"
 #include "graph/attributes.h"
@@ -9,12 +10,12 @@
 namespace linnet {
 
 /// Max and Min of exactly two inputs.
-inline constexpr const char* kMaximum = "Maximum";
-inline constexpr const char* kMinimum = "Minimum";
+inline constexpr std::string_view kMaximum = "Maximum";
+inline constexpr std::string_view kMinimum = "Minimum";
 
 /// Normalises over the axes from `axis` on, with `epsilon`. Unless the flag `centered` is set, the
 /// mean is taken as 0. Only the first input and output are required, and all have one type.
-inline constexpr const char* kRowNorm = "RowNormalization";
+inline constexpr std::string_view kRowNorm = "RowNormalization";
 
 /// Scale and bias broadcast to the input. A residual has its shape, and is added to it first.
 enum RowNormInput : uint8_t { kNormInput, kNormScale, kNormBias, kNormResidual };

@@ -76,7 +76,7 @@ void variadicTypes(ShapeContext& context) {
   }
 }
 
-ValueId addChain(GraphBuilder& builder, const char* op, ValueId first, const Node& node) {
+ValueId addChain(GraphBuilder& builder, std::string_view op, ValueId first, const Node& node) {
   for (size_t index = 1; index < node.inputs.size(); ++index) {
     first = builder.add(op, {first, builder.cast(node.inputs[index], builder.type(first))});
   }
@@ -84,7 +84,7 @@ ValueId addChain(GraphBuilder& builder, const char* op, ValueId first, const Nod
 }
 
 std::vector<ValueId> lowerVariadic(const Node& node, GraphBuilder& builder) {
-  const char* extreme = node.op == "Max" ? kMaximum : kMinimum;
+  const std::string_view extreme = node.op == "Max" ? kMaximum : kMinimum;
   return {addChain(builder, node.op == "Sum" ? "Add" : extreme, node.inputs[0], node)};
 }
 
@@ -103,7 +103,7 @@ std::vector<ValueId> lowerBitwiseNot(const Node& node, GraphBuilder& builder) {
 
 void defineBinaryOperators(OperatorRegistry& registry) {
   using Rule = void (*)(ShapeContext&);
-  const auto add = [&](const char* op, Rule types, Rule shapes, bool internal = false) {
+  const auto add = [&](std::string_view op, Rule types, Rule shapes, bool internal = false) {
     registry.add(op, {.inputs = {2},
                       .types = types,
                       .shapes = shapes,
@@ -121,7 +121,7 @@ void defineBinaryOperators(OperatorRegistry& registry) {
   for (const char* op : {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}) {
     add(op, uniformTypes<kIntegerTypes>, broadcastShapes);
   }
-  for (const char* op : {kMaximum, kMinimum}) {
+  for (const std::string_view op : {kMaximum, kMinimum}) {
     add(op, uniformTypes<kNumberTypes>, broadcastShapes, /*internal=*/true);
   }
   for (const std::string_view op : {"Max", "Mean", "Min", "Sum"}) {

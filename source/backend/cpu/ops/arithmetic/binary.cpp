@@ -121,7 +121,7 @@ BlockKernel binaryKernel(const kernels::Kernels& kernels, DataType type, BinaryF
 }
 
 void addBinaryCreators(CreatorRegistry& registry) {
-  const auto add = [&](const char* op, Task (*plan)(Context&), TypeSet types) {
+  const auto add = [&](std::string_view op, Task (*plan)(Context&), TypeSet types) {
     registry.add(op, {.plan = plan, .types = types, .stridedRows = true});
   };
   constexpr TypeSet kNumbers{kFloat32, kFloat64, kInt32, kInt64, kUInt64};

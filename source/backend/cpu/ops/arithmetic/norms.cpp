@@ -105,8 +105,10 @@ Task planNormRowsOf(Context& context, const NormLayout& layout) {
 }
 
 Task planNormRows(Context& context, const NormLayout& layout) {
-  // Each output has an input of its own to overwrite.
-  context.allowInPlace(kNormOutput, kNormInput);
+  // Each output has an input of its own to overwrite. A later step might read the input as a bias.
+  if (layout.shifts) {
+    context.allowInPlace(kNormOutput, kNormInput);
+  }
   if (context.hasOutput(kNormSum)) {
     context.allowInPlace(kNormSum, kNormResidual);
   }
