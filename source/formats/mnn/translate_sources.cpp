@@ -56,6 +56,10 @@ Outputs translateInput(Translation& translation) {
   for (const int64_t size : axisList(declared.dims())) {
     shape.pushBack(size < 0 ? Dim::unknown() : Dim(size));
   }
+  // The converter writes 1 for a batch that varies, and models with other varying sizes rely on it.
+  if (!toConcrete(shape) && shape[0] == 1) {
+    shape[0] = Dim::unknown();
+  }
   Value value;
   value.type = runningType(declared.type());
   value.shape = shape;

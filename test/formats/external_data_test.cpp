@@ -1,0 +1,79 @@
+#include <filesystem>
+
+#include "onnx_builder.h"
+#include "support/temporary_folder.h"
+
+namespace linnet::test {
+namespace {
+
+class ExternalDataTest : public testing::Test {
+ protected:
+  /// A model whose output is two floats, from 4 bytes into `location`.
+  static std::string modelReading(const std::string& location) {
+    const auto entry = [](const std::string& key, const std::string& value) {
+      return bytesField(13, bytesField(1, key) + bytesField(2, value));
+    };
+    return modelProto({.initializers = {tensorHeader("y", kFloat32, {2}) + integerField(14, 1) +
+                                        entry("location", location) + entry("offset", "4")}});
+  }
+
+  Result<Interpreter> open(const std::string& location) const {
+    return Interpreter::fromFile(folder.write("model/net.onnx", modelReading(location)));
+  }
+
+  static void expectRight(const Result<Interpreter>& model) {
+    EXPECT_EQ(runModel(check(model), {})[0], floats({2}, {1, 2}));
+  }
+
+  TemporaryFolder folder;
+  std::string weights = contentOf(counting({4}));
+};
+
+TEST_F(ExternalDataTest, IsReadFromTheModelsFolderAndBelow) {
+  folder.write("model/parts/w.bin", weights);
+  expectRight(open("parts/w.bin"));
+}
+
+TEST_F(ExternalDataTest, OfABufferNeedsAFolder) {
+  folder.write("model/w.bin", weights);
+  const std::string model = modelReading("w.bin");
+  EXPECT_TRUE(isRefused(model, ErrorCode::kBadOption, "externalDataFolder"));
+  expectRight(Interpreter::fromBuffer(std::as_bytes(std::span(model)),
+                                      {.externalDataFolder = folder.path() + "/model"}));
+}
+
+TEST_F(ExternalDataTest, MayNotLeaveTheFolder) {
+  const std::string outside = folder.write("model-private/w.bin", weights);
+  folder.write("model/net.onnx", "");
+  std::filesystem::create_symlink(outside, folder.path() + "/model/link.bin");
+  for (const std::string& location :
+       Texts{outside, "../model-private/w.bin", "a/../../model-private/w.bin", "link.bin"}) {
+    EXPECT_TRUE(isRefused(open(location), ErrorCode::kInvalidModel, "outside the model's folder"))
+        << location;
+  }
+}
+
+TEST_F(ExternalDataTest, MayBeLinkedAsInAHuggingFaceCache) {
+  const std::string snapshot = folder.path() + "/repository/snapshots/0123/onnx";
+  folder.write("repository/blobs/aa", modelReading("net.data"));
+  folder.write("repository/blobs/bb", weights);
+  std::filesystem::create_directories(snapshot);
+  std::filesystem::create_symlink("../../../blobs/aa", snapshot + "/net.onnx");
+  std::filesystem::create_symlink("../../../blobs/bb", snapshot + "/net.data");
+  expectRight(Interpreter::fromFile(snapshot + "/net.onnx"));
+
+  std::filesystem::remove(snapshot + "/net.data");
+  std::filesystem::create_symlink(folder.write("other/blobs/bb", weights), snapshot + "/net.data");
+  EXPECT_TRUE(isRefused(Interpreter::fromFile(snapshot + "/net.onnx"), ErrorCode::kInvalidModel,
+                        "outside"));
+}
+
+TEST_F(ExternalDataTest, ThatIsMissingOrCutIsNamed) {
+  EXPECT_TRUE(isRefused(open("w.bin"), ErrorCode::kIo, "'w.bin' is missing"));
+  folder.write("model/w.bin", weights.substr(0, 11));
+  EXPECT_TRUE(isRefused(open("w.bin"), ErrorCode::kInvalidModel,
+                        "'w.bin' has 11 bytes where at least 12 were expected: it is cut short"));
+}
+
+}  // namespace
+}  // namespace linnet::test

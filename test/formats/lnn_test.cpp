@@ -1,0 +1,107 @@
+#include <cmath>
+
+#include "base/mapped_file.h"
+#include "formats/lnn/lnn_layout.h"
+#include "lnn_generated.h"
+#include "model_bytes.h"
+#include "support/temporary_folder.h"
+
+namespace linnet::test {
+namespace {
+
+class LnnTest : public testing::Test {
+ protected:
+  LnnTest() {
+    const ValueId x = model.input(kFloat32, {-1, 2, 3, 3});
+    model.graph().values[x].dimensionNames = {"batch", "", "", ""};
+    const ValueId weights = model.constant(randomTensor({3, 2, 2, 2}, 1));
+    const ValueId sums = model.add("Conv", {x, weights}, {{"pads", Integers{1, 0, 0, 1}}});
+    model.output(model.add("LeakyRelu", {sums}, {{"alpha", 0.3F}}));
+  }
+
+  std::string written() {
+    writeModel(model.graph(), "tests", path);
+    const BlobPtr file = mapFile(path);
+    return {reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size()};
+  }
+
+  TemporaryFolder folder;
+  std::string path = folder.path() + "/model.lnn";
+  TestModel model;
+  Constant input = randomTensor({2, 2, 3, 3}, 2);
+};
+
+TEST_F(LnnTest, ARoundTripGivesEqualBits) {
+  const Interpreter original = model.load();
+  check(original.save(path));
+  const Interpreter copy = check(Interpreter::fromFile(path));
+  EXPECT_EQ(runModel(copy, {input}), runModel(original, {input}));
+  EXPECT_EQ(copy.summary().format, "lnn");
+  EXPECT_EQ(copy.inputs()[0].name, "input_0");
+  EXPECT_EQ(copy.outputs()[0].name, "output_0");
+  const Dimension batch = copy.inputs()[0].shape.value_or(std::vector<Dimension>(1))[0];
+  EXPECT_EQ(batch.name, "batch");
+  EXPECT_FALSE(batch.size.has_value());
+}
+
+TEST_F(LnnTest, WritingWhatWasReadGivesTheSameFile) {
+  const std::string first = written();
+  model.graph() = readBytes(first).graph;
+  EXPECT_EQ(written(), first);
+}
+
+TEST_F(LnnTest, KeepsEveryKindOfAttribute) {
+  Attributes attributes{{"integer", INT64_MIN},
+                        {"real", -0.0F},
+                        {"text", std::string("a\0b", 3)},
+                        {"integers", Integers{}},
+                        {"reals", Reals{1.5F}},
+                        {"texts", Texts{"", "c"}},
+                        {"tensor", Constant(kInt4, {3}, blobOf("\x21\x03"))}};
+  const auto subgraph = std::make_shared<Graph>(model.graph());
+  model.graph().nodes[0].attributes = attributes;
+  model.graph().nodes[1].attributes.set("graph", GraphPtr(subgraph));
+  const Graph copy = readBytes(written()).graph;
+  EXPECT_EQ(copy.nodes[0].attributes, attributes);
+  EXPECT_TRUE(std::signbit(copy.nodes[0].attributes.real("real", 1)));
+  EXPECT_EQ(copy.nodes[1].attributes.graph("graph")->nodes[0].attributes,
+            subgraph->nodes[0].attributes);
+}
+
+TEST_F(LnnTest, WeightsAreAlignedSharedAndLeftInTheFile) {
+  const Constant shared = randomTensor({1001}, 3);
+  model.output(model.constant(shared));
+  model.output(model.constant(shared.reshaped({7, 143})));
+  const BlobPtr file = blobOf(written());
+  EXPECT_LT(file->bytes().size(), 2 * shared.blob()->bytes().size());
+  const Graph copy = readModel(file, {}, builtinOperators()).graph;
+  const Constant& stored = *copy.constant(copy.outputs[2]);
+  EXPECT_EQ(stored, shared.reshaped({7, 143}));
+  const ptrdiff_t offset = stored.blob()->bytes().data() - file->bytes().data();
+  EXPECT_LT(static_cast<size_t>(offset), file->bytes().size());
+  EXPECT_EQ(offset % lnn::kWeightAlignment, 0);
+}
+
+TEST_F(LnnTest, ANewerVersionIsRefusedByNumberWhateverElseItHolds) {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.FinishSizePrefixed(lnn::schema::CreatePreamble(builder, lnn::kFormatVersion + 6),
+                             lnn::schema::ModelIdentifier());
+  const std::string bytes(reinterpret_cast<const char*>(builder.GetBufferPointer()),
+                          builder.GetSize());
+  EXPECT_TRUE(isRefused(bytes, ErrorCode::kUnsupported,
+                        concat("format version ", lnn::kFormatVersion + 6)));
+}
+
+TEST_F(LnnTest, ACutFileIsNamed) {
+  const std::string bytes = written();
+  EXPECT_TRUE(isRefused(bytes.substr(0, 100), ErrorCode::kInvalidModel, "cut short"));
+  EXPECT_TRUE(isRefused(bytes.substr(0, bytes.size() - 1), ErrorCode::kInvalidModel,
+                        "end within its weights"));
+}
+
+TEST_F(LnnTest, SurvivesDamage) {
+  expectToSurviveDamage(written(), {input});
+}
+
+}  // namespace
+}  // namespace linnet::test
