@@ -107,14 +107,11 @@ class PictureTest(CommandCase):
         output = self.through(self.identity([1, 1, 1, 2]), red_and_clear)
         np.testing.assert_allclose(output.ravel(), [0.299, 1], atol=1e-6)
 
-    def test_shrinking_matches_pillow_away_from_the_edges(self) -> None:
+    def test_shrinking_matches_pillow(self) -> None:
         picture = np.random.RandomState(1).randint(0, 256, (40, 60)).astype(np.uint8)
         output = self.through(self.identity([1, 1, "h", "w"]), picture, "--shape", "1x1x10x12")
         expected = Image.fromarray(picture.astype("f4")).resize((12, 10), Image.Resampling.BILINEAR)
-        inside = np.s_[1:-1, 1:-1]
-        np.testing.assert_allclose(
-            255 * output[0, 0][inside], np.array(expected)[inside], atol=0.01
-        )
+        np.testing.assert_allclose(255 * output[0, 0], np.array(expected), atol=0.01)
 
     def test_a_jpeg_is_turned_upright(self) -> None:
         model = self.identity([1, "height", "width", 3], TensorProto.UINT8)

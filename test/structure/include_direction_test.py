@@ -20,6 +20,7 @@ LAYERS = [
     "core",
     "backend",
     "api",
+    "image",
 ]
 KERNELS = "backend/cpu/kernels/"
 

@@ -1,26 +1,28 @@
 #pragma once
 
+#include <linnet/image.h>
+
+#include <array>
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
 namespace linnet::command {
 
-/// Rows of interleaved channels, with values from 0 to 1.
 struct Image {
-  int width = 0;
-  int height = 0;
-  int channels = 0;
-  std::vector<float> values;
+  using Rgba = std::array<uint8_t, 4>;
+
+  ImageSize size;
+  std::vector<Rgba> pixels;
 };
 
 /// Whether the file begins as a JPEG or a PNG does.
 bool isImageFile(std::string_view file);
 
-/// Decodes a JPEG or PNG, upright, into 1 (grey), 3 (RGB) or 4 (RGBA) channels. Without an alpha
-/// channel to keep it in, transparency shows white.
-Image decodeImage(std::string_view file, int channels);
+/// Decodes a JPEG or PNG, and turns it upright.
+Image decodeImage(std::string_view file);
 
-/// Stretches with a triangle filter that widens when shrinking, so that fine detail does not alias.
-Image resizeImage(Image image, int width, int height);
+/// Lays the image on white paper. The colour of a clear pixel is arbitrary, and must not show.
+void removeTransparency(Image& image);
 
 }  // namespace linnet::command

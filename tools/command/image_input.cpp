@@ -1,9 +1,7 @@
 #include "command/image_input.h"
 
-#include <algorithm>
 #include <cmath>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "command/element_types.h"
@@ -25,12 +23,6 @@ void assumeRgb(TensorInfo& input) {
   }
 }
 
-int sideOf(const Dimension& dimension, int pictureSide) {
-  const int64_t side = dimension.size.value_or(pictureSide);
-  requireOfInput(side > 0 && std::in_range<int>(side), "an image cannot have a side of ", side);
-  return static_cast<int>(side);
-}
-
 std::vector<float> perChannel(const std::vector<float>& given, float usual, size_t channels,
                               const char* flag) {
   if (given.size() > 1 && given.size() != channels) {
@@ -42,28 +34,33 @@ std::vector<float> perChannel(const std::vector<float>& given, float usual, size
   return values;
 }
 
-void normalize(Image& image, const InputOptions& options) {
-  const size_t channels = image.channels;
+/// The flags are for values from 0 to 1, and the library's options for samples from 0 to 255.
+void setNormalization(ImageOptions& conversion, size_t channels, const InputOptions& options) {
   const std::vector<float> mean = perChannel(options.mean, 0, channels, "--mean");
   const std::vector<float> deviation = perChannel(options.deviation, 1, channels, "--std");
   for (size_t channel = 0; channel < channels; ++channel) {
     if (!std::isfinite(mean[channel]) || !std::isnormal(deviation[channel])) {
       fail(ErrorCode::kBadOption, "--mean and --std must be finite, and --std not zero");
     }
-  }
-  for (size_t index = 0; index < image.values.size(); ++index) {
-    float& value = image.values[index];
-    value = (value - mean[index % channels]) / deviation[index % channels];
+    conversion.mean[channel] = 255 * mean[channel];
+    conversion.scale[channel] = 1 / (255 * deviation[channel]);
   }
 }
 
-void scaleToBytes(Image& image, const InputOptions& options) {
-  if (!options.mean.empty() || !options.deviation.empty()) {
+ImageOptions conversionFor(DataType type, const ImageAxes& axes, int64_t channels,
+                           const InputOptions& options) {
+  ImageOptions conversion{
+      .layout = axes.channel < axes.row ? ImageLayout::kNchw : ImageLayout::kNhwc,
+      .filter = ImageFilter::kAntialiased};
+  if (channels != 3) {
+    conversion.format = channels == 1 ? PixelFormat::kGray : PixelFormat::kRgba;
+  }
+  if (isFloat(type)) {
+    setNormalization(conversion, channels, options);
+  } else if (!options.mean.empty() || !options.deviation.empty()) {
     fail(ErrorCode::kBadOption, "--mean and --std are for float inputs; integers get 0 to 255");
   }
-  for (float& value : image.values) {
-    value = std::clamp(std::round(value * 255), 0.0F, 255.0F);
-  }
+  return conversion;
 }
 
 }  // namespace
@@ -92,28 +89,28 @@ Tensor readImageInput(std::string_view file, TensorInfo input, const InputOption
          quote(input.name), " is ", describeShape(input));
   }
   const std::vector<Dimension>& declared = *input.shape;
-  Image image = decodeImage(file, static_cast<int>(*declared[axes->channel].size));
-  const int width = sideOf(declared[axes->column], image.width);
-  const int height = sideOf(declared[axes->row], image.height);
-  image = resizeImage(std::move(image), width, height);
-  if (isFloat(input.type)) {
-    normalize(image, options);
-  } else {
-    scaleToBytes(image, options);
+  const int64_t channels = *declared[axes->channel].size;
+  const ImageOptions conversion = conversionFor(input.type, *axes, channels, options);
+  Image image = decodeImage(file);
+  if (conversion.format != PixelFormat::kRgba) {
+    removeTransparency(image);
   }
 
   std::vector<int64_t> sizes(declared.size(), declared.front().size.value_or(1));
-  sizes[axes->channel] = image.channels;
-  sizes[axes->row] = height;
-  sizes[axes->column] = width;
-  Tensor tensor = unwrap(Tensor::zeros(DataType::kFloat32, Shape(sizes)));
-  const std::span<float> values = tensor.values<float>();
-  const size_t pixels = image.values.size() / image.channels;
-  const bool planar = axes->channel < axes->row;
-  for (size_t index = 0; index < values.size(); ++index) {
-    const size_t within = index % image.values.size();  // A batch repeats the picture.
-    values[index] =
-        image.values[planar ? within % pixels * image.channels + within / pixels : within];
+  sizes[axes->channel] = channels;
+  sizes[axes->row] = declared[axes->row].size.value_or(image.size.height);
+  sizes[axes->column] = declared[axes->column].size.value_or(image.size.width);
+  const DataType type = isFloat(input.type) ? DataType::kFloat32 : DataType::kUInt8;
+  Tensor tensor = unwrap(Tensor::zeros(type, Shape(sizes)));
+
+  // A batch repeats the picture.
+  const ImageView source{image.pixels.front().data(), PixelFormat::kRgba, image.size};
+  const Shape oneImage(std::span<const int64_t>(sizes).last(3));
+  for (size_t offset = 0; offset < tensor.view().byteSize();) {
+    const MutableTensorView target(type, static_cast<char*>(tensor.mutableView().data()) + offset,
+                                   oneImage);
+    unwrap(convertImage(source, target, conversion));
+    offset += target.byteSize();
   }
   return tensor;
 }

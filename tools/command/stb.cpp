@@ -1,4 +1,4 @@
-// The one definition of the stb libraries, with only the decoders that the command offers.
+// The one definition of stb_image, with only the decoders that the command offers.
 
 #define STB_IMAGE_IMPLEMENTATION
 #define STBI_ONLY_JPEG
@@ -6,6 +6,3 @@
 #define STBI_NO_LINEAR
 #define STBI_NO_STDIO
 #include <stb_image.h>
-
-#define STB_IMAGE_RESIZE_IMPLEMENTATION
-#include <stb_image_resize.h>
