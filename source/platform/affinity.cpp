@@ -47,7 +47,8 @@ std::vector<int> allowedCpus() {
 }
 
 int currentCpu() {
-  return sched_getcpu();
+  const int cpu = sched_getcpu();
+  return cpu < kMaxCpus ? cpu : -1;
 }
 
 void bindThread(pthread_t thread, const CpuMask& cpus) {

@@ -1,6 +1,7 @@
 #include "platform/thread.h"
 
 #include <csignal>
+#include <ctime>
 #include <system_error>
 #include <utility>
 
@@ -40,6 +41,16 @@ void Thread::bind(const CpuMask& cpus) const {
   if (forkCount_ == forkCount()) {
     bindThread(handle_, cpus);
   }
+}
+
+bool Thread::isOnCpu() const {
+  // Its CPU time counts nanoseconds, so it moves on between two readings if it moves at all.
+  clockid_t clock = 0;
+  timespec first = {};
+  timespec second = {};
+  return forkCount_ == forkCount() && pthread_getcpuclockid(handle_, &clock) == 0 &&
+         clock_gettime(clock, &first) == 0 && clock_gettime(clock, &second) == 0 &&
+         (first.tv_nsec != second.tv_nsec || first.tv_sec != second.tv_sec);
 }
 
 }  // namespace linnet

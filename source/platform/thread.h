@@ -21,6 +21,9 @@ class Thread {
 
   void bind(const CpuMask& cpus) const;
 
+  /// Whether it is running at this moment, rather than asleep or waiting for its turn.
+  bool isOnCpu() const;
+
  private:
   std::function<void()> main_;
   pthread_t handle_{};

@@ -16,6 +16,21 @@ namespace {
 constexpr std::chrono::microseconds kAwakeDuringRun{1000};
 constexpr std::chrono::microseconds kAwakeAfterRun{200};
 
+/// How often a waiting caller checks that the workers are running, and when it starts to nap.
+constexpr std::chrono::microseconds kStallCheckInterval{100};
+constexpr std::chrono::microseconds kCallerPatience{2000};
+constexpr std::chrono::microseconds kCallerNap{50};
+
+/// For `avoidedCpu`: the mask has to be set anew, wherever the caller is.
+constexpr int kMaskIsStale = -2;
+
+void pauseCaller(SpinWait& wait, bool crowded) {
+  if (wait.elapsed() > kCallerPatience) {
+    std::this_thread::sleep_for(kCallerNap);
+  }
+  wait.pause(crowded);
+}
+
 }  // namespace
 
 Crew::Crew(const ThreadPlan& plan)
@@ -82,6 +97,44 @@ void Crew::wake(int workers) {
   }
 }
 
+void Crew::share(SharedLoop& loop, const Division& division, LoopBody body) {
+  loop.post(division, body);
+  wake(division.workers);
+  loop.work(division, body);
+  awaitWorkers(loop);
+  loop.rethrowFailure();
+}
+
+void Crew::awaitWorkers(const SharedLoop& loop) {
+  std::chrono::nanoseconds nextCheck = kStallCheckInterval;
+  for (SpinWait wait; !loop.finished(); pauseCaller(wait, crowded())) {
+    if (wait.elapsed() > nextCheck && !crowded()) {
+      nextCheck = wait.elapsed() + kStallCheckInterval;
+      for (int worker = 1; worker < size(); ++worker) {
+        lendCpuIfPreempted(loop, worker);
+      }
+    }
+  }
+}
+
+/// A claim cannot be taken back, and a worker that loses its CPU to another program may wait many
+/// milliseconds for its next turn. The caller has nothing to do meanwhile, so it has the worker
+/// finish on its own CPU.
+void Crew::lendCpuIfPreempted(const SharedLoop& loop, int worker) {
+  Member& member = members_[worker];
+  const int cpu = currentCpu();
+  if (!loop.waitsFor(worker) || !member.thread || member.thread->isOnCpu() || cpu < 0 ||
+      !allCpus_[cpu]) {
+    return;
+  }
+  member.thread->bind(CpuMask().set(cpu));
+  for (SpinWait wait; loop.waitsFor(worker);) {
+    pauseCaller(wait, true);
+  }
+  member.avoidedCpu.store(kMaskIsStale, std::memory_order_relaxed);
+  keepOffCallersCpu(member);
+}
+
 void Crew::work(int worker) {
   const FloatModeScope floatMode;
   sleepWhileEqual(members_[worker].asleep, 1);
@@ -129,7 +182,7 @@ void Crew::keepOffCallersCpu(Member& member) const {
     return;
   }
   CpuMask others = member.cpus;
-  if (cpu >= 0 && cpu < kMaxCpus) {
+  if (cpu >= 0) {
     others.reset(cpu);
   }
   member.thread->bind(others.any() ? others : member.cpus);

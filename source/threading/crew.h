@@ -43,12 +43,15 @@ class Crew {
   /// Wakes those that sleep among the first `workers`.
   void wake(int workers);
 
+  /// Runs a loop to its end, on the caller and the workers. Rethrows what a body throws.
+  void share(SharedLoop& loop, const Division& division, LoopBody body);
+
  private:
   struct Member {
     CpuMask cpus;
     std::atomic<uint32_t> asleep = 1;
 
-    /// The caller's CPU when it was last woken.
+    /// The CPU that is left out of its mask, if any: the caller's, when it was last woken.
     std::atomic<int> avoidedCpu = -1;
 
     std::optional<Thread> thread;  ///< None for the caller.
@@ -67,6 +70,8 @@ class Crew {
   bool helpEachRun(int worker);
   void sleep(int worker);
   void keepOffCallersCpu(Member& member) const;
+  void awaitWorkers(const SharedLoop& loop);
+  void lendCpuIfPreempted(const SharedLoop& loop, int worker);
   void stop();
 
   WorkDivider divider_;

@@ -31,9 +31,7 @@ void PoolWorkers::parallelFor(const Loop& loop, LoopBody body) {
                  [this] { return !cancelled_.load(std::memory_order_relaxed) || !lease_.crew; });
   } else {
     widestLoop_ = std::max<int>(widestLoop_, division.workers);
-    lease_.loop->post(division, body);
-    crew->wake(division.workers);
-    lease_.loop->complete(division, body, crew->crowded());
+    crew->share(*lease_.loop, division, body);
   }
   checkCancelled();
 }

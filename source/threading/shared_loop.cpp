@@ -1,8 +1,7 @@
 #include "threading/shared_loop.h"
 
+#include <algorithm>
 #include <bit>
-#include <chrono>
-#include <thread>
 #include <utility>
 
 namespace linnet {
@@ -11,10 +10,6 @@ namespace {
 /// A claim takes this part of what is left of a share. So calls are few, the last ones are short,
 /// and a worker several times as slow as the rest still finishes its first claim in time.
 constexpr int kClaimDivisor = 3;
-
-/// A caller that has waited this long for a worker stops using its CPU.
-constexpr std::chrono::microseconds kCallerPatience{2000};
-constexpr std::chrono::microseconds kCallerNap{50};
 
 }  // namespace
 
@@ -28,7 +23,7 @@ void SharedLoop::post(const Division& division, LoopBody body) {
   loop_.store(++postedLoops_, std::memory_order_release);
 }
 
-void SharedLoop::complete(const Division& division, LoopBody body, bool crowded) {
+void SharedLoop::work(const Division& division, LoopBody body) {
   const Posting posting{division, body};
   for (;;) {
     const Tiles tiles = claim(division, postedLoops_, 0);
@@ -37,11 +32,17 @@ void SharedLoop::complete(const Division& division, LoopBody body, bool crowded)
     }
     execute(posting, tiles, 0);
   }
-  for (SpinWait wait; finishedTiles() != postedTiles_; wait.pause(crowded)) {
-    if (wait.elapsed() > kCallerPatience) {
-      std::this_thread::sleep_for(kCallerNap);
-    }
+}
+
+bool SharedLoop::finished() const {
+  uint64_t tiles = 0;
+  for (const Share& share : shares_) {
+    tiles += share.finishedTiles.load(std::memory_order_acquire);
   }
+  return tiles == postedTiles_;
+}
+
+void SharedLoop::rethrowFailure() {
   if (failed_.load(std::memory_order_relaxed)) {
     failed_.store(false, std::memory_order_relaxed);
     std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -119,6 +120,8 @@ SharedLoop::Tiles SharedLoop::claimFrom(const Division& division, uint64_t loop,
 }
 
 void SharedLoop::execute(const Posting& posting, Tiles tiles, int worker) {
+  Share& own = shares_[worker];
+  own.busy.store(true, std::memory_order_relaxed);
   try {
     posting.division.run(posting.body, tiles.first, tiles.end, worker, [this] {
       return !failed_.load(std::memory_order_relaxed) &&
@@ -129,17 +132,10 @@ void SharedLoop::execute(const Posting& posting, Tiles tiles, int worker) {
       failure_ = std::current_exception();
     }
   }
-  std::atomic<uint64_t>& finished = shares_[worker].finishedTiles;
-  finished.store(finished.load(std::memory_order_relaxed) + (tiles.end - tiles.first),
-                 std::memory_order_release);
-}
-
-uint64_t SharedLoop::finishedTiles() const {
-  uint64_t sum = 0;
-  for (const Share& share : shares_) {
-    sum += share.finishedTiles.load(std::memory_order_acquire);
-  }
-  return sum;
+  own.busy.store(false, std::memory_order_relaxed);
+  own.finishedTiles.store(
+      own.finishedTiles.load(std::memory_order_relaxed) + (tiles.end - tiles.first),
+      std::memory_order_release);
 }
 
 }  // namespace linnet

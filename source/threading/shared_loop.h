@@ -25,10 +25,15 @@ class SharedLoop {
   /// Calls of the body stop once this flag is set. Only between loops.
   void watch(const std::atomic<bool>& cancelled) { cancelled_ = &cancelled; }
 
-  /// The caller's side: `post`, and then always `complete`, which works on the loop, waits for the
-  /// other workers and rethrows what a body threw.
+  /// The caller's side, in order: it posts a loop, works until all of it is claimed, waits until it
+  /// is finished, and rethrows what a body threw.
   void post(const Division& division, LoopBody body);
-  void complete(const Division& division, LoopBody body, bool crowded);
+  void work(const Division& division, LoopBody body);
+  bool finished() const;
+  void rethrowFailure();
+
+  /// Whether the loop is waiting for this worker. Only a hint.
+  bool waitsFor(int worker) const { return shares_[worker].busy.load(std::memory_order_relaxed); }
 
   /// A worker's side: does one claim's worth of the posted loop. False if there was nothing to do.
   bool help(int worker);
@@ -53,6 +58,7 @@ class SharedLoop {
 
     /// By this worker, from any share, over all loops. Its release publishes the body's results.
     std::atomic<uint64_t> finishedTiles = 0;
+    std::atomic<bool> busy = false;
 
     /// The last loop in which this worker found nothing left. No other thread reads it, and it has
     /// a line to itself so that polling it never misses the cache.
@@ -72,7 +78,6 @@ class SharedLoop {
   Tiles claimFrom(const Division& division, uint64_t loop, int owner, bool fromFront);
 
   void execute(const Posting& posting, Tiles tiles, int worker);
-  uint64_t finishedTiles() const;
 
   /// A sequence lock: `loop_` is 0 while the posting is rewritten, and then the next number.
   alignas(kFalseSharingBytes) std::atomic<uint64_t> loop_ = 0;

@@ -256,6 +256,28 @@ TEST(PoolWorkersTest, StaysInsideTheMaskThatItWasMadeUnder) {
   onEveryWorker(workers, [&](int) { EXPECT_THAT(allowedCpus(), testing::IsSubsetOf(alternate)); });
 }
 
+TEST(PoolWorkersTest, LendsTheCallersCpuToAWorkerThatIsNotRunning) {
+  const std::vector<int> cpus = allowedCpus();
+  if (cpus.size() < 2) {
+    GTEST_SKIP() << "this needs two CPUs";
+  }
+  const Topology topology{.groups = {{.cores = {{cpus[0]}}}, {.cores = {{cpus[1]}}}}};
+  PoolWorkers workers(std::make_shared<ThreadPool>(
+      planThreads({.cpus = {cpus[0], cpus[1]}}, topology, Isa::kPortable)));
+  const RunScope scope(workers);
+  onEveryWorker(workers, [&](int) {
+    EXPECT_TRUE(eventually([&] { return allowedCpus() == std::vector{cpus[0]}; }));
+  });
+  std::atomic<bool> seen = false;
+  onEveryWorker(workers, [&](int worker) {
+    if (worker == 1) {
+      EXPECT_EQ(allowedCpus(), std::vector{cpus[1]});
+      seen = true;
+    }
+    EXPECT_TRUE(eventually([&] { return seen.load(); }));
+  });
+}
+
 TEST(PoolWorkersTest, RunsWhenTheSystemRefusesToBind) {
   const std::vector<int> before = allowedCpus();
   const std::vector<int> absent = {kMaxCpus - 2, kMaxCpus - 1};
