@@ -1,0 +1,101 @@
+#include <array>
+
+#include "support/sample_models.h"
+
+namespace linnet::test {
+namespace {
+
+constexpr size_t kMebibyte = size_t{1} << 20;
+
+/// Sums the matrix of the differences between a column's entries, which is as large as its square.
+Interpreter quadraticModel() {
+  TestModel model;
+  const ValueId column = model.input(kFloat32, {-1, 1});
+  const ValueId differences = model.add("Sub", {column, model.transpose(column, {1, 0})});
+  model.output(model.add("ReduceSum", {model.add("Abs", {differences})}));
+  return model.load();
+}
+
+TEST(SessionMemory, ABudgetRefusesAHugeActivationWithItsSizeAndTheSessionStillWorks) {
+  Session session =
+      check(quadraticModel().createSession({.threads = 1, .memoryLimit = 256 * kMebibyte}));
+  check(session.setInput(0, viewOf(randomTensor({32768, 1}, 1))));
+  const MemoryPlan plan = check(session.planMemory(std::array{Shape{32768, 1}}));
+  EXPECT_EQ(plan.arena / kMebibyte, 4096);
+  EXPECT_TRUE(failsWith(session.run(), ErrorCode::kOutOfMemory,
+                        {concat("needs ", plan.arena + plan.separate, " bytes"), "(256 MiB)"}));
+  EXPECT_LT(session.runtime().memoryUse().activations, kMebibyte);
+  EXPECT_EQ(run(session, {floats({2, 1}, {1, 4})})[0], floats({1, 1}, {6}));
+}
+
+TEST(SessionMemory, ABudgetRefusesWeightsBeforeTheyArePacked) {
+  TestModel model;
+  model.output(addDenseLayer(model, model.input(kFloat32, {1, 1024}), 1024, 512, 1));
+  Session session = check(model.load().createSession({.threads = 1, .memoryLimit = kMebibyte}));
+  check(session.setInput(0, viewOf(randomTensor({1, 1024}, 1))));
+  EXPECT_TRUE(failsWith(session.resize(), ErrorCode::kOutOfMemory, {"for weights"}));
+  EXPECT_EQ(session.runtime().memoryUse().weights, 0);
+}
+
+TEST(SessionMemory, ABudgetCoversOutputsThatAreSizedAsTheyRun) {
+  TestModel model;
+  model.output(model.add("NonZero", {model.input(kFloat32, {-1, 1, 1, 1})}));
+  Session session = check(model.load().createSession({.threads = 1, .memoryLimit = kMebibyte}));
+  check(session.setInput(0, viewOf(randomTensor({50000, 1, 1, 1}, 1, 1, 2))));
+  EXPECT_TRUE(failsWith(session.run(), ErrorCode::kOutOfMemory, {"NonZero"}));
+  EXPECT_EQ(run(session, {floats({2, 1, 1, 1}, {0, 1})})[0], int64s({4, 1}, {1, 0, 0, 0}));
+}
+
+TEST(SessionMemory, ThePlannedSizeIsKnownBeforeAnythingIsAllocated) {
+  TestModel model;
+  buildImageModel(model);
+  Session session = check(model.load().createSession({.threads = 1}));
+  const MemoryPlan planned = check(session.planMemory(std::array{Shape{2, 3, 20, 24}}));
+  EXPECT_EQ(session.runtime().memoryUse().activations, 0);
+  EXPECT_EQ(session.runtime().memoryUse().weights, 0);
+  EXPECT_TRUE(failsWith(session.planMemory(std::array{Shape{2, 3}}), ErrorCode::kBadInput));
+
+  run(session, {randomTensor({2, 3, 20, 24}, 1)});
+  EXPECT_EQ(session.memory().weights, planned.weights);
+  EXPECT_EQ(session.memory().arena, planned.arena);
+  EXPECT_EQ(session.memory().separate, (2 * 3 * 20 * 24 + 2 * 10) * sizeof(float));
+  EXPECT_EQ(session.memory().separate, planned.separate);
+  EXPECT_GT(planned.peakLive, 0);
+  EXPECT_LE(planned.peakLive, planned.arena);
+}
+
+TEST(SessionMemory, AChainWorksInPlaceAndReshapesCopyNothing) {
+  TestModel model;
+  ValueId value = model.add("Neg", {model.input(kFloat32, {64, 64})});
+  value = model.add("Reshape", {model.add("Exp", {value}), model.integers({16, 256})});
+  model.output(model.add("ReduceSum", {model.add("Sqrt", {value}), model.integers({1})}));
+  Session session = check(model.load().createSession({.threads = 1, .optimize = false}));
+  run(session, {randomTensor({64, 64}, 1)});
+  EXPECT_LT(session.memory().arena, sizeof(float) * 64 * 64 * 3 / 2);
+  EXPECT_EQ(check(session.profile()).operators.size(), 4);
+}
+
+TEST(SessionMemory, SessionsThatShareAnArenaNeedOnlyTheLargest) {
+  const Runtime runtime = check(Runtime::create({.threads = 1}));
+  const SharedArena arena = check(SharedArena::create(runtime));
+  Session large = check(quadraticModel().createSession({.runtime = runtime, .arena = arena}));
+  Session small = check(quadraticModel().createSession({.runtime = runtime, .arena = arena}));
+  const Constant input = randomTensor({512, 1}, 1);
+  const Constant expected = run(large, {input})[0];
+  const size_t bytes = arena.bytes();
+  run(small, {randomTensor({500, 1}, 2)});
+  EXPECT_GE(bytes, kMebibyte);
+  EXPECT_EQ(arena.bytes(), bytes);
+  EXPECT_LT(runtime.memoryUse().activations, bytes * 3 / 2);
+  EXPECT_EQ(copyOf(check(large.output(0))), expected);
+
+  check(large.run({.before = [&](const OperatorEvent&) {
+    return static_cast<bool>(failsWith(small.run(), ErrorCode::kBadOption, {"shares its arena"}));
+  }}));
+  small.releaseMemory();
+  EXPECT_EQ(arena.bytes(), 0);
+  EXPECT_EQ(run(large, {input})[0], expected);
+}
+
+}  // namespace
+}  // namespace linnet::test

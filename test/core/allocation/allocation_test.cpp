@@ -1,0 +1,102 @@
+#include <random>
+
+#include "heap_meter.h"
+#include "support/sample_models.h"
+
+namespace linnet::test {
+namespace {
+
+/// What it takes to set the inputs, run, and read an output.
+int64_t allocationsOfRun(Session& session, const std::vector<Constant>& inputs) {
+  const int64_t before = allocationCount();
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    check(session.setInput(index, viewOf(inputs[index])));
+  }
+  check(session.run());
+  check(session.output("output_0"));
+  return allocationCount() - before;
+}
+
+/// Runs each set of inputs once, and expects no allocation from then on.
+void expectSteadyRuns(const TestModel& model, const std::vector<std::vector<Constant>>& inputSets) {
+  for (const int threads : {1, 3}) {
+    Session session = check(model.load().createSession({.threads = threads}));
+    for (const std::vector<Constant>& inputs : inputSets) {
+      EXPECT_GT(allocationsOfRun(session, inputs), 0);
+    }
+    const size_t held = session.runtime().memoryUse().activations;
+    for (int round = 0; round < 2; ++round) {
+      for (const std::vector<Constant>& inputs : inputSets) {
+        EXPECT_EQ(allocationsOfRun(session, inputs), 0) << threads << " threads";
+        EXPECT_EQ(session.runtime().memoryUse().activations, held);
+      }
+    }
+  }
+}
+
+TEST(Allocation, NoneAfterTheFirstRunOfAnImage) {
+  TestModel model;
+  buildImageModel(model);
+  expectSteadyRuns(model, {{randomTensor({1, 3, 48, 48}, 1)}});
+}
+
+TEST(Allocation, NoneWhenKnownLengthsAlternate) {
+  TestModel model;
+  buildSequenceModel(model);
+  expectSteadyRuns(model, {{randomTensor({7, 16}, 1)}, {randomTensor({200, 16}, 2)}});
+}
+
+TEST(Allocation, NoneInLoopsBranchesOrAfterDataDependentShapes) {
+  using Ids = std::vector<ValueId>;
+  const auto branch = [](const char* op) {
+    return subgraph({kFloat32}, [op](GraphBuilder& body, const Ids& inputs) {
+      return Ids{body.add(op, inputs)};
+    });
+  };
+  const GraphPtr body =
+      subgraph({kInt64, kBool, kFloat32}, [&](GraphBuilder& step, const Ids& inputs) {
+        const ValueId next =
+            step.add("If", {step.add("Less", {inputs[0], step.scalar(kInt64, 2)}), inputs[2]},
+                     {{"then_branch", branch("Neg")}, {"else_branch", branch("Relu")}});
+        return Ids{inputs[1], next, next};
+      });
+  TestModel model;
+  const Ids results = model.addWithOutputs(
+      2, "Loop", {model.scalar(kInt64, 9), kNoValue, model.input(kFloat32, {-1})},
+      {{"body", body}});
+  model.output(model.add("Neg", {model.add("NonZero", {results[1]})}));
+  expectSteadyRuns(model, {{randomTensor({30}, 1)}, {randomTensor({5}, 2)}});
+}
+
+TEST(Allocation, ThousandsOfSmallerShapesAddLittleAndAReleaseGivesItBack) {
+  constexpr int64_t kLargest = int64_t{1} << 20;
+  TestModel model;
+  const ValueId input = model.input(kFloat32, {-1});
+  const ValueId negated = model.add("Neg", {input});
+  model.output(model.add("Mul", {model.add("Abs", {negated}), model.add("Relu", {negated})}));
+  Session session = check(model.load().createSession({.threads = 1}));
+  const std::vector<float> values(kLargest);
+  const int64_t baseline = liveHeapBytes();
+  const auto held = [&] {
+    return static_cast<int64_t>(session.runtime().memoryUse().activations) + liveHeapBytes() -
+           baseline;
+  };
+  check(session.bindInput(0, {values, {kLargest}}));
+  check(session.run());
+  const int64_t peak = held();
+  ASSERT_GE(peak, 2 * kLargest * sizeOf(kFloat32));
+
+  std::mt19937 random(1);
+  for (int round = 0; round < 5000; ++round) {
+    check(session.bindInput(0, {values, {static_cast<int64_t>(random() % 5000)}}));
+    check(session.run());
+    ASSERT_LE(held(), peak * 105 / 100);
+  }
+  session.releaseMemory();
+  EXPECT_LT(held(), peak / 100);
+  check(session.run());
+  EXPECT_LT(held(), peak / 20);
+}
+
+}  // namespace
+}  // namespace linnet::test
