@@ -7,9 +7,9 @@ build_packages=(
 )
 test_packages=(
   libbenchmark-dev libgmock-dev libgtest-dev libonnx-testdata python3-numpy python3-onnx
-  python3-pil qemu-user
+  python3-pil python3-venv qemu-user
 )
-ci_packages=(clang-format clang-tidy g++-aarch64-linux-gnu git googletest python3-venv)
+ci_packages=(clang-format clang-tidy g++-aarch64-linux-gnu git googletest)
 
 # Installs those of the named packages that are missing.
 install_packages() {

@@ -25,10 +25,14 @@ CLI::Range atLeast(int lowest) {
 template <typename Enum>
 void addChoice(CLI::App& command, const std::string& flag, Enum& target,
                const std::map<std::string, Enum>& choices, const std::string& help) {
+  std::string names;
+  for (const auto& choice : choices) {
+    names += (names.empty() ? "" : "|") + choice.first;
+  }
   const auto store = [&target, choices](const std::string& name) { target = choices.at(name); };
   command.add_option_function<std::string>(flag, store, help)
       ->check(CLI::IsMember(choices))
-      ->type_name("");
+      ->option_text(names);
 }
 
 void addRuntimeFlags(CLI::App& command, RuntimeOptions& runtime) {
