@@ -9,7 +9,8 @@ import re
 import subprocess
 import unittest
 
-# Highway puts each target's functions in a namespace of its own.
+# Highway puts each target's functions in a namespace of its own. A tier that adds only integer
+# instructions shares its base's, and so may export none of them.
 HIGHWAY_NAMESPACES = {
     "portable": "N_SCALAR",
     "sse4": "N_SSE4",
@@ -31,7 +32,7 @@ class TierSymbolsTest(unittest.TestCase):
         tiers_with_code = set()
         for path in filter(None, os.environ["TIER_OBJECTS"].split(":")):
             tier = re.findall(r"/linnet_(\w+)\.dir/", path)[-1]
-            marks = (f"linnet::kernels::{tier}::", f"hwy::{HIGHWAY_NAMESPACES[tier]}::")
+            marks = (f"linnet::kernels::{tier}::", f"hwy::{HIGHWAY_NAMESPACES.get(tier, tier)}::")
             for name in exported_functions(path):
                 tiers_with_code.add(tier)
                 with self.subTest(object=path):

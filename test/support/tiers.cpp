@@ -4,10 +4,11 @@
 
 namespace linnet::test {
 
-std::vector<Isa> runnableTiers() {
+std::vector<Isa> runnableTiers(std::string_view kernels::Kernels::*build) {
   std::vector<Isa> tiers;
   for (const Isa isa : supportedTiers()) {
-    if (tiers.empty() || &kernels::kernelsFor(isa) != &kernels::kernelsFor(tiers.back())) {
+    if (tiers.empty() ||
+        kernels::kernelsFor(isa).*build != kernels::kernelsFor(tiers.back()).*build) {
       tiers.push_back(isa);
     }
   }

@@ -7,13 +7,18 @@
 
 namespace linnet::kernels {
 
+struct BlockGemmKernels;
 struct CopyKernels;
 struct DepthwiseKernels;
 struct ElementwiseKernels;
 struct GemmKernels;
 struct ImageKernels;
+struct IntegerBlockKernels;
+struct IntegerDepthwiseKernels;
+struct IntegerGemmKernels;
 struct NeuralKernels;
 struct PoolKernels;
+struct QuantizedKernels;
 struct ReduceKernels;
 struct WinogradKernels;
 
@@ -24,6 +29,7 @@ struct Kernels {
   /// Floats in a vector.
   int lanes;
 
+  const BlockGemmKernels& blockGemm;
   const CopyKernels& copy;
   const DepthwiseKernels& depthwise;
   const ElementwiseKernels& elementwise;
@@ -31,8 +37,19 @@ struct Kernels {
   const ImageKernels& image;
   const NeuralKernels& neural;
   const PoolKernels& pool;
+  const QuantizedKernels& quantized;
   const ReduceKernels& reduce;
   const WinogradKernels& winograd;
+
+  /// The build that the rest come from.
+  std::string_view integerName;
+
+  const IntegerBlockKernels& integerBlocks;
+  const IntegerGemmKernels& integerGemm;
+  const IntegerDepthwiseKernels& integerDepthwise;
+
+  /// Always takes wide weights.
+  const IntegerDepthwiseKernels& wideDepthwise;
 };
 
 /// The CPU must be able to run the tier.

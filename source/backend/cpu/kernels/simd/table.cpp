@@ -1,30 +1,49 @@
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/kernels/simd/vector.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BASE {
 
+extern const BlockGemmKernels kBlockGemm;
 extern const CopyKernels kCopy;
 extern const DepthwiseKernels kDepthwise;
 extern const ElementwiseKernels kElementwise;
 extern const GemmKernels kGemm;
 extern const ImageKernels kImage;
+extern const IntegerDepthwiseKernels kIntegerDepthwise;
 extern const NeuralKernels kNeural;
 extern const PoolKernels kPool;
+extern const QuantizedKernels kQuantized;
 extern const ReduceKernels kReduce;
 extern const WinogradKernels kWinograd;
 
+}  // namespace linnet::kernels::LINNET_BASE
+
+namespace linnet::kernels::LINNET_TIER {
+
+// NOLINTNEXTLINE(readability-redundant-declaration): only where the tier is its own base.
+extern const IntegerDepthwiseKernels kIntegerDepthwise;
+extern const IntegerBlockKernels kIntegerBlocks;
+extern const IntegerGemmKernels kIntegerGemm;
+
 extern constinit const Kernels kKernels{
-    .name = LINNET_TIER_NAME,
+    .name = LINNET_BASE_NAME,
     .lanes = kLanes,
-    .copy = kCopy,
-    .depthwise = kDepthwise,
-    .elementwise = kElementwise,
-    .gemm = kGemm,
-    .image = kImage,
-    .neural = kNeural,
-    .pool = kPool,
-    .reduce = kReduce,
-    .winograd = kWinograd,
+    .blockGemm = LINNET_BASE::kBlockGemm,
+    .copy = LINNET_BASE::kCopy,
+    .depthwise = LINNET_BASE::kDepthwise,
+    .elementwise = LINNET_BASE::kElementwise,
+    .gemm = LINNET_BASE::kGemm,
+    .image = LINNET_BASE::kImage,
+    .neural = LINNET_BASE::kNeural,
+    .pool = LINNET_BASE::kPool,
+    .quantized = LINNET_BASE::kQuantized,
+    .reduce = LINNET_BASE::kReduce,
+    .winograd = LINNET_BASE::kWinograd,
+    .integerName = LINNET_TIER_NAME,
+    .integerBlocks = kIntegerBlocks,
+    .integerGemm = kIntegerGemm,
+    .integerDepthwise = kIntegerDepthwise,
+    .wideDepthwise = LINNET_BASE::kIntegerDepthwise,
 };
 
 }  // namespace linnet::kernels::LINNET_TIER

@@ -1,0 +1,207 @@
+/// The step of an exact integer matrix product, which is all that differs between tiers.
+///
+/// `Dot::add` adds to `Sums`, for kRows rows and a vector of columns, the products of kDepth steps
+/// of depth. Its weights are packed [depth / kGroup][column][kGroup], and its input is `Element`s,
+/// each kInputOffset less than the byte that it stands for.
+#pragma once
+
+#include "backend/cpu/kernels/simd/bytes.h"
+
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+#define LINNET_HAS_VNNI 1
+#endif
+
+namespace linnet::kernels::LINNET_TIER {
+
+#if defined(LINNET_X86)
+
+/// Adds the four products of unsigned by signed bytes in each lane, or without VNNI the two of
+/// 16-bit integers. GCC 12 copies the sums around each intrinsic, and so spills them.
+HWY_INLINE Ints addLaneProducts(Ints sums, Ints left, Ints right) {
+#if defined(__AVX512VNNI__)
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
+#elif defined(__AVXVNNI__)
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(left.raw), "x"(right.raw));
+#elif HWY_TARGET == HWY_SSE4
+  asm("paddd %1, %0" : "+x"(sums.raw) : "x"(_mm_madd_epi16(left.raw, right.raw)));
+#else
+  asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(LINNET_X86(madd_epi16)(left.raw, right.raw)));
+#endif
+  return sums;
+}
+
+#endif
+
+/// For the tiers whose sums are one row.
+struct RowDot {
+  using Sums = Ints;
+  static constexpr int kRows = 1;
+
+  HWY_INLINE static Sums start(Ints row) { return row; }
+  HWY_INLINE static Ints rowOf(Sums sums, int /*row*/) { return sums; }
+};
+
+#if defined(LINNET_X86)
+
+/// Without VNNI both sides are widened to 16 bits, since pmaddubsw saturates.
+struct Dot : RowDot {
+#if defined(LINNET_HAS_VNNI)
+  using Element = uint8_t;
+#else
+  using Element = int16_t;
+#endif
+  static constexpr int kInputOffset = 0;
+  static constexpr int kDepth = sizeof(int32_t) / sizeof(Element);
+  static constexpr int kGroup = kDepth;
+  static constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
+  static constexpr int kMostSums = kRegisters == 32 ? 24 : 12;
+
+  HWY_INLINE static Ints left(const Element* const* rows, int64_t step) {
+    int32_t word = 0;
+    __builtin_memcpy(&word, rows[0] + step, sizeof(word));
+    return hn::Set(kInts, word);
+  }
+
+  HWY_INLINE static Ints right(const int8_t* weights) {
+#if defined(LINNET_HAS_VNNI)
+    return loadAs<Ints>(weights);
+#else
+    const hn::Repartition<int16_t, IntTag> wide;
+    const hn::Rebind<int8_t, decltype(wide)> narrow;
+    return hn::BitCast(kInts, hn::PromoteTo(wide, hn::LoadU(narrow, weights)));
+#endif
+  }
+
+  HWY_INLINE static Sums add(Sums sums, Ints input, Ints weights) {
+    return addLaneProducts(sums, input, weights);
+  }
+};
+
+#elif HWY_TARGET == HWY_NEON && defined(__ARM_FEATURE_MATMUL_INT8)
+
+struct Dot {
+  using Element = uint8_t;
+  static constexpr int kInputOffset = 0;
+  static constexpr int kRows = 2;
+  static constexpr int kDepth = 8;
+  static constexpr int kGroup = 8;
+  static constexpr int kPanelVectors = 3;
+  static constexpr int kMostSums = 9;
+
+  /// Two squares of two rows by two columns.
+  struct Sums {
+    int32x4_t low;
+    int32x4_t high;
+  };
+
+  struct Weights {
+    int8x16_t low;
+    int8x16_t high;
+  };
+
+  HWY_INLINE static Sums start(Ints row) {
+    return {vcombine_s32(vget_low_s32(row.raw), vget_low_s32(row.raw)),
+            vcombine_s32(vget_high_s32(row.raw), vget_high_s32(row.raw))};
+  }
+
+  HWY_INLINE static Ints rowOf(Sums sums, int row) {
+    return Ints(row == 0 ? vcombine_s32(vget_low_s32(sums.low), vget_low_s32(sums.high))
+                         : vcombine_s32(vget_high_s32(sums.low), vget_high_s32(sums.high)));
+  }
+
+  HWY_INLINE static uint8x16_t left(const Element* const* rows, int64_t step) {
+    return vcombine_u8(vld1_u8(rows[0] + step), vld1_u8(rows[1] + step));
+  }
+
+  HWY_INLINE static Weights right(const int8_t* weights) {
+    return {vld1q_s8(weights), vld1q_s8(weights + kByteLanes)};
+  }
+
+  HWY_INLINE static Sums add(Sums sums, uint8x16_t input, Weights weights) {
+    return {vusmmlaq_s32(sums.low, input, weights.low),
+            vusmmlaq_s32(sums.high, input, weights.high)};
+  }
+};
+
+#elif HWY_TARGET == HWY_NEON && defined(__ARM_FEATURE_DOTPROD)
+
+struct Dot : RowDot {
+  using Element = int8_t;
+  static constexpr int kInputOffset = 128;
+  static constexpr int kDepth = 8;
+  static constexpr int kGroup = 4;
+  static constexpr int kPanelVectors = 3;
+  static constexpr int kMostSums = 18;
+
+  struct Weights {
+    int8x16_t first;
+    int8x16_t second;
+  };
+
+  HWY_INLINE static int8x8_t left(const Element* const* rows, int64_t step) {
+    return vld1_s8(rows[0] + step);
+  }
+
+  HWY_INLINE static Weights right(const int8_t* weights) {
+    return {vld1q_s8(weights), vld1q_s8(weights + kByteLanes)};
+  }
+
+  HWY_INLINE static Sums add(Sums sums, int8x8_t input, Weights weights) {
+    const int32x4_t half = vdotq_lane_s32(sums.raw, weights.first, input, 0);
+    return Ints(vdotq_lane_s32(half, weights.second, input, 1));
+  }
+};
+
+#elif HWY_TARGET == HWY_NEON
+
+struct Dot : RowDot {
+  using Element = int16_t;
+  static constexpr int kInputOffset = 0;
+  static constexpr int kDepth = 4;
+  static constexpr int kGroup = 1;
+  static constexpr int kPanelVectors = 3;
+  static constexpr int kMostSums = 18;
+
+  struct Weights {
+    int16x8_t first;
+    int16x8_t second;
+  };
+
+  HWY_INLINE static int16x4_t left(const Element* const* rows, int64_t step) {
+    return vld1_s16(rows[0] + step);
+  }
+
+  HWY_INLINE static Weights right(const int8_t* weights) {
+    const int8x16_t bytes = vld1q_s8(weights);
+    return {vmovl_s8(vget_low_s8(bytes)), vmovl_high_s8(bytes)};
+  }
+
+  HWY_INLINE static Sums add(Sums sums, int16x4_t input, Weights weights) {
+    int32x4_t total = vmlal_lane_s16(sums.raw, vget_low_s16(weights.first), input, 0);
+    total = vmlal_high_lane_s16(total, weights.first, input, 1);
+    total = vmlal_lane_s16(total, vget_low_s16(weights.second), input, 2);
+    return Ints(vmlal_high_lane_s16(total, weights.second, input, 3));
+  }
+};
+
+#else
+
+struct Dot : RowDot {
+  using Element = uint8_t;
+  static constexpr int kInputOffset = 0;
+  static constexpr int kDepth = 1;
+  static constexpr int kGroup = 1;
+  static constexpr int kPanelVectors = 4;
+  static constexpr int kMostSums = 8;
+
+  HWY_INLINE static int32_t left(const Element* const* rows, int64_t step) { return rows[0][step]; }
+  HWY_INLINE static int32_t right(const int8_t* weights) { return *weights; }
+
+  HWY_INLINE static Sums add(Sums sums, int32_t input, int32_t weight) {
+    return hn::Add(sums, Ints(input * weight));
+  }
+};
+
+#endif
+
+}  // namespace linnet::kernels::LINNET_TIER

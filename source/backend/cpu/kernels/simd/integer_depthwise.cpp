@@ -1,0 +1,210 @@
+#include "backend/cpu/kernels/integer_depthwise.h"
+
+#include "backend/cpu/kernels/simd/tap_product.h"
+
+namespace linnet::kernels::LINNET_TIER {
+namespace {
+
+// For each vector of channels, a packed filter has the initial sums, the scales, and the weights as
+// [group of kTapRows rows][column][quarter].
+constexpr int64_t kScalesOffset = kByteLanes * sizeof(int32_t);
+constexpr int64_t kTapsOffset = kScalesOffset + kByteLanes * sizeof(float);
+constexpr int64_t kQuarterBytes = sizeof(TapColumn::Weights);
+constexpr int64_t kTapColumnBytes = kQuarters * kQuarterBytes;
+
+HWY_INLINE int64_t filterStride(int64_t height, int64_t width) {
+  return kTapsOffset + (height + kTapRows - 1) / kTapRows * width * kTapColumnBytes;
+}
+
+int64_t packedFilterBytes(const IntegerFilter& filter) {
+  return (filter.channels + kByteLanes - 1) / kByteLanes *
+         filterStride(filter.height, filter.width);
+}
+
+void packIntegerFilter(const IntegerFilter& filter, std::byte* packed) {
+  __builtin_memset(packed, 0, packedFilterBytes(filter));
+  for (int64_t first = 0; first < filter.channels; first += kByteLanes) {
+    for (int place = 0; place < kByteLanes; ++place) {
+      const int quarter = place / kLanes;
+      const int lane = place % kLanes;
+      const int64_t channel = first + scatteredByte(quarter, lane);
+      if (channel >= filter.channels) {
+        continue;
+      }
+      const int16_t* source = filter.weights + channel * filter.height * filter.width;
+      uint32_t initial = filter.bias != nullptr ? filter.bias[channel] : 0;
+      for (int64_t row = 0; row < filter.height; ++row) {
+        for (int64_t column = 0; column < filter.width; ++column, ++source) {
+          auto* weights = reinterpret_cast<TapColumn::Weight*>(
+              packed + kTapsOffset + (row / kTapRows * filter.width + column) * kTapColumnBytes +
+              quarter * kQuarterBytes);
+          weights[TapColumn::indexOf(lane, static_cast<int>(row % kTapRows))] =
+              static_cast<TapColumn::Weight>(*source);
+          initial -= *source * (filter.inputZeroPoint - TapColumn::kInputOffset);
+        }
+      }
+      reinterpret_cast<uint32_t*>(packed)[place] = initial;
+      reinterpret_cast<float*>(packed + kScalesOffset)[place] = filter.scales[channel];
+    }
+    packed += filterStride(filter.height, filter.width);
+  }
+}
+
+using QuarterSums = Ints[kQuarters];
+
+/// One vector of channels of a row, and its part of the filter.
+template <bool kPartial>
+class ChannelVector {
+ public:
+  HWY_INLINE ChannelVector(const ByteWindowRow& row, int64_t channel, const std::byte* filter,
+                           const ByteRange& range)
+      : narrower_(range),
+        padding_(splatBytes(row.padding)),
+        filter_(filter),
+        output_(row.output + channel),
+        count_(kPartial ? HWY_MIN(row.channels - channel, kByteLanes) : kByteLanes),
+        pixelStride_(row.channels),
+        inputWidth_(row.inputWidth) {}
+
+  HWY_INLINE Ints initial(int quarter) const {
+    return loadAs<Ints>(filter_ + quarter * kByteLanes);
+  }
+
+  HWY_INLINE TapColumn::Weights weights(int64_t column, int quarter) const {
+    return TapColumn::loadWeights(filter_ + kTapsOffset + column * kTapColumnBytes +
+                                  quarter * kQuarterBytes);
+  }
+
+  /// `rows` point at this vector's channels.
+  HWY_INLINE TapColumn read(const uint8_t* const (&rows)[kTapRows], int64_t x) const {
+    Bytes bytes[kTapRows] = {padding_, padding_, padding_};
+    if (HWY_LIKELY(static_cast<uint64_t>(x) < inputWidth_)) {
+      unroll<kTapRows>([&](auto row) LINNET_INLINE {
+        const uint8_t* source = rows[row] + x * pixelStride_;
+        bytes[row] = kPartial ? loadFirstBytes(source, count_) : loadAs<Bytes>(source);
+      });
+    }
+    return {bytes[0], bytes[1], bytes[2]};
+  }
+
+  HWY_INLINE void write(const QuarterSums& sums, int64_t x) const {
+    Vector steps[kQuarters];
+    unroll<kQuarters>([&](auto quarter) LINNET_INLINE {
+      steps[quarter] = hn::Mul(toFloats(sums[quarter]),
+                               loadAs<Vector>(filter_ + kScalesOffset + quarter * kByteLanes));
+    });
+    if constexpr (kPartial) {
+      storeFirstBytes(narrower_.scattered(steps), output_ + x * pixelStride_, count_);
+    } else {
+      storeAs(narrower_.scattered(steps), output_ + x * pixelStride_);
+    }
+  }
+
+ private:
+  Narrower narrower_;
+  Bytes padding_;
+  const std::byte* filter_;
+  uint8_t* output_;
+  int64_t count_;
+  int64_t pixelStride_;
+  uint64_t inputWidth_;
+};
+
+/// Reads each column of the input once, and adds it to every sum that it belongs to.
+template <int kStride, bool kPartial>
+void convolveThreeByThree(const ByteWindowRow& row, int64_t channel, const std::byte* filter,
+                          const ByteRange& range) {
+  const ChannelVector<kPartial> vector(row, channel, filter, range);
+  const uint8_t* const rows[kTapRows] = {row.inputRows[0] + channel, row.inputRows[1] + channel,
+                                         row.inputRows[2] + channel};
+  TapColumn::Weights weights[3][kQuarters];
+  unroll<3 * kQuarters>([&](auto index) LINNET_INLINE {
+    weights[index / kQuarters][index % kQuarters] =
+        vector.weights(index / kQuarters, index % kQuarters);
+  });
+  int64_t next = -row.padBefore;
+  QuarterSums afterOne;
+  QuarterSums afterTwo;
+  const auto addFirst = [&](const TapColumn& column, int quarter) LINNET_INLINE {
+    afterOne[quarter] = column.add(vector.initial(quarter), quarter, weights[0][quarter]);
+  };
+  const auto addSecond = [&](const TapColumn& column, int quarter) LINNET_INLINE {
+    afterTwo[quarter] = column.add(afterOne[quarter], quarter, weights[1][quarter]);
+  };
+  const auto withNextColumn = [&](const auto& body) LINNET_INLINE {
+    const TapColumn column = vector.read(rows, next++);
+    unroll<kQuarters>([&](auto quarter) LINNET_INLINE { body(column, quarter); });
+  };
+
+  withNextColumn(addFirst);
+  if constexpr (kStride == 1) {
+    withNextColumn([&](const TapColumn& column, int quarter) LINNET_INLINE {
+      addSecond(column, quarter);
+      addFirst(column, quarter);
+    });
+  }
+  const int64_t width = row.outputWidth;
+  for (int64_t x = 0; x < width; ++x) {
+    if constexpr (kStride == 2) {
+      withNextColumn(addSecond);
+    }
+    QuarterSums sums;
+    withNextColumn([&](const TapColumn& column, int quarter) LINNET_INLINE {
+      sums[quarter] = column.add(afterTwo[quarter], quarter, weights[2][quarter]);
+      if constexpr (kStride == 1) {
+        addSecond(column, quarter);
+      }
+      addFirst(column, quarter);
+    });
+    vector.write(sums, x);
+  }
+}
+
+void convolveAnyIntegerWindow(const ByteWindowRow& row, int64_t channel, const std::byte* filter,
+                              const ByteRange& range) {
+  const ChannelVector<true> vector(row, channel, filter, range);
+  for (int64_t x = 0; x < row.outputWidth; ++x) {
+    QuarterSums sums;
+    unroll<kQuarters>([&](auto quarter) LINNET_INLINE { sums[quarter] = vector.initial(quarter); });
+    int64_t packedColumn = 0;
+    for (int64_t top = 0; top < row.kernelHeight; top += kTapRows) {
+      // Rows past the last meet weights of zero.
+      const auto rowAt = [&](int64_t index) LINNET_INLINE {
+        return row.inputRows[HWY_MIN(index, row.kernelHeight - 1)] + channel;
+      };
+      const uint8_t* const rows[kTapRows] = {rowAt(top), rowAt(top + 1), rowAt(top + 2)};
+      for (int64_t tap = 0; tap < row.kernelWidth; ++tap, ++packedColumn) {
+        const TapColumn column =
+            vector.read(rows, x * row.stride - row.padBefore + tap * row.dilation);
+        unroll<kQuarters>([&](auto quarter) LINNET_INLINE {
+          sums[quarter] = column.add(sums[quarter], quarter, vector.weights(packedColumn, quarter));
+        });
+      }
+    }
+    vector.write(sums, x);
+  }
+}
+
+void convolveIntegerRow(const ByteWindowRow& row, const std::byte* packed, const ByteRange& range) {
+  auto* whole = convolveAnyIntegerWindow;
+  auto* partial = convolveAnyIntegerWindow;
+  if (row.kernelHeight == 3 && row.kernelWidth == 3 && row.dilation == 1 && row.stride <= 2) {
+    whole = row.stride == 1 ? convolveThreeByThree<1, false> : convolveThreeByThree<2, false>;
+    partial = row.stride == 1 ? convolveThreeByThree<1, true> : convolveThreeByThree<2, true>;
+  }
+  const int64_t stride = filterStride(row.kernelHeight, row.kernelWidth);
+  for (int64_t channel = 0; channel < row.channels; channel += kByteLanes, packed += stride) {
+    (channel + kByteLanes <= row.channels ? whole : partial)(row, channel, packed, range);
+  }
+}
+
+}  // namespace
+
+extern constinit const IntegerDepthwiseKernels kIntegerDepthwise{
+    .takesWideWeights = sizeof(TapColumn::Weight) > 1,
+    .packedBytes = packedFilterBytes,
+    .pack = packIntegerFilter,
+    .convolveRow = convolveIntegerRow,
+};
+
+}  // namespace linnet::kernels::LINNET_TIER
