@@ -8,6 +8,7 @@ void defineControlOperators(OperatorRegistry& registry);
 void defineLinearOperators(OperatorRegistry& registry);
 void defineMovementOperators(OperatorRegistry& registry);
 void defineNeuralOperators(OperatorRegistry& registry);
+void defineQuantizedOperators(OperatorRegistry& registry);
 
 const OperatorRegistry& builtinOperators() {
   static const OperatorRegistry registry = [] {
@@ -17,6 +18,7 @@ const OperatorRegistry& builtinOperators() {
     defineLinearOperators(operators);
     defineMovementOperators(operators);
     defineNeuralOperators(operators);
+    defineQuantizedOperators(operators);
     return operators;
   }();
   return registry;

@@ -7,6 +7,7 @@ void addArithmeticCreators(CreatorRegistry& registry);
 void addLinearCreators(CreatorRegistry& registry);
 void addMovementCreators(CreatorRegistry& registry);
 void addNeuralCreators(CreatorRegistry& registry);
+void addQuantizedCreators(CreatorRegistry& registry);
 
 void CreatorRegistry::add(std::string_view op, const Creator& creator) {
   if (!entries_.emplace(op, creator).second) {
@@ -26,6 +27,7 @@ const CreatorRegistry& builtinCreators() {
     addLinearCreators(creators);
     addMovementCreators(creators);
     addNeuralCreators(creators);
+    addQuantizedCreators(creators);
     return creators;
   }();
   return registry;
