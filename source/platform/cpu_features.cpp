@@ -127,6 +127,17 @@ std::vector<Isa> supportedTiers() {
   return tiers;
 }
 
+bool addsBesideMultiplies() {
+#if defined(__x86_64__)
+  constexpr unsigned kZen5Family = 0x1A;
+  const unsigned signature = cpuidLeaf(1, 0).eax;
+  const unsigned family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
+  return cpuidLeaf(0, 0).ebx == signature_AMD_ebx && family >= kZen5Family;
+#else
+  return false;
+#endif
+}
+
 Isa chosenTier() {
   const std::vector<Isa> tiers = supportedTiers();
   const char* cap = std::getenv("LINNET_ISA");

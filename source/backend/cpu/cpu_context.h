@@ -16,6 +16,9 @@ struct Settings {
   MemoryMode memory = MemoryMode::kNormal;
   int64_t level1CacheBytes = int64_t{32} << 10;
   int64_t level2CacheBytes = int64_t{512} << 10;  ///< One core's share.
+
+  /// Whether products may trade multiplications for additions. See kernels/paired_gemm.h.
+  bool pairsProducts = false;
 };
 
 /// What the CPU backend lends to operators while they plan.

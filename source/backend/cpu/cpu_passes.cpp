@@ -22,7 +22,7 @@ void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
     pass(graph, registry);
     tidy(graph);
   }
-  for (const auto pass : {passes::fuseProductInputs, passes::fuseEpilogues, passes::fuseConvChains}) {
+  for (const auto pass : {passes::fuseProductInputs, passes::fuseEpilogues, passes::fuseConvChains, passes::mergeSiblingProducts}) {
     pass(graph);
     tidy(graph);
   }

@@ -56,6 +56,8 @@ CpuRuntime::CpuRuntime(const RuntimeOptions& options, Topology topology)
 
 Settings CpuRuntime::settings(MemoryMode memory) const {
   Settings settings{.kernels = &kernels::kernelsFor(tier_), .memory = memory};
+  static const bool spareAdders = addsBesideMultiplies();
+  settings.pairsProducts = spareAdders && settings.kernels->gemm.paired != nullptr;
   if (topology_.level1CacheBytes > 0) {
     settings.level1CacheBytes = topology_.level1CacheBytes;
   }

@@ -20,6 +20,11 @@ inline constexpr std::string_view kFusedMatMul = "FusedMatMul";
 /// addend has the output's shape.
 enum ProductInput { kProductInput, kProductWeights, kProductBias, kProductScale, kProductAddend };
 
+/// From this input on, a FusedMatMul may have more constant matrices like its weights, each of
+/// which gives as many columns again. That number is then a multiple of kMergedColumns.
+inline constexpr int kFurtherWeights = kProductAddend + 1;
+inline constexpr int64_t kMergedColumns = 64;
+
 /// A pool over [N, ..., C], with ONNX's attributes and a `reduction` of "max", "average" or "sum".
 inline constexpr std::string_view kChannelsLastPool = "ChannelsLastPool";
 

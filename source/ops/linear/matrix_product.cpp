@@ -44,8 +44,11 @@ std::vector<ValueId> lowerMatMul(const Node& node, GraphBuilder& builder) {
 }
 
 void fusedMatMulShapes(ShapeContext& context) {
-  const SymbolicShape output = matMulOutputShape(
+  SymbolicShape output = matMulOutputShape(
       context.shape(0), swapMatrixAxes(context.shape(1), context.attributes().flag("transposed")));
+  if (context.inputCount() > kFurtherWeights) {
+    output.back() = output.back() * (1 + context.inputCount() - kFurtherWeights);
+  }
   checkProductInputs(context, kProductWeights, output);
   context.setShape(0, output);
 }
@@ -95,7 +98,7 @@ void defineMatrixProducts(OperatorRegistry& registry) {
                         .types = matrixProductTypes,
                         .shapes = gemmShapes,
                         .lower = lowerGemm});
-  registry.add(kFusedMatMul, {.inputs = {2, kProductAddend + 1},
+  registry.add(kFusedMatMul, {.inputs = {2, kVariadic},
                               .types = matrixProductTypes,
                               .shapes = fusedMatMulShapes,
                               .internal = true});

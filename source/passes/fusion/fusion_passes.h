@@ -17,4 +17,8 @@ void fuseEpilogues(Graph& graph);
 /// Makes a ConvChain of each depthwise convolution or pool and its neighbours.
 void fuseConvChains(Graph& graph);
 
+/// Makes products of one input with several constant matrices, such as attention's queries, keys
+/// and values, into one product and a Split.
+void mergeSiblingProducts(Graph& graph);
+
 }  // namespace linnet::passes

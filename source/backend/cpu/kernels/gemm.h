@@ -26,6 +26,13 @@ struct GemmInput {
   int64_t firstRow = 0;  ///< The row, counted from `data`, that gives the first output.
 };
 
+/// What turns the sums of a paired product into results. See paired_gemm.h.
+struct Pairing {
+  const float* rowTerms = nullptr;  ///< As `GemmInput::data`: each row's scale and correction.
+  const float* columnScales = nullptr;
+  const float* columnCorrections = nullptr;  ///< Null to leave out both corrections.
+};
+
 /// output = activation(bias + addend + input * weights)
 struct Product {
   GemmInput input{};
@@ -40,6 +47,7 @@ struct Product {
   const float* addend = nullptr;  ///< A matrix, or null. It may be the output itself.
   int64_t addendStride = 0;
   Activation activation{};
+  Pairing pairing{};
 };
 
 /// Memory to fetch into the second-level cache while a product runs. It need not be readable.
@@ -62,6 +70,8 @@ struct GemmWeights {
   int64_t taps = 1;
 };
 
+struct PairedGemmKernels;
+
 struct GemmKernels {
   /// The columns of the fastest tile, and the most that a panel may have.
   int panelWidth;
@@ -79,6 +89,9 @@ struct GemmKernels {
 
   /// Runs independent multiply-adds and nothing else. Returns how many flops that was.
   double (*peakLoop)(int64_t iterations);
+
+  /// Null on a tier that has no CPU to gain from them.
+  const PairedGemmKernels* paired;
 };
 
 }  // namespace linnet::kernels

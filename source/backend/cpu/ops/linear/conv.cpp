@@ -22,10 +22,10 @@ Task planConv(Context& context) {
   }
   const Epilogue epilogue(context, {}, context.attributes());
   epilogue.allowInPlace(context);
-  context.describe("gemm", geometry.flops());
-  return [conv = DirectConv(context, geometry, {}, epilogue)](const RunContext& run) {
-    conv.run(run, run.input<float>(0));
-  };
+  DirectConv conv(context, geometry, {}, epilogue);
+  conv.reserveForThreads(context);
+  context.describe(conv.layer().name(), geometry.flops());
+  return [conv = std::move(conv)](const RunContext& run) { conv.run(run, run.input<float>(0)); };
 }
 
 }  // namespace linnet::cpu

@@ -36,6 +36,11 @@ class ConvChain {
     int worker;
   };
 
+  /// The last block takes all that is left, which may be more than the others have.
+  int64_t channelsOf(int64_t block) const {
+    return block + 1 < blockCount_ ? blockChannels_ : geometry_.outputChannels - block * blockChannels_;
+  }
+
   void divideWork(Context& context);
   void computeRows(const RunContext& run, const float* input, const Column& column, int64_t begin,
                    int64_t end, int64_t& nextLine) const;
@@ -56,6 +61,7 @@ class ConvChain {
   bool givesMean_;
 
   int64_t blockChannels_ = 0;
+  int64_t blockPanels_ = 1;
   int64_t blockCount_ = 1;
   int64_t stripRows_ = 1;
   int64_t ringLines_ = 0;
@@ -92,7 +98,7 @@ ConvChain::ConvChain(Context& context, bool lone)
                  last ? Epilogue(context, inputs, attributes) : Epilogue(inputs, attributes));
     operand = geometry.output();
     flops_ += geometry.flops();
-    algorithm += last ? "+gemm" : "gemm+";
+    algorithm += last ? concat("+", conv->layer().name()) : concat(conv->layer().name(), "+");
   };
   addDense(ChainStage::kExpand, expand_);
   window_.emplace(context, operand, lone ? ProductInputs{} : ProductInputs::of(ChainStage::kWindow),
@@ -114,8 +120,8 @@ void ConvChain::divideWork(Context& context) {
 
   // By rows, each thread reads all the weights and repeats the lines at the edge of its share. By
   // channels it does neither, but the last stage must fetch its input from the other threads.
-  const int64_t weightCount = (expand_ ? expand_->multiplier().layout().size() : 0) +
-                              (project_ ? project_->multiplier().layout().size() : 0);
+  const int64_t weightCount = (expand_ ? expand_->layer().layout().size() : 0) +
+                              (project_ ? project_->layer().layout().size() : 0);
   const int64_t rows = geometry_.images * height.output;
   const int64_t repeatedLines = expand_ ? height.extent() - height.stride : 0;
   const int64_t shareLines = rows * height.stride / context.workerCount();
@@ -123,11 +129,14 @@ void ConvChain::divideWork(Context& context) {
                       (context.workerCount() == 1 || shareLines >= 6 * repeatedLines);
   blockChannels_ = std::max<int64_t>(channels, 1);
   if (!byRows) {
-    blockChannels_ =
-        expand_ ? expand_->multiplier().layout().panelWidth() : kernels_->gemm.panelWidth;
+    const int64_t panelWidth = expand_ ? expand_->layer().layout().panelWidth() : kernels_->lanes;
+    blockPanels_ = std::max<int64_t>(kernels_->gemm.panelWidth / panelWidth, 1);
+    blockChannels_ = blockPanels_ * panelWidth;
+    blockCount_ = ceilDivide(expand_ ? expand_->layer().layout().panelCount()
+                                     : ceilDivide(channels, panelWidth),
+                             blockPanels_);
   }
-  blockCount_ = std::max<int64_t>(ceilDivide(channels, blockChannels_), 1);
-  ringStride_ = roundUp(std::min(blockChannels_, channels), kernels_->lanes);
+  ringStride_ = roundUp(std::max(channelsOf(0), channelsOf(blockCount_ - 1)), kernels_->lanes);
 
   // Strips are long enough to make good products, if the cache has room.
   constexpr int64_t kGoodStripPixels = 96;
@@ -142,8 +151,14 @@ void ConvChain::divideWork(Context& context) {
   if (expand_) {
     ringLines_ = std::clamp<int64_t>(height.span(stripRows_), 1, std::max<int64_t>(height.input, 1));
     ring_ = context.workerScratch<float>(checkedMultiply(ringLines_, lineSize));
+    expand_->reserveForWorkers(context, ringLines_ * width.input, blockCount_ > 1);
   }
   if (project_) {
+    if (blockCount_ > 1) {
+      project_->reserveForThreads(context);
+    } else {
+      project_->reserveForWorkers(context, stripRows_ * width.output, false);
+    }
     middle_ = blockCount_ == 1 ? context.workerScratch<float>(stripRows_ * width.output * channels)
                                : context.scratch<float>(geometry_.output().count());
   }
@@ -159,7 +174,8 @@ void ConvChain::divideWork(Context& context) {
 void ConvChain::expandLines(const RunContext& run, const float* input, const Column& column,
                             int64_t begin, int64_t end) const {
   const int64_t width = geometry_.width().input;
-  const Multiplier& multiplier = expand_->multiplier();
+  const DenseLayer& layer = expand_->layer();
+  const int64_t firstPanel = column.block * blockPanels_;
   while (begin < end) {
     const int64_t slot = begin % ringLines_;
     const int64_t lines = std::min(end - begin, ringLines_ - slot);
@@ -167,8 +183,12 @@ void ConvChain::expandLines(const RunContext& run, const float* input, const Col
                                                lines * width, column.firstChannel);
     product.output = run.scratch(ring_, column.worker) + slot * width * ringStride_;
     product.outputStride = ringStride_;
-    multiplier.multiplyPanels(product, column.block,
-                              blockCount_ > 1 ? column.block + 1 : multiplier.layout().panelCount());
+    if (blockCount_ == 1) {
+      layer.multiply(run, product, column.worker);
+    } else {
+      layer.multiplier().multiplyPanels(
+          product, firstPanel, std::min(firstPanel + blockPanels_, layer.layout().panelCount()));
+    }
     begin += lines;
   }
 }
@@ -239,7 +259,8 @@ void ConvChain::computeRows(const RunContext& run, const float* input, const Col
       computeWindowRow(run, input, column, first + row, strip + row * width * stride, stride);
     }
     if (projectsStrips) {
-      project_->runPixels(run, strip, firstPixel, rows * width);
+      project_->layer().multiply(run, project_->outputPixels(run, strip, firstPixel, rows * width),
+ column.worker);
     }
   }
 }
@@ -263,7 +284,7 @@ void ConvChain::run(const RunContext& run) const {
       const Column column{.image = begin / height / blockCount_,
                           .block = block,
                           .firstChannel = block * blockChannels_,
-                          .channels = std::min(blockChannels_, channels - block * blockChannels_),
+                          .channels = channelsOf(block),
                           .worker = worker};
       if (row == 0 || cursor.nextItem != begin) {
         cursor.nextLine = 0;

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "backend/cpu/ops/linear/multiplier.h"
+#include "backend/cpu/ops/linear/dense_layer.h"
 #include "backend/cpu/ops/linear/patches.h"
-#include "backend/cpu/ops/linear/product_inputs.h"
 
 namespace linnet::cpu {
 
@@ -12,12 +11,18 @@ class DirectConv {
   DirectConv(Context& context, const ConvGeometry& geometry, ProductInputs inputs,
              const Epilogue& epilogue);
 
-  const Multiplier& multiplier() const { return multiplier_; }
+  const DenseLayer& layer() const { return layer_; }
+
+  /// Plans for `run`.
+  void reserveForThreads(Context& context);
 
   /// Writes the node's output, on all threads.
   void run(const RunContext& run, const float* input) const;
 
   // For a caller that divides the work itself, with two spatial axes and one group.
+
+  /// Plans for `multiply` on up to `pixels` at a time, or with `byPanels` on one panel at a time.
+  void reserveForWorkers(Context& context, int64_t pixels, bool byPanels);
 
   /// Call once in each run. Returns the data for `pixels`.
   const float* prepare(const RunContext& run, const float* input) const;
@@ -26,16 +31,19 @@ class DirectConv {
   kernels::Product pixels(const RunContext& run, const float* data, int64_t image, int64_t first,
                           int64_t count, int64_t column) const;
 
-  /// For a pointwise convolution: writes pixels of the node's output from a dense copy of theirs.
-  void runPixels(const RunContext& run, const float* input, int64_t first, int64_t count) const;
+  /// For a pointwise convolution: the product that writes pixels of the node's output from a dense
+  /// copy of theirs.
+  kernels::Product outputPixels(const RunContext& run, const float* input, int64_t first,
+                                int64_t count) const;
 
  private:
   int64_t groups_;
+  int64_t depth_;
   int64_t imagePixels_;
-  Multiplier multiplier_;
   Patches patches_;
-  ProductWeights weights_;
+  DenseLayer layer_;
   Epilogue epilogue_;
+  bool sharesRows_ = false;
 };
 
 }  // namespace linnet::cpu

@@ -1,14 +1,13 @@
 #include "backend/cpu/ops/linear/linear_plans.h"
-#include "backend/cpu/ops/linear/multiplier.h"
+#include "backend/cpu/ops/linear/dense_layer.h"
 #include "backend/cpu/ops/linear/plain_arithmetic.h"
-#include "backend/cpu/ops/linear/product_inputs.h"
 
 namespace linnet::cpu {
 namespace {
 
 /// A MatMul as a batch of products. Strides over the batch count whole matrices.
 struct MatMulGeometry {
-  explicit MatMulGeometry(const Context& context);
+  explicit MatMulGeometry(Context& context);
 
   int64_t leftMatrix(int64_t index) const { return offsetOf(unflatten(index, batch), leftStrides); }
   int64_t rightMatrix(int64_t index) const {
@@ -25,7 +24,7 @@ struct MatMulGeometry {
   Dims rightStrides;
 };
 
-MatMulGeometry::MatMulGeometry(const Context& context)
+MatMulGeometry::MatMulGeometry(Context& context)
     : depth(context.input(0).dims.back()), leftRowStride(context.input(0).rowStride) {
   const Dims& leftDims = context.input(0).dims;
   const Dims& rightDims = context.input(1).dims;
@@ -42,6 +41,10 @@ MatMulGeometry::MatMulGeometry(const Context& context)
     (transposed ? right.columnStride : right.depthStride) = rightRowStride;
     right.matrixStride = rightDims[rightRank] * rightRowStride;
   }
+  for (int input = kFurtherWeights; input < context.inputCount(); ++input) {
+    right.furtherColumns.push_back(context.takeConstant(input)->blob());
+  }
+  columns *= 1 + std::ssize(right.furtherColumns);
   right.count = elementCount(rightDims, 0, rightRank);
   batch = context.output(0).dims.slice(0, std::max(leftRank, rightRank));
   leftStrides = broadcastStrides(leftDims.slice(0, leftRank), batch);
@@ -97,20 +100,22 @@ Task planMatMul(Context& context) {
       return planPlainMatMul<T>(geometry, byVector ? 1 : output.rowStride);
     });
   }
-  context.describe("gemm", flops);
-  const Multiplier multiplier(context.settings(), geometry.depth, geometry.columns);
-  const ProductWeights weights(context, {}, multiplier.layout(), geometry.right);
+  DenseLayer layer(context, {},
+                   {.depth = geometry.depth, .columns = geometry.columns, .runLength = geometry.depth},
+                   geometry.right);
+  layer.reserveForThreads(context, geometry.rows);
+  context.describe(layer.name(), flops);
   const Epilogue epilogue(context, {}, context.attributes());
   epilogue.allowInPlace(context);
   return [=](const RunContext& run) {
-    weights.prepare(run);
+    layer.prepare(run);
     const auto productAt = [&](int64_t index) {
       const int64_t leftRow = geometry.leftMatrix(index) * geometry.rows;
       kernels::Product product{
           .input = {.data = run.input<float>(0) + leftRow * geometry.leftRowStride,
                     .rowStride = geometry.leftRowStride,
                     .runLength = geometry.depth},
-          .weights = weights.data(run, geometry.rightMatrix(index)),
+          .weights = layer.weights(run, geometry.rightMatrix(index)),
           .rows = geometry.rows};
       epilogue.finishInto(product, run, byVector ? 0 : index * geometry.rows, 0);
       if (byVector) {
@@ -118,7 +123,7 @@ Task planMatMul(Context& context) {
       }
       return product;
     };
-    multiplier.multiplyEach(elementCount(geometry.batch), geometry.rows, productAt, run.workers());
+    layer.multiplyEach(run, elementCount(geometry.batch), geometry.rows, productAt);
   };
 }
 

@@ -40,15 +40,6 @@ Product depthsOf(Product product, int64_t begin, int64_t end) {
   return product;
 }
 
-/// Calls `body(group, begin, end)` for each part of a range that lies within one group.
-template <typename Body>
-void forEachGroup(int64_t begin, int64_t end, int64_t groupSize, const Body& body) {
-  for (int64_t group = begin / groupSize; group * groupSize < end; ++group) {
-    const int64_t first = group * groupSize;
-    body(group, std::max(begin, first) - first, std::min(end - first, groupSize));
-  }
-}
-
 }  // namespace
 
 Product rowsOf(Product product, int64_t begin, int64_t end) {
@@ -61,18 +52,19 @@ Product rowsOf(Product product, int64_t begin, int64_t end) {
   return product;
 }
 
-Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns)
-    : layout_(*settings.kernels, depth, columns) {
+Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns,
+                       Summation summation)
+    : layout_(*settings.kernels, depth, columns, summation) {
   // The second-level cache holds a block of the input, a panel, and the next panel as it arrives.
   const int64_t cacheFloats = settings.level2CacheBytes / static_cast<int64_t>(sizeof(float));
   const int64_t deepest = std::max<int64_t>(cacheFloats / 8 / layout_.gemm().panelWidth, 64);
-  const int64_t steps = std::max<int64_t>(depth, 1);
-  blockDepth_ = roundUp(ceilDivide(steps, ceilDivide(steps, deepest)), 16);
+  const int64_t steps = std::max<int64_t>(layout_.depth(), 1);
+  blockDepth_ = roundUp(ceilDivide(steps, ceilDivide(steps, deepest)), 16 * kernels::kPairedSteps);
 
   // Weights that stay cached can be read again for free, so few rows at a time keep the input and
   // output streaming.
   weightsStayCached_ = layout_.size() <= cacheFloats / 4;
-  const int64_t tileRows = layout_.gemm().tileRows;
+  const int64_t tileRows = layout_.tileRows();
   blockRows_ = 8 * tileRows;
   if (!weightsStayCached_) {
     blockRows_ = std::max(blockRows_, roundUp(cacheFloats / 2 / blockDepth_, tileRows));
@@ -119,7 +111,16 @@ void Multiplier::multiplyBlock(const Product& product, int64_t begin, int64_t en
                                         : weightsAt(panel, depth);
         next.count = (nextStep - step) * layout_.panelWidth();
       }
-      layout_.gemm().multiply(part, layout_.strideOf(panel), next);
+      if (layout_.paired()) {
+        const float* tables = product.weights + layout_.firstColumn(panel);
+        part.pairing = {
+            .rowTerms = product.input.data + layout_.rowTermsAt(),
+            .columnScales = tables + layout_.columnScalesAt(),
+            .columnCorrections = step == 0 ? tables + layout_.columnCorrectionsAt() : nullptr};
+        layout_.gemm().paired->multiply(part, layout_.strideOf(panel), next);
+      } else {
+        layout_.gemm().multiply(part, layout_.strideOf(panel), next);
+      }
     }
     step = nextStep;
   } while (step < depth);
@@ -144,22 +145,23 @@ void Multiplier::multiply(const Product& product, Workers& workers) const {
       1, product.rows, [&](int64_t) { return product; }, workers);
 }
 
+Loop Multiplier::rowLoop(int64_t count) const {
+  const auto depth = static_cast<double>(layout_.depth());
+  const auto columns = static_cast<double>(std::max(layout_.columns(), layout_.panelWidth()));
+  return {.count = count,
+          .grain = layout_.tileRows(),
+          .flopsPerItem = 2 * depth * columns,
+          .bytesPerItem = sizeof(float) * (depth + columns)};
+}
+
 void Multiplier::multiplyEach(int64_t count, int64_t rows, FunctionRef<Product(int64_t)> productAt,
                               Workers& workers) const {
   if (rows == 0 || layout_.columns() == 0) {
     return;
   }
-  const auto depth = static_cast<double>(layout_.depth());
-  const auto columns = static_cast<double>(layout_.columns());
-  const int64_t tileRows = layout_.gemm().tileRows;
-
   // Every thread reads all of one operand, so that should be the smaller one.
-  if (rows >= layout_.columns()) {
-    const Loop loop{.count = count * rows,
-                    .grain = tileRows,
-                    .flopsPerItem = 2 * depth * std::max<double>(columns, layout_.panelWidth()),
-                    .bytesPerItem = sizeof(float) * (depth + columns)};
-    workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+  if (dividesRows(rows)) {
+    workers.parallelFor(rowLoop(count * rows), [&](int64_t begin, int64_t end, int) {
       forEachGroup(begin, end, rows, [&](int64_t index, int64_t first, int64_t last) {
         multiply(rowsOf(productAt(index), first, last));
       });
@@ -172,8 +174,8 @@ void Multiplier::multiplyEach(int64_t count, int64_t rows, FunctionRef<Product(i
   constexpr int64_t kLongPanelRows = 512;
   const int64_t panels = count * layout_.panelCount();
   const bool cut = rows > kLongPanelRows || (workers.count() > 1 && panels < 16 * workers.count());
-  const int64_t pieces = cut ? std::max<int64_t>(rows / (kTilesPerPiece * tileRows), 1) : 1;
-  const double panelSize = depth * static_cast<double>(layout_.panelWidth());
+  const int64_t pieces = cut ? std::max<int64_t>(rows / (kTilesPerPiece * layout_.tileRows()), 1) : 1;
+  const double panelSize = static_cast<double>(layout_.depth() * layout_.panelWidth());
   const Loop loop{.count = panels * pieces,
                   .flopsPerItem = 2 * panelSize * static_cast<double>(ceilDivide(rows, pieces)),
                   .bytesPerItem = sizeof(float) * panelSize / static_cast<double>(pieces)};

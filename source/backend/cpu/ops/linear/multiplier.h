@@ -9,13 +9,33 @@ namespace linnet::cpu {
 /// The rows from `begin` up to `end` of a product.
 kernels::Product rowsOf(kernels::Product product, int64_t begin, int64_t end);
 
-/// Runs products whose `weights` are a whole packed matrix, in blocks that suit the caches.
+/// Calls `body(group, begin, end)` for each part of a range that lies within one group.
+template <typename Body>
+void forEachGroup(int64_t begin, int64_t end, int64_t groupSize, const Body& body) {
+  for (int64_t group = begin / groupSize; group * groupSize < end; ++group) {
+    const int64_t first = group * groupSize;
+    body(group, std::max(begin, first) - first, std::min(end - first, groupSize));
+  }
+}
+
+/// Runs products whose `weights` are a whole packed matrix, in blocks that suit the caches. The
+/// input of a paired product is balanced rows.
 class Multiplier {
  public:
   Multiplier() = default;
-  Multiplier(const Settings& settings, int64_t depth, int64_t columns);
+  Multiplier(const Settings& settings, int64_t depth, int64_t columns,
+             Summation summation = Summation::kPlain);
 
   const PanelLayout& layout() const { return layout_; }
+
+  /// How many rows are best multiplied at a time.
+  int64_t blockRows() const { return blockRows_; }
+
+  /// Whether threads take rows, and not columns, of products of this many rows.
+  bool dividesRows(int64_t rows) const { return rows >= layout_.columns(); }
+
+  /// The loop that divides `count` rows.
+  Loop rowLoop(int64_t count) const;
 
   /// On the calling thread.
   void multiply(const kernels::Product& product) const;

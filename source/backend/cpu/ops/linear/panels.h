@@ -3,45 +3,73 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "backend/cpu/cpu_context.h"
-#include "backend/cpu/kernels/gemm.h"
+#include "backend/cpu/kernels/paired_gemm.h"
+#include "base/arithmetic.h"
 
 namespace linnet::cpu {
 
-/// How a matrix is cut into panels. All have one width, but for the last.
+enum class Summation { kPlain, kPaired };
+
+/// How a matrix is cut into panels. All have one width, but for the last. A paired matrix is
+/// followed by its column scales, column corrections and depth scales.
 class PanelLayout {
  public:
   PanelLayout() = default;
-  PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t columns);
+  PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t columns,
+              Summation summation = Summation::kPlain);
 
   const kernels::GemmKernels& gemm() const { return *gemm_; }
+  bool paired() const { return paired_; }
+  int64_t tileRows() const { return paired_ ? gemm_->paired->tileRows : gemm_->tileRows; }
+
+  /// With a paired matrix's padding.
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t panelWidth() const { return panelWidth_; }
   int64_t panelCount() const { return panelCount_; }
 
   /// The floats of the whole matrix once packed.
-  int64_t size() const { return depth_ * paddedColumns_; }
+  int64_t size() const { return size_; }
 
-  int64_t firstColumn(int64_t panel) const { return std::min(panel * panelWidth_, columns_); }
+  int64_t firstColumn(int64_t panel) const {
+    return panel < panelCount_ ? panel * panelWidth_ : columns_;
+  }
   int64_t columnsOf(int64_t panel) const { return firstColumn(panel + 1) - firstColumn(panel); }
   int64_t offsetOf(int64_t panel) const { return panel * panelWidth_ * depth_; }
   int64_t strideOf(int64_t panel) const {
-    return std::min(panelWidth_, paddedColumns_ - panel * panelWidth_);
+    return panel + 1 < panelCount_ ? panelWidth_ : paddedColumns_ - panel * panelWidth_;
   }
 
-  /// `weights` and `packed` are the start of the whole matrix.
-  void packPanel(kernels::GemmWeights weights, int64_t panel, float* packed) const;
+  int64_t columnScalesAt() const { return depth_ * paddedColumns_; }
+  int64_t columnCorrectionsAt() const { return columnScalesAt() + paddedColumns_; }
+  int64_t depthScalesAt() const { return columnCorrectionsAt() + paddedColumns_; }
+
+  /// The floats of a balanced row of the left matrix before its terms, and in all.
+  int64_t rowTermsAt() const { return roundUp(depth_, lanes_); }
+  int64_t balancedRowSize() const { return rowTermsAt() + lanes_; }
+
+  /// `packed` is the start of the whole matrix, and `weights` begin at `weightsColumn` of it.
+  void packPanel(kernels::GemmWeights weights, int64_t panel, float* packed,
+                 int64_t weightsColumn = 0) const;
   void pack(const kernels::GemmWeights& weights, float* packed) const;
+
+  /// Completes a paired matrix whose panels are all packed.
+  void balance(float* packed) const;
 
  private:
   const kernels::GemmKernels* gemm_ = nullptr;
+  bool paired_ = false;
+  int64_t lanes_ = 1;
+  int64_t givenDepth_ = 0;
   int64_t depth_ = 0;
   int64_t columns_ = 0;
   int64_t paddedColumns_ = 0;
   int64_t panelWidth_ = 0;
   int64_t panelCount_ = 0;
+  int64_t size_ = 0;
 };
 
 /// Matrices of one size within a float32 constant. Strides are in floats, as in GemmWeights.
@@ -56,6 +84,10 @@ struct ConstantMatrices {
 
   /// A float32 factor for each column of each matrix, or null.
   BlobPtr scales{};
+
+  /// Constants like `blob` that hold the further columns of one matrix, each as many as `blob`
+  /// does. No panel may straddle two.
+  std::vector<BlobPtr> furtherColumns{};
 };
 
 /// Packs the matrices one after another, each of `layout.size()` floats.

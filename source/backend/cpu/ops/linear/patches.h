@@ -18,6 +18,9 @@ class Patches {
   int64_t planeCount() const { return elementCount(planeDims_); }
   int64_t planeRows() const { return planeRows_; }
 
+  /// How many steps of depth lie together.
+  int64_t runLength() const { return matrix_.runLength; }
+
   /// Returns the data to read: `input`, or its padded copy.
   const float* prepare(const RunContext& run, const float* input) const;
 

@@ -1,0 +1,47 @@
+#include "backend/cpu/kernels/simd/gemm_tiles.h"
+
+namespace linnet::kernels::LINNET_TIER {
+
+void multiplyInTiles(const GemmTileTable& table, const Product& product, int64_t weightStride,
+                     Prefetch prefetch) {
+  if (product.rows == 0 || product.columns == 0) {
+    return;
+  }
+  const int64_t kind = (product.columns - 1) / kLanes;
+
+  // Tiles of nearly equal height, as a last one of a row or two would wait on FMA latency.
+  const int64_t tileCount = (product.rows - 1) / table.mostRows[kind] + 1;
+  const int64_t shortHeight = product.rows / tileCount;
+  const int64_t tallTiles = product.rows % tileCount;
+
+  // The fetch is spread over the whole product, at no more than a cache line a turn of the loop.
+  constexpr int64_t kLineBytes = 64;
+  const int64_t turns = product.input.runCount * product.input.runLength / table.stepsAtOnce;
+  GemmTile tile;
+  tile.firstRow = 0;
+  tile.weightStride = weightStride;
+  tile.prefetch = reinterpret_cast<uintptr_t>(product.weights);
+  tile.prefetchStep = 0;
+  if (prefetch.count > 0 && turns > 0) {
+    const int64_t bytes = prefetch.count * static_cast<int64_t>(sizeof(float));
+    tile.prefetch = reinterpret_cast<uintptr_t>(prefetch.start);
+    tile.prefetchStep = HWY_MIN((bytes - 1) / (tileCount * turns) + 1, kLineBytes);
+  }
+
+  RowWalk rows(product.input);
+  for (int64_t index = 0; index < tileCount; ++index) {
+    const int64_t height = shortHeight + (index < tallTiles ? 1 : 0);
+    for (int64_t row = 0; row < height; ++row) {
+      tile.rows[row] = rows.next();
+    }
+    table.tiles[kind][height - 1](product, tile);
+    if (appliesAfterStore(product.activation)) {
+      activateBlock(product.output + tile.firstRow * product.outputStride, product.outputStride,
+                    height, product.columns, product.activation);
+    }
+    tile.firstRow += height;
+    tile.prefetch += tile.prefetchStep * turns;
+  }
+}
+
+}  // namespace linnet::kernels::LINNET_TIER

@@ -1,0 +1,152 @@
+/// What the plain and the paired product share: cutting a panel's rows into tiles, and storing one.
+#pragma once
+
+#include "backend/cpu/kernels/gemm.h"
+#include "backend/cpu/kernels/simd/epilogue.h"
+
+namespace linnet::kernels::LINNET_TIER {
+
+/// More rows than this would spill their pointers on x86.
+inline constexpr int kMostTileRows = 8;
+inline constexpr int kMostTileVectors = 4;
+
+/// What differs from one tile of a panel to the next.
+struct GemmTile {
+  const float* rows[kMostTileRows];
+  int64_t firstRow;
+  int64_t weightStride;
+  uintptr_t prefetch;
+  int64_t prefetchStep;
+};
+
+/// A kernel for each width in vectors and each height, both counted from 1.
+struct GemmTileTable {
+  void (*tiles[kMostTileVectors][kMostTileRows])(const Product&, const GemmTile&);
+  int mostRows[kMostTileVectors];
+  int stepsAtOnce;
+};
+
+/// A Family has `kStepsAtOnce`, `rowsFor(vectors)` and `multiply<kRows, kVectors>`.
+template <typename Family, int kVectors = 1>
+constexpr GemmTileTable listTiles(GemmTileTable table = {}) {
+  table.stepsAtOnce = Family::kStepsAtOnce;
+  table.mostRows[kVectors - 1] = Family::rowsFor(kVectors);
+  [&]<int... kRow>(std::integer_sequence<int, kRow...>) {
+    ((table.tiles[kVectors - 1][kRow] = Family::template multiply<kRow + 1, kVectors>), ...);
+  }
+  (std::make_integer_sequence<int, Family::rowsFor(kVectors)>());
+  if constexpr (kVectors < kMostTileVectors) {
+    return listTiles<Family, kVectors + 1>(table);
+  }
+  return table;
+}
+
+void multiplyInTiles(const GemmTileTable& table, const Product& product, int64_t weightStride,
+                     Prefetch prefetch);
+
+/// The rows of a GemmInput, in order.
+class RowWalk {
+ public:
+  HWY_INLINE explicit RowWalk(const GemmInput& input) : input_(input), rowInLine_(input.firstRow) {
+    if (rowInLine_ >= input.rowsPerLine) {
+      lineOffset_ = rowInLine_ / input.rowsPerLine * input.lineStride;
+      rowInLine_ %= input.rowsPerLine;
+    }
+  }
+
+  HWY_INLINE const float* next() {
+    const float* row = input_.data + lineOffset_ + rowInLine_ * input_.rowStride;
+    if (++rowInLine_ == input_.rowsPerLine) {
+      rowInLine_ = 0;
+      lineOffset_ += input_.lineStride;
+    }
+    return row;
+  }
+
+ private:
+  const GemmInput& input_;
+  int64_t rowInLine_;
+  int64_t lineOffset_ = 0;
+};
+
+/// The sums of one tile, in registers.
+template <int kRows, int kVectors>
+class TileSums {
+ public:
+  HWY_INLINE TileSums(const Product& product, const GemmTile& tile)
+      : product_(product), tile_(tile) {}
+
+  HWY_INLINE Vector& at(int row, int vector) { return sums_[row][vector]; }
+
+  template <typename Body>
+  HWY_INLINE void forEach(const Body& body) {
+    unroll<kRows>([&](auto row) LINNET_INLINE {
+      unroll<kVectors>([&](auto vector) LINNET_INLINE { body(sums_[row][vector], row, vector); });
+    });
+  }
+
+  /// Zero for a null row.
+  HWY_INLINE Vector columnsOrZero(const float* row, int vector) const {
+    return row != nullptr ? columns(row, vector) : zero();
+  }
+
+  /// Adds the addend, clamps and stores.
+  HWY_INLINE void finish() {
+    if (product_.addend != nullptr) {
+      const int64_t stride = product_.addendStride;
+      const float* addend = product_.addend + tile_.firstRow * stride;
+      forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
+        sum = hn::Add(sum, columns(addend + row * stride, vector));
+      });
+    }
+    if (isClamp(product_.activation)) {
+      const Vector low = splat(product_.activation.alpha);
+      const Vector high = splat(product_.activation.beta);
+      forEach([&](Vector& sum, auto, auto) LINNET_INLINE { sum = clampResult(sum, low, high); });
+    }
+    const int64_t count = lastCount();
+    const int64_t stride = product_.outputStride;
+    float* output = product_.output + tile_.firstRow * stride;
+    forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
+      float* target = output + row * stride + vector * kLanes;
+      if (vector + 1 < kVectors) {
+        store(sum, target);
+      } else {
+        storeFirst(sum, target, count);
+      }
+    });
+  }
+
+  /// Starts to fetch what `finish` touches, which in a large tensor is far from the core.
+  HWY_INLINE void prefetchEnds() const {
+    const float* ends = product_.addend != nullptr ? product_.addend : product_.output;
+    const int64_t stride = product_.addend != nullptr ? product_.addendStride : product_.outputStride;
+    ends += tile_.firstRow * stride;
+    constexpr int kLineFloats = 16;
+    unroll<kRows>([&](auto row) LINNET_INLINE {
+      unroll<(kVectors * kLanes - 1) / kLineFloats + 1>([&](auto line) LINNET_INLINE {
+        __builtin_prefetch(ends + row * stride + line * kLineFloats);
+      });
+    });
+  }
+
+ private:
+  HWY_INLINE int64_t lastCount() const {
+    const int64_t count = product_.columns - int64_t{kVectors - 1} * kLanes;
+    if (count < 1 || count > kLanes) {
+      __builtin_unreachable();
+    }
+    return count;
+  }
+
+  HWY_INLINE Vector columns(const float* row, int vector) const {
+    const float* values = row + int64_t{vector} * kLanes;
+    return vector + 1 < kVectors ? load(values) : loadFirst(values, lastCount());
+  }
+
+  const Product& product_;
+  const GemmTile& tile_;
+  Vector sums_[kRows][kVectors];
+};
+
+}  // namespace linnet::kernels::LINNET_TIER

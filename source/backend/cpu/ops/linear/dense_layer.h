@@ -1,0 +1,59 @@
+#pragma once
+
+#include "backend/cpu/ops/linear/multiplier.h"
+#include "backend/cpu/ops/linear/product_inputs.h"
+
+namespace linnet::cpu {
+
+/// A node's weights and the way to multiply by them: paired where that is faster, and plain
+/// otherwise. Inputs are given as they lie, and balanced here if need be.
+class DenseLayer {
+ public:
+  struct Sizes {
+    int64_t depth = 0;
+    int64_t columns = 0;
+    int64_t runLength = 0;
+
+    /// The rows of one image, if they are known apart from the batch.
+    int64_t typicalRows = INT64_MAX;
+  };
+
+  DenseLayer(Context& context, ProductInputs inputs, const Sizes& sizes, ConstantMatrices matrices);
+
+  const Multiplier& multiplier() const { return multiplier_; }
+  const PanelLayout& layout() const { return multiplier_.layout(); }
+  const char* name() const { return layout().paired() ? "paired gemm" : "gemm"; }
+
+  /// Call once in each run, before `weights`.
+  void prepare(const RunContext& run) const { weights_.prepare(run); }
+  const float* weights(const RunContext& run, int64_t matrix = 0) const {
+    return weights_.data(run, matrix);
+  }
+
+  /// On all threads, `count` products of `rows` rows each.
+  void reserveForThreads(Context& context, int64_t rows);
+  void multiplyEach(const RunContext& run, int64_t count, int64_t rows,
+                    FunctionRef<kernels::Product(int64_t)> productAt) const;
+
+  /// On one worker, a product of any size. `rows` is the most that is usual.
+  void reserveWorkerRows(Context& context, int64_t rows);
+  void multiply(const RunContext& run, const kernels::Product& product, int worker) const;
+
+  /// Balances the input of a paired product on all threads, as the shared rows from `first` on.
+  void reserveSharedRows(Context& context, int64_t rows);
+  void shareRows(const RunContext& run, const kernels::GemmInput& input, int64_t rows,
+                 int64_t first) const;
+  kernels::GemmInput sharedRows(const RunContext& run) const;
+
+ private:
+  kernels::GemmInput balancedRows(const float* data) const;
+  void balance(const RunContext& run, const kernels::GemmInput& input, int64_t rows,
+               float* target) const;
+
+  Multiplier multiplier_;
+  ProductWeights weights_;
+  int64_t workerRows_ = 0;
+  Scratch<float> balanced_;
+};
+
+}  // namespace linnet::cpu

@@ -1,0 +1,93 @@
+#include <map>
+#include <tuple>
+
+#include "ops/linear/linear_operators.h"
+#include "passes/fusion/fusion_passes.h"
+#include "passes/fusion/product_facts.h"
+
+namespace linnet::passes {
+namespace {
+
+/// Whether everything but its first input is constant, so that it can run as early as a sibling.
+bool canMerge(const Graph& graph, const Node& node) {
+  if (node.op != kFusedMatMul || node.input(kProductAddend) != kNoValue ||
+      node.inputs.size() > kFurtherWeights || hasActivation(node)) {
+    return false;
+  }
+  const Constant* weights = graph.constant(node.inputs[kProductWeights]);
+  const Value& output = graph.values[node.outputs[0]];
+  return weights != nullptr && weights->type() == kFloat32 && weights->dims().size() == 2 &&
+         weights->count() > 0 && output.shape && output.shape->back().value() % kMergedColumns == 0 &&
+         (node.input(kProductBias) == kNoValue || graph.constant(node.input(kProductBias)) != nullptr);
+}
+
+/// The siblings' biases or scales, one after another. Absent if none has any.
+ValueId joinColumnValues(Graph& graph, const std::vector<Node*>& siblings, ProductInput input,
+                         int64_t columns, float fallback) {
+  Reals joined;
+  bool any = false;
+  for (const Node* sibling : siblings) {
+    const Constant* values = graph.constant(sibling->input(input));
+    any = any || values != nullptr;
+    for (int64_t column = 0; column < columns; ++column) {
+      joined.push_back(values != nullptr ? static_cast<float>(values->real(column)) : fallback);
+    }
+  }
+  return any ? graph.addConstant(Constant::of({std::ssize(joined)}, joined)) : kNoValue;
+}
+
+/// The product and the Split that do the work of the siblings.
+std::pair<Node, Node> mergeProducts(Graph& graph, const std::vector<Node*>& siblings) {
+  Node product = *siblings[0];
+  Value whole;
+  whole.type = kFloat32;
+  whole.shape = graph.values[product.outputs[0]].shape;
+  const int64_t columns = whole.shape->back().value();
+  whole.shape->back() = columns * std::ssize(siblings);
+  product.outputs = {graph.addValue(std::move(whole))};
+  setInput(product, kProductBias, joinColumnValues(graph, siblings, kProductBias, columns, 0));
+  setInput(product, kProductScale, joinColumnValues(graph, siblings, kProductScale, columns, 1));
+  setInput(product, kProductAddend, kNoValue);
+
+  const ValueId sizes = graph.addConstant(Constant::ofIntegers(Integers(siblings.size(), columns)));
+  Node split{.op = "Split",
+             .inputs = {product.outputs[0], sizes},
+             .attributes = {{"axis", int64_t{-1}}},
+             .name = product.name};
+  for (const Node* sibling : siblings) {
+    if (sibling != siblings[0]) {
+      product.inputs.push_back(sibling->inputs[kProductWeights]);
+    }
+    split.outputs.push_back(sibling->outputs[0]);
+  }
+  return {product, split};
+}
+
+}  // namespace
+
+void mergeSiblingProducts(Graph& graph) {
+  using Kind = std::tuple<ValueId, int64_t, bool>;
+  const auto kindOf = [&](const Node& node) {
+    return Kind(node.inputs[0], graph.values[node.outputs[0]].shape->back().value(),
+                node.attributes.flag("transposed"));
+  };
+  std::map<Kind, std::vector<Node*>> families;
+  for (Node& node : graph.nodes) {
+    if (canMerge(graph, node)) {
+      families[kindOf(node)].push_back(&node);
+    }
+  }
+  std::vector<Node> nodes;
+  for (Node& node : graph.nodes) {
+    if (!canMerge(graph, node) || families[kindOf(node)].size() == 1) {
+      nodes.push_back(std::move(node));
+    } else if (const std::vector<Node*>& siblings = families[kindOf(node)]; siblings[0] == &node) {
+      auto [product, split] = mergeProducts(graph, siblings);
+      nodes.push_back(std::move(product));
+      nodes.push_back(std::move(split));
+    }
+  }
+  graph.nodes = std::move(nodes);
+}
+
+}  // namespace linnet::passes
