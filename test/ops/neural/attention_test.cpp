@@ -1,0 +1,152 @@
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "ops/neural/tabulate.h"
+
+namespace linnet::test {
+namespace {
+
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
+
+/// Turns the product at [batch, head, query, key] into a score.
+using Scorer = FunctionRef<double(double, const Dims&)>;
+
+Constant plainWeights(const Constant& query, const Constant& key, Scorer scorer) {
+  Dims dims = query.dims();
+  dims[3] = key.dims()[2];
+  const std::span<const float> queries = query.values<float>();
+  const std::span<const float> keys = key.values<float>();
+  const int64_t size = key.dims()[3];
+  std::vector<double> weights;
+  forEachPosition(dims, [&](const Dims& i) {
+    const int64_t head = i[0] * dims[1] + i[1];
+    const float* left = &queries[(head * dims[2] + i[2]) * size];
+    const float* right = &keys[(head / (dims[1] / key.dims()[1]) * dims[3] + i[3]) * size];
+    weights.push_back(std::exp(scorer(std::inner_product(left, left + size, right, 0.0), i)));
+  });
+  for (auto row = weights.begin(); row != weights.end(); row += dims[3]) {
+    const double sum = std::accumulate(row, row + dims[3], 0.0);
+    std::transform(row, row + dims[3], row, [&](double weight) { return weight / sum; });
+  }
+  return tensor(kFloat32, dims, weights);
+}
+
+Constant plainAttention(const Constant& query, const Constant& key, const Constant& value, Scorer scorer) {
+  const Constant weights = plainWeights(query, key, scorer);
+  const int64_t keys = value.dims()[2];
+  Dims dims = query.dims();
+  dims[3] = value.dims()[3];
+  return tabulate(dims, [&](const Dims& i) {
+    const int64_t head = i[0] * dims[1] + i[1];
+    const float* row = &weights.values<float>()[(head * dims[2] + i[2]) * keys];
+    const float* column = &value.values<float>()[head / (dims[1] / value.dims()[1]) * keys * dims[3] + i[3]];
+    double sum = 0;
+    for (int64_t index = 0; index < keys; ++index) {
+      sum += double{row[index]} * column[index * dims[3]];
+    }
+    return sum;
+  });
+}
+
+TEST(Attention, MatchesAtEveryBlockEdge) {
+  for (const auto& [queries, keys, size, valueSize] : std::vector<std::array<int64_t, 4>>{
+           {1, 1, 1, 1}, {1, 300, 16, 32}, {2, 19, 5, 7}, {25, 65, 8, 70}, {7, 600, 4, 3}}) {
+    const Constant query = randomTensor({2, 4, queries, size}, 1);
+    const Constant key = randomTensor({2, 2, keys, size}, 2, -3, 3);
+    const Constant value = randomTensor({2, 2, keys, valueSize}, 3);
+    const Constant bias = randomTensor({2, 1, queries, keys}, 4);
+    const double scale = 1 / std::sqrt(size);
+    EXPECT_TRUE(matches(runOperator("Attention", {query, key, value}),
+                        plainAttention(query, key, value, [&](double product, const Dims&) { return product * scale; })));
+    EXPECT_TRUE(matches(runOperator("Attention", {query, key, value, bias}, {{"scale", 0.25F}}),
+                        plainAttention(query, key, value, [&](double product, const Dims& i) {
+                          return product / 4 + at(bias, {i[0], 0, i[2], i[3]});
+                        })));
+  }
+}
+
+TEST(Attention, CausalQueriesFollowThePast) {
+  const Constant query = randomTensor({1, 2, 50, 4}, 1);
+  const Constant keys = randomTensor({1, 2, 290, 4}, 2);
+  const Constant values = randomTensor({1, 2, 290, 4}, 3);
+  const auto part = [](const Constant& whole, int64_t first, int64_t count) {
+    return tabulate({1, 2, count, 4}, [&](const Dims& i) { return at(whole, {0, i[1], first + i[2], i[3]}); });
+  };
+  const auto outputs = runOperatorWithOutputs(
+      3, "Attention",
+      {query, part(keys, 240, 50), part(values, 240, 50), std::nullopt, part(keys, 0, 240), part(values, 0, 240)},
+      {setting("is_causal", 1)});
+  EXPECT_TRUE(matches(outputs[0], plainAttention(query, keys, values, [](double product, const Dims& i) {
+                        return i[3] <= i[2] + 240 ? product / 2 : kHidden;
+                      })));
+  EXPECT_EQ(outputs[1], keys);
+  EXPECT_EQ(outputs[2], values);
+}
+
+TEST(Attention, CapsThenMasksAndShowsItsWeights) {
+  const Constant query = randomTensor({2, 1, 3, 4}, 1, -3, 3);
+  const Constant key = randomTensor({2, 1, 5, 4}, 2, -3, 3);
+  const Constant value = randomTensor({2, 1, 5, 2}, 3);
+  const Constant shortMask = tensor(kBool, {1, 4}, {1, 0, 1, 1});
+  const auto scorer = [](double product, const Dims& i) {
+    return i[3] == 1 || i[3] >= (i[0] == 0 ? 4 : 3) ? kHidden : 1.5 * std::tanh(product / 3);
+  };
+  const auto outputs = runOperatorWithOutputs(
+      4, "Attention", {query, key, value, shortMask, std::nullopt, std::nullopt, int64s({2}, {5, 3})},
+      {{"softcap", 1.5F}, setting("qk_matmul_output_mode", 3)});
+  EXPECT_TRUE(matches(outputs[0], plainAttention(query, key, value, scorer)));
+  EXPECT_TRUE(matches(outputs[3], plainWeights(query, key, scorer)));
+}
+
+TEST(Attention, ReadsHeadsSideBySide) {
+  const Constant heads = randomTensor({2, 3, 5, 4}, 1);
+  const auto merged = [](const Constant& split) {
+    return tabulate({2, 5, 12}, [&](const Dims& i) { return at(split, {i[0], i[2] / 4, i[1], i[2] % 4}); });
+  };
+  const Constant input = merged(heads);
+  EXPECT_TRUE(matches(runOperator("Attention", {input, input, input}, {setting("q_num_heads", 3), setting("kv_num_heads", 3)}),
+                      merged(plainAttention(heads, heads, heads, [](double product, const Dims&) { return product / 2; }))));
+  EXPECT_THAT(refusal([&] { runOperator("Attention", {input, input, input}, {setting("q_num_heads", 5), setting("kv_num_heads", 5)}); }),
+              testing::HasSubstr("5 equal parts"));
+}
+
+TEST(RotaryEmbedding, RotatesPairsByTheirPosition) {
+  const Constant input = floats({1, 1, 5}, {1, 2, 3, 4, 5});
+  const Constant cosines = floats({2, 2}, {1, 1, 0, -1});
+  const Constant sines = floats({2, 2}, {0, 0, 1, 0});
+  const auto rotate = [&](int64_t position, int64_t interleaved) {
+    return runOperator("RotaryEmbedding", {input, cosines, sines, int64s({1, 1}, {position})},
+                       {setting("num_heads", 1), setting("rotary_embedding_dim", 4), setting("interleaved", interleaved)});
+  };
+  EXPECT_TRUE(matches(rotate(1, 0), floats({1, 1, 5}, {-3, -2, 1, -4, 5})));
+  EXPECT_TRUE(matches(rotate(1, 1), floats({1, 1, 5}, {-2, 1, -3, -4, 5})));
+  EXPECT_THAT(refusal([&] { rotate(2, 0); }), testing::HasSubstr("outside a cache of 2"));
+}
+
+TEST(LinearAttention, DecaysAndCorrectsItsState) {
+  // The state goes from 4 to 2 + 1 * 0.5 * (6 - 2) = 4, and then to 2 + 2 * 1 * (3 - 4) = 0.
+  const auto column = [](float first, float second) { return floats({1, 2, 1}, {first, second}); };
+  const float half = std::log(0.5F);
+  const auto outputs = runOperatorWithOutputs(
+      2, "LinearAttention",
+      {column(3, 5), column(1, 2), column(6, 3), floats({1, 1, 1, 1}, {4}), column(half, half), column(0.5F, 1)},
+      {setting("q_num_heads", 1), setting("kv_num_heads", 1)});
+  EXPECT_TRUE(matches(outputs[0], column(12, 0)));
+  EXPECT_TRUE(matches(outputs[1], floats({1, 1, 1, 1}, {0})));
+}
+
+TEST(CausalConvWithState, ContinuesFromItsState) {
+  TestModel model;
+  const auto outputs = model.addWithOutputs(
+      2, "CausalConvWithState",
+      {model.input(kFloat32, {1, 1, -1}), model.constant(floats({1, 1, 3}, {100, 10, 1})), kNoValue, model.input(kFloat32, {1, 1, 2})});
+  model.output(outputs[0]);
+  model.output(outputs[1]);
+  const auto results = model.run({floats({1, 1, 3}, {3, 4, 5}), floats({1, 1, 2}, {1, 2})});
+  EXPECT_TRUE(matches(results[0], floats({1, 1, 3}, {123, 234, 345})));
+  EXPECT_TRUE(matches(results[1], floats({1, 1, 2}, {4, 5})));
+}
+
+}  // namespace
+}  // namespace linnet::test
