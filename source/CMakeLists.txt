@@ -5,7 +5,8 @@ find_package(Threads REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 set(simd_sources ${sources})
 list(FILTER simd_sources INCLUDE REGEX "/kernels/simd/[^/]*$")
-list(REMOVE_ITEM sources ${simd_sources})
+file(GLOB compat_sources CONFIGURE_DEPENDS compat/*.cpp)
+list(REMOVE_ITEM sources ${simd_sources} ${compat_sources})
 
 add_library(linnet STATIC ${sources})
 add_library(Linnet::linnet ALIAS linnet)
@@ -17,6 +18,15 @@ set_source_files_properties(api/version.cpp PROPERTIES
 linnet_add_schemas(linnet_schemas ${PROJECT_SOURCE_DIR}/schema)
 target_link_libraries(linnet PRIVATE $<BUILD_INTERFACE:linnet_schemas>)
 linnet_add_kernel_tiers(linnet ${simd_sources})
+
+# MNN's interface. The link is private, so that its users need only C++11.
+add_library(linnet_mnn STATIC ${compat_sources})
+add_library(Linnet::mnn ALIAS linnet_mnn)
+set_target_properties(linnet_mnn PROPERTIES EXPORT_NAME mnn)
+target_include_directories(linnet_mnn
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  PRIVATE .)
+target_link_libraries(linnet_mnn PRIVATE linnet)
 
 # The library with its private headers, for tests and benchmarks.
 add_library(linnet_internals INTERFACE)

@@ -30,6 +30,9 @@ struct TensorInfo {
   std::string name;
   DataType type = DataType::kUndefined;
   std::optional<std::vector<Dimension>> shape;  ///< Empty if even the rank can vary.
+
+  /// Whether the model marks it as NHWC. Only `.mnn` files have such marks.
+  bool channelsLast = false;
 };
 
 struct OperatorCount {

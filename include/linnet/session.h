@@ -105,6 +105,10 @@ class LINNET_API Session {
   Result<TensorView> output(std::string_view name) const noexcept;
   Result<TensorView> output(std::size_t index) const noexcept;
 
+  /// An output's shape after a run, or already after `resize` unless it has to wait for an operator
+  /// whose shapes depend on values. That tells how much memory to bind.
+  Result<Shape> outputShape(std::size_t index) const noexcept;
+
   /// The model's outputs and then the extra ones.
   std::size_t outputCount() const noexcept;
 

@@ -131,11 +131,19 @@ void Bindings::bindOutput(size_t index, const MutableTensorView& buffer) {
 
 TensorView Bindings::output(size_t index) const {
   checkPosition(index, outputs_.size(), "output");
-  if (outputs_[index] == Holder::kNone) {
+  if (outputs_[index] == Holder::kNone || outputs_[index] == Holder::kOnlySized) {
     fail(ErrorCode::kBadInput, "output ", quote(outputNames_[index]),
          " has no value until a run succeeds");
   }
   return executor_.output(index).view();
+}
+
+Shape Bindings::outputShape(size_t index) const {
+  checkPosition(index, outputs_.size(), "output");
+  if (outputs_[index] == Holder::kNone) {
+    fail(ErrorCode::kBadInput, "output ", quote(outputNames_[index]), " has no shape yet");
+  }
+  return toShape(executor_.output(index).dims());
 }
 
 std::vector<Dims> Bindings::checkInputShapes(std::span<const Shape> shapes) const {
@@ -162,6 +170,12 @@ void Bindings::checkInputsSet() const {
 
 void Bindings::forgetResults() {
   std::fill(outputs_.begin(), outputs_.end(), Holder::kNone);
+}
+
+void Bindings::acceptSizes() {
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    outputs_[index] = executor_.resizeSizes(index) ? Holder::kOnlySized : Holder::kNone;
+  }
 }
 
 void Bindings::acceptResults() {

@@ -26,6 +26,7 @@ class Bindings {
   void bindInput(size_t index, const TensorView& value);
   void bindOutput(size_t index, const MutableTensorView& buffer);
   TensorView output(size_t index) const;
+  Shape outputShape(size_t index) const;
   size_t outputCount() const { return outputs_.size(); }
 
   /// Refuses shapes that are not one for each input, as the model declares it.
@@ -35,10 +36,11 @@ class Bindings {
   void checkInputsSet() const;
 
   void forgetResults();
+  void acceptSizes();
   void acceptResults();
 
  private:
-  enum class Holder { kNone, kSession, kCaller };
+  enum class Holder { kNone, kOnlySized, kSession, kCaller };
 
   void checkApartFromOutputs(std::span<const std::byte> memory, size_t except) const;
 

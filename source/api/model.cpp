@@ -50,6 +50,11 @@ Model::Model(ModelReader read, const LoadOptions& options)
     }
     outputs_.push_back(describeTensor(graph_.outputNames[index], value));
   }
+  for (std::vector<TensorInfo>* tensors : {&inputs_, &outputs_}) {
+    for (TensorInfo& tensor : *tensors) {
+      tensor.channelsLast = std::ranges::count(file.channelsLast, tensor.name) > 0;
+    }
+  }
   summary_ = summarize(graph_);
   summary_.format = std::move(file.format);
   summary_.producer = std::move(file.producer);

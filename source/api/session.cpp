@@ -103,6 +103,10 @@ Result<TensorView> Session::output(std::size_t index) const noexcept {
   return withSession(state_, [&](const State& state) { return state.bindings().output(index); });
 }
 
+Result<Shape> Session::outputShape(std::size_t index) const noexcept {
+  return withSession(state_, [&](const State& state) { return state.bindings().outputShape(index); });
+}
+
 std::size_t Session::outputCount() const noexcept {
   return state_ ? state_->bindings().outputCount() : 0;
 }

@@ -109,6 +109,7 @@ void Session::State::resize() {
   const Turn turn(*this);
   beginPlanning(false);
   executor_.resize();
+  bindings_.acceptSizes();
 }
 
 void Session::State::run(CallbackObserver* callbacks, Profiler* profiler) {

@@ -51,6 +51,11 @@ void Executor::resize() {
   }
 }
 
+bool Executor::resizeSizes(size_t output) const {
+  return !segments_.empty() && !segments_[0].controlFlow &&
+         std::ranges::count(program_.segments()[0].exits, graph().outputs[output]) > 0;
+}
+
 MemoryPlan Executor::planMemory(std::span<const Dims> inputShapes) {
   MemoryNeed need;
   const bool hasPlan = !segments_.empty() && !segments_[0].controlFlow;

@@ -33,6 +33,9 @@ class Executor final : private OutputAllocator {
   /// Does all that the first segment needs but run it.
   void resize();
 
+  /// Whether that gives an output its shape.
+  bool resizeSizes(size_t output) const;
+
   /// What the first segment would need for inputs of these shapes. Where its shapes depend on an
   /// input's elements, that input must hold a tensor of the shape given.
   MemoryPlan planMemory(std::span<const Dims> inputShapes);

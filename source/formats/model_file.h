@@ -16,6 +16,9 @@ struct ModelFile {
   std::string format;
   std::string producer;
   bool madeUpWeights = false;
+
+  /// The names of the inputs and outputs that the file marks as NHWC.
+  Texts channelsLast{};
 };
 
 struct ReadOptions {

@@ -21,13 +21,16 @@ LAYERS = [
     "backend",
     "api",
     "image",
+    "compat",
 ]
 KERNELS = "backend/cpu/kernels/"
+# Programs written for MNN rely on its headers to include these.
+C_HEADERS = {"assert.h", "math.h", "stddef.h", "stdint.h", "stdio.h", "string.h"}
 
 
 def includes(folder: str) -> Iterator[tuple[str, str]]:
     """Each file's path within the folder, with each header that it includes."""
-    files = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cpp")]
+    files = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".hpp", ".cpp")]
     assert files, f"no code in {folder}"
     for path in files:
         for header in re.findall(r'^#\s*include ["<](.+)[">]', path.read_text(), re.MULTILINE):
@@ -73,7 +76,15 @@ class IncludeDirectionTest(unittest.TestCase):
         wrong = [
             (file, header)
             for file, header in includes("include")
-            if "." in header and not header.startswith("linnet/")
+            if "." in header and header not in C_HEADERS and Path(header).parent != Path(file).parent
+        ]
+        self.assertEqual(wrong, [])
+
+    def test_the_mnn_interface_uses_only_the_public_api(self) -> None:
+        wrong = [
+            (file, header)
+            for file, header in includes("source/compat")
+            if is_private(header) and not header.startswith("compat/")
         ]
         self.assertEqual(wrong, [])
 

@@ -57,7 +57,8 @@ class NetReader {
         tensors_(net.tensor_names()->size()),
         isRead_(tensors_.size()) {}
 
-  Graph read() && {
+  /// `channelsLast` gets the names of the inputs and outputs that are tagged NHWC.
+  Graph read(Texts& channelsLast) && {
     for (const schema::Op* op : *net_.ops()) {
       markInputsRead(*op);
     }
@@ -71,6 +72,7 @@ class NetReader {
     } else {
       addUnreadOutputs();
     }
+    channelsLast = std::move(channelsLast_);
     return std::move(graph_);
   }
 
@@ -107,6 +109,9 @@ class NetReader {
         tensors_[index] = {id, translation.outputLayout(position)};
         if (graph_.values[id].name.empty()) {
           graph_.values[id].name = nameOfTensor(index);
+        }
+        if (op.type() == schema::OpType::Input) {
+          noteLayout(index);
         }
       }
     } catch (const Failure& failure) {
@@ -152,6 +157,13 @@ class NetReader {
     references_.spend(1);
     graph_.outputs.push_back(written(index).id);
     graph_.outputNames.push_back(nameOfTensor(index));
+    noteLayout(index);
+  }
+
+  void noteLayout(int32_t index) {
+    if (tensors_[index].layout == Layout::Nhwc) {
+      channelsLast_.push_back(nameOfTensor(index));
+    }
   }
 
   int32_t checked(int32_t index) const {
@@ -181,6 +193,7 @@ class NetReader {
   Calibration calibration_;
   std::vector<Tagged> tensors_;
   std::vector<bool> isRead_;
+  Texts channelsLast_;
   Budget references_{kValueLimit};
 };
 
@@ -201,10 +214,11 @@ ModelFile readMnn(const BlobPtr& file, const ReadOptions& options,
   const schema::Net& net = verifiedNet(*file);
   refuseWhatIsUnsupported(net, registry);
   WeightStore store(file, options);
-  Graph graph = NetReader(net, store, registry).read();
+  Texts channelsLast;
+  Graph graph = NetReader(net, store, registry).read(channelsLast);
   const std::string_view version = net.origin() != nullptr ? textOf(net.origin()->version()) : "";
   return {std::move(graph), "mnn", concat("MNN", version.empty() ? "" : " ", version),
-          store.madeUpAny()};
+          store.madeUpAny(), std::move(channelsLast)};
 }
 
 }  // namespace linnet::mnn

@@ -1,0 +1,118 @@
+#include "compat/tensor_access.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "compat/report.h"
+
+namespace MNN {
+
+using linnet::DataType;
+
+halide_type_t toHalideType(DataType type) {
+  const auto bits = static_cast<uint8_t>(linnet::bitsOf(type));
+  switch (type) {
+    case DataType::kFloat16:
+    case DataType::kFloat32:
+    case DataType::kFloat64:
+      return {halide_type_float, bits};
+    case DataType::kBFloat16:
+      return {halide_type_bfloat, bits};
+    case DataType::kInt4:
+    case DataType::kInt8:
+    case DataType::kInt16:
+    case DataType::kInt32:
+    case DataType::kInt64:
+      return {halide_type_int, bits};
+    case DataType::kBool:
+      return halide_type_of<bool>();
+    default:
+      return {halide_type_uint, bits};
+  }
+}
+
+DataType toDataType(halide_type_t type) {
+  for (int number = 1; number <= static_cast<int>(DataType::kBFloat16); ++number) {
+    const auto candidate = static_cast<DataType>(number);
+    if (linnet::bitsOf(candidate) > 0 && toHalideType(candidate) == type) {
+      return candidate;
+    }
+  }
+  return DataType::kUndefined;
+}
+
+linnet::Shape shapeOf(const Tensor& tensor) {
+  std::array<int64_t, linnet::kMaxRank> sizes{};
+  const auto rank = std::min(static_cast<size_t>(tensor.dimensions()), sizes.size());
+  std::transform(tensor.buffer().dim, tensor.buffer().dim + rank, sizes.begin(),
+                 [](const halide_dimension_t& dimension) { return dimension.extent; });
+  return linnet::Shape(std::span(sizes).first(rank));
+}
+
+std::vector<int> toSizes(const linnet::Shape& shape) {
+  std::vector<int> sizes;
+  for (const int64_t size : shape) {
+    sizes.push_back(std::in_range<int>(size) ? static_cast<int>(size) : -1);
+  }
+  return sizes;
+}
+
+std::unique_ptr<Tensor> TensorAccess::makeForSession(DataType type, bool channelsLast) {
+  auto tensor = std::make_unique<Tensor>(0, channelsLast ? Tensor::TENSORFLOW : Tensor::CAFFE);
+  tensor->buffer_.type = toHalideType(type);
+  tensor->state_->ofSession = true;
+  return tensor;
+}
+
+void TensorAccess::setShape(Tensor& tensor, const std::vector<int>& shape) {
+  auto& dimensions = tensor.state_->dimensions;
+  dimensions.fill({0, 1, 1, 0});
+  if (shape.size() > dimensions.size()) {
+    report(NOT_SUPPORT, "a tensor has more than " + std::to_string(dimensions.size()) + " dimensions");
+    tensor.buffer_.dimensions = 1;
+    dimensions[0].extent = -1;
+    return;
+  }
+  tensor.buffer_.dimensions = static_cast<int32_t>(shape.size());
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    dimensions[axis] = {0, shape[axis], static_cast<int32_t>(stride), 0};
+    const bool padded = axis == 1 && layout(tensor) == Tensor::CAFFE_C4;
+    const int64_t stored = padded ? (int64_t{shape[axis]} + 3) / 4 * 4 : shape[axis];
+    stride = std::clamp<int64_t>(stride * stored, 0, std::numeric_limits<int32_t>::max());
+  }
+}
+
+bool TensorAccess::allocate(Tensor& tensor) {
+  linnet::Tensor& memory = tensor.state_->memory;
+  if (tensor.buffer_.host != nullptr && tensor.buffer_.host != memory.view().data()) {
+    return holdsElements(tensor);
+  }
+  if (tensor.buffer_.host != nullptr && holdsElements(tensor)) {
+    return true;
+  }
+  memory = {};
+  if (shapeOf(tensor).valid()) {
+    auto zeros = linnet::Tensor::zeros(DataType::kUInt8, {static_cast<int64_t>(tensor.usize())});
+    if (zeros) {
+      memory = *std::move(zeros);
+    } else {
+      report(zeros.error());
+    }
+  }
+  tensor.buffer_.host = static_cast<uint8_t*>(memory.mutableView().data());
+  return holdsElements(tensor);
+}
+
+bool TensorAccess::holdsElements(const Tensor& tensor) {
+  const linnet::TensorView own = tensor.state_->memory.view();
+  return tensor.buffer_.host != nullptr && shapeOf(tensor).valid() &&
+         (tensor.buffer_.host != own.data() || tensor.usize() <= own.byteSize());
+}
+
+linnet::MutableTensorView TensorAccess::view(const Tensor& tensor) {
+  return {toDataType(tensor.getType()), tensor.host<void>(), shapeOf(tensor)};
+}
+
+}  // namespace MNN
