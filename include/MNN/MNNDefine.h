@@ -24,4 +24,3 @@
 #define FUNC_PRINT_ALL(value, conversion) \
   MNN_PRINT("%s:%d: %s is %" #conversion "\n", __func__, __LINE__, #value, value);
 #define FUNC_PRINT(value) FUNC_PRINT_ALL(static_cast<int>(value), d)
-

@@ -104,7 +104,8 @@ Result<TensorView> Session::output(std::size_t index) const noexcept {
 }
 
 Result<Shape> Session::outputShape(std::size_t index) const noexcept {
-  return withSession(state_, [&](const State& state) { return state.bindings().outputShape(index); });
+  return withSession(state_,
+                     [&](const State& state) { return state.bindings().outputShape(index); });
 }
 
 std::size_t Session::outputCount() const noexcept {

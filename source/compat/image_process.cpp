@@ -110,8 +110,9 @@ ErrorCode ImageProcess::convert(const uint8_t* source, int width, int height, in
                                 Tensor* destination) {
   if (destination == nullptr || destination->dimensions() != 4 || destination->batch() < 1 ||
       !TensorAccess::holdsElements(*destination) || stride < 0) {
-    return report(INPUT_DATA_ERROR,
-                  "an image needs a stride of at least 0, and a tensor with 4 dimensions and memory");
+    return report(
+        INPUT_DATA_ERROR,
+        "an image needs a stride of at least 0, and a tensor with 4 dimensions and memory");
   }
   if (TensorAccess::layout(*destination) == Tensor::CAFFE_C4) {
     Tensor dense(destination, Tensor::CAFFE);
@@ -124,14 +125,18 @@ ErrorCode ImageProcess::convert(const uint8_t* source, int width, int height, in
   const std::optional<PixelFormat> to =
       toPixelFormat(fittedFormat(config_.destFormat, destination->channel()));
   if (!from || !to || config_.destFormat > BGRA) {
-    return report(NOT_SUPPORT, "images convert only from RGB, BGR, RGBA, BGRA, GRAY, NV12, NV21 "
-                               "and I420, and to the first five");
+    return report(NOT_SUPPORT,
+                  "images convert only from RGB, BGR, RGBA, BGRA, GRAY, NV12, NV21 "
+                  "and I420, and to the first five");
   }
   linnet::ImageOptions options = optionsFor(config_, matrix_, padding_, *destination);
   options.format = *to;
   const linnet::Shape first{destination->length(1), destination->length(2), destination->length(3)};
   return reportAny(linnet::convertImage(
-      {.pixels = source, .format = *from, .size = {width, height}, .stride = static_cast<size_t>(stride)},
+      {.pixels = source,
+       .format = *from,
+       .size = {width, height},
+       .stride = static_cast<size_t>(stride)},
       {toDataType(destination->getType()), destination->host<void>(), first}, options));
 }
 

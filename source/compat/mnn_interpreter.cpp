@@ -43,7 +43,8 @@ Tensor* findTensor(const Session::Tensors& tensors, const char* name) {
   if (found != tensors.end()) {
     return found->second;
   }
-  std::string message = "there is no tensor '" + std::string(name != nullptr ? name : "") + "' among:";
+  std::string message =
+      "there is no tensor '" + std::string(name != nullptr ? name : "") + "' among:";
   for (const auto& entry : tensors) {
     message += " " + entry.first;
   }
@@ -104,7 +105,8 @@ Interpreter* Interpreter::createFromFile(const char* path) {
 Interpreter* Interpreter::createFromBuffer(const void* bytes, size_t size) {
   const auto copy = std::make_shared<const std::string>(
       bytes != nullptr ? std::string(static_cast<const char*>(bytes), size) : std::string());
-  return State::wrap(linnet::Interpreter::fromBuffer(std::as_bytes(std::span(*copy)), copy), "", copy);
+  return State::wrap(linnet::Interpreter::fromBuffer(std::as_bytes(std::span(*copy)), copy), "",
+                     copy);
 }
 
 void Interpreter::destroy(Interpreter* net) {
@@ -180,8 +182,8 @@ Session* Interpreter::createMultiPathSession(const std::vector<ScheduleConfig>& 
     report(session.error());
     return nullptr;
   }
-  state_->sessions.push_back(
-      std::make_unique<Session>(*std::move(session), model, *schedule, configs.size(), state_->hints));
+  state_->sessions.push_back(std::make_unique<Session>(*std::move(session), model, *schedule,
+                                                       configs.size(), state_->hints));
   return state_->sessions.back().get();
 }
 

@@ -32,7 +32,8 @@ DataType shownType(DataType type) {
 /// With -1 for what can vary, as also where the rank can.
 std::vector<int> declaredSizes(const linnet::TensorInfo& info) {
   std::vector<int> sizes;
-  for (const linnet::Dimension& dimension : info.shape.value_or(std::vector<linnet::Dimension>(1))) {
+  for (const linnet::Dimension& dimension :
+       info.shape.value_or(std::vector<linnet::Dimension>(1))) {
     const int64_t size = dimension.size.value_or(-1);
     sizes.push_back(std::in_range<int>(size) ? static_cast<int>(size) : -1);
   }
@@ -84,8 +85,8 @@ bool showOperator(const TensorCallBackWithInfo& callback, const linnet::Operator
 
 }  // namespace
 
-Session::Session(linnet::Session session, const linnet::Interpreter& model, const Schedule& schedule,
-                 size_t configCount, const SessionHints& hints)
+Session::Session(linnet::Session session, const linnet::Interpreter& model,
+                 const Schedule& schedule, size_t configCount, const SessionHints& hints)
     : session_(std::move(session)), configCount_(configCount), runsCallbacks_(hints.runsCallbacks) {
   for (const linnet::TensorInfo& info : model.inputs()) {
     inputs_.push_back({inputs_.size(), info, declaredTensor(info, true)});
@@ -98,7 +99,8 @@ Session::Session(linnet::Session session, const linnet::Interpreter& model, cons
   for (const std::string& name : schedule.outputs) {
     const auto info = std::find_if(all.begin(), all.end(),
                                    [&](const linnet::TensorInfo& one) { return one.name == name; });
-    outputs_.push_back({static_cast<size_t>(info - all.begin()), *info, declaredTensor(*info, false)});
+    outputs_.push_back(
+        {static_cast<size_t>(info - all.begin()), *info, declaredTensor(*info, false)});
     outputsByName_[name] = outputs_.back().tensor.get();
   }
   if (!hints.defersResize && std::all_of(inputs_.begin(), inputs_.end(), [](const Port& port) {
@@ -143,7 +145,8 @@ linnet::Status Session::sizeOutputs() {
 
 bool Session::isResized() const {
   return resized_ && std::all_of(inputs_.begin(), inputs_.end(), [](const Port& port) {
-           return port.planned == shapeOf(*port.tensor) && TensorAccess::holdsElements(*port.tensor);
+           return port.planned == shapeOf(*port.tensor) &&
+                  TensorAccess::holdsElements(*port.tensor);
          });
 }
 

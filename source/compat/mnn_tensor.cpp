@@ -74,7 +74,8 @@ void* Tensor::map(MapType /*access*/, DimensionType layout) {
   }
   // Even a writer gets the present elements, in case it changes only some.
   std::unique_ptr<Tensor>& mapped = state_->mapped;
-  if (!mapped || mapped->state_->layout != layout || mapped->shape() != sizesInLayout(*this, layout)) {
+  if (!mapped || mapped->state_->layout != layout ||
+      mapped->shape() != sizesInLayout(*this, layout)) {
     mapped = std::make_unique<Tensor>(this, layout);
   }
   return copyElements(*this, *mapped, *this) ? mapped->host<void>() : nullptr;
@@ -127,8 +128,8 @@ void Tensor::print() const {
     return;
   }
   std::vector<double> values(dense.elementSize());
-  if (values.empty() ||
-      reportAny(linnet::copyTensor(TensorAccess::view(dense), {values, shapeOf(dense)})) != NO_ERROR) {
+  if (values.empty() || reportAny(linnet::copyTensor(TensorAccess::view(dense),
+                                                     {values, shapeOf(dense)})) != NO_ERROR) {
     return;
   }
   const size_t rowLength = length(std::max(dimensions() - 1, 0));

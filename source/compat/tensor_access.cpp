@@ -69,7 +69,8 @@ void TensorAccess::setShape(Tensor& tensor, const std::vector<int>& shape) {
   auto& dimensions = tensor.state_->dimensions;
   dimensions.fill({0, 1, 1, 0});
   if (shape.size() > dimensions.size()) {
-    report(NOT_SUPPORT, "a tensor has more than " + std::to_string(dimensions.size()) + " dimensions");
+    report(NOT_SUPPORT,
+           "a tensor has more than " + std::to_string(dimensions.size()) + " dimensions");
     tensor.buffer_.dimensions = 1;
     dimensions[0].extent = -1;
     return;

@@ -50,7 +50,8 @@ void copyPacked(const Tensor& source, Tensor& target, const PlanarSizes& sizes) 
     for (int64_t channel = 0; channel < sizes.channels; ++channel) {
       for (int64_t pixel = 0; pixel < sizes.plane; ++pixel) {
         std::memcpy(target.host<char>() + sizes.offsetOf(to, image, channel, pixel) * bytes,
-                    source.host<char>() + sizes.offsetOf(from, image, channel, pixel) * bytes, bytes);
+                    source.host<char>() + sizes.offsetOf(from, image, channel, pixel) * bytes,
+                    bytes);
       }
     }
   }
@@ -61,11 +62,10 @@ bool copyTransposed(const Tensor& source, Tensor& target, const PlanarSizes& siz
   const linnet::Shape planar{sizes.batch, sizes.channels, sizes.plane};
   const linnet::Shape interleaved{sizes.batch, sizes.plane, sizes.channels};
   const bool toPlanar = target.getDimensionType() == Tensor::CAFFE;
-  return reportAny(linnet::copyTensor(
-             {type, source.host<void>(), toPlanar ? interleaved : planar},
-             {type, target.host<void>(), toPlanar ? planar : interleaved},
-             toPlanar ? linnet::LayoutChange::kNhwcToNchw : linnet::LayoutChange::kNchwToNhwc)) ==
-         NO_ERROR;
+  return reportAny(linnet::copyTensor({type, source.host<void>(), toPlanar ? interleaved : planar},
+                                      {type, target.host<void>(), toPlanar ? planar : interleaved},
+                                      toPlanar ? linnet::LayoutChange::kNhwcToNchw
+                                               : linnet::LayoutChange::kNchwToNhwc)) == NO_ERROR;
 }
 
 bool refuseCopy(const char* reason) {
@@ -79,7 +79,8 @@ std::vector<int> sizesInLayout(const Tensor& tensor, Tensor::DimensionType layou
   std::vector<int> sizes = tensor.shape();
   const bool toChannelsLast = layout == Tensor::TENSORFLOW;
   if (sizes.size() > 2 && toChannelsLast != (tensor.getDimensionType() == Tensor::TENSORFLOW)) {
-    std::rotate(sizes.begin() + 1, toChannelsLast ? sizes.begin() + 2 : sizes.end() - 1, sizes.end());
+    std::rotate(sizes.begin() + 1, toChannelsLast ? sizes.begin() + 2 : sizes.end() - 1,
+                sizes.end());
   }
   return sizes;
 }

@@ -25,9 +25,8 @@ void validateShape(const Graph& graph, ValueId id) {
   // Zeros are left out, so that no product of some of the sizes can overflow either.
   int64_t bits = std::max(bitsOf(value.type), 1);
   for (const Dim& size : *value.shape) {
-    if (size.known() &&
-        (size.value() < 0 ||
-         __builtin_mul_overflow(bits, std::max<int64_t>(size.value(), 1), &bits))) {
+    if (size.known() && (size.value() < 0 ||
+                         __builtin_mul_overflow(bits, std::max<int64_t>(size.value(), 1), &bits))) {
       fail(ErrorCode::kInvalidModel, describeValue(graph, id), " has the impossible shape ",
            *value.shape);
     }

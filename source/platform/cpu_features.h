@@ -13,8 +13,8 @@ std::vector<Isa> supportedTiers();
 /// no tier of this architecture is refused.
 Isa chosenTier();
 
-/// Whether a core runs vector additions at full rate beside as many multiply-adds. Zen 5 does. Zen 4
-/// has such adders too, but was measured to gain at most 14% from them.
+/// Whether a core runs vector additions at full rate beside as many multiply-adds. Zen 5 does. Zen
+/// 4 has such adders too, but was measured to gain at most 14% from them.
 bool addsBesideMultiplies();
 
 /// What a tier has besides fp32 arithmetic.

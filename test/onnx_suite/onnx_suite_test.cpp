@@ -40,22 +40,28 @@ std::vector<Constant> readTensors(const path& folder, const char* kind) {
 /// The standard's own tolerance of 1e-3, widened for 16-bit floats, with a floor in proportion to
 /// the largest element for results that cancel.
 testing::AssertionResult agrees(const Constant& actual, const Constant& expected) {
-  if (!kFloatTypes.contains(expected.type()) || actual.type() != expected.type() || actual.dims() != expected.dims()) {
+  if (!kFloatTypes.contains(expected.type()) || actual.type() != expected.type() ||
+      actual.dims() != expected.dims()) {
     return matches(actual, expected);
   }
   double largest = 0;
   for (int64_t index = 0; index < expected.count(); ++index) {
-    largest = std::isfinite(expected.real(index)) ? std::max(largest, std::abs(expected.real(index))) : largest;
+    largest = std::isfinite(expected.real(index))
+                  ? std::max(largest, std::abs(expected.real(index)))
+                  : largest;
   }
   const bool narrow = sizeOf(expected.type()) == 2;
   const double floor = 1e-7 + (narrow ? 1e-3 : 1e-6) * std::min(largest, 1e3);
   for (int64_t index = 0; index < expected.count(); ++index) {
     const double got = actual.real(index);
     const double wanted = expected.real(index);
-    const bool close = std::isfinite(wanted) ? std::abs(got - wanted) <= floor + (narrow ? 4e-3 : 1e-3) * std::abs(wanted)
-                                             : got == wanted || (std::isnan(got) && std::isnan(wanted));
+    const bool close =
+        std::isfinite(wanted)
+            ? std::abs(got - wanted) <= floor + (narrow ? 4e-3 : 1e-3) * std::abs(wanted)
+            : got == wanted || (std::isnan(got) && std::isnan(wanted));
     if (!close) {
-      return testing::AssertionFailure() << "element " << index << " is " << got << "; expected " << wanted;
+      return testing::AssertionFailure()
+             << "element " << index << " is " << got << "; expected " << wanted;
     }
   }
   return testing::AssertionSuccess();
@@ -90,7 +96,8 @@ TEST_P(OnnxCase, PassesOrIsListed) {
 
 INSTANTIATE_TEST_SUITE_P(Standard, OnnxCase, testing::ValuesIn(findCases()), [](const auto& entry) {
   std::string name = entry.param;
-  std::replace_if(name.begin(), name.end(), [](char letter) { return std::isalnum(letter) == 0; }, '_');
+  std::replace_if(
+      name.begin(), name.end(), [](char letter) { return std::isalnum(letter) == 0; }, '_');
   return name;
 });
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(OnnxCase);

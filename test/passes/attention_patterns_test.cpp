@@ -20,10 +20,16 @@ class AttentionPatternTest : public testing::Test {
   }
 
   /// [batch, tokens, width], of which only the width is known at load.
-  ValueId sequence(int64_t width) { return feed(randomTensor({2, 29, width}, inputs_.size()), {-1, -1, width}); }
+  ValueId sequence(int64_t width) {
+    return feed(randomTensor({2, 29, width}, inputs_.size()), {-1, -1, width});
+  }
 
-  ValueId reshape(ValueId id, const Integers& shape) { return model_.add("Reshape", {id, model_.integers(shape)}); }
-  ValueId times(ValueId id, double factor) { return model_.add("Mul", {id, model_.scalar(kFloat32, factor)}); }
+  ValueId reshape(ValueId id, const Integers& shape) {
+    return model_.add("Reshape", {id, model_.integers(shape)});
+  }
+  ValueId times(ValueId id, double factor) {
+    return model_.add("Mul", {id, model_.scalar(kFloat32, factor)});
+  }
   ValueId product(ValueId left, ValueId right) { return model_.add("MatMul", {left, right}); }
   ValueId softmax(ValueId id) { return model_.add("Softmax", {id}, {{"axis", int64_t{-1}}}); }
 
@@ -65,32 +71,42 @@ TEST_F(AttentionPatternTest, ThreeProjectionsWithAnAdditiveMask) {
 }
 
 TEST_F(AttentionPatternTest, SplitProjectionWithAWhereMask) {
-  const auto parts = model_.addWithOutputs(3, "Split", {sequence(72), model_.integers({24, 24, 24})}, {{"axis", int64_t{2}}});
+  const auto parts = model_.addWithOutputs(
+      3, "Split", {sequence(72), model_.integers({24, 24, 24})}, {{"axis", int64_t{2}}});
   std::vector<double> causal;
   for (int index = 0; index < 29 * 29; ++index) {
     causal.push_back(index % 29 <= index / 29 ? 1 : 0);
   }
-  const ValueId scores = model_.add("Div", {product(heads(parts[0]), heads(parts[1], {0, 2, 3, 1})), model_.scalar(kFloat32, 3)});
+  const ValueId scores = model_.add(
+      "Div", {product(heads(parts[0]), heads(parts[1], {0, 2, 3, 1})), model_.scalar(kFloat32, 3)});
   const ValueId mask = feed(tensor(kBool, {29, 29}, causal), {-1, -1});
-  finish(softmax(model_.add("Where", {mask, scores, model_.scalar(kFloat32, -3.4e38)})), heads(parts[2]));
+  finish(softmax(model_.add("Where", {mask, scores, model_.scalar(kFloat32, -3.4e38)})),
+         heads(parts[2]));
   verifyFullyFused();
 }
 
 TEST_F(AttentionPatternTest, GatheredProjectionWithScaledOperandsAndANanGuard) {
   const ValueId stacked = model_.transpose(reshape(sequence(72), {0, 0, 3, 3, 8}), {2, 0, 3, 1, 4});
-  const auto part = [&](double index) { return model_.add("Gather", {stacked, model_.scalar(kInt64, index)}); };
+  const auto part = [&](double index) {
+    return model_.add("Gather", {stacked, model_.scalar(kInt64, index)});
+  };
   std::vector<float> hidden(29);
   hidden[5] = -std::numeric_limits<float>::infinity();
-  const ValueId scores = product(times(part(0), 0.6), times(model_.transpose(part(1), {0, 1, 3, 2}), 0.5));
-  const ValueId weights = softmax(model_.add("Add", {scores, feed(floats({29, 1}, hidden), {-1, 1})}));
-  finish(model_.add("Where", {model_.add("IsNaN", {weights}), model_.scalar(kFloat32, 0), weights}), part(2));
+  const ValueId scores =
+      product(times(part(0), 0.6), times(model_.transpose(part(1), {0, 1, 3, 2}), 0.5));
+  const ValueId weights =
+      softmax(model_.add("Add", {scores, feed(floats({29, 1}, hidden), {-1, 1})}));
+  finish(model_.add("Where", {model_.add("IsNaN", {weights}), model_.scalar(kFloat32, 0), weights}),
+         part(2));
   verifyFullyFused();
 }
 
 TEST_F(AttentionPatternTest, SlicedProjectionWithTokensFirstAndThreeAxes) {
   const ValueId merged = feed(randomTensor({29, 1, 72}, 1), {-1, 1, 72});
   const auto part = [&](int64_t start, const Integers& order) {
-    const ValueId slice = model_.add("Slice", {merged, model_.integers({start}), model_.integers({start + 24}), model_.integers({-1})});
+    const ValueId slice = model_.add(
+        "Slice",
+        {merged, model_.integers({start}), model_.integers({start + 24}), model_.integers({-1})});
     return model_.transpose(reshape(slice, {0, 3, 8}), order);
   };
   const ValueId weights = softmax(product(part(0, {1, 0, 2}), part(24, {1, 2, 0})));
@@ -102,7 +118,8 @@ TEST_F(AttentionPatternTest, GroupedQueriesOverACache) {
   const auto repeated = [&](uint32_t seed) {
     const ValueId few = feed(randomTensor({1, 2, 40, 8}, seed), {1, 2, -1, 8});
     const ValueId widened = model_.add("Unsqueeze", {few, model_.integers({2})});
-    return reshape(model_.add("Expand", {widened, model_.integers({1, 1, 3, 1, 1})}), {1, 6, -1, 8});
+    return reshape(model_.add("Expand", {widened, model_.integers({1, 1, 3, 1, 1})}),
+                   {1, 6, -1, 8});
   };
   const ValueId query = feed(randomTensor({1, 6, 1, 8}, 1), {1, 6, -1, 8});
   const ValueId weights = softmax(product(query, model_.transpose(repeated(2), {0, 1, 3, 2})));

@@ -6,8 +6,21 @@
 #include "passes/fusion/fusion_passes.h"
 #include "passes/layout/layout_passes.h"
 #include "passes/movement_patterns.h"
+#include "passes/quantized/quantized_passes.h"
 
 namespace linnet::cpu {
+
+void recognizeQuantization(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
+  if (!passes::isQuantized(graph)) {
+    return;
+  }
+  for (const auto pass :
+       {passes::expandToQdq, passes::useUnsignedBytes, passes::fuseQdq, passes::useByteLookups,
+        passes::fuseIntegerProducts, passes::keepWeightsCompressed}) {
+    pass(graph, registry);
+    tidy(graph);
+  }
+}
 
 void recognizePatterns(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
   for (const auto pass : {passes::simplifyMovement, passes::recognizeArithmeticPatterns,
@@ -22,7 +35,12 @@ void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
     pass(graph, registry);
     tidy(graph);
   }
-  for (const auto pass : {passes::fuseProductInputs, passes::fuseEpilogues, passes::fuseConvChains, passes::mergeSiblingProducts}) {
+  if (passes::isQuantized(graph)) {
+    passes::fuseQuantizedNeighbours(graph, registry);
+    tidy(graph);
+  }
+  for (const auto pass : {passes::fuseProductInputs, passes::fuseEpilogues, passes::fuseConvChains,
+                          passes::mergeSiblingProducts}) {
     pass(graph);
     tidy(graph);
   }

@@ -9,6 +9,9 @@ namespace linnet::cpu {
 /// Folds constants and removes identities, duplicates and dead nodes.
 using Tidy = FunctionRef<void(Graph&)>;
 
+/// Comes first, while `tidy` leaves quantised weights as they are.
+void recognizeQuantization(Graph& graph, const OperatorRegistry& registry, Tidy tidy);
+
 /// Works on the model's own operators, before they are lowered.
 void recognizePatterns(Graph& graph, const OperatorRegistry& registry, Tidy tidy);
 

@@ -60,10 +60,16 @@ void simplifyWith(Graph& graph, const OperatorRegistry& registry, const passes::
 void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineOptions& options,
                  passes::Folding folding) {
   const auto tidy = [&](Graph& changed) { passes::tidy(changed, registry, folding); };
+  const bool expandWeights = std::exchange(folding.expandWeights, false);
   tidy(graph);
   if (options.partition != nullptr) {
     options.partition->claimNodes(graph);
   }
+  if (options.optimize) {
+    recognizeQuantization(graph, registry, tidy);
+  }
+  folding.expandWeights = expandWeights;
+  tidy(graph);
   if (options.optimize) {
     recognizePatterns(graph, registry, tidy);
   }

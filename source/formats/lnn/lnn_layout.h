@@ -1,4 +1,5 @@
-/// A `.lnn` file is a size-prefixed FlatBuffer, zeros up to a multiple of 64 bytes, and the weights.
+/// A `.lnn` file is a size-prefixed FlatBuffer, zeros up to a multiple of 64 bytes, and the
+/// weights.
 #pragma once
 
 #include <cstdint>

@@ -98,10 +98,10 @@ void upgradeGroupNormalization(const OldNode& old) {
   require(groups > 0, "attribute 'num_groups' is ", groups, "; expected at least 1");
   const ValueId data = old.input(0);
   const std::optional<SymbolicShape> shape = old.graph.facts(data).shape;
-  const ValueId channels = shape && shape->size() > 1 && (*shape)[1].known()
-                               ? old.graph.integers({(*shape)[1].value()})
-                               : old.add("Shape", {data},
-                                         {{"start", int64_t{1}}, {"end", int64_t{2}}});
+  const ValueId channels =
+      shape && shape->size() > 1 && (*shape)[1].known()
+          ? old.graph.integers({(*shape)[1].value()})
+          : old.add("Shape", {data}, {{"start", int64_t{1}}, {"end", int64_t{2}}});
   const ValueId groupSize = old.add("Div", {channels, old.graph.integers({groups})});
   for (const size_t position : {1, 2}) {
     const ValueId column =

@@ -41,10 +41,10 @@ void upgradeUpsample(const OldNode& old) {
   const Attributes& attributes = old.node.attributes;
   if (old.node.input(1) == kNoValue) {
     const std::span<const float> listed = attributes.reals("scales");
-    const Reals scales = attributes.has("height_scale")
-                             ? Reals{1, 1, attributes.real("height_scale", 1),
-                                     attributes.real("width_scale", 1)}
-                             : Reals(listed.begin(), listed.end());
+    const Reals scales =
+        attributes.has("height_scale")
+            ? Reals{1, 1, attributes.real("height_scale", 1), attributes.real("width_scale", 1)}
+            : Reals(listed.begin(), listed.end());
     old.setInput(1, old.graph.addConstant(Constant::of({std::ssize(scales)}, scales)));
   }
   old.become("Resize", {old.input(0), kNoValue, old.input(1)},

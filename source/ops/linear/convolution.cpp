@@ -42,7 +42,8 @@ void channelsLastConvShapes(ShapeContext& context) {
 std::vector<ValueId> lowerConv(const Node& node, GraphBuilder& builder) {
   const Graph& graph = builder.graph();
   const auto declared = static_cast<int>(node.attributes.integers("kernel_shape").size());
-  const int rank = graph.rank(node.inputs[1]).value_or(graph.rank(node.inputs[0]).value_or(declared + 2));
+  const int rank =
+      graph.rank(node.inputs[1]).value_or(graph.rank(node.inputs[0]).value_or(declared + 2));
   requireSupported(rank >= 3, "the number of spatial axes is unknown");
   std::vector<ValueId> inputs = node.inputs;
   inputs[0] = builder.transpose(inputs[0], toChannelsLast(rank));
@@ -52,7 +53,8 @@ std::vector<ValueId> lowerConv(const Node& node, GraphBuilder& builder) {
       attributes.set(name, *content);
     }
   }
-  return {builder.transpose(builder.add(kChannelsLastConv, inputs, attributes), toChannelsFirst(rank))};
+  return {
+      builder.transpose(builder.add(kChannelsLastConv, inputs, attributes), toChannelsFirst(rank))};
 }
 
 }  // namespace
@@ -74,9 +76,9 @@ SymbolicShape convOutputShape(const SymbolicShape& input, const SymbolicShape& w
   const Window window(attributes, rank);
   SymbolicShape output = input;
   for (int axis = 0; axis < rank; ++axis) {
-    const Dim kernel = declared.empty()
-                           ? weights[axis + 2]
-                           : unify(weights[axis + 2], declared[axis], "the weights and kernel_shape");
+    const Dim kernel =
+        declared.empty() ? weights[axis + 2]
+                         : unify(weights[axis + 2], declared[axis], "the weights and kernel_shape");
     output[axis + 1] = window.outputSize(axis, input[axis + 1], kernel);
   }
   output.back() = weights[0];

@@ -60,9 +60,9 @@ void gemmShapes(ShapeContext& context) {
                         swapMatrixAxes(context.shape(1, 2), attributes.flag("transB")));
   if (context.hasInput(2)) {
     const SymbolicShape sum = broadcast(output, context.shape(2));
-    require(sum.size() == 2 && !provablyDiffer(sum[0], output[0]) &&
-                !provablyDiffer(sum[1], output[1]),
-            "C of shape ", context.shape(2), " does not broadcast to ", output);
+    require(
+        sum.size() == 2 && !provablyDiffer(sum[0], output[0]) && !provablyDiffer(sum[1], output[1]),
+        "C of shape ", context.shape(2), " does not broadcast to ", output);
   }
   context.setShape(0, output);
 }
@@ -90,14 +90,12 @@ std::vector<ValueId> lowerGemm(const Node& node, GraphBuilder& builder) {
 }  // namespace
 
 void defineMatrixProducts(OperatorRegistry& registry) {
-  registry.add("MatMul", {.inputs = {2},
-                          .types = matrixProductTypes,
-                          .shapes = matMulShapes,
-                          .lower = lowerMatMul});
-  registry.add("Gemm", {.inputs = {2, 3},
-                        .types = matrixProductTypes,
-                        .shapes = gemmShapes,
-                        .lower = lowerGemm});
+  registry.add(
+      "MatMul",
+      {.inputs = {2}, .types = matrixProductTypes, .shapes = matMulShapes, .lower = lowerMatMul});
+  registry.add(
+      "Gemm",
+      {.inputs = {2, 3}, .types = matrixProductTypes, .shapes = gemmShapes, .lower = lowerGemm});
   registry.add(kFusedMatMul, {.inputs = {2, kVariadic},
                               .types = matrixProductTypes,
                               .shapes = fusedMatMulShapes,

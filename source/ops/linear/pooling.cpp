@@ -35,11 +35,13 @@ void channelsLastPoolShapes(ShapeContext& context) {
   context.setShape(0, poolOutputShape(context.shape(0), context.attributes()));
 }
 
-ValueId addPool(GraphBuilder& builder, ValueId input, Attributes attributes, const char* reduction) {
+ValueId addPool(GraphBuilder& builder, ValueId input, Attributes attributes,
+                const char* reduction) {
   const int rank = poolRank(attributes);
   attributes.set("reduction", std::string(reduction));
   const ValueId moved = builder.transpose(input, toChannelsLast(rank));
-  return builder.transpose(builder.add(kChannelsLastPool, {moved}, attributes), toChannelsFirst(rank));
+  return builder.transpose(builder.add(kChannelsLastPool, {moved}, attributes),
+                           toChannelsFirst(rank));
 }
 
 std::vector<ValueId> lowerAveragePool(const Node& node, GraphBuilder& builder) {
@@ -72,8 +74,9 @@ ValueId addNorm(const Node& node, GraphBuilder& builder, const Sum& sum) {
 }
 
 std::vector<ValueId> lowerLpPool(const Node& node, GraphBuilder& builder) {
-  return {addNorm(node, builder,
-                  [&](ValueId powers) { return addPool(builder, powers, node.attributes, "sum"); })};
+  return {addNorm(node, builder, [&](ValueId powers) {
+    return addPool(builder, powers, node.attributes, "sum");
+  })};
 }
 
 void globalPoolShapes(ShapeContext& context) {
@@ -137,8 +140,8 @@ void maxUnpoolShapes(ShapeContext& context) {
 
 SymbolicShape poolOutputShape(const SymbolicShape& input, const Attributes& attributes) {
   const int rank = poolRank(attributes);
-  require(input.size() == rank, "the input has ", input.size(), " dimensions; kernel_shape implies ",
-          rank);
+  require(input.size() == rank, "the input has ", input.size(),
+          " dimensions; kernel_shape implies ", rank);
   const Window window(attributes, rank - 2);
   const std::span<const int64_t> kernel = attributes.integers("kernel_shape");
   SymbolicShape output = input;
@@ -179,10 +182,9 @@ void definePools(OperatorRegistry& registry) {
   addGlobal("GlobalLpPool", lowerGlobalLpPool);
   addGlobal("GlobalMaxPool", lowerGlobalMaxPool);
 
-  registry.add("MaxUnpool", {.inputs = {2, 3},
-                             .types = maxUnpoolTypes,
-                             .shapes = maxUnpoolShapes,
-                             .shapeInputs = {2}});
+  registry.add(
+      "MaxUnpool",
+      {.inputs = {2, 3}, .types = maxUnpoolTypes, .shapes = maxUnpoolShapes, .shapeInputs = {2}});
   registry.add(kChannelsLastPool, {.shapes = channelsLastPoolShapes, .internal = true});
   registry.add(kIndexedMaxPool, {.outputs = {1, 2},
                                  .types = maxPoolTypes,

@@ -1,6 +1,6 @@
-/// Each rewrite starts from one float32 node. It overwrites the last node of a pattern with one that
-/// computes the same value from the pattern's inputs, and leaves the rest to removeDeadNodes. So a
-/// value inside the pattern may have other readers, and the UseIndex stays good enough.
+/// Each rewrite starts from one float32 node. It overwrites the last node of a pattern with one
+/// that computes the same value from the pattern's inputs, and leaves the rest to removeDeadNodes.
+/// So a value inside the pattern may have other readers, and the UseIndex stays good enough.
 #pragma once
 
 #include "graph/use_index.h"

@@ -9,12 +9,14 @@ namespace linnet::passes {
 namespace {
 
 void rewriteAsClip(Graph& graph, Node& node, ValueId input, double low, double high) {
-  rewriteAs(node, "Clip", {input, graph.addConstant(Constant::scalar(kFloat32, low)),
-                           graph.addConstant(Constant::scalar(kFloat32, high))});
+  rewriteAs(node, "Clip",
+            {input, graph.addConstant(Constant::scalar(kFloat32, low)),
+             graph.addConstant(Constant::scalar(kFloat32, high))});
 }
 
 std::optional<Activation> clampOf(const Graph& graph, const Node* node) {
-  const std::optional<Activation> activation = node != nullptr ? activationOf(*node, graph) : std::nullopt;
+  const std::optional<Activation> activation =
+      node != nullptr ? activationOf(*node, graph) : std::nullopt;
   return activation && activation->kind == Activation::Kind::kClamp ? activation : std::nullopt;
 }
 
@@ -25,7 +27,8 @@ void recognizeClamp(Graph& graph, const UseIndex& uses, Node& node) {
   for (int index = 0; index < 2 && (node.op == "Max" || node.op == "Min"); ++index) {
     if (const std::optional<double> bound = scalarOperand(graph, node, index)) {
       const bool isLower = node.op == "Max";
-      rewriteAsClip(graph, node, node.inputs[1 - index], isLower ? *bound : -kNoBound, isLower ? kNoBound : *bound);
+      rewriteAsClip(graph, node, node.inputs[1 - index], isLower ? *bound : -kNoBound,
+                    isLower ? kNoBound : *bound);
     }
   }
   const std::optional<Activation> outer = clampOf(graph, &node);

@@ -41,7 +41,8 @@ std::optional<GatedForm> formOfActivation(const Activation& gate, const Polynomi
       }
       break;
     case Activation::Kind::kClamp:
-      if (gate.alpha == 0 && gate.beta > 0 && argument.resembles({.plain = {gate.beta / 2.0, gate.beta / 6.0}})) {
+      if (gate.alpha == 0 && gate.beta > 0 &&
+          argument.resembles({.plain = {gate.beta / 2.0, gate.beta / 6.0}})) {
         return GatedForm{"HardSwish", 0, 1.0 / gate.beta};
       }
       break;
@@ -51,7 +52,8 @@ std::optional<GatedForm> formOfActivation(const Activation& gate, const Polynomi
   return std::nullopt;
 }
 
-std::optional<GatedForm> formOfGate(const Graph& graph, const UseIndex& uses, const Node& gate, ValueId x) {
+std::optional<GatedForm> formOfGate(const Graph& graph, const UseIndex& uses, const Node& gate,
+                                    ValueId x) {
   const Node* softplus = uses.producer(gate.inputs[0], "Softplus");
   if (gate.op == "Tanh" && softplus != nullptr && softplus->inputs[0] == x) {
     return GatedForm{"Mish", 0, 1};
@@ -72,11 +74,14 @@ std::optional<GatedForm> formOfGate(const Graph& graph, const UseIndex& uses, co
 }
 
 /// Looks among the nodes after the gate for the one that completes the form.
-bool completeForm(const Graph& graph, const UseIndex& uses, ValueId gated, ValueId x, const GatedForm& form) {
+bool completeForm(const Graph& graph, const UseIndex& uses, ValueId gated, ValueId x,
+                  const GatedForm& form) {
   const Polynomial wanted{.plain = {0, form.offset}, .gated = {0, form.factor}};
   Node* last = uses.onlyReader(gated);
-  for (int step = 0; step < kLongestGateChain && last != nullptr && isPolynomialStep(*last); ++step) {
-    const std::optional<Polynomial> found = expandPolynomial(graph, uses, last->outputs[0], x, gated);
+  for (int step = 0; step < kLongestGateChain && last != nullptr && isPolynomialStep(*last);
+       ++step) {
+    const std::optional<Polynomial> found =
+        expandPolynomial(graph, uses, last->outputs[0], x, gated);
     if (found && found->resembles(wanted)) {
       rewriteAs(*last, form.op, {x}, form.attributes);
       return true;

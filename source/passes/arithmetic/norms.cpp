@@ -29,12 +29,14 @@ std::optional<RowMean> rowMeanOf(const Graph& graph, const UseIndex& uses, Value
   if (!reduced.back() || !std::is_sorted(reduced.begin(), reduced.end())) {
     return std::nullopt;
   }
-  return RowMean{node->inputs[0], static_cast<int>(std::count(reduced.begin(), reduced.end(), false))};
+  return RowMean{node->inputs[0],
+                 static_cast<int>(std::count(reduced.begin(), reduced.end(), false))};
 }
 
 ValueId baseOfSquare(const Graph& graph, const Node* node) {
-  const bool squares = node != nullptr && ((node->op == "Mul" && node->inputs[0] == node->inputs[1]) ||
-                                           (node->op == "Pow" && scalarOperand(graph, *node, 1) == 2));
+  const bool squares =
+      node != nullptr && ((node->op == "Mul" && node->inputs[0] == node->inputs[1]) ||
+                          (node->op == "Pow" && scalarOperand(graph, *node, 1) == 2));
   return squares ? node->inputs[0] : kNoValue;
 }
 
@@ -47,7 +49,9 @@ struct Variance {
   float epsilon;
 
   Attributes normAttributes() const {
-    return {{"axis", int64_t{axis}}, {"centered", int64_t{mean != kNoValue ? 1 : 0}}, {"epsilon", epsilon}};
+    return {{"axis", int64_t{axis}},
+            {"centered", int64_t{mean != kNoValue ? 1 : 0}},
+            {"epsilon", epsilon}};
   }
 };
 
@@ -65,8 +69,8 @@ std::optional<Variance> varianceOf(const Graph& graph, const UseIndex& uses, Val
   }
   Variance variance{deviation, deviation, kNoValue, squares->axis, static_cast<float>(*epsilon)};
   const Node* difference = uses.producer(deviation, "Sub");
-  if (difference != nullptr &&
-      rowMeanOf(graph, uses, difference->inputs[1]) == RowMean{difference->inputs[0], squares->axis}) {
+  if (difference != nullptr && rowMeanOf(graph, uses, difference->inputs[1]) ==
+                                   RowMean{difference->inputs[0], squares->axis}) {
     variance.input = difference->inputs[0];
     variance.mean = difference->inputs[1];
   }
@@ -77,7 +81,8 @@ std::optional<Variance> varianceOf(const Graph& graph, const UseIndex& uses, Val
 bool isRowConstant(const Graph& graph, ValueId id, const Variance& variance) {
   const Constant* constant = graph.constant(id);
   const std::optional<SymbolicShape>& shape = graph.values[variance.input].shape;
-  return constant != nullptr && shape && broadcast(*shape, toSymbolic(constant->dims())) == *shape &&
+  return constant != nullptr && shape &&
+         broadcast(*shape, toSymbolic(constant->dims())) == *shape &&
          elementCount(*shape, variance.axis, shape->size()) == constant->count();
 }
 
@@ -97,7 +102,8 @@ void rewriteAsNorm(const Graph& graph, const UseIndex& uses, Node* node, const V
 }
 
 /// TensorFlow's form: x * factor + (bias - mean * factor), where factor = inverse * scale.
-void recognizeFoldedNorm(const Graph& graph, const UseIndex& uses, ValueId factor, ValueId scale, const Variance& variance) {
+void recognizeFoldedNorm(const Graph& graph, const UseIndex& uses, ValueId factor, ValueId scale,
+                         const Variance& variance) {
   const auto productWith = [&](ValueId operand) {
     for (const Node* reader : uses.readers(factor)) {
       if (reader->op == "Mul" && otherOperand(*reader, factor) == operand) {
@@ -116,7 +122,8 @@ void recognizeFoldedNorm(const Graph& graph, const UseIndex& uses, ValueId facto
   }
 }
 
-void recognizeFromInverse(const Graph& graph, const UseIndex& uses, ValueId inverse, const Variance& variance) {
+void recognizeFromInverse(const Graph& graph, const UseIndex& uses, ValueId inverse,
+                          const Variance& variance) {
   Node* product = uses.onlyReader(inverse, "Mul");
   if (product == nullptr) {
     return;
@@ -151,7 +158,8 @@ void recognizeNorm(Graph& graph, const UseIndex& uses, Node& root) {
   }
   if (reader->op == "Div" && reader->inputs[0] == variance->deviation) {
     rewriteAsNorm(graph, uses, reader, *variance);
-  } else if (reader->op == "Reciprocal" || (reader->op == "Div" && scalarOperand(graph, *reader, 0) == 1)) {
+  } else if (reader->op == "Reciprocal" ||
+             (reader->op == "Div" && scalarOperand(graph, *reader, 0) == 1)) {
     recognizeFromInverse(graph, uses, reader->outputs[0], *variance);
   }
 }

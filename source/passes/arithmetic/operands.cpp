@@ -21,7 +21,8 @@ ValueId otherOperand(const Node& node, ValueId known) {
   return node.inputs[node.inputs[0] == known ? 1 : 0];
 }
 
-void rewriteAs(Node& node, std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
+void rewriteAs(Node& node, std::string_view op, std::vector<ValueId> inputs,
+               Attributes attributes) {
   node.op = op;
   node.inputs = std::move(inputs);
   node.attributes = std::move(attributes);

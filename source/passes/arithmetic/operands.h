@@ -17,6 +17,7 @@ std::optional<double> scalarOperand(const Graph& graph, const Node& node, int in
 ValueId otherOperand(const Node& node, ValueId known);
 
 /// Keeps the node's name and outputs.
-void rewriteAs(Node& node, std::string_view op, std::vector<ValueId> inputs, Attributes attributes = {});
+void rewriteAs(Node& node, std::string_view op, std::vector<ValueId> inputs,
+               Attributes attributes = {});
 
 }  // namespace linnet::passes

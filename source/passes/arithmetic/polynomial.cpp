@@ -26,7 +26,8 @@ bool addProduct(const Coefficients& left, const Coefficients& right, Coefficient
 }
 
 /// left * right + sum
-std::optional<Polynomial> multiplyAdd(const Polynomial& left, const Polynomial& right, Polynomial sum = {}) {
+std::optional<Polynomial> multiplyAdd(const Polynomial& left, const Polynomial& right,
+                                      Polynomial sum = {}) {
   const bool fits = (left.gated == Coefficients{} || right.gated == Coefficients{}) &&
                     addProduct(left.plain, right.plain, sum.plain) &&
                     addProduct(left.plain, right.gated, sum.gated) &&
@@ -54,8 +55,9 @@ std::optional<Polynomial> Expander::expand(ValueId id, int depth) const {
     return id == x ? Polynomial{.plain = {0, 1}} : Polynomial{.gated = {1}};
   }
   const Node* node = uses.producer(id);
-  const std::optional<Polynomial> left =
-      depth > 0 && node != nullptr && isPolynomialStep(*node) ? expandOperand(*node, 0, depth) : std::nullopt;
+  const std::optional<Polynomial> left = depth > 0 && node != nullptr && isPolynomialStep(*node)
+                                             ? expandOperand(*node, 0, depth)
+                                             : std::nullopt;
   if (!left) {
     return std::nullopt;
   }
@@ -77,8 +79,9 @@ std::optional<Polynomial> Expander::expand(ValueId id, int depth) const {
   if (!right) {
     return std::nullopt;
   }
-  return node->op == "Mul" ? multiplyAdd(*left, *right)
-                           : multiplyAdd(*right, {.plain = {node->op == "Add" ? 1.0 : -1.0}}, *left);
+  return node->op == "Mul"
+             ? multiplyAdd(*left, *right)
+             : multiplyAdd(*right, {.plain = {node->op == "Add" ? 1.0 : -1.0}}, *left);
 }
 
 }  // namespace
@@ -87,7 +90,8 @@ bool Polynomial::resembles(const Polynomial& other) const {
   const auto close = [](double left, double right) {
     return std::abs(left - right) <= 5e-6 * std::min(std::abs(left), std::abs(right));
   };
-  return std::ranges::equal(plain, other.plain, close) && std::ranges::equal(gated, other.gated, close);
+  return std::ranges::equal(plain, other.plain, close) &&
+         std::ranges::equal(gated, other.gated, close);
 }
 
 bool isPolynomialStep(const Node& node) {
@@ -95,7 +99,8 @@ bool isPolynomialStep(const Node& node) {
   return op == "Add" || op == "Sub" || op == "Mul" || op == "Div" || op == "Pow" || op == "Neg";
 }
 
-std::optional<Polynomial> expandPolynomial(const Graph& graph, const UseIndex& uses, ValueId id, ValueId x, ValueId g) {
+std::optional<Polynomial> expandPolynomial(const Graph& graph, const UseIndex& uses, ValueId id,
+                                           ValueId x, ValueId g) {
   // The argument of tanh in GELU is the deepest formula: up to five nodes.
   constexpr int kDeepest = 6;
   return Expander{graph, uses, x, g}.expand(id, kDeepest);

@@ -24,6 +24,7 @@ struct Polynomial {
 bool isPolynomialStep(const Node& node);
 
 /// Value `id` in terms of `x` and `g`, if a few nodes compute it from those and constant numbers.
-std::optional<Polynomial> expandPolynomial(const Graph& graph, const UseIndex& uses, ValueId id, ValueId x, ValueId g = kNoValue);
+std::optional<Polynomial> expandPolynomial(const Graph& graph, const UseIndex& uses, ValueId id,
+                                           ValueId x, ValueId g = kNoValue);
 
 }  // namespace linnet::passes

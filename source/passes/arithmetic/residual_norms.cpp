@@ -12,7 +12,8 @@ namespace {
 bool isResidualSum(const Graph& graph, const Node& add) {
   const Value& left = graph.values[add.inputs[0]];
   return left.type == kFloat32 && left.shape && left.shape == graph.values[add.inputs[1]].shape &&
-         add.inputs[0] != add.inputs[1] && fusedActivation(add.attributes).kind == Activation::Kind::kNone;
+         add.inputs[0] != add.inputs[1] &&
+         fusedActivation(add.attributes).kind == Activation::Kind::kNone;
 }
 
 }  // namespace

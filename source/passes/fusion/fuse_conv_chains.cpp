@@ -38,8 +38,8 @@ bool canProject(const Graph& graph, const Node* node, ValueId input) {
 Node* channelMeanOf(const Graph& graph, const UseIndex& uses, ValueId image) {
   for (Node* reader : uses.readers(image)) {
     const Constant* axes = graph.constant(reader->input(1));
-    if (reader->op == "ReduceMean" && reader->attributes.flag("keepdims", true) && axes != nullptr &&
-        axes->count() == 2 &&
+    if (reader->op == "ReduceMean" && reader->attributes.flag("keepdims", true) &&
+        axes != nullptr && axes->count() == 2 &&
         std::set{normalizeAxis(axes->integer(0), kImageRank),
                  normalizeAxis(axes->integer(1), kImageRank)} == std::set{1, 2}) {
       return reader;

@@ -6,11 +6,17 @@
 #include "ops/arithmetic/fused_activation.h"
 #include "ops/linear/linear_operators.h"
 #include "ops/neural/conv_transpose.h"
+#include "ops/quantized/quantized_operators.h"
 #include "passes/fusion/fusion_passes.h"
 #include "passes/fusion/product_facts.h"
 
 namespace linnet::passes {
 namespace {
+
+bool isProduct(const Node& node) {
+  return node.op == kChannelsLastConv || node.op == kFusedMatMul || node.op == kQuantizedConv ||
+         node.op == kQuantizedMatMul || node.op == kBlockMatMul;
+}
 
 bool isFusableBinary(const Node& node) {
   return node.op == "Add" || node.op == "Sub" || node.op == "Mul" || node.op == "Div";
@@ -18,8 +24,8 @@ bool isFusableBinary(const Node& node) {
 
 /// The channels of a product's output, if it has an axis of them and their number is known.
 std::optional<int64_t> productChannels(const Graph& graph, const Node& node) {
-  const bool hasColumns = (node.op == kChannelsLastConv || node.op == kFusedMatMul) &&
-                          graph.rank(node.inputs[kProductWeights]).value_or(0) >= 2;
+  const bool hasColumns =
+      isProduct(node) && graph.rank(node.inputs[kProductWeights]).value_or(0) >= 2;
   const std::optional<SymbolicShape>& shape = graph.values[node.outputs[0]].shape;
   if (!hasColumns || !shape || !shape->back().known()) {
     return std::nullopt;
@@ -108,8 +114,7 @@ void fuseEpilogues(Graph& graph) {
   const UseIndex uses(graph);
   // A merged node takes its reader's place, after all its inputs, and is met again there.
   for (const Node& node : graph.nodes) {
-    if (node.op != kChannelsLastConv && node.op != kChannelsLastConvTranspose &&
-        node.op != kFusedMatMul && !isFusableBinary(node)) {
+    if (!isProduct(node) && node.op != kChannelsLastConvTranspose && !isFusableBinary(node)) {
       continue;
     }
     Node* reader = uses.onlyReader(node.outputs[0]);

@@ -29,7 +29,8 @@ void absorbPad(const Graph& graph, const UseIndex& uses, Node& conv, int rank, i
   const Constant* axes = graph.constant(pad->input(3));
   const Window window(conv.attributes, rank - 2);
   if (amounts == nullptr || (pad->input(3) != kNoValue && axes == nullptr) ||
-      (pad->input(2) != kNoValue && (filler == nullptr || filler->count() != 1 || filler->real(0) != 0)) ||
+      (pad->input(2) != kNoValue &&
+       (filler == nullptr || filler->count() != 1 || filler->real(0) != 0)) ||
       window.padding > Window::Padding::kValid) {
     return;
   }

@@ -17,8 +17,10 @@ bool canMerge(const Graph& graph, const Node& node) {
   const Constant* weights = graph.constant(node.inputs[kProductWeights]);
   const Value& output = graph.values[node.outputs[0]];
   return weights != nullptr && weights->type() == kFloat32 && weights->dims().size() == 2 &&
-         weights->count() > 0 && output.shape && output.shape->back().value() % kMergedColumns == 0 &&
-         (node.input(kProductBias) == kNoValue || graph.constant(node.input(kProductBias)) != nullptr);
+         weights->count() > 0 && output.shape &&
+         output.shape->back().value() % kMergedColumns == 0 &&
+         (node.input(kProductBias) == kNoValue ||
+          graph.constant(node.input(kProductBias)) != nullptr);
 }
 
 /// The siblings' biases or scales, one after another. Absent if none has any.

@@ -18,7 +18,8 @@ const Constant* constantConvWeights(const Graph& graph, const Node* node) {
 bool isDepthwiseConv(const Graph& graph, const Node& node) {
   const Constant* weights = constantConvWeights(graph, &node);
   const int64_t groups = node.attributes.integer("group", 1);
-  return weights != nullptr && groups > 1 && weights->dims()[0] == groups && weights->dims()[1] == 1;
+  return weights != nullptr && groups > 1 && weights->dims()[0] == groups &&
+         weights->dims()[1] == 1;
 }
 
 bool allEqual(const Node& node, std::string_view attribute, int64_t value) {

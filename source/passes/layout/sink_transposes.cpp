@@ -147,7 +147,8 @@ bool TransposeSinker::sinkAllInputs(Node node) {
   if (node.op == "Concat") {
     node.attributes.set("axis", like.sourceAxis(node.attributes.integer("axis")));
   }
-  return keepTransposed(node, {.source = node.inputs[0], .permutation = like.permutation, .sinks = true});
+  return keepTransposed(node,
+                        {.source = node.inputs[0], .permutation = like.permutation, .sinks = true});
 }
 
 bool TransposeSinker::sinkAlongAxis(Node node, const Transposed& input, int64_t defaultAxis) {

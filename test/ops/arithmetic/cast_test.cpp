@@ -10,8 +10,8 @@ Constant castTo(const Constant& input, DataType type, const char* op = "Cast") {
 }
 
 TEST(Cast, ConvertsBetweenEveryPairOfTypes) {
-  const std::vector<DataType> types{kFloat32, kFloat64, kFloat16, kBFloat16, kBool, kInt8, kUInt8,
-                                    kInt16, kUInt16, kInt32, kUInt32, kInt64, kUInt64};
+  const std::vector<DataType> types{kFloat32, kFloat64, kFloat16, kBFloat16, kBool,  kInt8,  kUInt8,
+                                    kInt16,   kUInt16,  kInt32,   kUInt32,   kInt64, kUInt64};
   // More than one chunk, and not a whole number of vectors.
   std::vector<double> values(1100 + 3);
   for (size_t index = 0; index < values.size(); ++index) {
@@ -31,13 +31,15 @@ TEST(Cast, ConvertsBetweenEveryPairOfTypes) {
     }
     const std::vector<Constant> results = model.run({given});
     for (size_t index = 0; index < types.size(); ++index) {
-      EXPECT_TRUE(matches(results[index], tensor(types[index], dims, held), 0)) << nameOf(source) << " to " << nameOf(types[index]);
+      EXPECT_TRUE(matches(results[index], tensor(types[index], dims, held), 0))
+          << nameOf(source) << " to " << nameOf(types[index]);
     }
   }
 }
 
 TEST(Cast, FloatsSaturateAndIntegersWrap) {
-  const Constant reals = floats({4}, {-1.9f, 1e20f, -1e20f, std::numeric_limits<float>::quiet_NaN()});
+  const Constant reals =
+      floats({4}, {-1.9f, 1e20f, -1e20f, std::numeric_limits<float>::quiet_NaN()});
   EXPECT_EQ(castTo(reals, kInt8), tensor(kInt8, {4}, {-1, 127, -128, 0}));
   EXPECT_EQ(castTo(reals, kBool), tensor(kBool, {4}, {1, 1, 1, 1}));
   EXPECT_EQ(castTo(int64s({3}, {200, -1, 256}), kInt8), tensor(kInt8, {3}, {-56, -1, 0}));
@@ -46,7 +48,8 @@ TEST(Cast, FloatsSaturateAndIntegersWrap) {
 }
 
 TEST(Cast, RoundsADoubleToAHalfOnce) {
-  EXPECT_EQ(castTo(tensor(kFloat64, {3}, {2049 + 1e-9, 2049, 2051 - 1e-9}), kFloat16), tensor(kFloat16, {3}, {2050, 2048, 2050}));
+  EXPECT_EQ(castTo(tensor(kFloat64, {3}, {2049 + 1e-9, 2049, 2051 - 1e-9}), kFloat16),
+            tensor(kFloat16, {3}, {2050, 2048, 2050}));
 }
 
 TEST(Cast, PacksAndUnpacksFourBitIntegers) {
@@ -62,7 +65,8 @@ TEST(Cast, PacksAndUnpacksFourBitIntegers) {
 TEST(Cast, BitCastKeepsBitsAndCastLikeTakesAType) {
   EXPECT_EQ(castTo(floats({1}, {1}), kUInt32, "BitCast"), tensor(kUInt32, {1}, {0x3F800000}));
   EXPECT_NE(refusal([] { castTo(floats({1}, {1}), kInt64, "BitCast"); }), "");
-  EXPECT_EQ(runOperator("CastLike", {floats({2}, {1.5f, -2}), int64s({0}, {})}), int64s({2}, {1, -2}));
+  EXPECT_EQ(runOperator("CastLike", {floats({2}, {1.5f, -2}), int64s({0}, {})}),
+            int64s({2}, {1, -2}));
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ Constant plainDifference(const Constant& left, const Constant& right, const Dims
   const Dims rightStrides = broadcastStrides(right.dims(), dims);
   Dims index(dims.size(), 0);
   for (float& value : values) {
-    value = static_cast<float>(left.real(offsetOf(index, leftStrides)) - right.real(offsetOf(index, rightStrides)));
+    value = static_cast<float>(left.real(offsetOf(index, leftStrides)) -
+                               right.real(offsetOf(index, rightStrides)));
     advance(index, dims);
   }
   return floats(dims, values);
@@ -43,7 +44,8 @@ TEST(Elementwise, BroadcastsEveryWay) {
   for (const auto& [leftDims, rightDims, dims] : cases) {
     const Constant left = randomTensor(leftDims, 1);
     const Constant right = randomTensor(rightDims, 2);
-    EXPECT_TRUE(matches(runOperator("Sub", {left, right}), plainDifference(left, right, dims), 0)) << toString(dims);
+    EXPECT_TRUE(matches(runOperator("Sub", {left, right}), plainDifference(left, right, dims), 0))
+        << toString(dims);
   }
 }
 
@@ -111,13 +113,20 @@ TEST(Elementwise, BinaryOperatorsAreDefinedAtTheEdges) {
       {"Min", kUInt64, {0x1p63, 1}, {2}, {2, 1}},
       {"Mean", kFloat16, {60000, 1}, {60000, 2}, {60000, 1.5}},
       {"PRelu", kInt32, {-2, 3}, {4}, {-8, 3}},
-      {"BitShift", kUInt8, {129, 1, 1}, {1, 8, 200}, {2, 0, 0}, {{"direction", std::string("LEFT")}}},
+      {"BitShift",
+       kUInt8,
+       {129, 1, 1},
+       {1, 8, 200},
+       {2, 0, 0},
+       {{"direction", std::string("LEFT")}}},
       {"BitwiseXor", kInt16, {-1, 5}, {3}, {-4, 6}},
       {"Or", kBool, {0, 0, 1}, {0, 1, 1}, {0, 1, 1}},
   };
   for (const BinaryCase& each : cases) {
-    EXPECT_TRUE(matches(runOperator(each.op, {listOf(each.type, each.left), listOf(each.type, each.right)}, each.attributes),
-                        listOf(each.type, each.expected), 0))
+    EXPECT_TRUE(
+        matches(runOperator(each.op, {listOf(each.type, each.left), listOf(each.type, each.right)},
+                            each.attributes),
+                listOf(each.type, each.expected), 0))
         << each.op << " on " << nameOf(each.type);
   }
 }
@@ -137,16 +146,19 @@ TEST(Elementwise, PredicatesKnowNanAndInfinity) {
   EXPECT_EQ(runOperator("Greater", {input, one}), listOf(kBool, {0, 0, 1, 0, 1}));
   EXPECT_EQ(runOperator("LessOrEqual", {input, one}), listOf(kBool, {1, 1, 0, 0, 0}));
   EXPECT_EQ(runOperator("IsNaN", {input}), listOf(kBool, {0, 0, 0, 1, 0}));
-  EXPECT_EQ(runOperator("IsInf", {input}, {{"detect_negative", int64_t{0}}}), listOf(kBool, {0, 0, 0, 0, 1}));
+  EXPECT_EQ(runOperator("IsInf", {input}, {{"detect_negative", int64_t{0}}}),
+            listOf(kBool, {0, 0, 0, 0, 1}));
 }
 
 TEST(Elementwise, WhereAndClipTakeEveryWidth) {
   for (const DataType type : {kInt8, kFloat16, kFloat32, kInt64}) {
     const Constant input = listOf(type, {-5, 1, 9});
     const Constant two = Constant::scalar(type, 2);
-    EXPECT_EQ(runOperator("Where", {tensor(kBool, {2, 1}, {1, 0}), input, two}), tensor(type, {2, 3}, {-5, 1, 9, 2, 2, 2}));
+    EXPECT_EQ(runOperator("Where", {tensor(kBool, {2, 1}, {1, 0}), input, two}),
+              tensor(type, {2, 3}, {-5, 1, 9, 2, 2, 2}));
     EXPECT_EQ(runOperator("Clip", {input, std::nullopt, two}), listOf(type, {-5, 1, 2}));
-    EXPECT_EQ(runOperator("Clip", {input, Constant::scalar(type, 4), two}), listOf(type, {2, 2, 2}));
+    EXPECT_EQ(runOperator("Clip", {input, Constant::scalar(type, 4), two}),
+              listOf(type, {2, 2, 2}));
   }
 }
 
@@ -161,22 +173,35 @@ TEST(Elementwise, AFusedActivationFollowsTheSum) {
 
 TEST(Elementwise, RefusesWhatDoesNotFit) {
   const Constant pair = floats({2}, {1, 2});
-  EXPECT_THAT(refusal([&] { runOperator("Add", {pair, floats({3}, {1, 2, 3})}); }), HasSubstr("do not broadcast"));
-  EXPECT_THAT(refusal([&] { runOperator("Add", {pair, int64s({1}, {1})}); }), HasSubstr("expected float32"));
-  EXPECT_THAT(refusal([&] { runOperator("Clip", {pair, pair}); }), HasSubstr("expected one element"));
-  EXPECT_THAT(refusal([&] { runOperator("PRelu", {floats({1}, {1}), pair}); }), HasSubstr("does not broadcast"));
+  EXPECT_THAT(refusal([&] {
+                runOperator("Add", {pair, floats({3}, {1, 2, 3})});
+              }),
+              HasSubstr("do not broadcast"));
+  EXPECT_THAT(refusal([&] {
+                runOperator("Add", {pair, int64s({1}, {1})});
+              }),
+              HasSubstr("expected float32"));
+  EXPECT_THAT(refusal([&] {
+                runOperator("Clip", {pair, pair});
+              }),
+              HasSubstr("expected one element"));
+  EXPECT_THAT(refusal([&] {
+                runOperator("PRelu", {floats({1}, {1}), pair});
+              }),
+              HasSubstr("does not broadcast"));
   EXPECT_THAT(refusal([&] { runOperator("Mod", {pair, pair}); }), HasSubstr("fmod"));
 }
 
 TEST(Dropout, DropsOnlyInTraining) {
   const Constant ones = floats({4000}, std::vector<float>(4000, 1));
   const Constant ratio = Constant::scalar(kFloat32, 0.75);
-  const std::vector<Constant> idle = runOperatorWithOutputs(2, "Dropout", {ones, ratio, Constant::scalar(kBool, 0)});
+  const std::vector<Constant> idle =
+      runOperatorWithOutputs(2, "Dropout", {ones, ratio, Constant::scalar(kBool, 0)});
   EXPECT_EQ(idle[0], ones);
   EXPECT_EQ(idle[1], listOf(kBool, std::vector<double>(4000, 1)));
 
-  const std::vector<Constant> trained =
-      runOperatorWithOutputs(2, "Dropout", {ones, ratio, Constant::scalar(kBool, 1)}, {{"seed", int64_t{7}}});
+  const std::vector<Constant> trained = runOperatorWithOutputs(
+      2, "Dropout", {ones, ratio, Constant::scalar(kBool, 1)}, {{"seed", int64_t{7}}});
   double kept = 0;
   for (int64_t index = 0; index < ones.count(); ++index) {
     ASSERT_EQ(trained[0].real(index), 4 * trained[1].real(index));

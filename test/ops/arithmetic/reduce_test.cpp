@@ -28,7 +28,8 @@ Constant plainMean(const Constant& input, const Integers& axes) {
 
 TEST(Reduce, MeansOverEverySetOfAxes) {
   const Constant single = randomTensor({3, 5, 1, 4, 7}, 1);
-  for (const Constant& input : {single, runOperator("Cast", {single}, {{"to", static_cast<int64_t>(kFloat64)}})}) {
+  for (const Constant& input :
+       {single, runOperator("Cast", {single}, {{"to", static_cast<int64_t>(kFloat64)}})}) {
     for (int mask = 1; mask < 32; ++mask) {
       Integers axes;
       for (int axis = 0; axis < 5; ++axis) {
@@ -36,7 +37,9 @@ TEST(Reduce, MeansOverEverySetOfAxes) {
           axes.push_back(axis);
         }
       }
-      EXPECT_TRUE(matches(runOperator("ReduceMean", {input, Constant::ofIntegers(axes)}), plainMean(input, axes), 1e-6)) << "axes " << mask;
+      EXPECT_TRUE(matches(runOperator("ReduceMean", {input, Constant::ofIntegers(axes)}),
+                          plainMean(input, axes), 1e-6))
+          << "axes " << mask;
     }
   }
 }
@@ -54,15 +57,18 @@ TEST(Reduce, LongAxesStayAccurateAndIgnoreTheThreadCount) {
 
 TEST(Reduce, EachOperatorComputesItsFormula) {
   const std::vector<std::pair<const char*, std::vector<double>>> cases{
-      {"ReduceSum", {-1, 2000}},     {"ReduceProd", {-12, 1e6}},
-      {"ReduceMin", {-4, 1000}},     {"ReduceMax", {3, 1000}},
-      {"ReduceL1", {7, 2000}},       {"ReduceL2", {5, 1414.21356}},
+      {"ReduceSum", {-1, 2000}},      {"ReduceProd", {-12, 1e6}},
+      {"ReduceMin", {-4, 1000}},      {"ReduceMax", {3, 1000}},
+      {"ReduceL1", {7, 2000}},        {"ReduceL2", {5, 1414.21356}},
       {"ReduceSumSquare", {25, 2e6}}, {"ReduceLogSumExp", {3.00091147, 1000.693147}},
   };
   for (const auto& [op, expected] : cases) {
     for (const DataType type : {kFloat32, kFloat64, kInt32}) {
-      const Constant result = runOperator(op, {tensor(type, {2, 2}, {3, -4, 1000, 1000}), int64s({1}, {-1})}, {{"keepdims", int64_t{0}}});
-      EXPECT_TRUE(matches(result, tensor(type, {2}, expected), 1e-6)) << op << " on " << nameOf(type);
+      const Constant result =
+          runOperator(op, {tensor(type, {2, 2}, {3, -4, 1000, 1000}), int64s({1}, {-1})},
+                      {{"keepdims", int64_t{0}}});
+      EXPECT_TRUE(matches(result, tensor(type, {2}, expected), 1e-6))
+          << op << " on " << nameOf(type);
     }
   }
 }
@@ -82,16 +88,25 @@ TEST(Reduce, AnEmptySetGivesTheIdentity) {
 TEST(Reduce, NoAxesMeansAllOrNone) {
   const Constant input = floats({2}, {-1, 2});
   EXPECT_EQ(runOperator("ReduceL1", {input}), floats({1}, {3}));
-  EXPECT_EQ(runOperator("ReduceL1", {input}, {{"noop_with_empty_axes", int64_t{1}}}), floats({2}, {1, 2}));
-  EXPECT_THAT(refusal([&] { runOperator("ReduceSum", {input, int64s({1}, {1})}); }), testing::HasSubstr("axis"));
+  EXPECT_EQ(runOperator("ReduceL1", {input}, {{"noop_with_empty_axes", int64_t{1}}}),
+            floats({2}, {1, 2}));
+  EXPECT_THAT(refusal([&] {
+                runOperator("ReduceSum", {input, int64s({1}, {1})});
+              }),
+              testing::HasSubstr("axis"));
 }
 
 TEST(AlongAxis, ExtremesBreakTiesAsAsked) {
   const Constant input = floats({2, 3}, {5, 1, 5, 0, 1, std::numeric_limits<float>::quiet_NaN()});
   EXPECT_EQ(runOperator("ArgMax", {input}, {{"axis", int64_t{1}}}), int64s({2, 1}, {0, 2}));
-  EXPECT_EQ(runOperator("ArgMin", {input}, {{"keepdims", int64_t{0}}, {"select_last_index", int64_t{1}}}), int64s({3}, {1, 1, 1}));
+  EXPECT_EQ(
+      runOperator("ArgMin", {input}, {{"keepdims", int64_t{0}}, {"select_last_index", int64_t{1}}}),
+      int64s({3}, {1, 1, 1}));
   EXPECT_EQ(runOperator("Hardmax", {input}), floats({2, 3}, {1, 0, 0, 0, 0, 1}));
-  EXPECT_THAT(refusal([] { runOperator("ArgMax", {floats({0, 2}, {})}); }), testing::HasSubstr("is empty"));
+  EXPECT_THAT(refusal([] {
+                runOperator("ArgMax", {floats({0, 2}, {})});
+              }),
+              testing::HasSubstr("is empty"));
 }
 
 TEST(AlongAxis, RunningTotalsGoEitherWay) {
@@ -99,8 +114,9 @@ TEST(AlongAxis, RunningTotalsGoEitherWay) {
     const Constant input = tensor(type, {3, 2}, {1, -2, 3, 4, 5, 6});
     const Constant axis = Constant::scalar(kInt32, -2);
     EXPECT_EQ(runOperator("CumSum", {input, axis}), tensor(type, {3, 2}, {1, -2, 4, 2, 9, 8}));
-    EXPECT_EQ(runOperator("CumProd", {input, axis}, {{"exclusive", int64_t{1}}, {"reverse", int64_t{1}}}),
-              tensor(type, {3, 2}, {15, 24, 5, 6, 1, 1}));
+    EXPECT_EQ(
+        runOperator("CumProd", {input, axis}, {{"exclusive", int64_t{1}}, {"reverse", int64_t{1}}}),
+        tensor(type, {3, 2}, {15, 24, 5, 6, 1, 1}));
   }
 }
 
@@ -110,7 +126,8 @@ TEST(AlongAxis, SoftmaxOnEachAxisMatchesItsFormula) {
     TestModel model;
     const ValueId input = model.input(kFloat32, dims);
     const ValueId powers = model.add("Exp", {model.cast(input, kFloat64)});
-    const ValueId expected = model.add("Div", {powers, model.add("ReduceSum", {powers, model.integers({axis})})});
+    const ValueId expected =
+        model.add("Div", {powers, model.add("ReduceSum", {powers, model.integers({axis})})});
     model.output(model.cast(expected, kFloat32));
     model.output(model.add("Softmax", {input}, {{"axis", axis}}));
     model.output(model.add("Log", {expected}));
@@ -126,9 +143,11 @@ TEST(Losses, WeighAndIgnoreLabels) {
   const Constant labels = int64s({3}, {1, 9, 0});
   const Constant weights = floats({2}, {1, 3});
   Attributes attributes{{"ignore_index", int64_t{9}}};
-  EXPECT_EQ(runOperator("NegativeLogLikelihoodLoss", {scores, labels, weights}, attributes), floats({}, {2.75f}));
+  EXPECT_EQ(runOperator("NegativeLogLikelihoodLoss", {scores, labels, weights}, attributes),
+            floats({}, {2.75f}));
   attributes.set("reduction", std::string("none"));
-  EXPECT_TRUE(matches(runOperator("SoftmaxCrossEntropyLoss", {scores, labels}, attributes), floats({3}, {1.3132617f, 0, 0.3132617f})));
+  EXPECT_TRUE(matches(runOperator("SoftmaxCrossEntropyLoss", {scores, labels}, attributes),
+                      floats({3}, {1.3132617f, 0, 0.3132617f})));
   EXPECT_NE(refusal([&] { runOperator("NegativeLogLikelihoodLoss", {scores, labels}); }), "");
 }
 

@@ -25,8 +25,10 @@ TEST_F(ShapeArithmetic, KeepsSymbols) {
 }
 
 TEST_F(ShapeArithmetic, DecidesTheTestThatPyTorchWritesForExpand) {
-  const ValueId wanted = model_.add("Concat", {shape_, model_.integers({-1})}, {{"axis", int64_t{0}}});
-  const ValueId sizes = model_.add("Where", {with("Equal", wanted, {-1}), model_.integers({1}), wanted});
+  const ValueId wanted =
+      model_.add("Concat", {shape_, model_.integers({-1})}, {{"axis", int64_t{0}}});
+  const ValueId sizes =
+      model_.add("Where", {with("Equal", wanted, {-1}), model_.integers({1}), wanted});
   EXPECT_EQ(elementsOf(sizes), (SymbolicShape{rows_, 12, 1}));
 }
 

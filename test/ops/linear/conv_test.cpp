@@ -99,8 +99,9 @@ TEST(Conv, RunsOtherTypesAndEmptyBatches) {
 
 TEST(Conv, RefusesWeightsThatDoNotFit) {
   const auto refusalFor = [](const Dims& weights) {
-    return refusal(
-        [&] { runOperator("Conv", {randomTensor({1, 4, 2, 2}, 1), randomTensor(weights, 2)}); });
+    return refusal([&] {
+      runOperator("Conv", {randomTensor({1, 4, 2, 2}, 1), randomTensor(weights, 2)});
+    });
   };
   EXPECT_THAT(refusalFor({8, 3, 1, 1}), HasSubstr("4 channels, but the weights expect 3"));
   EXPECT_THAT(refusalFor({8, 4, 3, 3}), HasSubstr("kernel"));

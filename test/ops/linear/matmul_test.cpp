@@ -23,7 +23,8 @@ Constant plainMatMul(const Constant& left, const Constant& right, const Dims& ba
     for (int64_t cell = 0; cell < rows * columns; ++cell) {
       double sum = 0;
       for (int64_t step = 0; step < depth; ++step) {
-        sum += double{inputs[cell / columns * depth + step]} * weights[step * columns + cell % columns];
+        sum += double{inputs[cell / columns * depth + step]} *
+               weights[step * columns + cell % columns];
       }
       values.push_back(static_cast<float>(sum));
     }
@@ -71,9 +72,10 @@ TEST(MatMul, VectorsLoseTheirAxis) {
 }
 
 TEST(MatMul, RefusesUnequalDepths) {
-  EXPECT_THAT(
-      refusal([] { runOperator("MatMul", {randomTensor({2, 3}, 1), randomTensor({4, 5}, 2)}); }),
-      testing::HasSubstr("inner dimensions"));
+  EXPECT_THAT(refusal([] {
+                runOperator("MatMul", {randomTensor({2, 3}, 1), randomTensor({4, 5}, 2)});
+              }),
+              testing::HasSubstr("inner dimensions"));
 }
 
 TEST(Gemm, TransposesScalesAndBroadcasts) {
@@ -85,7 +87,8 @@ TEST(Gemm, TransposesScalesAndBroadcasts) {
                       floats({2, 2}, {3, 622, 5, 842})));
   EXPECT_TRUE(matches(runOperator("Gemm", {left, right, floats({2, 1}, {2, 4})}, attributes),
                       floats({2, 2}, {3, 621, 6, 842})));
-  EXPECT_TRUE(matches(runOperator("Gemm", {left, right, left}), floats({2, 2}, {22, 202, 46, 404})));
+  EXPECT_TRUE(
+      matches(runOperator("Gemm", {left, right, left}), floats({2, 2}, {22, 202, 46, 404})));
 }
 
 }  // namespace

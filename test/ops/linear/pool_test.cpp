@@ -8,8 +8,9 @@ namespace {
 TEST(Pool, MatchesThePlainOneOnRandomWindows) {
   std::mt19937 random(3);
   for (int trial = 0; trial < 72; ++trial) {
-    const PlainWindow window = trial % 4 == 3 ? PlainWindow::square(2 + trial % 3 / 2, 2, trial / 40)
-                                              : PlainWindow::random(1 + trial % 4, random);
+    const PlainWindow window = trial % 4 == 3
+                                   ? PlainWindow::square(2 + trial % 3 / 2, 2, trial / 40)
+                                   : PlainWindow::random(1 + trial % 4, random);
     const Constant input =
         randomTensor(window.randomInput(1 + trial % 2, 1 + trial * 13 % 75, random), trial);
     const auto kind = static_cast<PlainPool>(trial % 3);
@@ -64,7 +65,8 @@ TEST(MaxPool, KeepsBytesAsBytes) {
 
 TEST(Pool, GlobalAndLpFormsReduceEachPlane) {
   const Constant input = floats({1, 2, 1, 2}, {3, -4, 5, 12});
-  EXPECT_TRUE(matches(runOperator("GlobalAveragePool", {input}), floats({1, 2, 1, 1}, {-0.5, 8.5})));
+  EXPECT_TRUE(
+      matches(runOperator("GlobalAveragePool", {input}), floats({1, 2, 1, 1}, {-0.5, 8.5})));
   EXPECT_TRUE(matches(runOperator("GlobalMaxPool", {input}), floats({1, 2, 1, 1}, {3, 12})));
   EXPECT_TRUE(matches(runOperator("GlobalLpPool", {input}), floats({1, 2, 1, 1}, {5, 13})));
   EXPECT_TRUE(

@@ -32,7 +32,8 @@ Constant plainWeights(const Constant& query, const Constant& key, Scorer scorer)
   return tensor(kFloat32, dims, weights);
 }
 
-Constant plainAttention(const Constant& query, const Constant& key, const Constant& value, Scorer scorer) {
+Constant plainAttention(const Constant& query, const Constant& key, const Constant& value,
+                        Scorer scorer) {
   const Constant weights = plainWeights(query, key, scorer);
   const int64_t keys = value.dims()[2];
   Dims dims = query.dims();
@@ -40,7 +41,8 @@ Constant plainAttention(const Constant& query, const Constant& key, const Consta
   return tabulate(dims, [&](const Dims& i) {
     const int64_t head = i[0] * dims[1] + i[1];
     const float* row = &weights.values<float>()[(head * dims[2] + i[2]) * keys];
-    const float* column = &value.values<float>()[head / (dims[1] / value.dims()[1]) * keys * dims[3] + i[3]];
+    const float* column =
+        &value.values<float>()[head / (dims[1] / value.dims()[1]) * keys * dims[3] + i[3]];
     double sum = 0;
     for (int64_t index = 0; index < keys; ++index) {
       sum += double{row[index]} * column[index * dims[3]];
@@ -58,7 +60,9 @@ TEST(Attention, MatchesAtEveryBlockEdge) {
     const Constant bias = randomTensor({2, 1, queries, keys}, 4);
     const double scale = 1 / std::sqrt(size);
     EXPECT_TRUE(matches(runOperator("Attention", {query, key, value}),
-                        plainAttention(query, key, value, [&](double product, const Dims&) { return product * scale; })));
+                        plainAttention(query, key, value, [&](double product, const Dims&) {
+                          return product * scale;
+                        })));
     EXPECT_TRUE(matches(runOperator("Attention", {query, key, value, bias}, {{"scale", 0.25F}}),
                         plainAttention(query, key, value, [&](double product, const Dims& i) {
                           return product / 4 + at(bias, {i[0], 0, i[2], i[3]});
@@ -71,15 +75,19 @@ TEST(Attention, CausalQueriesFollowThePast) {
   const Constant keys = randomTensor({1, 2, 290, 4}, 2);
   const Constant values = randomTensor({1, 2, 290, 4}, 3);
   const auto part = [](const Constant& whole, int64_t first, int64_t count) {
-    return tabulate({1, 2, count, 4}, [&](const Dims& i) { return at(whole, {0, i[1], first + i[2], i[3]}); });
+    return tabulate({1, 2, count, 4}, [&](const Dims& i) {
+      return at(whole, {0, i[1], first + i[2], i[3]});
+    });
   };
-  const auto outputs = runOperatorWithOutputs(
-      3, "Attention",
-      {query, part(keys, 240, 50), part(values, 240, 50), std::nullopt, part(keys, 0, 240), part(values, 0, 240)},
-      {setting("is_causal", 1)});
-  EXPECT_TRUE(matches(outputs[0], plainAttention(query, keys, values, [](double product, const Dims& i) {
-                        return i[3] <= i[2] + 240 ? product / 2 : kHidden;
-                      })));
+  const auto outputs =
+      runOperatorWithOutputs(3, "Attention",
+                             {query, part(keys, 240, 50), part(values, 240, 50), std::nullopt,
+                              part(keys, 0, 240), part(values, 0, 240)},
+                             {setting("is_causal", 1)});
+  EXPECT_TRUE(
+      matches(outputs[0], plainAttention(query, keys, values, [](double product, const Dims& i) {
+                return i[3] <= i[2] + 240 ? product / 2 : kHidden;
+              })));
   EXPECT_EQ(outputs[1], keys);
   EXPECT_EQ(outputs[2], values);
 }
@@ -93,7 +101,8 @@ TEST(Attention, CapsThenMasksAndShowsItsWeights) {
     return i[3] == 1 || i[3] >= (i[0] == 0 ? 4 : 3) ? kHidden : 1.5 * std::tanh(product / 3);
   };
   const auto outputs = runOperatorWithOutputs(
-      4, "Attention", {query, key, value, shortMask, std::nullopt, std::nullopt, int64s({2}, {5, 3})},
+      4, "Attention",
+      {query, key, value, shortMask, std::nullopt, std::nullopt, int64s({2}, {5, 3})},
       {{"softcap", 1.5F}, setting("qk_matmul_output_mode", 3)});
   EXPECT_TRUE(matches(outputs[0], plainAttention(query, key, value, scorer)));
   EXPECT_TRUE(matches(outputs[3], plainWeights(query, key, scorer)));
@@ -102,12 +111,20 @@ TEST(Attention, CapsThenMasksAndShowsItsWeights) {
 TEST(Attention, ReadsHeadsSideBySide) {
   const Constant heads = randomTensor({2, 3, 5, 4}, 1);
   const auto merged = [](const Constant& split) {
-    return tabulate({2, 5, 12}, [&](const Dims& i) { return at(split, {i[0], i[2] / 4, i[1], i[2] % 4}); });
+    return tabulate({2, 5, 12}, [&](const Dims& i) {
+      return at(split, {i[0], i[2] / 4, i[1], i[2] % 4});
+    });
   };
   const Constant input = merged(heads);
-  EXPECT_TRUE(matches(runOperator("Attention", {input, input, input}, {setting("q_num_heads", 3), setting("kv_num_heads", 3)}),
-                      merged(plainAttention(heads, heads, heads, [](double product, const Dims&) { return product / 2; }))));
-  EXPECT_THAT(refusal([&] { runOperator("Attention", {input, input, input}, {setting("q_num_heads", 5), setting("kv_num_heads", 5)}); }),
+  EXPECT_TRUE(matches(runOperator("Attention", {input, input, input},
+                                  {setting("q_num_heads", 3), setting("kv_num_heads", 3)}),
+                      merged(plainAttention(heads, heads, heads, [](double product, const Dims&) {
+                        return product / 2;
+                      }))));
+  EXPECT_THAT(refusal([&] {
+                runOperator("Attention", {input, input, input},
+                            {setting("q_num_heads", 5), setting("kv_num_heads", 5)});
+              }),
               testing::HasSubstr("5 equal parts"));
 }
 
@@ -117,7 +134,8 @@ TEST(RotaryEmbedding, RotatesPairsByTheirPosition) {
   const Constant sines = floats({2, 2}, {0, 0, 1, 0});
   const auto rotate = [&](int64_t position, int64_t interleaved) {
     return runOperator("RotaryEmbedding", {input, cosines, sines, int64s({1, 1}, {position})},
-                       {setting("num_heads", 1), setting("rotary_embedding_dim", 4), setting("interleaved", interleaved)});
+                       {setting("num_heads", 1), setting("rotary_embedding_dim", 4),
+                        setting("interleaved", interleaved)});
   };
   EXPECT_TRUE(matches(rotate(1, 0), floats({1, 1, 5}, {-3, -2, 1, -4, 5})));
   EXPECT_TRUE(matches(rotate(1, 1), floats({1, 1, 5}, {-2, 1, -3, -4, 5})));
@@ -128,10 +146,11 @@ TEST(LinearAttention, DecaysAndCorrectsItsState) {
   // The state goes from 4 to 2 + 1 * 0.5 * (6 - 2) = 4, and then to 2 + 2 * 1 * (3 - 4) = 0.
   const auto column = [](float first, float second) { return floats({1, 2, 1}, {first, second}); };
   const float half = std::log(0.5F);
-  const auto outputs = runOperatorWithOutputs(
-      2, "LinearAttention",
-      {column(3, 5), column(1, 2), column(6, 3), floats({1, 1, 1, 1}, {4}), column(half, half), column(0.5F, 1)},
-      {setting("q_num_heads", 1), setting("kv_num_heads", 1)});
+  const auto outputs =
+      runOperatorWithOutputs(2, "LinearAttention",
+                             {column(3, 5), column(1, 2), column(6, 3), floats({1, 1, 1, 1}, {4}),
+                              column(half, half), column(0.5F, 1)},
+                             {setting("q_num_heads", 1), setting("kv_num_heads", 1)});
   EXPECT_TRUE(matches(outputs[0], column(12, 0)));
   EXPECT_TRUE(matches(outputs[1], floats({1, 1, 1, 1}, {0})));
 }
@@ -140,7 +159,8 @@ TEST(CausalConvWithState, ContinuesFromItsState) {
   TestModel model;
   const auto outputs = model.addWithOutputs(
       2, "CausalConvWithState",
-      {model.input(kFloat32, {1, 1, -1}), model.constant(floats({1, 1, 3}, {100, 10, 1})), kNoValue, model.input(kFloat32, {1, 1, 2})});
+      {model.input(kFloat32, {1, 1, -1}), model.constant(floats({1, 1, 3}, {100, 10, 1})), kNoValue,
+       model.input(kFloat32, {1, 1, 2})});
   model.output(outputs[0]);
   model.output(outputs[1]);
   const auto results = model.run({floats({1, 1, 3}, {3, 4, 5}), floats({1, 1, 2}, {1, 2})});

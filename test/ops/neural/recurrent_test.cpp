@@ -22,7 +22,8 @@ struct PlainRecurrent {
   double fromInput(int64_t gate, int64_t unit) const {
     double sum = at(bias, {direction, gate * kUnits + unit});
     for (int64_t index = 0; index < kFeatures; ++index) {
-      sum += at(input, {time, item, index}) * at(inputWeights, {direction, gate * kUnits + unit, index});
+      sum += at(input, {time, item, index}) *
+             at(inputWeights, {direction, gate * kUnits + unit, index});
     }
     return sum;
   }
@@ -36,7 +37,9 @@ struct PlainRecurrent {
   }
 
   State step(const State& hidden, State& cell) const {
-    const auto sum = [&](int64_t gate, int64_t unit) { return fromInput(gate, unit) + fromState(gate, unit, hidden); };
+    const auto sum = [&](int64_t gate, int64_t unit) {
+      return fromInput(gate, unit) + fromState(gate, unit, hidden);
+    };
     State reset = hidden;
     for (int64_t unit = 0; gates == 3 && unit < kUnits; ++unit) {
       reset[unit] *= logistic(sum(1, unit));
@@ -44,13 +47,17 @@ struct PlainRecurrent {
     State next(kUnits);
     for (int64_t unit = 0; unit < kUnits; ++unit) {
       const auto open = [&](int64_t gate) {
-        return logistic(sum(gate, unit) + (variant ? at(peepholes, {direction, gate * kUnits + unit}) * cell[unit] : 0));
+        return logistic(
+            sum(gate, unit) +
+            (variant ? at(peepholes, {direction, gate * kUnits + unit}) * cell[unit] : 0));
       };
       if (gates == 1) {
         next[unit] = variant ? std::max(sum(0, unit), 0.0) : std::tanh(sum(0, unit));
       } else if (gates == 3) {
-        const double own = variant ? logistic(sum(1, unit)) * fromState(2, unit, hidden) : fromState(2, unit, reset);
-        next[unit] = std::lerp(std::tanh(fromInput(2, unit) + own), hidden[unit], logistic(sum(0, unit)));
+        const double own = variant ? logistic(sum(1, unit)) * fromState(2, unit, hidden)
+                                   : fromState(2, unit, reset);
+        next[unit] =
+            std::lerp(std::tanh(fromInput(2, unit) + own), hidden[unit], logistic(sum(0, unit)));
       } else {
         cell[unit] = open(2) * cell[unit] + open(0) * std::tanh(sum(3, unit));
         next[unit] = open(1) * std::tanh(cell[unit]);
@@ -64,20 +71,23 @@ struct PlainRecurrent {
     std::array<std::vector<double>, 2> last;
     for (direction = 0; direction < 2; ++direction) {
       for (item = 0; item < kBatch; ++item) {
-        const auto start = initial.values<float>().subspan((direction * kBatch + item) * kUnits, kUnits);
+        const auto start =
+            initial.values<float>().subspan((direction * kBatch + item) * kUnits, kUnits);
         State hidden(start.begin(), start.end());
         State cell = hidden;
         const int64_t length = lengths.integer(item);
         for (int64_t done = 0; done < length; ++done) {
           time = direction == 0 ? done : length - 1 - done;
           hidden = step(hidden, cell);
-          std::copy(hidden.begin(), hidden.end(), &all[((time * 2 + direction) * kBatch + item) * kUnits]);
+          std::copy(hidden.begin(), hidden.end(),
+                    &all[((time * 2 + direction) * kBatch + item) * kUnits]);
         }
         last[0].insert(last[0].end(), hidden.begin(), hidden.end());
         last[1].insert(last[1].end(), cell.begin(), cell.end());
       }
     }
-    std::vector<std::optional<Constant>> inputs{input, inputWeights, stateWeights, bias, lengths, initial};
+    std::vector<std::optional<Constant>> inputs{input, inputWeights, stateWeights,
+                                                bias,  lengths,      initial};
     if (gates == 4) {
       inputs.insert(inputs.end(), {initial, variant ? std::optional(peepholes) : std::nullopt});
     }
@@ -122,16 +132,25 @@ TEST(Recurrent, LstmFollowsItsEquations) {
 TEST(Recurrent, TheBatchMayComeFirst) {
   const PlainRecurrent layer{3, false};
   const auto runOn = [&](const Constant& input, int64_t layout) {
-    return runOperator("GRU", {input, layer.inputWeights, layer.stateWeights}, {{"direction", "bidirectional"}, {"layout", layout}});
+    return runOperator("GRU", {input, layer.inputWeights, layer.stateWeights},
+                       {{"direction", "bidirectional"}, {"layout", layout}});
   };
   const Constant usual = runOn(layer.input, 0);
-  EXPECT_EQ(runOn(tabulate({kBatch, kSteps, kFeatures}, [&](const Dims& i) { return at(layer.input, {i[1], i[0], i[2]}); }), 1),
-            tabulate({kBatch, kSteps, 2, kUnits}, [&](const Dims& i) { return at(usual, {i[1], i[2], i[0], i[3]}); }));
+  EXPECT_EQ(runOn(tabulate({kBatch, kSteps, kFeatures},
+                           [&](const Dims& i) {
+                             return at(layer.input, {i[1], i[0], i[2]});
+                           }),
+                  1),
+            tabulate({kBatch, kSteps, 2, kUnits}, [&](const Dims& i) {
+              return at(usual, {i[1], i[2], i[0], i[3]});
+            }));
 }
 
 TEST(Recurrent, RefusesALengthBeyondTheSequence) {
   const Constant one = floats({1, 1, 1}, {1});
-  EXPECT_THAT(refusal([&] { runOperator("RNN", {one, one, one, std::nullopt, tensor(kInt32, {1}, {2})}); }),
+  EXPECT_THAT(refusal([&] {
+                runOperator("RNN", {one, one, one, std::nullopt, tensor(kInt32, {1}, {2})});
+              }),
               testing::HasSubstr("length 2"));
 }
 

@@ -7,10 +7,13 @@ namespace linnet::test {
 namespace {
 
 /// The real or imaginary part of one bin, by the defining sum.
-double plainBin(int64_t length, int64_t bin, int64_t part, FunctionRef<std::complex<double>(int64_t)> sample) {
+double plainBin(int64_t length, int64_t bin, int64_t part,
+                FunctionRef<std::complex<double>(int64_t)> sample) {
   std::complex<double> sum;
   for (int64_t index = 0; index < length; ++index) {
-    sum += sample(index) * std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(bin * index) / static_cast<double>(length));
+    sum +=
+        sample(index) * std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(bin * index) /
+                                            static_cast<double>(length));
   }
   return part == 0 ? sum.real() : sum.imag();
 }
@@ -20,42 +23,55 @@ TEST(Dft, MatchesTheSumAtAnyLengthAndInverts) {
   for (const int64_t length : {1, 2, 7, 16, 45, 60}) {
     const Constant signal = randomTensor({2, length, 3, 2}, 1);
     const Constant spectrum = runOperator("DFT", {signal, std::nullopt, axis});
-    EXPECT_TRUE(matches(spectrum, tabulate(signal.dims(), [&](const Dims& i) {
-      return plainBin(length, i[1], i[3], [&](int64_t time) {
-        return std::complex(at(signal, {i[0], time, i[2], 0}), at(signal, {i[0], time, i[2], 1}));
-      });
-    }))) << length;
-    EXPECT_TRUE(matches(runOperator("DFT", {spectrum, std::nullopt, axis}, {setting("inverse", 1)}), signal));
+    EXPECT_TRUE(matches(spectrum, tabulate(signal.dims(),
+                                           [&](const Dims& i) {
+                                             return plainBin(length, i[1], i[3], [&](int64_t time) {
+                                               return std::complex(
+                                                   at(signal, {i[0], time, i[2], 0}),
+                                                   at(signal, {i[0], time, i[2], 1}));
+                                             });
+                                           })))
+        << length;
+    EXPECT_TRUE(matches(runOperator("DFT", {spectrum, std::nullopt, axis}, {setting("inverse", 1)}),
+                        signal));
   }
 }
 
 TEST(Dft, HalfASpectrumGivesBackAPaddedRealSignal) {
   const Constant length = int64s({}, {5});
-  const Constant half = runOperator("DFT", {floats({1, 3, 1}, {1, 2, 3}), length}, {setting("onesided", 1)});
+  const Constant half =
+      runOperator("DFT", {floats({1, 3, 1}, {1, 2, 3}), length}, {setting("onesided", 1)});
   EXPECT_EQ(half.dims(), (Dims{1, 3, 2}));
-  EXPECT_TRUE(matches(runOperator("DFT", {half, length}, {setting("onesided", 1), setting("inverse", 1)}),
-                      floats({1, 5, 1}, {1, 2, 3, 0, 0})));
+  EXPECT_TRUE(
+      matches(runOperator("DFT", {half, length}, {setting("onesided", 1), setting("inverse", 1)}),
+              floats({1, 5, 1}, {1, 2, 3, 0, 0})));
 }
 
 TEST(Stft, TransformsEachWindowedFrame) {
   const Constant signal = randomTensor({2, 30, 1}, 1);
   const Constant window = randomTensor({12}, 2);
-  EXPECT_TRUE(matches(runOperator("STFT", {signal, int64s({}, {5}), window}), tabulate({2, 4, 7, 2}, [&](const Dims& i) {
-    return plainBin(12, i[2], i[3], [&](int64_t time) { return window.real(time) * at(signal, {i[0], 5 * i[1] + time, 0}); });
-  })));
+  EXPECT_TRUE(matches(runOperator("STFT", {signal, int64s({}, {5}), window}),
+                      tabulate({2, 4, 7, 2}, [&](const Dims& i) {
+                        return plainBin(12, i[2], i[3], [&](int64_t time) {
+                          return window.real(time) * at(signal, {i[0], 5 * i[1] + time, 0});
+                        });
+                      })));
 }
 
 TEST(SignalTables, WindowsArePeriodicOrSymmetric) {
   const Constant four = int64s({}, {4});
   EXPECT_TRUE(matches(runOperator("HannWindow", {four}), floats({4}, {0, 0.5F, 1, 0.5F})));
   EXPECT_TRUE(matches(runOperator("BlackmanWindow", {four}), floats({4}, {0, 0.34F, 1, 0.34F})));
-  EXPECT_TRUE(matches(runOperator("HammingWindow", {int64s({}, {3})}, {setting("periodic", 0)}), floats({3}, {2.0F / 23, 1, 2.0F / 23})));
+  EXPECT_TRUE(matches(runOperator("HammingWindow", {int64s({}, {3})}, {setting("periodic", 0)}),
+                      floats({3}, {2.0F / 23, 1, 2.0F / 23})));
 }
 
 TEST(SignalTables, MelBandsAreTriangles) {
   // The edges are at 0, 620 and 1791 Hz, which are bins 0, 1 and 3.
-  EXPECT_TRUE(matches(runOperator("MelWeightMatrix", {int64s({}, {1}), int64s({}, {16}), int64s({}, {8000}), floats({}, {0}), floats({}, {4000})}),
-                      floats({9, 1}, {0, 1, 0.5F, 0, 0, 0, 0, 0, 0})));
+  EXPECT_TRUE(
+      matches(runOperator("MelWeightMatrix", {int64s({}, {1}), int64s({}, {16}), int64s({}, {8000}),
+                                              floats({}, {0}), floats({}, {4000})}),
+              floats({9, 1}, {0, 1, 0.5F, 0, 0, 0, 0, 0, 0})));
 }
 
 }  // namespace

@@ -57,18 +57,22 @@ struct BlockOperand {
 
 class ElementwiseKernels : public TierTest {
  protected:
-  static void checkBinary(BlockOperand::Spread leftSpread, BlockOperand::Spread rightSpread, int64_t rows, int64_t columns) {
+  static void checkBinary(BlockOperand::Spread leftSpread, BlockOperand::Spread rightSpread,
+                          int64_t rows, int64_t columns) {
     const BlockOperand left(leftSpread, rows, columns, 1);
     const BlockOperand right(rightSpread, rows, columns, 2);
     const GuardedArray<float> output(rows * columns);
     for (int number = 0; number <= static_cast<int>(BinaryFunction::kPRelu); ++number) {
       const auto function = static_cast<BinaryFunction>(number);
-      kernels().elementwise.binary({{left.input(), right.input()}, output.data(), columns, rows, columns}, function);
+      kernels().elementwise.binary(
+          {{left.input(), right.input()}, output.data(), columns, rows, columns}, function);
       std::vector<float> expected(rows * columns);
       for (int64_t index = 0; index < rows * columns; ++index) {
-        expected[index] = combined(function, left.at(index / columns, index % columns), right.at(index / columns, index % columns));
+        expected[index] = combined(function, left.at(index / columns, index % columns),
+                                   right.at(index / columns, index % columns));
       }
-      ASSERT_TRUE(allClose(output.values(), expected, 0)) << "function " << number << " on " << rows << " x " << columns;
+      ASSERT_TRUE(allClose(output.values(), expected, 0))
+          << "function " << number << " on " << rows << " x " << columns;
     }
   }
 };
@@ -95,10 +99,12 @@ TEST_P(ElementwiseKernels, SelectFollowsItsCondition) {
     const BlockOperand yes(BlockOperand::kPadded, kRows, columns, 3);
     const BlockOperand no(BlockOperand::kSameColumn, kRows, columns, 4);
     const GuardedArray<float> output(kRows * columns);
-    kernels().elementwise.select({{{flags.data(), 0, 1}, yes.input(), no.input()}, output.data(), columns, kRows, columns});
+    kernels().elementwise.select(
+        {{{flags.data(), 0, 1}, yes.input(), no.input()}, output.data(), columns, kRows, columns});
     std::vector<float> expected(kRows * columns);
     for (int64_t index = 0; index < kRows * columns; ++index) {
-      expected[index] = (flags[index % columns] != 0 ? yes : no).at(index / columns, index % columns);
+      expected[index] =
+          (flags[index % columns] != 0 ? yes : no).at(index / columns, index % columns);
     }
     EXPECT_TRUE(allClose(output.values(), expected, 0));
   }
@@ -111,8 +117,10 @@ TEST_P(ElementwiseKernels, HalvesConvertAsTheScalarCodeDoes) {
   }
   const GuardedArray<float> floats(values);
   const GuardedArray<Float16> halves(floats.size());
-  const int64_t converted = kernels().elementwise.narrowToHalves(floats.data(), halves.data(), floats.size());
-  ASSERT_EQ(kernels().elementwise.widenHalves(halves.data(), floats.data(), floats.size()), converted);
+  const int64_t converted =
+      kernels().elementwise.narrowToHalves(floats.data(), halves.data(), floats.size());
+  ASSERT_EQ(kernels().elementwise.widenHalves(halves.data(), floats.data(), floats.size()),
+            converted);
   for (int64_t index = 0; index < converted; ++index) {
     EXPECT_EQ(halves[index].bits, toFloat16(values[index]).bits) << values[index];
     EXPECT_EQ(floats[index], toFloat(halves[index]));

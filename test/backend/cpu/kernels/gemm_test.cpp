@@ -49,16 +49,17 @@ TEST_P(GemmKernel, MultipliesEveryTileShapeWithItsEpilogue) {
             static_cast<float>(full ? std::clamp(sum, -1.0, 1.5) : sum);
       }
       const GuardedArray panel = packed(weights, depth, columns);
-      multiply({.input = {.data = input.data(), .rowStride = depth, .runLength = depth},
-                .weights = panel.data(),
-                .rows = rows,
-                .columns = columns,
-                .output = output.data(),
-                .outputStride = stride,
-                .bias = full ? bias.data() : nullptr,
-                .addend = full ? addend.data() : nullptr,
-                .addendStride = columns,
-                .activation = {full ? Activation::Kind::kClamp : Activation::Kind::kNone, -1, 1.5}});
+      multiply(
+          {.input = {.data = input.data(), .rowStride = depth, .runLength = depth},
+           .weights = panel.data(),
+           .rows = rows,
+           .columns = columns,
+           .output = output.data(),
+           .outputStride = stride,
+           .bias = full ? bias.data() : nullptr,
+           .addend = full ? addend.data() : nullptr,
+           .addendStride = columns,
+           .activation = {full ? Activation::Kind::kClamp : Activation::Kind::kNone, -1, 1.5}});
       ASSERT_TRUE(allClose(output.values(), expected)) << rows << " by " << columns;
     }
   }

@@ -51,12 +51,16 @@ double geluTanhOf(double x) {
 
 std::vector<MathCase> mathCases() {
   return {
-      {"clamp", Activation{Active::kClamp, -1, 6}, [](double x) { return std::clamp(x, -1.0, 6.0); }},
+      {"clamp", Activation{Active::kClamp, -1, 6},
+       [](double x) { return std::clamp(x, -1.0, 6.0); }},
       {"leaky", Activation{Active::kLeakyRelu, 0.25f}, [](double x) { return x < 0 ? x / 4 : x; }},
-      {"hard sigmoid", Activation{Active::kHardSigmoid, 0.25f, 0.5f}, [](double x) { return std::clamp(x / 4 + 0.5, 0.0, 1.0); }, 1, 1},
-      {"hard swish", Activation{Active::kHardSwish, 0.25f, 0.5f}, [](double x) { return x * std::clamp(x / 4 + 0.5, 0.0, 1.0); }, 2, 1},
+      {"hard sigmoid", Activation{Active::kHardSigmoid, 0.25f, 0.5f},
+       [](double x) { return std::clamp(x / 4 + 0.5, 0.0, 1.0); }, 1, 1},
+      {"hard swish", Activation{Active::kHardSwish, 0.25f, 0.5f},
+       [](double x) { return x * std::clamp(x / 4 + 0.5, 0.0, 1.0); }, 2, 1},
       {"sigmoid", Activation{Active::kSigmoid}, logisticOf, 4, 1e-30, 1},
-      {"silu", Activation{Active::kSilu, 1}, [](double x) { return x * logisticOf(x); }, 4, 1e-28, 1},
+      {"silu", Activation{Active::kSilu, 1}, [](double x) { return x * logisticOf(x); }, 4, 1e-28,
+       1},
       {"tanh", Activation{Active::kTanh}, [](double x) { return std::tanh(x); }, 5},
       {"gelu", Activation{Active::kGelu}, geluOf, 8, 1},
       {"gelu with tanh", Activation{Active::kGeluTanh}, geluTanhOf, 8, 1},
@@ -76,8 +80,10 @@ std::vector<MathCase> mathCases() {
       {"cos", unaryOf(Unary::kCos), [](double x) { return std::cos(x); }, 3, 1e-3},
       {"erf", unaryOf(Unary::kErf), [](double x) { return std::erf(x); }, 5},
       {"softplus", unaryOf(Unary::kSoftplus), softplusOf, 5},
-      {"mish", unaryOf(Unary::kMish), [](double x) { return x * std::tanh(softplusOf(x)); }, 6, 1e-28},
-      {"elu", unaryOf(Unary::kElu, 2, 0.5f, 3), [](double x) { return x < 0 ? 2 * std::expm1(x / 2) : 3 * x; }, 3, 2},
+      {"mish", unaryOf(Unary::kMish), [](double x) { return x * std::tanh(softplusOf(x)); }, 6,
+       1e-28},
+      {"elu", unaryOf(Unary::kElu, 2, 0.5f, 3),
+       [](double x) { return x < 0 ? 2 * std::expm1(x / 2) : 3 * x; }, 3, 2},
   };
 }
 
@@ -90,8 +96,9 @@ std::vector<float> mathArguments() {
   for (uint32_t bits = 0x00800000; bits < 0x7F800000; bits += 0x001F3A57) {
     values.insert(values.end(), {std::bit_cast<float>(bits), -std::bit_cast<float>(bits)});
   }
-  for (const float value : {0.0f, 0.49999997f, 0.5f, 1.0f, 1.5f, 2.5f, 88.7f, 88.8f, 8388609.0f,
-                            FloatLimits::max(), FloatLimits::infinity(), FloatLimits::quiet_NaN()}) {
+  for (const float value :
+       {0.0f, 0.49999997f, 0.5f, 1.0f, 1.5f, 2.5f, 88.7f, 88.8f, 8388609.0f, FloatLimits::max(),
+        FloatLimits::infinity(), FloatLimits::quiet_NaN()}) {
     values.insert(values.end(), {value, -value});
   }
   return values;
@@ -104,7 +111,8 @@ bool isWithinBound(const MathCase& math, float x, float actual) {
   }
   const double ulps = math.ulps + math.ulpsPerUnit * std::min(std::abs(x), 100.0f);
   // A result too small to be a normal float may be flushed to zero.
-  return std::abs(actual - expected) <= ulps * 0x1p-23 * std::max(std::abs(expected), math.floor) + FloatLimits::min();
+  return std::abs(actual - expected) <=
+         ulps * 0x1p-23 * std::max(std::abs(expected), math.floor) + FloatLimits::min();
 }
 
 class MathKernels : public TierTest {
@@ -114,7 +122,8 @@ class MathKernels : public TierTest {
     if (const auto* activation = std::get_if<Activation>(&math.function)) {
       kernels().elementwise.activate(values.data(), values.data(), values.size(), *activation);
     } else {
-      kernels().elementwise.unary(values.data(), values.data(), values.size(), std::get<1>(math.function));
+      kernels().elementwise.unary(values.data(), values.data(), values.size(),
+                                  std::get<1>(math.function));
     }
     return values.values();
   }
@@ -140,7 +149,8 @@ TEST_P(MathKernels, GiveTheSameBitsInAPartialVector) {
     const std::vector<float> whole = apply(math, arguments);
     for (int64_t count = 0; count < std::ssize(arguments); ++count) {
       EXPECT_EQ(apply(math, {arguments.begin(), arguments.begin() + count}),
-                std::vector(whole.begin(), whole.begin() + count)) << math.name;
+                std::vector(whole.begin(), whole.begin() + count))
+          << math.name;
     }
   }
 }

@@ -51,7 +51,8 @@ TEST_P(NeuralKernelTest, WeighsScoresOverTwoBlocksAsOneSoftmax) {
           const int64_t line = key / keys * kRows + row;
           const int64_t index = line * stride + key % keys;
           actual.push_back(scores[index] * (key < keys ? corrections[row] : 1) / sums[row]);
-          total += expected.emplace_back(std::exp(given[index] * kScale + (biased ? bias[line * keys + key % keys] : 0)));
+          total += expected.emplace_back(
+              std::exp(given[index] * kScale + (biased ? bias[line * keys + key % keys] : 0)));
         }
         for (float& weight : expected) {
           weight /= total;
@@ -92,9 +93,15 @@ TEST_P(NeuralKernelTest, BlendsRuns) {
     const GuardedFloats source(randomFloats(7 + length, 6));
     const GuardedFloats start(randomFloats(length, 7));
     const GuardedFloats target(3 * length + 2);
-    kernels().neural.blend({.source = source.data(), .sourceOffset = -2, .firstTaps = firstTaps.data(),
-                            .offsets = offsets.data(), .weights = weights.data(), .positions = 3,
-                            .length = length, .target = target.data(), .targetStride = length + 1,
+    kernels().neural.blend({.source = source.data(),
+                            .sourceOffset = -2,
+                            .firstTaps = firstTaps.data(),
+                            .offsets = offsets.data(),
+                            .weights = weights.data(),
+                            .positions = 3,
+                            .length = length,
+                            .target = target.data(),
+                            .targetStride = length + 1,
                             .start = start.data()});
     std::vector<float> expected(target.size());
     for (int64_t position = 0; position < 3; ++position) {
@@ -120,7 +127,8 @@ TEST_P(NeuralKernelTest, BlendsPoints) {
       expected[entry % positions] += weights[entry] * source[offsets[entry]];
     }
     const GuardedFloats target(positions);
-    kernels().neural.blendPoints({offsets.data(), weights.data(), 3, positions}, source.data(), target.data());
+    kernels().neural.blendPoints({offsets.data(), weights.data(), 3, positions}, source.data(),
+                                 target.data());
     EXPECT_TRUE(allClose(target.values(), expected)) << positions;
   }
 }
@@ -134,8 +142,11 @@ TEST_P(NeuralKernelTest, StepsAnLstm) {
     const GuardedFloats hidden(size);
     kernels().neural.stepLstm(gates.data(), cell.data(), hidden.data(), size);
     for (int64_t index = 0; index < size; ++index) {
-      const auto open = [&](int64_t gate) { return 1 / (1 + std::exp(-gates[gate * size + index])); };
-      expectedCell[index] = open(2) * expectedCell[index] + open(0) * std::tanh(gates[3 * size + index]);
+      const auto open = [&](int64_t gate) {
+        return 1 / (1 + std::exp(-gates[gate * size + index]));
+      };
+      expectedCell[index] =
+          open(2) * expectedCell[index] + open(0) * std::tanh(gates[3 * size + index]);
       expectedHidden[index] = open(1) * std::tanh(expectedCell[index]);
     }
     EXPECT_TRUE(allClose(cell.values(), expectedCell, 2e-6)) << size;

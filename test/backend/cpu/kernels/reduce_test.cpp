@@ -60,7 +60,8 @@ double reducedLine(const Line& line, Reduction reduction) {
   return reduction == Reduction::kMinimum ? std::ranges::min(line) : std::ranges::max(line);
 }
 
-std::vector<float> softmaxOfLines(const Lines& lines, const std::vector<float>& values, bool logarithmic) {
+std::vector<float> softmaxOfLines(const Lines& lines, const std::vector<float>& values,
+                                  bool logarithmic) {
   std::vector<float> results(values.size());
   for (int64_t index = 0; index < lines.count; ++index) {
     const Line line = lines.line(values, index);
@@ -70,7 +71,8 @@ std::vector<float> softmaxOfLines(const Lines& lines, const std::vector<float>& 
     }
     for (int64_t position = 0; position < lines.length; ++position) {
       const double logarithm = line[position] - std::log(total);
-      results[lines.place(index, position)] = static_cast<float>(logarithmic ? logarithm : std::exp(logarithm));
+      results[lines.place(index, position)] =
+          static_cast<float>(logarithmic ? logarithm : std::exp(logarithm));
     }
   }
   return results;
@@ -91,7 +93,8 @@ std::vector<float> normalizedRow(const kernels::NormRow<float>& row) {
   for (int64_t index = 0; index < row.length; ++index) {
     const int64_t channel = index / row.channelLength;
     const double standard = (line[index] - mean) / std::sqrt(variance + row.epsilon);
-    results[index] = static_cast<float>(row.scale != nullptr ? standard * row.scale[channel] + row.bias[channel] : standard);
+    results[index] = static_cast<float>(
+        row.scale != nullptr ? standard * row.scale[channel] + row.bias[channel] : standard);
   }
   return results;
 }
@@ -106,17 +109,20 @@ TEST_P(ReduceKernels, ReductionsMatchDoublesAndKeepNan) {
     }
     const GuardedArray<float> input(values);
     const GuardedArray<float> output(lines.count);
-    for (const Reduction reduction : {Reduction::kSum, Reduction::kProduct, Reduction::kMinimum, Reduction::kMaximum}) {
+    for (const Reduction reduction :
+         {Reduction::kSum, Reduction::kProduct, Reduction::kMinimum, Reduction::kMaximum}) {
       if (lines.asColumns) {
         kernels().reduce.reduceColumns(input.data(), output.data(), lines.columns(), reduction);
       } else {
-        kernels().reduce.reduceRows(input.data(), output.data(), lines.count, lines.length, reduction);
+        kernels().reduce.reduceRows(input.data(), output.data(), lines.count, lines.length,
+                                    reduction);
       }
       std::vector<float> expected(lines.count);
       for (int64_t index = 0; index < lines.count; ++index) {
         expected[index] = static_cast<float>(reducedLine(lines.line(values, index), reduction));
       }
-      ASSERT_TRUE(allClose(output.values(), expected, 2e-6)) << lines.count << " x " << lines.length;
+      ASSERT_TRUE(allClose(output.values(), expected, 2e-6))
+          << lines.count << " x " << lines.length;
     }
   }
 }
@@ -134,9 +140,11 @@ TEST_P(ReduceKernels, SoftmaxSurvivesLargeAndMaskedScores) {
       if (lines.asColumns) {
         table.softmaxColumns(data.data(), data.data(), lines.columns(), logarithmic);
       } else {
-        (logarithmic ? table.logSoftmax : table.softmax)(data.data(), data.data(), lines.count, lines.length);
+        (logarithmic ? table.logSoftmax : table.softmax)(data.data(), data.data(), lines.count,
+                                                         lines.length);
       }
-      ASSERT_TRUE(allClose(data.values(), softmaxOfLines(lines, values, logarithmic), 1e-6)) << lines.count << " x " << lines.length;
+      ASSERT_TRUE(allClose(data.values(), softmaxOfLines(lines, values, logarithmic), 1e-6))
+          << lines.count << " x " << lines.length;
     }
   }
 }
@@ -162,7 +170,8 @@ TEST_P(ReduceKernels, NormsMatchDoubles) {
                                         .epsilon = 1e-3f,
                                         .centered = has(3)};
       kernels().reduce.normalize(row);
-      ASSERT_TRUE(allClose(output.values(), normalizedRow(row), 2e-6)) << length << ", variant " << variant;
+      ASSERT_TRUE(allClose(output.values(), normalizedRow(row), 2e-6))
+          << length << ", variant " << variant;
     }
   }
 }

@@ -47,7 +47,8 @@ struct WindowTap {
 
 using PlainOutput = std::function<float(const std::vector<WindowTap>&, int64_t x, int64_t channel)>;
 
-testing::AssertionResult slidesLike(WindowRow row, const std::function<void(const WindowRow&)>& kernel,
+testing::AssertionResult slidesLike(WindowRow row,
+                                    const std::function<void(const WindowRow&)>& kernel,
                                     const PlainOutput& plain) {
   std::vector<GuardedArray<float>> lines;
   std::vector<const float*> inputRows;

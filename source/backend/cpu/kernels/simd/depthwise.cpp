@@ -53,9 +53,8 @@ HWY_INLINE void convolveTile(const WindowRow& row, const DepthwiseFilter& filter
   if (isClamp(filter.activation)) {
     const Vector low = splat(filter.activation.alpha);
     const Vector high = splat(filter.activation.beta);
-    unroll<kTilePixels>([&](auto pixel) LINNET_INLINE {
-      sums[pixel] = clampResult(sums[pixel], low, high);
-    });
+    unroll<kTilePixels>([&](auto pixel)
+                            LINNET_INLINE { sums[pixel] = clampResult(sums[pixel], low, high); });
   }
   const int64_t pixels = row.outputWidth - x;
   const int64_t outputStride = row.outputStride;

@@ -37,9 +37,8 @@ struct PlainTiles {
       const int64_t end = begin + input.runLength;
       for (int64_t step = begin; step < end; ++step) {
         Vector factors[kVectors];
-        unroll<kVectors>([&](auto vector) LINNET_INLINE {
-          factors[vector] = load(weights + vector * kLanes);
-        });
+        unroll<kVectors>([&](auto vector)
+                             LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
         sums.forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
           sum = hn::MulAdd(splat(tile.rows[row][step]), factors[vector], sum);
         });
@@ -66,9 +65,8 @@ double peakLoop(int64_t iterations) {
   Vector chains[kChains];
   unroll<kChains>([&](auto chain) LINNET_INLINE { chains[chain] = splat(opaque); });
   for (int64_t iteration = 0; iteration < iterations; ++iteration) {
-    unroll<kChains>([&](auto chain) LINNET_INLINE {
-      chains[chain] = hn::MulAdd(chains[chain], half, half);
-    });
+    unroll<kChains>([&](auto chain)
+                        LINNET_INLINE { chains[chain] = hn::MulAdd(chains[chain], half, half); });
   }
   unroll<kChains>([&](auto chain) LINNET_INLINE { opaque = hn::GetLane(chains[chain]); });
   return 2.0 * kChains * kLanes * static_cast<double>(iterations);

@@ -40,7 +40,8 @@ void copyIntoPanel(const GemmWeights& weights, int64_t depth, int64_t columns, i
     }
     if (whole < columns) {
       store(zero(), target + whole);
-      std::memcpy(target + whole, source + whole * sizeof(float), (columns - whole) * sizeof(float));
+      std::memcpy(target + whole, source + whole * sizeof(float),
+                  (columns - whole) * sizeof(float));
     }
   }
 }

@@ -95,9 +95,8 @@ class TileSums {
     if (product_.addend != nullptr) {
       const int64_t stride = product_.addendStride;
       const float* addend = product_.addend + tile_.firstRow * stride;
-      forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
-        sum = hn::Add(sum, columns(addend + row * stride, vector));
-      });
+      forEach([&](Vector& sum, auto row, auto vector)
+                  LINNET_INLINE { sum = hn::Add(sum, columns(addend + row * stride, vector)); });
     }
     if (isClamp(product_.activation)) {
       const Vector low = splat(product_.activation.alpha);
@@ -120,7 +119,8 @@ class TileSums {
   /// Starts to fetch what `finish` touches, which in a large tensor is far from the core.
   HWY_INLINE void prefetchEnds() const {
     const float* ends = product_.addend != nullptr ? product_.addend : product_.output;
-    const int64_t stride = product_.addend != nullptr ? product_.addendStride : product_.outputStride;
+    const int64_t stride =
+        product_.addend != nullptr ? product_.addendStride : product_.outputStride;
     ends += tile_.firstRow * stride;
     constexpr int kLineFloats = 16;
     unroll<kRows>([&](auto row) LINNET_INLINE {

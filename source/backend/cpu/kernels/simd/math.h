@@ -202,9 +202,8 @@ HWY_INLINE void withActivation(const Activation& activation, Body body) {
       return body([](Vector x) LINNET_INLINE_LAMBDA { return sigmoid(x); });
     case Activation::Kind::kSilu: {
       const Vector slope = splat(-kLog2OfE * activation.alpha);
-      return body([=](Vector x) LINNET_INLINE_LAMBDA {
-        return logisticQuotient(x, hn::Mul(x, slope));
-      });
+      return body([=](Vector x)
+                      LINNET_INLINE_LAMBDA { return logisticQuotient(x, hn::Mul(x, slope)); });
     }
     case Activation::Kind::kTanh:
       return body([](Vector x) LINNET_INLINE_LAMBDA { return hyperbolicTangent(x); });

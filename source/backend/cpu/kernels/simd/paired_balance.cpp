@@ -59,8 +59,9 @@ HWY_INLINE void normalizeRow(float* row, int64_t termsAt, Vector scale) {
     unroll<kPairedSteps>([&](auto phase) LINNET_INLINE {
       if (step < termsAt) {
         const Vector following = hn::Mul(load(row + step + kLanes), inverse);
-        const __m512 partners = _mm512_castsi512_ps(_mm512_maskz_alignr_epi32(
-            kPairStarts[phase], _mm512_castps_si512(following.raw), _mm512_castps_si512(values.raw), 1));
+        const __m512 partners = _mm512_castsi512_ps(
+            _mm512_maskz_alignr_epi32(kPairStarts[phase], _mm512_castps_si512(following.raw),
+                                      _mm512_castps_si512(values.raw), 1));
         pairs[phase] = hn::NegMulAdd(values, Vector{partners}, pairs[phase]);
         store(values, row + step);
         values = following;
@@ -90,7 +91,8 @@ void measurePanel(const PairedPanel& panel, float* depthSums) {
     Vector magnitudes = zero();
     for (int64_t column = 0; column < panel.width; column += kLanes) {
       float* weights = panel.weights + step * panel.width + column;
-      const Vector scaled = hn::Mul(load(weights), inverseOfScale(load(panel.columnScales + column)));
+      const Vector scaled =
+          hn::Mul(load(weights), inverseOfScale(load(panel.columnScales + column)));
       magnitudes = hn::Add(magnitudes, hn::Min(hn::Abs(scaled), limit));
       store(scaled, weights);
     }
@@ -101,7 +103,8 @@ void measurePanel(const PairedPanel& panel, float* depthSums) {
 void chooseDepthScales(float* depthSums, int64_t depth, int64_t columns) {
   uint32_t signs = 1;
   for (int64_t step = 0; step < depth; ++step) {
-    const float scale = hn::GetLane(scaleNear(splat(depthSums[step] / static_cast<float>(columns))));
+    const float scale =
+        hn::GetLane(scaleNear(splat(depthSums[step] / static_cast<float>(columns))));
     signs = signs * 1664525 + 1013904223;  // Any sequence without a short period would do.
     depthSums[step] = signs >> 31 != 0 ? -scale : scale;
   }

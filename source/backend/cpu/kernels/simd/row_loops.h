@@ -65,7 +65,8 @@ HWY_INLINE Vector foldVectors(int64_t count, Vector identity, const Term& term,
 /// The sum of `term(place)` over a run, in every lane.
 template <typename Term>
 HWY_INLINE Vector sumOver(int64_t count, const Term& term) {
-  const auto add = [](Vector left, Vector right) LINNET_INLINE_LAMBDA { return hn::Add(left, right); };
+  const auto add = [](Vector left, Vector right)
+                       LINNET_INLINE_LAMBDA { return hn::Add(left, right); };
   return hn::SumOfLanes(kFloats, foldVectors(count, zero(), term, add));
 }
 

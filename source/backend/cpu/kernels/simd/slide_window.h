@@ -20,15 +20,15 @@ HWY_INLINE void slideWindow(const WindowRow& row, const Start& start, const Step
     }
     const auto computeVectors = [&]<int kCount>(int64_t channel, int64_t count) LINNET_INLINE {
       Vector values[kCount];
-      unroll<kCount>([&](auto index) LINNET_INLINE {
-        values[index] = start(channel + index * kLanes, count);
-      });
+      unroll<kCount>([&](auto index)
+                         LINNET_INLINE { values[index] = start(channel + index * kLanes, count); });
       for (int64_t line = 0; line < row.inputRowCount; ++line) {
         for (int64_t tap = firstTap; tap < endTap; ++tap) {
           const float* pixel =
               row.inputRows[line] + (origin + tap * row.dilation) * row.inputStride + channel;
           unroll<kCount>([&](auto index) LINNET_INLINE {
-            const Vector input = kCount > 1 ? load(pixel + index * kLanes) : loadFirst(pixel, count);
+            const Vector input =
+                kCount > 1 ? load(pixel + index * kLanes) : loadFirst(pixel, count);
             values[index] =
                 step(values[index], input, channel + index * kLanes, line * row.kernelWidth + tap);
           });

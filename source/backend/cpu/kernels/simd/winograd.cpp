@@ -108,7 +108,8 @@ void transformWeights(float* positions, int64_t count) {
   constexpr int kSide = Scheme::kTile + 2;
   for (float* values = positions; values < positions + count; values += kLanes) {
     transformSquare<3, kSide, Scheme::weights>(
-        [&](int row, int column) LINNET_INLINE { return load(values + (row * 3 + column) * count); },
+        [&](int row, int column)
+            LINNET_INLINE { return load(values + (row * 3 + column) * count); },
         [&](Vector value, int row, int column)
             LINNET_INLINE { store(value, values + (row * kSide + column) * count); });
   }

@@ -38,7 +38,8 @@ class ConvChain {
 
   /// The last block takes all that is left, which may be more than the others have.
   int64_t channelsOf(int64_t block) const {
-    return block + 1 < blockCount_ ? blockChannels_ : geometry_.outputChannels - block * blockChannels_;
+    return block + 1 < blockCount_ ? blockChannels_
+                                   : geometry_.outputChannels - block * blockChannels_;
   }
 
   void divideWork(Context& context);
@@ -132,9 +133,9 @@ void ConvChain::divideWork(Context& context) {
     const int64_t panelWidth = expand_ ? expand_->layer().layout().panelWidth() : kernels_->lanes;
     blockPanels_ = std::max<int64_t>(kernels_->gemm.panelWidth / panelWidth, 1);
     blockChannels_ = blockPanels_ * panelWidth;
-    blockCount_ = ceilDivide(expand_ ? expand_->layer().layout().panelCount()
-                                     : ceilDivide(channels, panelWidth),
-                             blockPanels_);
+    blockCount_ = ceilDivide(
+        expand_ ? expand_->layer().layout().panelCount() : ceilDivide(channels, panelWidth),
+        blockPanels_);
   }
   ringStride_ = roundUp(std::max(channelsOf(0), channelsOf(blockCount_ - 1)), kernels_->lanes);
 
@@ -149,7 +150,8 @@ void ConvChain::divideWork(Context& context) {
   cursors_ = context.workerScratch<ChainCursor>(1);
   inputRows_ = context.workerScratch<const float*>(std::min(height.kernel, height.input));
   if (expand_) {
-    ringLines_ = std::clamp<int64_t>(height.span(stripRows_), 1, std::max<int64_t>(height.input, 1));
+    ringLines_ =
+        std::clamp<int64_t>(height.span(stripRows_), 1, std::max<int64_t>(height.input, 1));
     ring_ = context.workerScratch<float>(checkedMultiply(ringLines_, lineSize));
     expand_->reserveForWorkers(context, ringLines_ * width.input, blockCount_ > 1);
   }
@@ -260,7 +262,7 @@ void ConvChain::computeRows(const RunContext& run, const float* input, const Col
     }
     if (projectsStrips) {
       project_->layer().multiply(run, project_->outputPixels(run, strip, firstPixel, rows * width),
- column.worker);
+                                 column.worker);
     }
   }
 }

@@ -99,7 +99,8 @@ void DenseLayer::multiply(const RunContext& run, const Product& product, int wor
   const int64_t blocks = ceilDivide(product.rows, workerRows_);
   for (int64_t row = 0; row < product.rows;) {
     const int64_t evenRows = roundUp(ceilDivide(product.rows, blocks), layout().tileRows());
-    Product block = rowsOf(product, row, std::min(row + std::min(evenRows, workerRows_), product.rows));
+    Product block =
+        rowsOf(product, row, std::min(row + std::min(evenRows, workerRows_), product.rows));
     balance(run, block.input, block.rows, balanced);
     block.input = balancedRows(balanced);
     multiplier_.multiply(block);

@@ -61,10 +61,10 @@ void DirectConv::run(const RunContext& run, const float* input) const {
 kernels::Product DirectConv::pixels(const RunContext& run, const float* data, int64_t image,
                                     int64_t first, int64_t count, int64_t column) const {
   const bool onePlane = sharesRows_ || patches_.planeCount() == 1;
-  kernels::Product product{
-      .input = sharesRows_ ? layer_.sharedRows(run) : patches_.matrix(data, onePlane ? 0 : image, 0),
-      .weights = layer_.weights(run),
-      .rows = count};
+  kernels::Product product{.input = sharesRows_ ? layer_.sharedRows(run)
+                                                : patches_.matrix(data, onePlane ? 0 : image, 0),
+                           .weights = layer_.weights(run),
+                           .rows = count};
   product.input.firstRow = first + (onePlane ? image * imagePixels_ : 0);
   epilogue_.finish(product, run, column);
   return product;

@@ -1,5 +1,5 @@
-#include "backend/cpu/ops/linear/linear_plans.h"
 #include "backend/cpu/ops/linear/dense_layer.h"
+#include "backend/cpu/ops/linear/linear_plans.h"
 #include "backend/cpu/ops/linear/plain_arithmetic.h"
 
 namespace linnet::cpu {
@@ -90,7 +90,8 @@ Task planMatMul(Context& context) {
     return {};
   }
   const MatMulGeometry geometry(context);
-  const double flops = 2 * static_cast<double>(output.count()) * static_cast<double>(geometry.depth);
+  const double flops =
+      2 * static_cast<double>(output.count()) * static_cast<double>(geometry.depth);
 
   // A product with a vector has no axis of columns, and is never stored inside another value.
   const bool byVector = context.input(1).rank() == 1;
@@ -100,9 +101,10 @@ Task planMatMul(Context& context) {
       return planPlainMatMul<T>(geometry, byVector ? 1 : output.rowStride);
     });
   }
-  DenseLayer layer(context, {},
-                   {.depth = geometry.depth, .columns = geometry.columns, .runLength = geometry.depth},
-                   geometry.right);
+  DenseLayer layer(
+      context, {},
+      {.depth = geometry.depth, .columns = geometry.columns, .runLength = geometry.depth},
+      geometry.right);
   layer.reserveForThreads(context, geometry.rows);
   context.describe(layer.name(), flops);
   const Epilogue epilogue(context, {}, context.attributes());

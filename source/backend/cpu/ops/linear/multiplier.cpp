@@ -174,7 +174,8 @@ void Multiplier::multiplyEach(int64_t count, int64_t rows, FunctionRef<Product(i
   constexpr int64_t kLongPanelRows = 512;
   const int64_t panels = count * layout_.panelCount();
   const bool cut = rows > kLongPanelRows || (workers.count() > 1 && panels < 16 * workers.count());
-  const int64_t pieces = cut ? std::max<int64_t>(rows / (kTilesPerPiece * layout_.tileRows()), 1) : 1;
+  const int64_t pieces =
+      cut ? std::max<int64_t>(rows / (kTilesPerPiece * layout_.tileRows()), 1) : 1;
   const double panelSize = static_cast<double>(layout_.depth() * layout_.panelWidth());
   const Loop loop{.count = panels * pieces,
                   .flopsPerItem = 2 * panelSize * static_cast<double>(ceilDivide(rows, pieces)),

@@ -94,11 +94,11 @@ PackedWeightsPtr packMatrices(Context& context, const PanelLayout& layout,
   if (matrices.scales != nullptr) {
     request.sources.push_back(matrices.scales);
   }
-  request.recipe = concat(layout.paired() ? "paired " : "gemm ", context.kernels().name, " ",
-                          matrices.count, "x", layout.depth(), "x", layout.columns(), " from ",
-                          matrices.offset, " by ", matrices.matrixStride, ",", matrices.depthStride,
-                          ",", matrices.columnStride, " taps ", matrices.taps, " beside ",
-                          matrices.furtherColumns.size());
+  request.recipe =
+      concat(layout.paired() ? "paired " : "gemm ", context.kernels().name, " ", matrices.count,
+             "x", layout.depth(), "x", layout.columns(), " from ", matrices.offset, " by ",
+             matrices.matrixStride, ",", matrices.depthStride, ",", matrices.columnStride, " taps ",
+             matrices.taps, " beside ", matrices.furtherColumns.size());
   request.bytes = byteSize(kFloat32, checkedMultiply(matrices.count, layout.size()));
 
   // Balancing needs the whole matrix.

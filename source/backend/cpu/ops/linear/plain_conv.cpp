@@ -48,7 +48,8 @@ Task planPlainConv(Context& context, const ConvGeometry& geometry) {
   Dims pixels = geometry.output().dims;
   pixels.popBack();
   const int64_t count = elementCount(pixels);
-  const Loop loop{.count = count, .flopsPerItem = 8 * geometry.flops() / static_cast<double>(count)};
+  const Loop loop{.count = count,
+                  .flopsPerItem = 8 * geometry.flops() / static_cast<double>(count)};
   const int64_t outputStride = context.output(0).rowStride;
   return dispatchSumType(context.input(0).type, [&]<typename T>(T) -> Task {
     return [=](const RunContext& run) {

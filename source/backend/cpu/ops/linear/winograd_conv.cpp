@@ -23,7 +23,8 @@ const WinogradTransform* chooseTransform(const Settings& settings, const ConvGeo
   constexpr double kWeightCost = 12;
   constexpr double kTransformCost = 5;
   const auto inputs = static_cast<double>(geometry.inputChannels);
-  const auto outputs = static_cast<double>(roundUp(geometry.outputChannels, settings.kernels->lanes));
+  const auto outputs =
+      static_cast<double>(roundUp(geometry.outputChannels, settings.kernels->lanes));
   const auto paddedInputs =
       static_cast<double>(roundUp(geometry.inputChannels, settings.kernels->lanes));
 
@@ -154,7 +155,8 @@ void WinogradConv::packWeights(Context& context) {
   weights_ = context.pack(std::move(request));
 }
 
-kernels::WinogradSquare WinogradConv::squareOf(int64_t tile, bool input, int64_t pixelStride) const {
+kernels::WinogradSquare WinogradConv::squareOf(int64_t tile, bool input,
+                                               int64_t pixelStride) const {
   const WindowAxis& down = geometry_.height();
   const WindowAxis& across = geometry_.width();
   const int64_t height = input ? down.input : down.output;
@@ -177,9 +179,9 @@ kernels::WinogradSquare WinogradConv::squareOf(int64_t tile, bool input, int64_t
 void WinogradConv::transformTiles(const RunContext& run, int64_t begin, int64_t end,
                                   float* target) const {
   for (int64_t tile = begin; tile < end; ++tile) {
-    transform_->transformInput(run.input<float>(0), squareOf(tile, true, geometry_.inputPixelStride),
-                               geometry_.inputChannels, target + (tile - begin) * inputWidth_,
-                               inputPositionStride_);
+    transform_->transformInput(
+        run.input<float>(0), squareOf(tile, true, geometry_.inputPixelStride),
+        geometry_.inputChannels, target + (tile - begin) * inputWidth_, inputPositionStride_);
   }
 }
 
@@ -264,7 +266,8 @@ Task planWinogradConv(Context& context, const ConvGeometry& geometry) {
       std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const WindowAxis& axis) {
         return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
       });
-  const WinogradTransform* transform = suits ? chooseTransform(context.settings(), geometry) : nullptr;
+  const WinogradTransform* transform =
+      suits ? chooseTransform(context.settings(), geometry) : nullptr;
   if (transform == nullptr) {
     return {};
   }
