@@ -120,8 +120,12 @@ class LINNET_API Session {
 
   Runtime runtime() const noexcept;
 
-  /// The precision really in use, which is never lower than the one asked for.
+  /// What convolutions and matrix products multiply in: the precision asked for if the CPU has
+  /// instructions for it, and otherwise fp32. The profile says what each operator used.
   Precision precision() const noexcept;
+
+  /// What their weights are kept in.
+  Precision weightPrecision() const noexcept;
 
  private:
   friend struct ApiAccess;

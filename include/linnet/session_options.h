@@ -46,7 +46,8 @@ struct SessionOptions {
   /// How many input shapes keep their plans. The one longest unused goes first.
   std::size_t planCacheSize = 16;
 
-  /// With false nothing is fused, so that callbacks and the NaN check see the model's own nodes.
+  /// With false nothing is fused, so that callbacks and the NaN check see the model's own nodes,
+  /// and products are summed term by term.
   bool optimize = true;
 
   /// A backend added with ext::registerBackend. What it declines runs on the CPU.

@@ -125,9 +125,12 @@ Runtime Session::runtime() const noexcept {
   return state_ ? state_->runtime() : Runtime();
 }
 
-// Every kernel computes in float32, which meets any request.
-Precision Session::precision() const noexcept {  // NOLINT(*-convert-member-functions-to-static)
-  return Precision::kFp32;
+Precision Session::precision() const noexcept {
+  return state_ ? state_->host().precision() : Precision::kFp32;
+}
+
+Precision Session::weightPrecision() const noexcept {
+  return state_ ? state_->host().weightPrecision() : Precision::kFp32;
 }
 
 }  // namespace linnet

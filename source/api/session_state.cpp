@@ -76,6 +76,8 @@ Session::State::State(std::shared_ptr<const Model> model, const SessionOptions& 
       sharedArena_(options.arena ? ApiAccess::state(options.arena)->arena : nullptr),
       compiled_(model_->compile(configurationOf(options))),
       host_(ApiAccess::state(runtime_)->cpu, {.memory = options.memory,
+                                              .precision = options.precision,
+                                              .rearrangesSums = options.optimize,
                                               .seed = options.seed,
                                               .sharedArena = sharedArena_,
                                               .createCustom =

@@ -19,6 +19,7 @@ struct Session::State {
   State(std::shared_ptr<const Model> model, const SessionOptions& options);
 
   const Runtime& runtime() const { return runtime_; }
+  const cpu::CpuBackend& host() const { return host_; }
   const Bindings& bindings() const { return bindings_; }
 
   /// Refuses a call from within the session's own run.

@@ -53,6 +53,7 @@ Json measurementAsJson(const Measurement& measured) {
                  {"isa", measured.isa},
                  {"threads", measured.threads},
                  {"precision", describePrecision(measured.precision)},
+                 {"weight_precision", describePrecision(measured.weightPrecision)},
                  {"runs", measured.runs},
                  {"inputs", inputs}};
   if (!measured.profiles.empty()) {

@@ -72,6 +72,7 @@ Measurement measureModel(const std::string& path, const Options& options,
   result.loadMs = millisecondsSince(start);
   result.threads = session.runtime().threads();
   result.precision = session.precision();
+  result.weightPrecision = session.weightPrecision();
   if (model.summary().madeUpWeights) {
     printMessage(concat(quote(path), " has no weights; timing it with seeded, non-zero ones"));
   }

@@ -24,6 +24,7 @@ struct Measurement {
   std::string isa;
   int threads = 0;
   Precision precision = Precision::kFp32;
+  Precision weightPrecision = Precision::kFp32;
 
   double loadMs = 0;      ///< Reading the model and making a session.
   double firstRunMs = 0;  ///< With planning and packing.

@@ -11,7 +11,9 @@ Session openSession(const Interpreter& model, const Options& options) {
   settings.runtime = unwrap(Runtime::create(options.runtime));
   Session session = unwrap(model.createSession(settings));
   if (session.precision() != settings.precision) {
-    printMessage(concat(describePrecision(settings.precision), " is not available; using ",
+    printMessage(concat("this CPU has no ", describePrecision(settings.precision),
+                        " arithmetic; weights are kept in ",
+                        describePrecision(session.weightPrecision()), " and widened to ",
                         describePrecision(session.precision())));
   }
   return session;

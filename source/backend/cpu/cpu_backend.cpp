@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/kernels/half_gemm.h"
 
 namespace linnet::cpu {
 namespace {
@@ -28,7 +29,7 @@ class StatelessExecution final : public Execution {
 CpuBackend::CpuBackend(const CpuRuntime& runtime, BackendOptions options)
     : runtime_(runtime),
       options_(std::move(options)),
-      settings_(runtime.settings(options_.memory)),
+      settings_(runtime.settings(options_.memory, options_.precision, options_.rearrangesSums)),
       workers_(runtime.makeWorkers()),
       weights_(runtime.makeWeightSet()),
       arena_(options_.sharedArena ? options_.sharedArena : runtime.makeArena()) {}
@@ -48,6 +49,11 @@ std::unique_ptr<Execution> CpuBackend::createExecution(const Graph& graph, const
 
 int64_t CpuBackend::packedWeightBytes() const {
   return weights_.heldBytes() + weights_.pendingBytes();
+}
+
+Precision CpuBackend::precision() const {
+  const bool native = settings_.halfGemm != nullptr && settings_.halfGemm->narrowRows != nullptr;
+  return native ? options_.precision : Precision::kFp32;
 }
 
 PackedWeightsPtr CpuBackend::pack(PackRequest request) {

@@ -12,6 +12,8 @@ namespace linnet::cpu {
 
 struct BackendOptions {
   MemoryMode memory = MemoryMode::kNormal;
+  Precision precision = Precision::kFp32;
+  bool rearrangesSums = true;
   std::optional<uint64_t> seed{};
 
   /// Whoever runs the session holds its lock meanwhile. Without one, the backend makes its own.
@@ -35,6 +37,10 @@ class CpuBackend final : public HostBackend, private Services {
   int64_t privateArenaBytes() const override { return options_.sharedArena ? 0 : arena_->bytes(); }
   int64_t packedWeightBytes() const override;
   void packWeights() override { weights_.fill(*workers_); }
+
+  /// As Session::weightPrecision and Session::precision.
+  Precision weightPrecision() const { return options_.precision; }
+  Precision precision() const;
 
  private:
   const Settings& settings() const override { return settings_; }

@@ -17,6 +17,12 @@ struct Settings {
   int64_t level1CacheBytes = int64_t{32} << 10;
   int64_t level2CacheBytes = int64_t{512} << 10;  ///< One core's share.
 
+  /// The kernels for products by constant weights, or null to keep those in float32.
+  const kernels::HalfGemmKernels* halfGemm = nullptr;
+
+  /// Whether a product may be computed by an identity, such as Winograd's, that rounds differently.
+  bool rearrangesSums = true;
+
   /// Whether products may trade multiplications for additions. See kernels/paired_gemm.h.
   bool pairsProducts = false;
 };

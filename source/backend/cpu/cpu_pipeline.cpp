@@ -45,7 +45,7 @@ passes::Folding foldingOnCpu(const OperatorRegistry& registry, bool expandWeight
     }
     Graph single = isolateNode(graph, node);
     lowerToCreators(single, registry, [](Graph& lowered) { passes::removeDeadNodes(lowered); });
-    CpuBackend backend(**runtime, {.memory = MemoryMode::kLow});
+    CpuBackend backend(**runtime, {.memory = MemoryMode::kLow, .rearrangesSums = false});
     return evaluateGraph(std::move(single), registry, backend, memoryLimit);
   };
   return {.evaluate = std::move(evaluate), .expandWeights = expandWeights};

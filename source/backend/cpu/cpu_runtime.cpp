@@ -54,10 +54,17 @@ CpuRuntime::CpuRuntime(const RuntimeOptions& options, Topology topology)
       activationFolder_(prepareFolder(options.activationFolder)),
       activations_(std::make_shared<MemoryMeter>(0)) {}
 
-Settings CpuRuntime::settings(MemoryMode memory) const {
-  Settings settings{.kernels = &kernels::kernelsFor(tier_), .memory = memory};
+Settings CpuRuntime::settings(MemoryMode memory, Precision precision, bool rearrangesSums) const {
+  Settings settings{
+      .kernels = &kernels::kernelsFor(tier_), .memory = memory, .rearrangesSums = rearrangesSums};
+  if (precision == Precision::kFp16) {
+    settings.halfGemm = &kernels::fp16GemmFor(tier_);
+  } else if (precision == Precision::kBf16) {
+    settings.halfGemm = &kernels::bf16GemmFor(tier_);
+  }
   static const bool spareAdders = addsBesideMultiplies();
-  settings.pairsProducts = spareAdders && settings.kernels->gemm.paired != nullptr;
+  settings.pairsProducts =
+      rearrangesSums && spareAdders && settings.kernels->gemm.paired != nullptr;
   if (topology_.level1CacheBytes > 0) {
     settings.level1CacheBytes = topology_.level1CacheBytes;
   }

@@ -23,7 +23,7 @@ class CpuRuntime {
   explicit CpuRuntime(const RuntimeOptions& options, Topology topology = systemTopology());
 
   Isa tier() const { return tier_; }
-  Settings settings(MemoryMode memory) const;
+  Settings settings(MemoryMode memory, Precision precision, bool rearrangesSums) const;
 
   /// Each session has one of each, and opens a RunScope on its workers around a resize or a run.
   std::unique_ptr<PoolWorkers> makeWorkers() const;

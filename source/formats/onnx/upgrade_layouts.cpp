@@ -80,7 +80,7 @@ void upgradeSoftmax(const OldNode& old) {
 void upgradeBatchNormalization(const OldNode& old) {
   Attributes& attributes = old.node.attributes;
   if (attributes.flag("is_test") && !old.node.outputs.empty()) {
-    old.node.outputs.resize(1);
+    old.node.outputs = {old.node.outputs.front()};
   }
   requireSupported(old.node.outputs.size() <= 1, "training is not supported before opset 14");
   const bool spatial = attributes.flag("spatial", true);

@@ -20,6 +20,11 @@ class CpuRuntimeTest : public testing::Test {
  protected:
   static constexpr size_t kWeightBytes = sizeof(float) * 2 * 128 * 128;
 
+  /// Some ways to pack add small tables.
+  static auto isOneCopy() {
+    return testing::AllOf(testing::Ge(kWeightBytes), testing::Lt(kWeightBytes * 11 / 10));
+  }
+
   static Interpreter makeModel() {
     test::TestModel model;
     ValueId value = model.input(DataType::kFloat32, {70, 128});
@@ -66,7 +71,7 @@ TEST_F(CpuRuntimeTest, ReportsMemoryAndGivesItBack) {
     callers.emplace_back([&] { EXPECT_TRUE(resultOf(session) == expected); });
   }
   callers.clear();
-  EXPECT_EQ(runtime.memoryUse().weights, kWeightBytes);
+  EXPECT_THAT(runtime.memoryUse().weights, isOneCopy());
   EXPECT_GE(runtime.memoryUse().activations, 6 * sessions[0].memory().arena);
   sessions.clear();
   EXPECT_EQ(runtime.memoryUse().weights + runtime.memoryUse().activations, 0);
@@ -93,7 +98,7 @@ TEST_F(CpuRuntimeTest, KeepsWeightsAndActivationsInFiles) {
   for (int start = 0; start < 2; ++start) {
     Session session = check(makeModel().createSession({.runtime = runtime}));
     EXPECT_TRUE(resultOf(session) == expected);
-    EXPECT_EQ(runtime.memoryUse().mapped, kWeightBytes);
+    EXPECT_THAT(runtime.memoryUse().mapped, isOneCopy());
     EXPECT_EQ(runtime.memoryUse().weights, 0);
     EXPECT_THAT(folder.entries(), testing::ElementsAre(testing::EndsWith(".weights")));
   }

@@ -89,8 +89,7 @@ TEST(MicrosoftOperators, QGemm) {
 }
 
 TEST(MicrosoftOperators, MatMulNBitsReadsLowBitsFirst) {
-  const auto multiply = [](int64_t bits, const std::optional<Constant>& zeroPoint,
-                           int64_t depth = 3) {
+  const auto multiply = [](int64_t bits, const std::optional<Constant>& zeroPoint) {
     std::vector<double> weights(2 * bits);
     weights[0] = 0x9C;
     weights[1] = 0x05;
@@ -98,13 +97,21 @@ TEST(MicrosoftOperators, MatMulNBitsReadsLowBitsFirst) {
         "com.microsoft.MatMulNBits",
         {floats({1, 3}, {1, 10, 100}), bytesOf({1, 1, 2 * bits}, weights), floats({1}, {2}),
          zeroPoint},
-        {{"K", depth}, {"N", int64_t{1}}, {"bits", bits}, {"block_size", int64_t{16}}});
+        {{"K", int64_t{3}}, {"N", int64_t{1}}, {"bits", bits}, {"block_size", int64_t{16}}});
   };
   EXPECT_TRUE(matches(multiply(4, std::nullopt), floats({1, 1}, {2 * (4 + 10 - 300)})));
   EXPECT_TRUE(matches(multiply(4, bytesOf({1}, {0xF2})), floats({1, 1}, {2 * (10 + 70 + 300)})));
   EXPECT_TRUE(matches(multiply(4, floats({1}, {0.5F})), floats({1, 1}, {23 + 170 + 900})));
   EXPECT_TRUE(matches(multiply(2, std::nullopt), floats({1, 1}, {2 * (-2 + 10 - 100)})));
-  EXPECT_THAT(refusal([&] { multiply(4, std::nullopt, 17); }),
+}
+
+TEST(MicrosoftOperators, MatMulNBitsRefusesTooFewWeights) {
+  TestModel model;
+  const std::vector<ValueId> inputs{model.input(kFloat32, {1, 17}),
+                                    model.constant(bytesOf({1, 1, 8}, std::vector<double>(8))),
+                                    model.constant(floats({2}, {1, 1}))};
+  const Attributes attributes{{"K", int64_t{17}}, {"N", int64_t{1}}, {"block_size", int64_t{16}}};
+  EXPECT_THAT(refusal([&] { model.add("com.microsoft.MatMulNBits", inputs, attributes); }),
               testing::HasSubstr("the bytes of B"));
 }
 

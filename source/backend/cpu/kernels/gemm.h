@@ -26,11 +26,21 @@ struct GemmInput {
   int64_t firstRow = 0;  ///< The row, counted from `data`, that gives the first output.
 };
 
-/// What turns the sums of a paired product into results. See paired_gemm.h.
-struct Pairing {
+/// What turns the sums of a paired or a 16-bit product into results.
+struct ProductScales {
   const float* rowTerms = nullptr;  ///< As `GemmInput::data`: each row's scale and correction.
   const float* columnScales = nullptr;
   const float* columnCorrections = nullptr;  ///< Null to leave out both corrections.
+};
+
+/// Rows for a kernel that cannot read them where they lie. Each becomes its values in that kernel's
+/// form, zeros up to `termsAt`, and a vector that begins with the row's terms.
+struct RowsToPrepare {
+  GemmInput input{};
+  int64_t rows = 0;
+  const float* depthScales = nullptr;  ///< Of a paired product.
+  float* target = nullptr;
+  int64_t termsAt = 0;  ///< The padded depth, rounded up to whole vectors.
 };
 
 /// output = activation(bias + addend + input * weights)
@@ -47,7 +57,7 @@ struct Product {
   const float* addend = nullptr;  ///< A matrix, or null. It may be the output itself.
   int64_t addendStride = 0;
   Activation activation{};
-  Pairing pairing{};
+  ProductScales scales{};
 };
 
 /// Memory to fetch into the second-level cache while a product runs. It need not be readable.

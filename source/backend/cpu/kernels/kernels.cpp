@@ -1,5 +1,7 @@
 #include "backend/cpu/kernels/kernels.h"
 
+#include "backend/cpu/kernels/half_gemm.h"
+
 namespace linnet::kernels {
 
 // simd/table.cpp, once for each tier that is built for this architecture.
@@ -31,6 +33,17 @@ namespace neon_i8mm {
 extern const Kernels kKernels;
 }
 
+// simd/native_half_gemm.cpp
+namespace avx512_bf16 {
+extern const HalfGemmKernels kNativeHalfGemm;
+}
+namespace neon_fp16 {
+extern const HalfGemmKernels kNativeHalfGemm;
+}
+namespace neon_bf16 {
+extern const HalfGemmKernels kNativeHalfGemm;
+}
+
 const Kernels& kernelsFor([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
   if (isa >= Isa::kAvx512Vnni) {
@@ -60,6 +73,28 @@ const Kernels& kernelsFor([[maybe_unused]] Isa isa) {
   }
 #endif
   return portable::kKernels;
+}
+
+const HalfGemmKernels& fp16GemmFor(Isa isa) {
+#if defined(__aarch64__)
+  if (isa >= Isa::kNeonFp16) {
+    return neon_fp16::kNativeHalfGemm;
+  }
+#endif
+  return kernelsFor(isa).wideningGemm.fp16;
+}
+
+const HalfGemmKernels& bf16GemmFor(Isa isa) {
+#if defined(__x86_64__)
+  if (isa >= Isa::kAvx512Bf16) {
+    return avx512_bf16::kNativeHalfGemm;
+  }
+#elif defined(__aarch64__)
+  if (isa >= Isa::kNeonBf16) {
+    return neon_bf16::kNativeHalfGemm;
+  }
+#endif
+  return kernelsFor(isa).wideningGemm.bf16;
 }
 
 }  // namespace linnet::kernels

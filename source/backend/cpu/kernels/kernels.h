@@ -12,6 +12,7 @@ struct CopyKernels;
 struct DepthwiseKernels;
 struct ElementwiseKernels;
 struct GemmKernels;
+struct HalfGemmKernels;
 struct ImageKernels;
 struct IntegerBlockKernels;
 struct IntegerDepthwiseKernels;
@@ -20,6 +21,7 @@ struct NeuralKernels;
 struct PoolKernels;
 struct QuantizedKernels;
 struct ReduceKernels;
+struct WideningGemmKernels;
 struct WinogradKernels;
 
 struct Kernels {
@@ -39,6 +41,7 @@ struct Kernels {
   const PoolKernels& pool;
   const QuantizedKernels& quantized;
   const ReduceKernels& reduce;
+  const WideningGemmKernels& wideningGemm;
   const WinogradKernels& winograd;
 
   /// The build that the rest come from.
@@ -54,5 +57,9 @@ struct Kernels {
 
 /// The CPU must be able to run the tier.
 const Kernels& kernelsFor(Isa isa);
+
+/// In 16-bit arithmetic if the tier has it, and otherwise by widening the weights.
+const HalfGemmKernels& fp16GemmFor(Isa isa);
+const HalfGemmKernels& bf16GemmFor(Isa isa);
 
 }  // namespace linnet::kernels

@@ -27,16 +27,6 @@ struct PairedPanel {
   float* columnCorrections = nullptr;
 };
 
-/// Rows to balance. Each becomes its values, zeros up to `termsAt`, and a vector that begins with
-/// the row's scale and correction.
-struct RowsToBalance {
-  GemmInput input{};
-  int64_t rows = 0;
-  const float* depthScales = nullptr;
-  float* target = nullptr;
-  int64_t termsAt = 0;  ///< The padded depth, rounded up to whole vectors.
-};
-
 struct PairedGemmKernels {
   /// A panel has this many columns, or as the last of a matrix up to one vector more.
   int panelWidth;
@@ -48,7 +38,7 @@ struct PairedGemmKernels {
   void (*chooseDepthScales)(float* depthSums, int64_t depth, int64_t columns);
   void (*balancePanel)(const PairedPanel& panel, const float* depthScales);
 
-  void (*balanceRows)(const RowsToBalance& rows);
+  void (*balanceRows)(const RowsToPrepare& rows);
 
   /// As GemmKernels::multiply, for balanced rows and more than one vector of columns.
   void (*multiply)(const Product& product, int64_t weightStride, Prefetch prefetch);

@@ -7,19 +7,10 @@
 namespace linnet::kernels::LINNET_TIER {
 namespace {
 
-constexpr bool kHasFma = HWY_NATIVE_FMA != 0;
-constexpr int kPanelVectors = kRegisters == 32 || kLanes == 1 ? 4 : 2;
-constexpr int kWidestPanelVectors = kPanelVectors == 2 && kHasFma ? 3 : kPanelVectors;
-
 struct PlainTiles {
   static constexpr int kStepsAtOnce = 1;
 
-  /// The sums share the registers with one step of weights, a broadcast input and, without FMA, a
-  /// product.
-  static constexpr int rowsFor(int vectors) {
-    const int rows = (kRegisters - vectors - (kHasFma ? 1 : 2)) / vectors;
-    return vectors <= kWidestPanelVectors ? HWY_MIN(rows, kMostTileRows) : 0;
-  }
+  static constexpr int rowsFor(int vectors) { return plainTileRows(vectors); }
 
   template <int kRows, int kVectors>
   static void multiply(const Product& product, const GemmTile& tile) {

@@ -1,4 +1,4 @@
-/// What the plain and the paired product share: cutting a panel's rows into tiles, and storing one.
+/// What all float products share: cutting a panel's rows into tiles, and storing one.
 #pragma once
 
 #include "backend/cpu/kernels/gemm.h"
@@ -9,6 +9,17 @@ namespace linnet::kernels::LINNET_TIER {
 /// More rows than this would spill their pointers on x86.
 inline constexpr int kMostTileRows = 8;
 inline constexpr int kMostTileVectors = 4;
+
+inline constexpr bool kHasFma = HWY_NATIVE_FMA != 0;
+inline constexpr int kPanelVectors = kRegisters == 32 || kLanes == 1 ? 4 : 2;
+inline constexpr int kWidestPanelVectors = kPanelVectors == 2 && kHasFma ? 3 : kPanelVectors;
+
+/// The sums share the registers with one step of weights, a broadcast input and, without FMA, a
+/// product.
+constexpr int plainTileRows(int vectors) {
+  const int rows = (kRegisters - vectors - (kHasFma ? 1 : 2)) / vectors;
+  return vectors <= kWidestPanelVectors ? HWY_MIN(rows, kMostTileRows) : 0;
+}
 
 /// What differs from one tile of a panel to the next.
 struct GemmTile {
@@ -114,6 +125,18 @@ class TileSums {
         storeFirst(sum, target, count);
       }
     });
+  }
+
+  /// First applies the column scales and the bias.
+  HWY_INLINE void scaleAndFinish() {
+    unroll<kVectors>([&](auto vector) LINNET_INLINE {
+      const Vector scale = load(product_.scales.columnScales + vector * kLanes);
+      const Vector bias = columnsOrZero(product_.bias, vector);
+      unroll<kRows>([&](auto row) LINNET_INLINE {
+        sums_[row][vector] = hn::MulAdd(sums_[row][vector], scale, bias);
+      });
+    });
+    finish();
   }
 
   /// Starts to fetch what `finish` touches, which in a large tensor is far from the core.

@@ -23,7 +23,7 @@ HWY_INLINE Vector inverseOfScale(Vector scale) {
 }
 
 /// Copies one row, times the scales of its depth. Returns its magnitudes summed by lane.
-HWY_INLINE Vector gatherScaled(const RowsToBalance& job, const float* source, float* target) {
+HWY_INLINE Vector gatherScaled(const RowsToPrepare& job, const float* source, float* target) {
   const GemmInput& input = job.input;
   const float* scales = job.depthScales;
   store(zero(), target + job.termsAt - kLanes);
@@ -126,8 +126,8 @@ void balancePanel(const PairedPanel& panel, const float* depthScales) {
   }
 }
 
-void balanceRows(const RowsToBalance& rows) {
-  const RowsToBalance job = rows;
+void balanceRows(const RowsToPrepare& rows) {
+  const RowsToPrepare job = rows;
   const Vector share = splat(1 / static_cast<float>(job.input.runCount * job.input.runLength));
   const int64_t stride = job.termsAt + kLanes;
   RowWalk sources(job.input);

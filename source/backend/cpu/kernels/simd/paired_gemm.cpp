@@ -18,12 +18,11 @@ struct PairedTiles {
 
   template <int kRows, int kVectors>
   static void multiply(const Product& product, const GemmTile& tile) {
-    const Pairing& pairing = product.pairing;
+    const ProductScales& scales = product.scales;
     TileSums<kRows, kVectors> sums(product, tile);
     sums.prefetchEnds();
-    sums.forEach([&](Vector& sum, auto, auto vector) LINNET_INLINE {
-      sum = sums.columnsOrZero(pairing.columnCorrections, vector);
-    });
+    sums.forEach([&](Vector& sum, auto, auto vector)
+                     LINNET_INLINE { sum = sums.columnsOrZero(scales.columnCorrections, vector); });
 
     const float* weights = product.weights;
     uintptr_t prefetch = tile.prefetch;
@@ -43,18 +42,16 @@ struct PairedTiles {
       prefetch += tile.prefetchStep;
     }
 
-    const bool corrects = pairing.columnCorrections != nullptr;
-    const int64_t termsAt = pairing.rowTerms - product.input.data;
+    const bool corrects = scales.columnCorrections != nullptr;
+    const int64_t termsAt = scales.rowTerms - product.input.data;
     unroll<kRows>([&](auto row) LINNET_INLINE {
       const float* terms = tile.rows[row] + termsAt;
       const Vector correction = corrects ? splat(terms[1]) : zero();
       unroll<kVectors>([&](auto vector) LINNET_INLINE {
-        const Vector scaled = hn::MulAdd(sums.at(row, vector), splat(terms[0]), correction);
-        sums.at(row, vector) = hn::MulAdd(scaled, load(pairing.columnScales + vector * kLanes),
-                                          sums.columnsOrZero(product.bias, vector));
+        sums.at(row, vector) = hn::MulAdd(sums.at(row, vector), splat(terms[0]), correction);
       });
     });
-    sums.finish();
+    sums.scaleAndFinish();
   }
 };
 

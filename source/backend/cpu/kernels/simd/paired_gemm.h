@@ -13,7 +13,7 @@ namespace linnet::kernels::LINNET_TIER {
 void measurePanel(const PairedPanel& panel, float* depthSums);
 void chooseDepthScales(float* depthSums, int64_t depth, int64_t columns);
 void balancePanel(const PairedPanel& panel, const float* depthScales);
-void balanceRows(const RowsToBalance& rows);
+void balanceRows(const RowsToPrepare& rows);
 
 extern const PairedGemmKernels kPairedGemm;
 inline constexpr const PairedGemmKernels* kPairedGemmIfAny = &kPairedGemm;

@@ -14,6 +14,7 @@ extern const NeuralKernels kNeural;
 extern const PoolKernels kPool;
 extern const QuantizedKernels kQuantized;
 extern const ReduceKernels kReduce;
+extern const WideningGemmKernels kWideningGemm;
 extern const WinogradKernels kWinograd;
 
 }  // namespace linnet::kernels::LINNET_BASE
@@ -38,6 +39,7 @@ extern constinit const Kernels kKernels{
     .pool = LINNET_BASE::kPool,
     .quantized = LINNET_BASE::kQuantized,
     .reduce = LINNET_BASE::kReduce,
+    .wideningGemm = LINNET_BASE::kWideningGemm,
     .winograd = LINNET_BASE::kWinograd,
     .integerName = LINNET_TIER_NAME,
     .integerBlocks = kIntegerBlocks,

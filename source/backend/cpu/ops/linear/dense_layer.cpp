@@ -18,19 +18,39 @@ bool holdsOnlyIntegers(const Constant& weights) {
   return true;
 }
 
-Summation chooseSummation(const Context& context, ProductInputs inputs,
-                          const DenseLayer::Sizes& sizes, int64_t matrixCount) {
+bool pairingPays(const Context& context, const DenseLayer::Sizes& sizes) {
   // Measured on Zen 5: below these, balancing a row and finishing a tile cost what pairing saves.
-  constexpr int64_t kLeastDepth = 48;
-  constexpr int64_t kLeastColumns = 64;
+  constexpr int64_t kLeastDepth = 56;
+  constexpr int64_t kColumnsToBalance = 32;
+  constexpr int64_t kLeastSaving = 6000;
   constexpr int64_t kLeastRun = 16;
   constexpr int64_t kLeastRows = 16;
+  const int64_t columns = roundUp(sizes.columns, context.kernels().lanes);
+  return sizes.depth >= kLeastDepth && sizes.runLength >= kLeastRun &&
+         columns >= 2 * kColumnsToBalance &&
+         sizes.depth * (columns - kColumnsToBalance) > kLeastSaving &&
+         sizes.typicalRows >= kLeastRows;
+}
+
+bool suitsHalves(const kernels::HalfGemmKernels& half, const DenseLayer::Sizes& sizes) {
+  // Shorter runs belong to first layers and small groups, whose weights are few.
+  constexpr int64_t kLeastRun = 8;
+  return sizes.runLength >= kLeastRun && (half.narrowRows != nullptr || sizes.runLength % 2 == 0);
+}
+
+Summation chooseSummation(const Context& context, ProductInputs inputs,
+                          const DenseLayer::Sizes& sizes, int64_t matrixCount) {
+  const Settings& settings = context.settings();
+  Summation wanted;
+  if (settings.halfGemm != nullptr && suitsHalves(*settings.halfGemm, sizes)) {
+    wanted.half = settings.halfGemm;
+  } else if (settings.pairsProducts && pairingPays(context, sizes)) {
+    wanted.paired = matrixCount == 1;
+  } else {
+    return {};
+  }
   const Constant* weights = context.constant(inputs.weights);
-  const bool pairs = context.settings().pairsProducts && weights != nullptr && matrixCount == 1 &&
-                     sizes.depth >= kLeastDepth && sizes.runLength >= kLeastRun &&
-                     roundUp(sizes.columns, context.kernels().lanes) >= kLeastColumns &&
-                     sizes.typicalRows >= kLeastRows && !holdsOnlyIntegers(*weights);
-  return pairs ? Summation::kPaired : Summation::kPlain;
+  return weights != nullptr && !holdsOnlyIntegers(*weights) ? wanted : Summation{};
 }
 
 }  // namespace
@@ -50,59 +70,62 @@ void DenseLayer::reserveForThreads(Context& context, int64_t rows) {
 }
 
 void DenseLayer::reserveWorkerRows(Context& context, int64_t rows) {
-  if (layout().paired()) {
+  if (layout().preparesRows()) {
     workerRows_ = std::clamp<int64_t>(rows, 1, multiplier_.blockRows());
-    balanced_ = context.workerScratch<float>(workerRows_ * layout().balancedRowSize());
+    prepared_ = context.workerScratch<float>(workerRows_ * layout().preparedRowSize());
   }
 }
 
 void DenseLayer::reserveSharedRows(Context& context, int64_t rows) {
-  if (layout().paired()) {
-    balanced_ = context.scratch<float>(checkedMultiply(rows, layout().balancedRowSize()));
+  if (layout().preparesRows()) {
+    prepared_ = context.scratch<float>(checkedMultiply(rows, layout().preparedRowSize()));
   }
 }
 
-GemmInput DenseLayer::balancedRows(const float* data) const {
-  return {.data = data, .rowStride = layout().balancedRowSize(), .runLength = layout().depth()};
+GemmInput DenseLayer::preparedRows(const float* data) const {
+  return {.data = data, .rowStride = layout().preparedRowSize(), .runLength = layout().depth()};
 }
 
 GemmInput DenseLayer::sharedRows(const RunContext& run) const {
-  return balancedRows(run.scratch(balanced_));
+  return preparedRows(run.scratch(prepared_));
 }
 
-void DenseLayer::balance(const RunContext& run, const GemmInput& input, int64_t rows,
-                         float* target) const {
-  layout().gemm().paired->balanceRows({.input = input,
-                                       .rows = rows,
-                                       .depthScales = weights(run) + layout().depthScalesAt(),
-                                       .target = target,
-                                       .termsAt = layout().rowTermsAt()});
+void DenseLayer::prepareRows(const RunContext& run, const GemmInput& input, int64_t rows,
+                             float* target) const {
+  kernels::RowsToPrepare job{
+      .input = input, .rows = rows, .target = target, .termsAt = layout().rowTermsAt()};
+  if (layout().paired()) {
+    job.depthScales = weights(run) + layout().depthScalesAt();
+    layout().gemm().paired->balanceRows(job);
+  } else {
+    layout().half()->narrowRows(job);
+  }
 }
 
 void DenseLayer::shareRows(const RunContext& run, const GemmInput& input, int64_t rows,
                            int64_t first) const {
-  const int64_t rowSize = layout().balancedRowSize();
+  const int64_t rowSize = layout().preparedRowSize();
   const Loop loop{.count = rows, .bytesPerItem = sizeof(float) * static_cast<double>(rowSize)};
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
     GemmInput part = input;
     part.firstRow += begin;
-    balance(run, part, end - begin, run.scratch(balanced_) + (first + begin) * rowSize);
+    prepareRows(run, part, end - begin, run.scratch(prepared_) + (first + begin) * rowSize);
   });
 }
 
 void DenseLayer::multiply(const RunContext& run, const Product& product, int worker) const {
-  if (!layout().paired()) {
+  if (!layout().preparesRows()) {
     multiplier_.multiply(product);
     return;
   }
-  float* balanced = run.scratch(balanced_, worker);
+  float* prepared = run.scratch(prepared_, worker);
   const int64_t blocks = ceilDivide(product.rows, workerRows_);
   for (int64_t row = 0; row < product.rows;) {
     const int64_t evenRows = roundUp(ceilDivide(product.rows, blocks), layout().tileRows());
     Product block =
         rowsOf(product, row, std::min(row + std::min(evenRows, workerRows_), product.rows));
-    balance(run, block.input, block.rows, balanced);
-    block.input = balancedRows(balanced);
+    prepareRows(run, block.input, block.rows, prepared);
+    block.input = preparedRows(prepared);
     multiplier_.multiply(block);
     row += block.rows;
   }
@@ -110,7 +133,7 @@ void DenseLayer::multiply(const RunContext& run, const Product& product, int wor
 
 void DenseLayer::multiplyEach(const RunContext& run, int64_t count, int64_t rows,
                               FunctionRef<Product(int64_t)> productAt) const {
-  if (!layout().paired()) {
+  if (!layout().preparesRows()) {
     multiplier_.multiplyEach(count, rows, productAt, run.workers());
   } else if (multiplier_.dividesRows(rows)) {
     run.parallelFor(multiplier_.rowLoop(count * rows), [&](int64_t begin, int64_t end, int worker) {

@@ -5,8 +5,8 @@
 
 namespace linnet::cpu {
 
-/// A node's weights and the way to multiply by them: paired where that is faster, and plain
-/// otherwise. Inputs are given as they lie, and balanced here if need be.
+/// A node's weights and the way to multiply by them: in 16 bits if the session asks, paired where
+/// that is faster, and otherwise plain. Inputs are given as they lie, and prepared here if need be.
 class DenseLayer {
  public:
   struct Sizes {
@@ -22,7 +22,7 @@ class DenseLayer {
 
   const Multiplier& multiplier() const { return multiplier_; }
   const PanelLayout& layout() const { return multiplier_.layout(); }
-  const char* name() const { return layout().paired() ? "paired gemm" : "gemm"; }
+  const char* name() const { return layout().name(); }
 
   /// Call once in each run, before `weights`.
   void prepare(const RunContext& run) const { weights_.prepare(run); }
@@ -39,21 +39,21 @@ class DenseLayer {
   void reserveWorkerRows(Context& context, int64_t rows);
   void multiply(const RunContext& run, const kernels::Product& product, int worker) const;
 
-  /// Balances the input of a paired product on all threads, as the shared rows from `first` on.
+  /// Prepares the input on all threads, as the shared rows from `first` on.
   void reserveSharedRows(Context& context, int64_t rows);
   void shareRows(const RunContext& run, const kernels::GemmInput& input, int64_t rows,
                  int64_t first) const;
   kernels::GemmInput sharedRows(const RunContext& run) const;
 
  private:
-  kernels::GemmInput balancedRows(const float* data) const;
-  void balance(const RunContext& run, const kernels::GemmInput& input, int64_t rows,
-               float* target) const;
+  kernels::GemmInput preparedRows(const float* data) const;
+  void prepareRows(const RunContext& run, const kernels::GemmInput& input, int64_t rows,
+                   float* target) const;
 
   Multiplier multiplier_;
   ProductWeights weights_;
   int64_t workerRows_ = 0;
-  Scratch<float> balanced_;
+  Scratch<float> prepared_;
 };
 
 }  // namespace linnet::cpu

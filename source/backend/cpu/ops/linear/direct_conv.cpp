@@ -26,7 +26,7 @@ void DirectConv::reserveForThreads(Context& context) {
 }
 
 void DirectConv::reserveForWorkers(Context& context, int64_t pixels, bool byPanels) {
-  sharesRows_ = byPanels && layer_.layout().paired();
+  sharesRows_ = byPanels && layer_.layout().preparesRows();
   if (byPanels) {
     layer_.reserveSharedRows(context, patches_.planeCount() * patches_.planeRows());
   } else {

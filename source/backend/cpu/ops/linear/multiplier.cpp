@@ -40,6 +40,15 @@ Product depthsOf(Product product, int64_t begin, int64_t end) {
   return product;
 }
 
+kernels::ProductScales scalesOf(const PanelLayout& layout, const Product& product, int64_t panel,
+                                int64_t step) {
+  const float* tables = product.weights + layout.firstColumn(panel);
+  const bool corrects = layout.paired() && step == 0;
+  return {.rowTerms = layout.preparesRows() ? product.input.data + layout.rowTermsAt() : nullptr,
+          .columnScales = tables + layout.columnScalesAt(),
+          .columnCorrections = corrects ? tables + layout.columnCorrectionsAt() : nullptr};
+}
+
 }  // namespace
 
 Product rowsOf(Product product, int64_t begin, int64_t end) {
@@ -54,7 +63,14 @@ Product rowsOf(Product product, int64_t begin, int64_t end) {
 
 Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns,
                        Summation summation)
-    : layout_(*settings.kernels, depth, columns, summation) {
+    : layout_(*settings.kernels, depth, columns, summation),
+      multiplyPanel_(layout_.gemm().multiply) {
+  if (summation.paired) {
+    multiplyPanel_ = layout_.gemm().paired->multiply;
+  } else if (summation.half != nullptr) {
+    multiplyPanel_ = summation.half->multiply;
+  }
+
   // The second-level cache holds a block of the input, a panel, and the next panel as it arrives.
   const int64_t cacheFloats = settings.level2CacheBytes / static_cast<int64_t>(sizeof(float));
   const int64_t deepest = std::max<int64_t>(cacheFloats / 8 / layout_.gemm().panelWidth, 64);
@@ -93,7 +109,7 @@ void Multiplier::multiplyBlock(const Product& product, int64_t begin, int64_t en
                                  ? std::max<int64_t>(blockDepth_ / runLength, 1) * runLength
                                  : blockDepth_;
   const auto weightsAt = [&](int64_t panel, int64_t step) {
-    return product.weights + layout_.offsetOf(panel) + step * layout_.strideOf(panel);
+    return product.weights + layout_.offsetOf(panel, step);
   };
   int64_t step = 0;
   do {
@@ -109,18 +125,12 @@ void Multiplier::multiplyBlock(const Product& product, int64_t begin, int64_t en
         next.start = panel + 1 < end    ? weightsAt(panel + 1, step)
                      : nextStep < depth ? weightsAt(begin, nextStep)
                                         : weightsAt(panel, depth);
-        next.count = (nextStep - step) * layout_.panelWidth();
+        next.count = layout_.offsetOf(0, nextStep - step);
       }
-      if (layout_.paired()) {
-        const float* tables = product.weights + layout_.firstColumn(panel);
-        part.pairing = {
-            .rowTerms = product.input.data + layout_.rowTermsAt(),
-            .columnScales = tables + layout_.columnScalesAt(),
-            .columnCorrections = step == 0 ? tables + layout_.columnCorrectionsAt() : nullptr};
-        layout_.gemm().paired->multiply(part, layout_.strideOf(panel), next);
-      } else {
-        layout_.gemm().multiply(part, layout_.strideOf(panel), next);
+      if (multiplyPanel_ != layout_.gemm().multiply) {
+        part.scales = scalesOf(layout_, product, panel, step);
       }
+      multiplyPanel_(part, layout_.strideOf(panel), next);
     }
     step = nextStep;
   } while (step < depth);

@@ -19,12 +19,11 @@ void forEachGroup(int64_t begin, int64_t end, int64_t groupSize, const Body& bod
 }
 
 /// Runs products whose `weights` are a whole packed matrix, in blocks that suit the caches. The
-/// input of a paired product is balanced rows.
+/// input is prepared rows if the layout asks for them.
 class Multiplier {
  public:
   Multiplier() = default;
-  Multiplier(const Settings& settings, int64_t depth, int64_t columns,
-             Summation summation = Summation::kPlain);
+  Multiplier(const Settings& settings, int64_t depth, int64_t columns, Summation summation = {});
 
   const PanelLayout& layout() const { return layout_; }
 
@@ -57,6 +56,7 @@ class Multiplier {
                      int64_t end) const;
 
   PanelLayout layout_;
+  decltype(kernels::GemmKernels::multiply) multiplyPanel_ = nullptr;
   int64_t blockDepth_ = 0;
   int64_t blockRows_ = 0;
   bool weightsStayCached_ = false;

@@ -28,13 +28,19 @@ void packPanels(const PanelLayout& layout, const ConstantMatrices& matrices, int
 PanelLayout::PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t columns,
                          Summation summation)
     : gemm_(&kernels.gemm),
-      paired_(summation == Summation::kPaired),
+      paired_(summation.paired),
+      half_(summation.half),
       lanes_(kernels.lanes),
       givenDepth_(depth),
       depth_(roundUp(depth, paired_ ? kernels::kPairedSteps : 1)),
       columns_(columns),
       paddedColumns_(roundUp(columns, lanes_)),
       size_(checkedMultiply(depth_, paddedColumns_)) {
+  if (half_ != nullptr) {
+    widens_ = preparesRows() ? 0 : 1;
+    depth_ = ceilDivide(depth, 2) << widens_;
+    size_ = columnScalesAt() + paddedColumns_;
+  }
   if (paired_) {
     panelWidth_ = gemm_->paired->panelWidth;
     panelCount_ = paddedColumns_ / panelWidth_;
@@ -47,6 +53,13 @@ PanelLayout::PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t
   panelCount_ = ceilDivide(columns, panelWidth_);
 }
 
+const char* PanelLayout::name() const {
+  if (half_ != nullptr) {
+    return half_->name;
+  }
+  return paired_ ? "paired gemm" : "gemm";
+}
+
 void PanelLayout::packPanel(kernels::GemmWeights weights, int64_t panel, float* packed,
                             int64_t weightsColumn) const {
   const int64_t first = firstColumn(panel) - weightsColumn;
@@ -56,6 +69,14 @@ void PanelLayout::packPanel(kernels::GemmWeights weights, int64_t panel, float* 
     weights.scales += first;
   }
   float* target = packed + offsetOf(panel);
+  if (half_ != nullptr) {
+    const int64_t evenDepth = roundUp(givenDepth_, 2);
+    std::vector<float> wide(evenDepth * strideOf(panel));
+    gemm_->pack(weights, givenDepth_, columnsOf(panel), wide.data());
+    half_->narrowPanel(wide.data(), evenDepth, strideOf(panel), target,
+                       packed + columnScalesAt() + firstColumn(panel));
+    return;
+  }
   gemm_->pack(weights, givenDepth_, columnsOf(panel), target);
   std::fill(target + givenDepth_ * strideOf(panel), target + depth_ * strideOf(panel), 0.0F);
 }
@@ -95,8 +116,8 @@ PackedWeightsPtr packMatrices(Context& context, const PanelLayout& layout,
     request.sources.push_back(matrices.scales);
   }
   request.recipe =
-      concat(layout.paired() ? "paired " : "gemm ", context.kernels().name, " ", matrices.count,
-             "x", layout.depth(), "x", layout.columns(), " from ", matrices.offset, " by ",
+      concat(layout.name(), " ", context.kernels().name, " ", matrices.count, "x",
+             layout.givenDepth(), "x", layout.columns(), " from ", matrices.offset, " by ",
              matrices.matrixStride, ",", matrices.depthStride, ",", matrices.columnStride, " taps ",
              matrices.taps, " beside ", matrices.furtherColumns.size());
   request.bytes = byteSize(kFloat32, checkedMultiply(matrices.count, layout.size()));

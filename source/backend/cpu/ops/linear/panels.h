@@ -6,27 +6,40 @@
 #include <vector>
 
 #include "backend/cpu/cpu_context.h"
+#include "backend/cpu/kernels/half_gemm.h"
 #include "backend/cpu/kernels/paired_gemm.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
 
-enum class Summation { kPlain, kPaired };
+/// How a product is computed. At most one is set; with neither it is plain float32.
+struct Summation {
+  bool paired = false;
+  const kernels::HalfGemmKernels* half = nullptr;
+};
 
-/// How a matrix is cut into panels. All have one width, but for the last. A paired matrix is
-/// followed by its column scales, column corrections and depth scales.
+/// How a matrix is cut into panels. All have one width, but for the last. A 16-bit matrix is
+/// followed by its column scales, and a paired one also by column corrections and depth scales.
 class PanelLayout {
  public:
   PanelLayout() = default;
   PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t columns,
-              Summation summation = Summation::kPlain);
+              Summation summation = {});
 
   const kernels::GemmKernels& gemm() const { return *gemm_; }
   bool paired() const { return paired_; }
   int64_t tileRows() const { return paired_ ? gemm_->paired->tileRows : gemm_->tileRows; }
+  const kernels::HalfGemmKernels* half() const { return half_; }
+  const char* name() const;
 
-  /// With a paired matrix's padding.
+  /// Whether the kernel needs the left matrix balanced or narrowed first.
+  bool preparesRows() const {
+    return paired_ || (half_ != nullptr && half_->narrowRows != nullptr);
+  }
+
+  /// The floats in a row of the left matrix as the kernel reads it, with any padding.
   int64_t depth() const { return depth_; }
+  int64_t givenDepth() const { return givenDepth_; }
   int64_t columns() const { return columns_; }
   int64_t panelWidth() const { return panelWidth_; }
   int64_t panelCount() const { return panelCount_; }
@@ -38,18 +51,21 @@ class PanelLayout {
     return panel < panelCount_ ? panel * panelWidth_ : columns_;
   }
   int64_t columnsOf(int64_t panel) const { return firstColumn(panel + 1) - firstColumn(panel); }
-  int64_t offsetOf(int64_t panel) const { return panel * panelWidth_ * depth_; }
+  int64_t offsetOf(int64_t panel) const { return panel * panelWidth_ * (depth_ >> widens_); }
+  int64_t offsetOf(int64_t panel, int64_t step) const {
+    return offsetOf(panel) + (step >> widens_) * strideOf(panel);
+  }
   int64_t strideOf(int64_t panel) const {
     return panel + 1 < panelCount_ ? panelWidth_ : paddedColumns_ - panel * panelWidth_;
   }
 
-  int64_t columnScalesAt() const { return depth_ * paddedColumns_; }
+  int64_t columnScalesAt() const { return (depth_ >> widens_) * paddedColumns_; }
   int64_t columnCorrectionsAt() const { return columnScalesAt() + paddedColumns_; }
   int64_t depthScalesAt() const { return columnCorrectionsAt() + paddedColumns_; }
 
-  /// The floats of a balanced row of the left matrix before its terms, and in all.
+  /// The floats of a prepared row of the left matrix before its terms, and in all.
   int64_t rowTermsAt() const { return roundUp(depth_, lanes_); }
-  int64_t balancedRowSize() const { return rowTermsAt() + lanes_; }
+  int64_t preparedRowSize() const { return rowTermsAt() + lanes_; }
 
   /// `packed` is the start of the whole matrix, and `weights` begin at `weightsColumn` of it.
   void packPanel(kernels::GemmWeights weights, int64_t panel, float* packed,
@@ -62,6 +78,8 @@ class PanelLayout {
  private:
   const kernels::GemmKernels* gemm_ = nullptr;
   bool paired_ = false;
+  const kernels::HalfGemmKernels* half_ = nullptr;
+  int widens_ = 0;  ///< 1 if two steps of depth share each float of a panel.
   int64_t lanes_ = 1;
   int64_t givenDepth_ = 0;
   int64_t depth_ = 0;

@@ -61,11 +61,16 @@ class WinogradConv {
   void transformTiles(const RunContext& run, int64_t begin, int64_t end, float* target) const;
   void computePanel(const RunContext& run, const float* transformed, int64_t firstTile,
                     int64_t tiles, int64_t panel, int worker) const;
+  int64_t weightsPerFloat() const { return half_ != nullptr ? 2 : 1; }
+  int64_t columnScalesAt() const { return positions_ * layout_.size() / weightsPerFloat(); }
   int64_t firstTileOf(int64_t block) const { return tileCount_ * block / blockCount_; }
 
   ConvGeometry geometry_;
   const WinogradTransform* transform_;
   PanelLayout layout_;
+
+  /// The transforms magnify rounding, so 16-bit weights are always fp16, and are widened.
+  const kernels::HalfGemmKernels* half_;
   Epilogue epilogue_;
   PackedWeightsPtr weights_;
   int64_t positions_;
@@ -88,6 +93,9 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
     : geometry_(geometry),
       transform_(&transform),
       layout_(context.kernels(), geometry.inputChannels, geometry.outputChannels),
+      half_(context.settings().halfGemm != nullptr && geometry.inputChannels % 2 == 0
+                ? &context.kernels().wideningGemm.fp16
+                : nullptr),
       epilogue_(context, {}, context.attributes()),
       positions_(positionsOf(transform)),
       tilesAcross_(ceilDivide(geometry.width().output, transform.tile)),
@@ -101,7 +109,7 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
   const int64_t cacheFloats = context.settings().level2CacheBytes / int64_t{sizeof(float)};
   const int64_t tileRows = layout_.gemm().tileRows;
   const int64_t tileSize = positions_ * (inputWidth_ + layout_.panelWidth());
-  const bool weightsStayCached = positions_ * layout_.size() < cacheFloats * 2 / 3;
+  const bool weightsStayCached = columnScalesAt() < cacheFloats * 2 / 3;
   const int64_t goodTiles =
       weightsStayCached ? 2 * tileRows
                         : std::clamp(cacheFloats * 3 / 4 / tileSize, 4 * tileRows, 8 * tileRows);
@@ -121,7 +129,9 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
   transformed_ = sharesInput_ ? context.scratch<float>(positions_ * inputPositionStride_)
                               : context.workerScratch<float>(positions_ * inputPositionStride_);
   products_ = context.workerScratch<float>(positions_ * productPositionStride_);
-  context.describe(concat("winograd ", transform.tile, "x", transform.tile), geometry.flops());
+  context.describe(concat("winograd ", transform.tile, "x", transform.tile,
+                          half_ != nullptr ? " of fp16 weights" : ""),
+                   geometry.flops());
 }
 
 /// They are laid out [panel][position][input channel][column], the order that they are read in.
@@ -134,10 +144,12 @@ void WinogradConv::packWeights(Context& context) {
     request.sources.push_back(scales);
   }
   request.recipe = concat("winograd ", transform_->tile, " ", context.kernels().name, " ",
-                          layout_.depth(), "x", layout_.columns());
-  request.bytes = byteSize(kFloat32, positions_ * layout_.size());
+                          layout_.depth(), "x", layout_.columns(), half_ != nullptr ? " fp16" : "");
+  const int64_t scaleCount = half_ != nullptr ? layout_.size() / layout_.depth() : 0;
+  request.bytes = byteSize(kFloat32, columnScalesAt() + scaleCount);
   request.pieces = layout_.panelCount();
-  request.fill = [=, layout = layout_, transform = transform_](std::byte* packed, int64_t panel) {
+  request.fill = [=, layout = layout_, transform = transform_, half = half_,
+                  scalesAt = columnScalesAt()](std::byte* bytes, int64_t panel) {
     const int64_t depth = 9 * layout.depth();
     const int64_t first = layout.firstColumn(panel);
     kernels::GemmWeights weights{.data = taps->bytes().data() + first * depth * sizeof(float),
@@ -147,10 +159,17 @@ void WinogradConv::packWeights(Context& context) {
     if (scales != nullptr) {
       weights.scales = reinterpret_cast<const float*>(scales->aligned(sizeof(float))) + first;
     }
-    float* target =
-        reinterpret_cast<float*>(packed) + positionsOf(*transform) * layout.offsetOf(panel);
+    auto* packed = reinterpret_cast<float*>(bytes);
+    const int64_t steps = positionsOf(*transform) * layout.depth();
+    const int64_t stride = layout.strideOf(panel);
+    std::vector<float> wide(half != nullptr ? steps * stride : 0);
+    float* target = half != nullptr ? wide.data() : packed + steps * first;
     layout.gemm().pack(weights, depth, layout.columnsOf(panel), target);
-    transform->transformWeights(target, layout.depth() * layout.strideOf(panel));
+    transform->transformWeights(target, layout.depth() * stride);
+    if (half != nullptr) {
+      half->narrowPanel(target, steps, stride, packed + steps / 2 * first,
+                        packed + scalesAt + first);
+    }
   };
   weights_ = context.pack(std::move(request));
 }
@@ -188,17 +207,23 @@ void WinogradConv::transformTiles(const RunContext& run, int64_t begin, int64_t 
 void WinogradConv::computePanel(const RunContext& run, const float* transformed, int64_t firstTile,
                                 int64_t tiles, int64_t panel, int worker) const {
   const int64_t stride = layout_.strideOf(panel);
-  const int64_t panelSize = layout_.depth() * stride;
+  const int64_t panelSize = layout_.depth() * stride / weightsPerFloat();
   float* products = run.scratch(products_, worker);
   kernels::Product product{
       .input = {.data = transformed, .rowStride = inputWidth_, .runLength = layout_.depth()},
-      .weights = weights_->data<float>() + positions_ * layout_.offsetOf(panel),
+      .weights = weights_->data<float>() + positions_ * layout_.offsetOf(panel) / weightsPerFloat(),
       .rows = tiles,
       .columns = stride,
       .output = products,
       .outputStride = stride};
+  auto multiply = layout_.gemm().multiply;
+  if (half_ != nullptr) {
+    multiply = half_->multiply;
+    product.scales.columnScales =
+        weights_->data<float>() + columnScalesAt() + layout_.firstColumn(panel);
+  }
   for (int64_t position = 0; position < positions_; ++position) {
-    layout_.gemm().multiply(product, stride, {product.weights + panelSize, panelSize});
+    multiply(product, stride, {product.weights + panelSize, panelSize});
     product.input.data += inputPositionStride_;
     product.weights += panelSize;
     product.output += productPositionStride_;
@@ -262,7 +287,7 @@ Task planWinogradConv(Context& context, const ConvGeometry& geometry) {
   const bool suits =
       geometry.axes.size() == 2 && geometry.groups == 1 && !geometry.planarInput &&
       context.constant(kProductWeights) != nullptr &&
-      context.settings().memory != MemoryMode::kLow &&
+      context.settings().memory != MemoryMode::kLow && context.settings().rearrangesSums &&
       std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const WindowAxis& axis) {
         return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
       });
