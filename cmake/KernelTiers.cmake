@@ -31,7 +31,9 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   linnet_define_tier(neon_bf16 BASE neon FILES ${half_files} FLAGS ${armv82}+bf16)
 endif()
 
-function(linnet_add_kernel_tiers library)
+# Sets `result` to the objects of all tiers.
+function(linnet_add_kernel_tiers result)
+  set(objects "")
   foreach(tier IN LISTS LINNET_TIERS)
     set(sources ${ARGN})
     if(LINNET_BASE_${tier})
@@ -43,11 +45,13 @@ function(linnet_add_kernel_tiers library)
     endif()
     add_library(linnet_${tier} OBJECT ${sources})
     target_include_directories(linnet_${tier} PRIVATE ${PROJECT_SOURCE_DIR}/source)
+    target_link_libraries(linnet_${tier} PRIVATE linnet_dependencies)
     target_compile_definitions(linnet_${tier} PRIVATE
       LINNET_TIER=${tier} LINNET_TIER_NAME="${tier}" LINNET_BASE=${base} LINNET_BASE_NAME="${base}")
     # Always optimised, so that no inline function is left to be shared between tiers. Contraction
     # is off so that a value gets the same bits whichever loop of a kernel computes it.
     target_compile_options(linnet_${tier} PRIVATE ${LINNET_FLAGS_${tier}} -O2 -ffp-contract=off)
-    target_sources(${library} PRIVATE $<TARGET_OBJECTS:linnet_${tier}>)
+    list(APPEND objects $<TARGET_OBJECTS:linnet_${tier}>)
   endforeach()
+  set(${result} ${objects} PARENT_SCOPE)
 endfunction()

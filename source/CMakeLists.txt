@@ -1,34 +1,67 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Dependencies.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/KernelTiers.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Schemas.cmake)
-find_package(Threads REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-set(simd_sources ${sources})
-list(FILTER simd_sources INCLUDE REGEX "/kernels/simd/[^/]*$")
-file(GLOB compat_sources CONFIGURE_DEPENDS compat/*.cpp)
-list(REMOVE_ITEM sources ${simd_sources} ${compat_sources})
+# Moves the files of `sources` that match a pattern into a list of their own.
+macro(linnet_take_sources list pattern)
+  set(${list} ${sources})
+  list(FILTER ${list} INCLUDE REGEX ${pattern})
+  list(FILTER sources EXCLUDE REGEX ${pattern})
+endmacro()
 
-add_library(linnet STATIC ${sources})
-add_library(Linnet::linnet ALIAS linnet)
-target_compile_features(linnet PUBLIC cxx_std_20)
-target_include_directories(linnet PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
-target_link_libraries(linnet PRIVATE Threads::Threads)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+linnet_take_sources(simd_sources "/kernels/simd/")
+linnet_take_sources(mnn_sources "^compat/mnn/")
+linnet_take_sources(loading_sources "^(formats|passes)/")
+
+linnet_add_schemas(linnet_schemas ${PROJECT_SOURCE_DIR}/schema)
+add_library(linnet_private INTERFACE)
+target_include_directories(linnet_private INTERFACE . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(linnet_private INTERFACE linnet_dependencies linnet_schemas)
+
+add_library(linnet_running OBJECT ${sources})
+target_link_libraries(linnet_running PRIVATE linnet_private)
 set_source_files_properties(api/version.cpp PROPERTIES
   COMPILE_DEFINITIONS LINNET_VERSION="${PROJECT_VERSION}")
-linnet_add_schemas(linnet_schemas ${PROJECT_SOURCE_DIR}/schema)
-target_link_libraries(linnet PRIVATE $<BUILD_INTERFACE:linnet_schemas>)
-linnet_add_kernel_tiers(linnet ${simd_sources})
+
+# This code runs once for each model, and is a third of the library.
+add_library(linnet_loading OBJECT ${loading_sources})
+target_link_libraries(linnet_loading PRIVATE linnet_private)
+target_compile_options(linnet_loading PRIVATE $<$<CONFIG:Release>:-Os>)
+
+linnet_add_kernel_tiers(tier_objects ${simd_sources})
+
+set(public_headers
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+function(linnet_add_library target kind alias)
+  add_library(${target} ${kind}
+    $<TARGET_OBJECTS:linnet_running> $<TARGET_OBJECTS:linnet_loading> ${tier_objects})
+  add_library(Linnet::${alias} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME linnet EXPORT_NAME ${alias})
+  target_compile_features(${target} INTERFACE cxx_std_20)
+  target_include_directories(${target} INTERFACE ${public_headers})
+  target_link_libraries(${target} PRIVATE Threads::Threads)
+endfunction()
+
+linnet_add_library(linnet STATIC linnet)
+linnet_add_library(linnet_shared SHARED shared)
+
+# Options gain fields, so a program is compiled again for each minor release.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(linnet_shared PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LINK_DEPENDS ${exports})
+target_link_options(linnet_shared PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections)
 
 # MNN's interface. The link is private, so that its users need only C++11.
-add_library(linnet_mnn STATIC ${compat_sources})
+add_library(linnet_mnn STATIC ${mnn_sources})
 add_library(Linnet::mnn ALIAS linnet_mnn)
 set_target_properties(linnet_mnn PROPERTIES EXPORT_NAME mnn)
-target_include_directories(linnet_mnn
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-  PRIVATE .)
+target_include_directories(linnet_mnn PUBLIC ${public_headers} PRIVATE .)
 target_link_libraries(linnet_mnn PRIVATE linnet)
 
 # The library with its private headers, for tests and benchmarks.
 add_library(linnet_internals INTERFACE)
-target_include_directories(linnet_internals INTERFACE .)
-target_link_libraries(linnet_internals INTERFACE linnet linnet_schemas)
+target_link_libraries(linnet_internals INTERFACE linnet linnet_private)

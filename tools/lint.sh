@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-git ls-files -z '*.cpp' '*.h' | xargs -0 clang-format --dry-run -Werror
+git ls-files -z '*.cpp' '*.c' '*.h' '*.hpp' | xargs -0 clang-format --dry-run -Werror
 
 linters=build/linters
 if [[ ! -x $linters/bin/mypy ]]; then
@@ -16,4 +16,4 @@ $linters/bin/mypy
 
 # The build's unity files are what is checked, so that the big headers are parsed only a few times.
 # All tiers share their kernels' source, so one with vectors and the portable one stand for the rest.
-run-clang-tidy -quiet -j "$(nproc)" -p build '^(?!.*(linnet_(sse4|avx512)\.dir|/stb\.cpp))'
+run-clang-tidy -quiet -j "$(nproc)" -p build '^(?!.*(linnet_(sse4|avx512|avx512_vnni)\.dir|/stb\.cpp))'

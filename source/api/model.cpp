@@ -28,7 +28,7 @@ std::optional<std::string> addOutputs(Graph& graph, const Texts& names) {
 }  // namespace
 
 Model::Model(ModelReader read, const LoadOptions& options)
-    : read_(std::move(read)), operators_(options.customOperators) {
+    : read_(std::move(read)), loadOptions_(options), operators_(options.customOperators) {
   ModelFile file = read_(operators_.registry());
   graph_ = std::move(file.graph);
   std::vector<Texts> dimensionNames;

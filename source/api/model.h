@@ -46,6 +46,7 @@ class Model {
  public:
   Model(ModelReader read, const LoadOptions& options);
 
+  const LoadOptions& loadOptions() const { return loadOptions_; }
   const CustomOperators& operators() const { return operators_; }
 
   /// The portable graph, after constant folding.
@@ -63,6 +64,7 @@ class Model {
   Graph graphWithOutputs(const Texts& extraOutputs) const;
 
   ModelReader read_;
+  LoadOptions loadOptions_;
   CustomOperators operators_;
   Graph graph_;
   std::vector<TensorInfo> inputs_;

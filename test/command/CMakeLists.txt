@@ -7,5 +7,8 @@ foreach(name IN LISTS command_tests)
 endforeach()
 set_tests_properties(emulated_cpus_test PROPERTIES LABELS "tiers;uninstrumented")
 
-add_test(NAME classify_example COMMAND classify ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx)
-set_tests_properties(classify_example PROPERTIES PASS_REGULAR_EXPRESSION "^digit 3, [^\n]*\n$")
+foreach(example classify classify_c)
+  add_test(NAME ${example}_example
+    COMMAND ${example} ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx)
+  set_tests_properties(${example}_example PROPERTIES PASS_REGULAR_EXPRESSION "^digit 3, [^\n]*\n$")
+endforeach()

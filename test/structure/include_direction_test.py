@@ -20,6 +20,7 @@ LAYERS = [
     "core",
     "backend",
     "api",
+    "quantize",
     "image",
     "compat",
 ]
@@ -80,7 +81,7 @@ class IncludeDirectionTest(unittest.TestCase):
         ]
         self.assertEqual(wrong, [])
 
-    def test_the_mnn_interface_uses_only_the_public_api(self) -> None:
+    def test_the_mnn_and_c_interfaces_use_only_the_public_api(self) -> None:
         wrong = [
             (file, header)
             for file, header in includes("source/compat")

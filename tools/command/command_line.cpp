@@ -35,12 +35,16 @@ void addChoice(CLI::App& command, const std::string& flag, Enum& target,
       ->option_text(names);
 }
 
-void addRuntimeFlags(CLI::App& command, RuntimeOptions& runtime) {
+void addThreadsFlag(CLI::App& command, RuntimeOptions& runtime) {
   command
       .add_option("--threads", runtime.threads,
                   "Threads to use (default: the physical cores allowed)")
       ->check(atLeast(0))
       ->option_text("N");
+}
+
+void addRuntimeFlags(CLI::App& command, RuntimeOptions& runtime) {
+  addThreadsFlag(command, runtime);
   addChoice(command, "--power", runtime.power,
             {{"low", PowerMode::kLow}, {"normal", PowerMode::kNormal}, {"high", PowerMode::kHigh}},
             "low uses the slowest cores; high keeps workers awake (default: normal)");
@@ -111,11 +115,7 @@ void addShapeFlag(CLI::App& command, InputOptions& inputs, const std::string& he
       ->option_text("[NAME=]1x128");
 }
 
-void addInputFlags(CLI::App& command, InputOptions& inputs) {
-  command
-      .add_option("--input", inputs.files,
-                  "A .npy, .pb, JPEG or PNG file. Unnamed ones go in the model's order")
-      ->option_text("[NAME=]FILE...");
+void addImageFlags(CLI::App& command, InputOptions& inputs) {
   command
       .add_option("--mean", inputs.mean,
                   "Subtract from an image's values, which run from 0 to 1 (default: 0)")
@@ -124,6 +124,14 @@ void addInputFlags(CLI::App& command, InputOptions& inputs) {
   command.add_option("--std", inputs.deviation, "Then divide by this (default: 1)")
       ->delimiter(',')
       ->option_text("R,G,B");
+}
+
+void addInputFlags(CLI::App& command, InputOptions& inputs) {
+  command
+      .add_option("--input", inputs.files,
+                  "A .npy, .pb, JPEG or PNG file. Unnamed ones go in the model's order")
+      ->option_text("[NAME=]FILE...");
+  addImageFlags(command, inputs);
 }
 
 void addModel(CLI::App& command, Options& options) {
@@ -192,6 +200,41 @@ void defineConvert(CLI::App& command, Options& options) {
       ->option_text(" ");
 }
 
+void defineQuantize(CLI::App& command, Options& options) {
+  defineConvert(command, options);
+  QuantizeOptions& settings = options.quantizing;
+  addChoice(command, "--to", settings.type,
+            {{"fp16-weights", Quantization::kFp16Weights},
+             {"int8-weights", Quantization::kInt8Weights},
+             {"int4-weights", Quantization::kInt4Weights},
+             {"int8", Quantization::kInt8}},
+            "int8 also rounds activations, and needs --samples (default: int8-weights)");
+  command
+      .add_option("--samples", options.sampleFolder,
+                  "Images or .npy files; for several inputs, a folder of them for each sample")
+      ->option_text("DIR");
+  addImageFlags(command, options.inputs);
+  addShapeFlag(command, options.inputs, "The shape to fit an image to, where the model's can vary");
+  addChoice(command, "--calibration", settings.calibration,
+            {{"minmax", Calibration::kMinMax}, {"percentile", Calibration::kPercentile}},
+            "How samples set the range of an activation (default: minmax)");
+  command
+      .add_option("--percentile", settings.percentile,
+                  "The share of values kept at each end of a range (default: 99.999)")
+      ->option_text("PERCENT");
+  command.add_option("--block-size", settings.blockSize, "int4 weights to a scale (default: 32)")
+      ->option_text("N");
+  command.add_option("--keep", settings.keepFloat, "Leave this layer of the report in float32")
+      ->allow_extra_args(false)
+      ->option_text("NAME");
+  addThreadsFlag(command, options.runtime);
+  command.footer(
+      "Examples:\n"
+      "  linnet quantize bert.onnx bert.lnn --to int4-weights\n"
+      "  linnet quantize resnet18.onnx resnet18.lnn --to int8 --samples photos \\\n"
+      "      --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225");
+}
+
 void defineInfo(CLI::App& command, Options& options) {
   addModel(command, options);
   addShapeFlag(command, options.inputs, "The input shape to plan memory for");
@@ -212,6 +255,7 @@ ExitStatus runCommandLine(int argumentCount, const char* const* arguments) {
       {"run", "Run a model once, and print or save its outputs", defineRun, runModel},
       {"bench", "Time models, or the operators within them", defineBench, benchModels},
       {"convert", "Write a model in Linnet's own format, .lnn", defineConvert, convertModel},
+      {"quantize", "Write a smaller model, and report its errors", defineQuantize, quantizeModel},
       {"info", "Show a model's inputs, outputs, operators and memory", defineInfo, describeModel},
       {"cpu", "Show the kernel tier, core groups and default threads", nullptr, describeCpu},
   };

@@ -1,6 +1,7 @@
 /// What the user asked for. docs/command.md describes each flag.
 #pragma once
 
+#include <linnet/quantize.h>
 #include <linnet/runtime.h>
 #include <linnet/session_options.h>
 
@@ -36,6 +37,8 @@ struct Options {
   std::string tracePath;
 
   std::string convertedPath;
+  QuantizeOptions quantizing;
+  std::string sampleFolder;
 };
 
 }  // namespace linnet::command

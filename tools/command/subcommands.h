@@ -8,6 +8,7 @@ namespace linnet::command {
 ExitStatus runModel(const Options& options);
 ExitStatus benchModels(const Options& options);
 ExitStatus convertModel(const Options& options);
+ExitStatus quantizeModel(const Options& options);
 ExitStatus describeModel(const Options& options);
 ExitStatus describeCpu(const Options& options);
 

@@ -1,4 +1,4 @@
-#include "compat/schedule.h"
+#include "compat/mnn/schedule.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "compat/matrix_transform.h"
+#include "compat/mnn/matrix_transform.h"
 
 #include <array>
 #include <optional>

@@ -1,10 +1,10 @@
-#include "compat/mnn_session.h"
+#include "compat/mnn/mnn_session.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "compat/report.h"
-#include "compat/tensor_access.h"
+#include "compat/mnn/report.h"
+#include "compat/mnn/tensor_access.h"
 
 namespace MNN {
 namespace {

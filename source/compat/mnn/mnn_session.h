@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "compat/schedule.h"
+#include "compat/mnn/schedule.h"
 
 namespace MNN {
 

@@ -1,10 +1,10 @@
-#include "compat/tensor_access.h"
+#include "compat/mnn/tensor_access.h"
 
 #include <algorithm>
 #include <limits>
 #include <utility>
 
-#include "compat/report.h"
+#include "compat/mnn/report.h"
 
 namespace MNN {
 

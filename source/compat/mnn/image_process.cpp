@@ -5,10 +5,10 @@
 #include <memory>
 #include <optional>
 
-#include "compat/matrix_transform.h"
-#include "compat/report.h"
-#include "compat/tensor_access.h"
-#include "compat/tensor_copy.h"
+#include "compat/mnn/matrix_transform.h"
+#include "compat/mnn/report.h"
+#include "compat/mnn/tensor_access.h"
+#include "compat/mnn/tensor_copy.h"
 
 namespace MNN::CV {
 namespace {

@@ -1,10 +1,10 @@
-#include "compat/tensor_copy.h"
+#include "compat/mnn/tensor_copy.h"
 
 #include <algorithm>
 #include <cstring>
 
-#include "compat/report.h"
-#include "compat/tensor_access.h"
+#include "compat/mnn/report.h"
+#include "compat/mnn/tensor_access.h"
 
 namespace MNN {
 namespace {

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "compat/report.h"
-#include "compat/tensor_access.h"
-#include "compat/tensor_copy.h"
+#include "compat/mnn/report.h"
+#include "compat/mnn/tensor_access.h"
+#include "compat/mnn/tensor_copy.h"
 
 namespace MNN {
 

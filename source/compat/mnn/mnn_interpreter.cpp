@@ -8,10 +8,10 @@
 #include <optional>
 #include <span>
 
-#include "compat/mnn_session.h"
-#include "compat/report.h"
-#include "compat/schedule.h"
-#include "compat/tensor_access.h"
+#include "compat/mnn/mnn_session.h"
+#include "compat/mnn/report.h"
+#include "compat/mnn/schedule.h"
+#include "compat/mnn/tensor_access.h"
 
 namespace MNN {
 

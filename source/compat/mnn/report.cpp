@@ -1,4 +1,4 @@
-#include "compat/report.h"
+#include "compat/mnn/report.h"
 
 #include <MNN/MNNDefine.h>
 

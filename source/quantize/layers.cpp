@@ -1,0 +1,101 @@
+#include "quantize/layers.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "graph/use_index.h"
+
+namespace linnet::quantizer {
+namespace {
+
+/// Smaller tables hold shapes, anchors or positions to look up exactly, and save nothing.
+constexpr int64_t kLeastTableCount = 4096;
+
+const Constant* floatConstant(const Graph& graph, ValueId id) {
+  const Constant* constant = graph.constant(id);
+  return constant != nullptr && constant->type() == kFloat32 && constant->count() > 0 ? constant
+                                                                                      : nullptr;
+}
+
+std::optional<Layer> layerOf(const Graph& graph, const Node& node) {
+  const bool looksUp = node.op == "Gather";
+  const Constant* weights = floatConstant(graph, node.input(looksUp ? 0 : 1));
+  if (weights == nullptr) {
+    return std::nullopt;
+  }
+  const bool isMatrix = weights->dims().size() == 2;
+  if (node.op == "Conv" || (node.op == "Gemm" && node.attributes.flag("transB"))) {
+    return Layer{};
+  }
+  if ((node.op == "Gemm" || node.op == "MatMul") && isMatrix) {
+    return Layer{.channelAxis = 1, .depthAxis = 0};
+  }
+  if (node.op == "ConvTranspose") {
+    return Layer{.channelAxis = 1, .depthAxis = 0, .multipliesBytes = false};
+  }
+  if (looksUp && isMatrix && weights->count() >= kLeastTableCount &&
+      node.attributes.integer("axis", 0) == 0) {
+    return Layer{.weightInput = 0, .multipliesBytes = false};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Layer> findLayers(const Graph& graph) {
+  std::vector<Layer> layers;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (std::optional<Layer> layer = layerOf(graph, node)) {
+      layer->node = index;
+      layer->name = node.name.empty() ? graph.values[node.outputs[0]].name : node.name;
+      layers.push_back(*layer);
+    }
+  }
+  return layers;
+}
+
+void foldBatchNorms(Graph& graph) {
+  enum NormInput { kData, kScale, kShift, kMean, kVariance };
+  const UseIndex uses(graph);
+  for (Node& norm : graph.nodes) {
+    if (norm.op != "BatchNormalization" || norm.attributes.flag("training_mode")) {
+      continue;
+    }
+    const Node* conv = uses.privateProducer(norm.inputs[kData], "Conv");
+    const auto allConstant = [&](const Node& node) {
+      return std::all_of(node.inputs.begin() + 1, node.inputs.end(), [&](ValueId id) {
+        return id == kNoValue || floatConstant(graph, id) != nullptr;
+      });
+    };
+    if (conv == nullptr || !allConstant(*conv) || !allConstant(norm)) {
+      continue;
+    }
+    const Constant given = *graph.constant(conv->inputs[1]);
+    const int64_t channels = given.dims()[0];
+    const int64_t depth = given.count() / channels;
+    std::vector<float> weights(given.count());
+    std::vector<float> bias(channels);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const auto read = [&](ValueId id) {
+        return id == kNoValue ? 0 : graph.constant(id)->real(channel);
+      };
+      const double factor =
+          read(norm.inputs[kScale]) /
+          std::sqrt(read(norm.inputs[kVariance]) + norm.attributes.real("epsilon", 1e-5F));
+      bias[channel] = static_cast<float>(
+          (read(conv->input(2)) - read(norm.inputs[kMean])) * factor + read(norm.inputs[kShift]));
+      for (int64_t index = channel * depth; index < (channel + 1) * depth; ++index) {
+        weights[index] = static_cast<float>(given.real(index) * factor);
+      }
+    }
+    Node folded = *conv;
+    folded.inputs = {conv->inputs[0], graph.addConstant(Constant::of(given.dims(), weights)),
+                     graph.addConstant(Constant::of({channels}, bias))};
+    folded.outputs = {norm.outputs[0]};
+    norm = std::move(folded);
+  }
+}
+
+}  // namespace linnet::quantizer

@@ -1,0 +1,101 @@
+/// Loads any bytes as a model, and runs it under a memory budget. The outcome must be a result or
+/// an ordinary error.
+#include <linnet/linnet.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <random>
+#include <thread>
+
+namespace linnet {
+namespace {
+
+constexpr size_t kBudget = size_t{16} << 20;
+
+template <typename Outcome>
+bool succeeded(const Outcome& outcome) {
+  if (!outcome && outcome.error().code() == ErrorCode::kInternal) {
+    std::fprintf(stderr, "%s\n", outcome.error().message().c_str());
+    std::abort();
+  }
+  return outcome.ok();
+}
+
+/// A valid model can loop for ever, so runs that take long are cancelled.
+class Watchdog {
+ public:
+  void watch(Session* session) {
+    const std::lock_guard lock(mutex_);
+    session_ = session;
+  }
+
+ private:
+  void patrol(const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(500));
+      const std::lock_guard lock(mutex_);
+      if (session_ != nullptr) {
+        session_->cancel();
+      }
+    }
+  }
+
+  std::mutex mutex_;
+  Session* session_ = nullptr;
+  std::jthread thread_{[this](const std::stop_token& stop) { patrol(stop); }};
+};
+
+/// Small whole numbers, which serve as data, indices and sizes alike.
+bool feed(Session& session, size_t index, const TensorInfo& input, std::minstd_rand& random) {
+  std::vector<int64_t> sizes;
+  for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>(2))) {
+    sizes.push_back(axis.size.value_or(random() % 9));
+  }
+  const Shape shape(sizes);
+  if (!shape.valid() || shape.elementCount() > int64_t{1} << 16) {
+    return false;
+  }
+  const bool isSigned = nameOf(input.type).front() != 'u' && input.type != DataType::kBool;
+  std::vector<int32_t> values(shape.elementCount());
+  for (int32_t& value : values) {
+    value = static_cast<int32_t>(isSigned ? random() % 6 - 1 : random() % 2);
+  }
+  return succeeded(session.setInput(index, TensorView(values, shape)));
+}
+
+void exercise(std::span<const std::byte> bytes) {
+  static const Runtime runtime = *Runtime::create({.threads = 1});
+  static Watchdog watchdog;
+  const Result<Interpreter> model = Interpreter::fromBuffer(bytes);
+  if (!succeeded(model)) {
+    return;
+  }
+  std::minstd_rand random(bytes.size());
+  Result<Session> session = model->createSession({.precision = static_cast<Precision>(random() % 3),
+                                                  .memory = static_cast<MemoryMode>(random() % 2),
+                                                  .memoryLimit = kBudget,
+                                                  .runtime = runtime,
+                                                  .seed = 1,
+                                                  .optimize = random() % 8 != 0});
+  if (!succeeded(session)) {
+    return;
+  }
+  for (size_t index = 0; index < model->inputs().size(); ++index) {
+    if (!feed(*session, index, model->inputs()[index], random)) {
+      return;
+    }
+  }
+  watchdog.watch(&*session);
+  succeeded(session->run());
+  watchdog.watch(nullptr);
+}
+
+}  // namespace
+}  // namespace linnet
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
+  linnet::exercise(std::as_bytes(std::span(bytes, size)));
+  return 0;
+}
