@@ -11,7 +11,7 @@ static const char* const kDrawing[kSide] = {
 static LinnetStatus classify(LinnetSession* session) {
   float pixels[kSide * kSide];
   for (int index = 0; index < kSide * kSide; ++index) {
-    pixels[index] = kDrawing[index / kSide][index % kSide] == '#' ? 1.0F : 0.0F;
+    pixels[index] = kDrawing[index / kSide][index % kSide] == '#' ? 0.0F : 1.0F; /* Black ink. */
   }
   const LinnetTensor input = {LINNET_FLOAT32, 4, {1, 1, kSide, kSide}, pixels};
   LinnetTensor output;

@@ -40,8 +40,21 @@ foreach(folder IN LISTS test_folders)
   endforeach()
 endforeach()
 
+target_compile_definitions(core_allocation_test PRIVATE
+  LINNET_DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
+
+add_library(mnn_style_detector OBJECT compat/mnn/detector/detector.cpp)
+set_target_properties(mnn_style_detector PROPERTIES CXX_STANDARD 11)
+target_link_libraries(mnn_style_detector PUBLIC Linnet::mnn)
+target_sources(compat_mnn_test PRIVATE formats/mnn_builder.cpp formats/model_bytes.cpp)
+target_link_libraries(compat_mnn_test PRIVATE mnn_style_detector)
+
 include(${PROJECT_SOURCE_DIR}/cmake/PythonTests.cmake)
+add_subdirectory(promises)
 add_subdirectory(structure)
+if(LINNET_INSTALL AND LINNET_BUILD_TOOLS AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(packaging)
+endif()
 if(LINNET_BUILD_TOOLS)
   add_subdirectory(command)
   add_subdirectory(real_models)

@@ -60,6 +60,9 @@ struct LoadOptions {
   /// Gives seeded, non-zero weights to a `.mnn` benchmark graph, which has none and is otherwise
   /// refused. It can then be timed, but its results mean nothing.
   bool makeUpMissingWeights = false;
+
+  /// Lets every size of a `.mnn` file's inputs vary, as MNN does. Other formats ignore it.
+  bool varyInputSizes = false;
 };
 
 /// A loaded model. It is immutable and thread-safe, and copies refer to the same model.

@@ -12,6 +12,7 @@ namespace {
 
 Interpreter loadBlob(BlobPtr bytes, ReadOptions reading, const LoadOptions& options) {
   reading.makeUpMissingWeights = options.makeUpMissingWeights;
+  reading.varyInputSizes = options.varyInputSizes;
   auto read = [bytes = std::move(bytes), reading = std::move(reading)](
                   const OperatorRegistry& registry) { return readModel(bytes, reading, registry); };
   return makeInterpreter(std::move(read), options);

@@ -30,6 +30,7 @@ struct ReadOptions {
 
   /// As in LoadOptions.
   bool makeUpMissingWeights = false;
+  bool varyInputSizes = false;
 };
 
 /// Tells the format by content. Constants point into `file`. Unknown operators are refused

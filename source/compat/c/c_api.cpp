@@ -111,6 +111,8 @@ LinnetStatus withView(LinnetSession* session, const LinnetTensor* tensor, const 
 
 }  // namespace
 
+// Defined in a namespace, they do not take their visibility from the header.
+#pragma GCC visibility push(default)
 extern "C" {
 
 const char* linnet_version() {
@@ -267,5 +269,6 @@ LinnetStatus linnet_session_output(const LinnetSession* session, size_t index,
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 
 }  // namespace linnet::c_api

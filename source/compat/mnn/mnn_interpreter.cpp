@@ -20,8 +20,7 @@ class Backend {};
 
 struct Interpreter::State {
   /// Null, with the reason printed, for a model that could not be loaded.
-  static Interpreter* wrap(linnet::Result<linnet::Interpreter> loaded, std::string path,
-                           std::shared_ptr<const std::string> bytes);
+  static Interpreter* open(std::string path, std::shared_ptr<const std::string> bytes);
 
   /// Null, with the reason printed, for a session that is not one of this model's.
   Session* find(const Session* session);
@@ -37,6 +36,14 @@ struct Interpreter::State {
 };
 
 namespace {
+
+linnet::Result<linnet::Interpreter> load(const std::string& path,
+                                         const std::shared_ptr<const std::string>& bytes,
+                                         const linnet::LoadOptions& options = {}) {
+  return path.empty() && bytes
+             ? linnet::Interpreter::fromBuffer(std::as_bytes(std::span(*bytes)), bytes, options)
+             : linnet::Interpreter::fromFile(path, options);
+}
 
 Tensor* findTensor(const Session::Tensors& tensors, const char* name) {
   const auto found = name != nullptr ? tensors.find(name) : tensors.begin();
@@ -68,8 +75,8 @@ TensorCallBackWithInfo withInfo(const TensorCallBack& callback) {
 
 }  // namespace
 
-Interpreter* Interpreter::State::wrap(linnet::Result<linnet::Interpreter> loaded, std::string path,
-                                      std::shared_ptr<const std::string> bytes) {
+Interpreter* Interpreter::State::open(std::string path, std::shared_ptr<const std::string> bytes) {
+  linnet::Result<linnet::Interpreter> loaded = load(path, bytes);
   if (!loaded) {
     report(loaded.error());
     return nullptr;
@@ -98,15 +105,13 @@ Interpreter::Interpreter(std::unique_ptr<State> state) : state_(std::move(state)
 Interpreter::~Interpreter() = default;
 
 Interpreter* Interpreter::createFromFile(const char* path) {
-  const std::string file = path != nullptr ? path : "";
-  return State::wrap(linnet::Interpreter::fromFile(file), file, nullptr);
+  return State::open(path != nullptr ? path : "", nullptr);
 }
 
 Interpreter* Interpreter::createFromBuffer(const void* bytes, size_t size) {
   const auto copy = std::make_shared<const std::string>(
       bytes != nullptr ? std::string(static_cast<const char*>(bytes), size) : std::string());
-  return State::wrap(linnet::Interpreter::fromBuffer(std::as_bytes(std::span(*copy)), copy), "",
-                     copy);
+  return State::open("", copy);
 }
 
 void Interpreter::destroy(Interpreter* net) {
@@ -182,8 +187,12 @@ Session* Interpreter::createMultiPathSession(const std::vector<ScheduleConfig>& 
     report(session.error());
     return nullptr;
   }
-  state_->sessions.push_back(std::make_unique<Session>(*std::move(session), model, *schedule,
-                                                       configs.size(), state_->hints));
+  const auto reopen = [path = state_->path, bytes = state_->bytes, options = schedule->options] {
+    const auto varying = load(path, bytes, {.varyInputSizes = true});
+    return varying ? varying->createSession(options) : varying.error();
+  };
+  state_->sessions.push_back(std::make_unique<Session>(*std::move(session), reopen, model,
+                                                       *schedule, configs.size(), state_->hints));
   return state_->sessions.back().get();
 }
 

@@ -85,9 +85,12 @@ bool showOperator(const TensorCallBackWithInfo& callback, const linnet::Operator
 
 }  // namespace
 
-Session::Session(linnet::Session session, const linnet::Interpreter& model,
+Session::Session(linnet::Session session, Reopener reopen, const linnet::Interpreter& model,
                  const Schedule& schedule, size_t configCount, const SessionHints& hints)
-    : session_(std::move(session)), configCount_(configCount), runsCallbacks_(hints.runsCallbacks) {
+    : session_(std::move(session)),
+      reopen_(std::move(reopen)),
+      configCount_(configCount),
+      runsCallbacks_(hints.runsCallbacks) {
   for (const linnet::TensorInfo& info : model.inputs()) {
     inputs_.push_back({inputs_.size(), info, declaredTensor(info, true)});
     inputsByName_[info.name] = inputs_.back().tensor.get();
@@ -126,11 +129,31 @@ void Session::resize() {
   resized_ = reportAny(sizeOutputs()) == NO_ERROR;
 }
 
+// Fixed sizes let more be folded at load, so they hold until a program asks for others.
+linnet::Status Session::admitInputSizes() {
+  const auto fits = [](const Port& port) {
+    return std::ranges::equal(
+        declaredSizes(port.declared), port.tensor->shape(),
+        [](int declared, int size) { return declared < 0 || declared == size; });
+  };
+  if (!reopen_ || std::ranges::all_of(inputs_, fits)) {
+    return {};
+  }
+  linnet::Result<linnet::Session> reopened = reopen_();
+  if (!reopened) {
+    return reopened.error();
+  }
+  session_ = *std::move(reopened);
+  reopen_ = nullptr;
+  return {};
+}
+
 linnet::Status Session::sizeOutputs() {
   for (Port& port : outputs_) {
     port.planned.reset();
   }
-  linnet::Status status = bindOutputs();
+  linnet::Status status = admitInputSizes();
+  status = status ? bindOutputs() : status;
   status = status ? passInputs() : status;
   status = status ? session_.resize() : status;
   for (Port& port : outputs_) {

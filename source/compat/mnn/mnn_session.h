@@ -3,6 +3,7 @@
 #include <linnet/linnet.h>
 
 #include <MNN/Interpreter.hpp>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -20,8 +21,11 @@ class Session {
  public:
   using Tensors = std::map<std::string, Tensor*>;
 
-  Session(linnet::Session session, const linnet::Interpreter& model, const Schedule& schedule,
-          size_t configCount, const SessionHints& hints);
+  /// Opens the model again, with no size fixed.
+  using Reopener = std::function<linnet::Result<linnet::Session>()>;
+
+  Session(linnet::Session session, Reopener reopen, const linnet::Interpreter& model,
+          const Schedule& schedule, size_t configCount, const SessionHints& hints);
 
   const Tensors& inputs() const { return inputsByName_; }
   const Tensors& outputs() const { return outputsByName_; }
@@ -44,6 +48,7 @@ class Session {
   };
 
   bool isResized() const;
+  linnet::Status admitInputSizes();
   linnet::Status passInputs();
   linnet::Status bindOutputs();
   linnet::Status collectOutputs();
@@ -54,6 +59,7 @@ class Session {
   std::recursive_mutex mutex_;
 
   linnet::Session session_;
+  Reopener reopen_;  ///< Empty once it has been used.
   size_t configCount_;
   bool runsCallbacks_;
   bool resized_ = false;

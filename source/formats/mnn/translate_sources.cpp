@@ -52,9 +52,10 @@ ValueId addPackedConstant(Translation& translation, DataType type, const Dims& d
 
 Outputs translateInput(Translation& translation) {
   const auto& declared = translation.parameters<schema::Input>();
+  const bool varies = translation.store().options().varyInputSizes;
   SymbolicShape shape;
   for (const int64_t size : axisList(declared.dims())) {
-    shape.pushBack(size < 0 ? Dim::unknown() : Dim(size));
+    shape.pushBack(size < 0 || varies ? Dim::unknown() : Dim(size));
   }
   // The converter writes 1 for a batch that varies, and models with other varying sizes rely on it.
   if (!toConcrete(shape) && shape[0] == 1) {

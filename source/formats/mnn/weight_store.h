@@ -32,6 +32,7 @@ class WeightStore {
   /// Seeded floats from `low` to `high` for a benchmark graph, if the options allow them. With
   /// `eitherSign`, about half are negated.
   Constant makeUp(const Dims& dims, float low, float high, bool eitherSign = false);
+  const ReadOptions& options() const { return options_; }
   bool madeUpAny() const { return madeUpAny_; }
 
   /// FlatBuffers lets many tables point at one long list. So whatever copies or decodes part of a

@@ -12,8 +12,13 @@ namespace {
 
 std::atomic<int64_t> allocations = 0;
 std::atomic<int64_t> liveBytes = 0;
+std::atomic<int64_t> successesLeft = INT64_MAX;
+std::atomic<bool> faultLasts = false;
 
 void* tryAllocate(size_t size, std::align_val_t alignment = {}) {
+  if (const int64_t left = successesLeft--; left == 0 || (left < 0 && faultLasts)) {
+    return nullptr;
+  }
   void* memory = nullptr;
   const size_t boundary = std::max(static_cast<size_t>(alignment), alignof(std::max_align_t));
   if (posix_memalign(&memory, boundary, std::max<size_t>(size, 1)) != 0) {
@@ -69,6 +74,19 @@ int64_t allocationCount() {
 
 int64_t liveHeapBytes() {
   return liveBytes;
+}
+
+HeapFault::HeapFault(int64_t successes, bool lasting) {
+  faultLasts = lasting;
+  successesLeft = successes;
+}
+
+HeapFault::~HeapFault() {
+  successesLeft = INT64_MAX;
+}
+
+bool HeapFault::happened() const {
+  return successesLeft < 0;
 }
 
 }  // namespace linnet::test

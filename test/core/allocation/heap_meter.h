@@ -10,4 +10,14 @@ int64_t allocationCount();
 
 int64_t liveHeapBytes();
 
+/// While it lives, the allocation after `successes` more fails, and if `lasting` so do later ones.
+class HeapFault {
+ public:
+  HeapFault(int64_t successes, bool lasting);
+  HeapFault(const HeapFault&) = delete;
+  ~HeapFault();
+
+  bool happened() const;
+};
+
 }  // namespace linnet::test
