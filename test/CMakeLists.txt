@@ -19,6 +19,7 @@ endforeach()
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(linnet_test_support STATIC ${support_sources})
 target_include_directories(linnet_test_support PUBLIC .)
+target_compile_definitions(linnet_test_support PUBLIC LINNET_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 target_link_libraries(linnet_test_support PUBLIC linnet_internals GTest::gmock)
 
 # Each folder with *_test.cpp files in it is one program and one CTest test: test/ops/linear gives
@@ -39,9 +40,6 @@ foreach(folder IN LISTS test_folders)
     endif()
   endforeach()
 endforeach()
-
-target_compile_definitions(core_allocation_test PRIVATE
-  LINNET_DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
 
 add_library(mnn_style_detector OBJECT compat/mnn/detector/detector.cpp)
 set_target_properties(mnn_style_detector PROPERTIES CXX_STANDARD 11)

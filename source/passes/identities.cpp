@@ -6,7 +6,14 @@
 namespace linnet::passes {
 
 void removeIdentities(Graph& graph) {
-  const auto isIdentity = [](const Node& node) { return std::string_view(node.op) == "Identity"; };
+  // Exporters leave casts to the same type wherever the model's code guards its precision.
+  const auto isIdentity = [&](const Node& node) {
+    const bool casts = node.op == "Cast" || node.op == "CastLike";
+    return node.op == "Identity" ||
+           (casts && node.output(0) != kNoValue &&
+            graph.values[node.inputs[0]].type != kUndefined &&
+            graph.values[node.inputs[0]].type == graph.values[node.outputs[0]].type);
+  };
   std::vector<ValueId> source = identityTable(graph);
   for (Node& node : graph.nodes) {
     renumber(node.inputs, source);

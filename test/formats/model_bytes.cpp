@@ -1,11 +1,17 @@
 #include "model_bytes.h"
 
+#include <fstream>
 #include <numeric>
+
+#include "support/fuzz_seeds.h"
 
 namespace linnet::test {
 namespace {
 
 Result<Interpreter> tryLoading(const std::string& bytes) {
+  if (const std::optional<std::string> path = nextSeedPath()) {
+    std::ofstream(*path, std::ios::binary) << bytes;
+  }
   return Interpreter::fromBuffer(std::as_bytes(std::span(bytes)));
 }
 

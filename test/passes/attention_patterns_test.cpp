@@ -70,6 +70,14 @@ TEST_F(AttentionPatternTest, ThreeProjectionsWithAnAdditiveMask) {
   verifyFullyFused();
 }
 
+TEST_F(AttentionPatternTest, WeightsThatAreCastToTheirOwnType) {
+  const ValueId query = heads(sequence(24));
+  const ValueId weights = softmax(product(query, heads(sequence(24), {0, 2, 3, 1})));
+  finish(model_.add("Cast", {weights}, {{"to", static_cast<int64_t>(kFloat32)}}),
+         heads(sequence(24)));
+  verifyFullyFused();
+}
+
 TEST_F(AttentionPatternTest, SplitProjectionWithAWhereMask) {
   const auto parts = model_.addWithOutputs(
       3, "Split", {sequence(72), model_.integers({24, 24, 24})}, {{"axis", int64_t{2}}});

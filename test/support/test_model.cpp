@@ -4,6 +4,7 @@
 
 #include "api/model.h"
 #include "core/slot.h"
+#include "support/fuzz_seeds.h"
 #include "support/numbers.h"
 
 namespace linnet::test {
@@ -138,7 +139,11 @@ Interpreter TestModel::load(const LoadOptions& options) const {
   auto read = [file = ModelFile{heldGraph, "lnn", "test"}](const OperatorRegistry& /*registry*/) {
     return file;
   };
-  return makeInterpreter(std::move(read), options);
+  Interpreter model = makeInterpreter(std::move(read), options);
+  if (const std::optional<std::string> path = nextSeedPath()) {
+    static_cast<void>(model.save(*path));
+  }
+  return model;
 }
 
 std::vector<Constant> TestModel::run(const std::vector<Constant>& inputs,

@@ -60,7 +60,7 @@ void buildSmallModel(TestModel& model) {
 TEST(FailedAllocation, WhileLoadingAndSaving) {
   const TemporaryFolder folder;
   const std::string saved = folder.path() + "/model.lnn";
-  const std::string source = LINNET_DIGITS_MODEL;
+  const std::string source = LINNET_SOURCE_FOLDER "/examples/digits/digits.onnx";
   failEachAllocation([&](Outcomes& outcomes) {
     const Result<Interpreter> model = Interpreter::fromFile(source);
     if (outcomes.add(model) && outcomes.add(model->save(saved))) {

@@ -1,0 +1,127 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+
+#include "support/test_model.h"
+
+namespace linnet::test {
+namespace {
+
+using testing::HasSubstr;
+
+/// One type of each size, as elements are moved by size.
+constexpr DataType kTypes[] = {kUInt8, kInt16, kFloat32, kInt64};
+
+/// The tensor whose element at each index is `valueAt(index)`.
+template <typename ValueAt>
+Constant tabulated(DataType type, const Dims& dims, const ValueAt& valueAt) {
+  std::vector<double> values;
+  for (int64_t flat = 0; flat < elementCount(dims); ++flat) {
+    values.push_back(valueAt(unflatten(flat, dims)));
+  }
+  return tensor(type, dims, values);
+}
+
+Constant numbered(DataType type, const Dims& dims) {
+  return tabulated(type, dims, [&](const Dims& index) {
+    return static_cast<double>(offsetOf(index, denseStrides(dims)) % 251);
+  });
+}
+
+double at(const Constant& tensor, const Dims& index) {
+  return tensor.real(offsetOf(index, denseStrides(tensor.dims())));
+}
+
+TEST(Transpose, TakesEveryOrderOfFourAxes) {
+  Integers order{0, 1, 2, 3};
+  size_t turn = 0;
+  do {
+    const Constant x = numbered(kTypes[turn++ % 4], {2, 19, 1, 35});
+    Dims dims;
+    for (const int64_t axis : order) {
+      dims.pushBack(x.dims()[axis]);
+    }
+    EXPECT_EQ(runOperator("Transpose", {x}, {{"perm", order}}),
+              tabulated(x.type(), dims, [&](const Dims& index) {
+                Dims source = index;
+                for (int axis = 0; axis < 4; ++axis) {
+                  source[order[axis]] = index[axis];
+                }
+                return at(x, source);
+              }));
+  } while (std::next_permutation(order.begin(), order.end()));
+}
+
+TEST(Slice, ClampsItsEndsInEitherDirection) {
+  const Constant x = int64s({5}, {0, 1, 2, 3, 4});
+  const auto slice = [&](int64_t start, int64_t end, int64_t step) {
+    const Constant result = runOperator(
+        "Slice", {x, int64s({1}, {start}), int64s({1}, {end}), std::nullopt, int64s({1}, {step})});
+    return std::vector(result.values<int64_t>().begin(), result.values<int64_t>().end());
+  };
+  EXPECT_EQ(slice(INT64_MIN, INT64_MAX, 2), Integers({0, 2, 4}));
+  EXPECT_EQ(slice(INT64_MAX, INT64_MIN, -3), Integers({4, 1}));
+  EXPECT_EQ(slice(-2, 0, -1), Integers({3, 2, 1}));
+  EXPECT_EQ(slice(1, 4, INT64_MAX), Integers({1}));
+  EXPECT_EQ(slice(3, 0, INT64_MIN), Integers({3}));
+  EXPECT_EQ(slice(4, 2, 1), Integers());
+  EXPECT_THAT(refusal([&] { slice(0, 1, 0); }), HasSubstr("step"));
+}
+
+TEST(Pad, FillsOrCutsInEachMode) {
+  for (const DataType type : kTypes) {
+    const auto pad = [&](const std::string& mode, int64_t before, int64_t after) {
+      return runOperator("Pad", {tensor(type, {3}, {1, 2, 3}), int64s({2}, {before, after})},
+                         {{"mode", mode}});
+    };
+    EXPECT_EQ(pad("constant", 2, -1), tensor(type, {4}, {0, 0, 1, 2}));
+    EXPECT_EQ(pad("edge", 1, 2), tensor(type, {6}, {1, 1, 2, 3, 3, 3}));
+    EXPECT_EQ(pad("reflect", 2, 1), tensor(type, {6}, {3, 2, 1, 2, 3, 2}));
+    EXPECT_EQ(pad("wrap", 1, 4), tensor(type, {8}, {3, 1, 2, 3, 1, 2, 3, 1}));
+  }
+}
+
+TEST(Concat, UndoesASplitWithEmptyPieces) {
+  for (const DataType type : kTypes) {
+    const Constant x = numbered(type, {7, 7, 7});
+    for (const int64_t axis : {0, 1, -1}) {
+      const std::vector<Constant> pieces =
+          runOperatorWithOutputs(3, "Split", {x, int64s({3}, {2, 0, 5})}, {{"axis", axis}});
+      EXPECT_EQ(pieces[2].count(), 5 * 49);
+      EXPECT_EQ(runOperator("Concat", {pieces[0], pieces[1], pieces[2]}, {{"axis", axis}}), x);
+    }
+  }
+}
+
+TEST(Tile, RepeatsAsExpandBroadcasts) {
+  const Constant x = numbered(kInt16, {2, 1, 3});
+  const auto wrapped = [&](const Dims& index) { return at(x, {index[0] % 2, 0, index[2] % 3}); };
+  EXPECT_EQ(runOperator("Tile", {x, int64s({3}, {2, 3, 2})}),
+            tabulated(kInt16, {4, 3, 6}, wrapped));
+  EXPECT_EQ(runOperator("Expand", {x, int64s({2}, {4, 1})}), tabulated(kInt16, {2, 4, 3}, wrapped));
+}
+
+TEST(Indices, CountFromTheEndAndAreChecked) {
+  const Constant x = floats({3}, {10, 20, 30});
+  for (const char* op : {"Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"}) {
+    const auto use = [&, name = std::string_view(op)](int64_t index) {
+      const Constant indices = int64s(name.ends_with("ND") ? Dims{1, 1} : Dims{1}, {index});
+      return name.starts_with("Gather") ? runOperator(name, {x, indices})
+                                        : runOperator(name, {x, indices, floats({1}, {7})});
+    };
+    EXPECT_EQ(use(-3), op[0] == 'G' ? floats({1}, {10}) : floats({3}, {7, 20, 30})) << op;
+    for (const int64_t outside : {int64_t{3}, int64_t{-4}, INT64_MAX, INT64_MIN}) {
+      EXPECT_THAT(refusal([&] { use(outside); }), HasSubstr(std::to_string(outside))) << op;
+    }
+  }
+}
+
+TEST(TopK, BreaksTiesByPosition) {
+  const std::vector<Constant> top =
+      runOperatorWithOutputs(2, "TopK", {floats({6}, {1, 5, 3, 5, -0.0F, 3}), int64s({1}, {3})});
+  EXPECT_EQ(top[0], floats({3}, {5, 5, 3}));
+  EXPECT_EQ(top[1], int64s({3}, {1, 3, 2}));
+}
+
+}  // namespace
+}  // namespace linnet::test

@@ -1,0 +1,171 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "support/test_model.h"
+
+namespace linnet::test {
+namespace {
+
+using testing::Contains;
+using testing::Not;
+
+struct Layer {
+  int64_t channels;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t groups = 1;
+  int64_t dilation = 1;
+};
+
+/// A graph whose optimised results are checked against those of the graph as it is written.
+class FusionCase : public TestModel {
+ public:
+  ValueId feed(const Dims& dims) {
+    inputs_.push_back(randomTensor(dims, ++seed_));
+    return input(kFloat32, dims);
+  }
+
+  int64_t channelsOf(ValueId id) const { return (*value(id).shape)[1].value(); }
+
+  ValueId weights(const Dims& dims, int64_t depth) {
+    const float bound = 2 / std::sqrt(static_cast<float>(depth));
+    return constant(randomTensor(dims, ++seed_, -bound, bound));
+  }
+
+  ValueId conv(ValueId id, const Layer& layer) {
+    const Dims dims{layer.channels, channelsOf(id) / layer.groups, layer.kernel, layer.kernel};
+    return add("Conv", {id, weights(dims, elementCount(dims, 1, 4)), weights({layer.channels}, 9)},
+               {{"pads", Integers(4, layer.kernel / 2 * layer.dilation)},
+                {"strides", Integers(2, layer.stride)},
+                {"dilations", Integers(2, layer.dilation)},
+                {"group", layer.groups}});
+  }
+
+  ValueId depthwise(ValueId id, int64_t kernel = 3, int64_t stride = 1, int64_t dilation = 1) {
+    return conv(id, {channelsOf(id), kernel, stride, channelsOf(id), dilation});
+  }
+
+  ValueId silu(ValueId id) { return add("Mul", {id, add("Sigmoid", {id})}); }
+
+  ValueId excite(ValueId id) {
+    const ValueId squeezed = add("Relu", {conv(add("GlobalAveragePool", {id}), {4})});
+    return add("Mul", {id, add("HardSigmoid", {conv(squeezed, {channelsOf(id)})})});
+  }
+
+  /// Returns the operators that ran.
+  Texts verify(const std::vector<ValueId>& results) {
+    for (const ValueId id : results) {
+      output(id);
+    }
+    const std::vector<Constant> expected = run(inputs_, {.threads = 1, .optimize = false});
+    const std::vector<Constant> actual = run(inputs_);
+    for (size_t index = 0; index < expected.size(); ++index) {
+      EXPECT_TRUE(matches(actual[index], expected[index], 3e-5));
+    }
+    for (const int threads : {2, 5}) {
+      EXPECT_EQ(run(inputs_, {.threads = threads}), actual);
+    }
+    return executedOperators(inputs_);
+  }
+
+ private:
+  std::vector<Constant> inputs_;
+  uint32_t seed_ = 0;
+};
+
+TEST(ConvChains, RunInvertedResidualsOfAnySize) {
+  struct Block {
+    Dims input;
+    int64_t wide;
+    int64_t kernel;
+    int64_t stride;
+    int64_t dilation;
+  };
+  for (const Block& block :
+       {Block{{1, 8, 1, 1}, 17, 3, 1, 1}, Block{{2, 5, 2, 9}, 33, 5, 1, 1},
+        Block{{1, 16, 23, 15}, 70, 3, 2, 1}, Block{{3, 9, 14, 8}, 48, 5, 2, 1},
+        Block{{1, 12, 9, 11}, 20, 3, 1, 3}, Block{{1, 96, 4, 4}, 900, 7, 1, 1}}) {
+    SCOPED_TRACE(block.wide);
+    FusionCase model;
+    const ValueId x = model.feed(block.input);
+    const ValueId wide = model.silu(model.conv(x, {block.wide}));
+    const ValueId filtered =
+        model.add("HardSwish", {model.depthwise(wide, block.kernel, block.stride, block.dilation)});
+    const ValueId narrow = model.conv(filtered, {block.input[1]});
+    const Texts ran = model.verify({block.stride == 1 ? model.add("Add", {narrow, x}) : narrow});
+    EXPECT_THAT(ran, Contains("ConvChain").Times(1));
+    EXPECT_THAT(ran, Not(Contains("ChannelsLastConv")));
+  }
+}
+
+TEST(ConvChains, KeepAStageThatSomethingElseReads) {
+  FusionCase model;
+  const ValueId wide = model.conv(model.feed({1, 6, 9, 9}), {20});
+  const ValueId filtered = model.depthwise(wide);
+  model.verify({model.conv(filtered, {6}), wide, filtered});
+}
+
+TEST(ConvChains, PoolAfterAFirstLayer) {
+  FusionCase model;
+  const ValueId stem = model.add("Relu", {model.conv(model.feed({2, 3, 21, 18}), {24, 7, 2})});
+  const ValueId pooled = model.add(
+      "MaxPool", {stem},
+      {{"kernel_shape", Integers{3, 3}}, {"strides", Integers{2, 2}}, {"ceil_mode", int64_t{1}}});
+  EXPECT_THAT(model.verify({model.conv(pooled, {8})}), Contains("ConvChain").Times(1));
+}
+
+TEST(ConvChains, SqueezeAndExciteEachImageByItsOwnMean) {
+  for (const Dims& dims : {Dims{1, 24, 7, 7}, Dims{3, 19, 5, 12}, Dims{2, 130, 1, 1}}) {
+    FusionCase model;
+    const ValueId x = model.feed(dims);
+    const ValueId gated = model.excite(model.silu(model.depthwise(model.conv(x, {dims[1] * 3}))));
+    model.verify({model.add("Add", {model.conv(gated, {dims[1]}), x})});
+  }
+}
+
+TEST(Epilogues, AddAResidualOnlyIfItHasTheOutputsShape) {
+  for (const Dims& other : {Dims{2, 10, 5, 5}, Dims{2, 10, 1, 1}, Dims{1, 1, 5, 5}, Dims{5}}) {
+    FusionCase model;
+    const ValueId sums = model.conv(model.feed({2, 4, 5, 5}), {10, 3});
+    model.verify({model.add("Relu", {model.add("Add", {model.feed(other), sums})})});
+  }
+}
+
+TEST(Epilogues, KeepTheOrderOfAnActivationAndAResidual) {
+  FusionCase model;
+  const ValueId x = model.feed({1, 16, 6, 6});
+  const ValueId active = model.add("Relu", {model.conv(x, {16, 3})});
+  const ValueId scaled = model.add("Mul", {active, model.weights({16, 1, 1}, 1)});
+  model.verify({model.add("Tanh", {model.add("Add", {scaled, x})})});
+}
+
+TEST(Layout, ConcatSplitAndShuffleKeepTheirOrder) {
+  for (const int64_t half : {1, 7, 16, 58}) {
+    FusionCase model;
+    const ValueId x = model.conv(model.feed({2, 5, 4, 3}), {2 * half});
+    const auto parts =
+        model.addWithOutputs(2, "Split", {x, model.integers({half, half})}, {{"axis", int64_t{1}}});
+    const ValueId branch = model.conv(model.depthwise(model.conv(parts[1], {half})), {half});
+    const ValueId joined = model.add("Concat", {parts[0], branch}, {{"axis", int64_t{1}}});
+    const ValueId grouped = model.add("Reshape", {joined, model.integers({2, 2, half, 4, 3})});
+    const ValueId shuffled = model.add(
+        "Reshape", {model.transpose(grouped, {0, 2, 1, 3, 4}), model.integers({2, -1, 4, 3})});
+    model.verify({model.conv(shuffled, {9}), branch});
+  }
+}
+
+TEST(SiblingProducts, MergeWithAndWithoutBiases) {
+  for (const int64_t columns : {64, 30}) {
+    FusionCase model;
+    const ValueId x = model.feed({2, 19, 40});
+    const auto project = [&] { return model.add("MatMul", {x, model.weights({40, columns}, 40)}); };
+    const Texts ran =
+        model.verify({model.add("Add", {project(), model.weights({columns}, 1)}), project(),
+                      model.add("Mul", {project(), model.scalar(kFloat32, 0.5)})});
+    EXPECT_THAT(ran, Contains("FusedMatMul").Times(columns == 64 ? 1 : 3));
+  }
+}
+
+}  // namespace
+}  // namespace linnet::test
