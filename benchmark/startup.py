@@ -88,7 +88,9 @@ def start_linnet(program: Path, job: "Job", *flags: str) -> Start:
 def print_table(starts: dict[str, list[Start]], file_mb: float) -> None:
     times = {name: statistics.median(s.milliseconds for s in each) for name, each in starts.items()}
     peaks = {name: statistics.median(s.peak_mb for s in each) for name, each in starts.items()}
-    print("| Start | First result, ms | Of the reference | Peak MB | Of the reference | Of the file |")
+    print(
+        "| Start | First result, ms | Of the reference | Peak MB | Of the reference | Of the file |"
+    )
     print("|---|--:|--:|--:|--:|--:|")
     for name in starts:
         print(

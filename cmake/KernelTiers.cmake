@@ -1,6 +1,16 @@
 # Compiles the SIMD kernels once for each tier of the target architecture. A tier that only adds
 # instructions to its LINNET_BASE compiles just the files that its LINNET_FILES match.
 
+# A sanitizer's checks on locals and references keep a kernel's vectors out of registers, and make
+# it ten times as slow to compile. Those on the memory that it reads and writes remain.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+  set(sanitizer_options -g0 -fno-sanitize-address-use-after-scope
+    -fno-sanitize=null,alignment,pointer-overflow,object-size,vptr,bool,enum)
+endif()
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  list(APPEND sanitizer_options -fno-sanitize=fuzzer-no-link)
+endif()
+
 set(integer_files "/(integer_[^/]*|table)[.]cpp$")
 set(half_files "/(native_half_gemm|half_pack|gemm_tiles|epilogue)[.]cpp$")
 
@@ -50,7 +60,8 @@ function(linnet_add_kernel_tiers result)
       LINNET_TIER=${tier} LINNET_TIER_NAME="${tier}" LINNET_BASE=${base} LINNET_BASE_NAME="${base}")
     # Always optimised, so that no inline function is left to be shared between tiers. Contraction
     # is off so that a value gets the same bits whichever loop of a kernel computes it.
-    target_compile_options(linnet_${tier} PRIVATE ${LINNET_FLAGS_${tier}} -O2 -ffp-contract=off)
+    target_compile_options(linnet_${tier} PRIVATE ${LINNET_FLAGS_${tier}} -O2 -ffp-contract=off
+      ${sanitizer_options})
     list(APPEND objects $<TARGET_OBJECTS:linnet_${tier}>)
   endforeach()
   set(${result} ${objects} PARENT_SCOPE)

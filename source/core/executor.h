@@ -50,13 +50,13 @@ class Executor final : private OutputAllocator {
     int64_t constantBytes = 0;  ///< Its share of the session's need.
   };
 
-  const Plan& prepare(size_t segment);
+  const Plan& prepare(size_t index);
   void makeKey(const Segment& segment);
-  void admit(size_t segment, const Plan& plan);
+  void admit(size_t index, const Plan& plan);
   void bindMemory(const Segment& segment, Plan& plan);
   void execute(const Plan& plan);
   void runStep(const Plan& plan, const Plan::Step& step);
-  void runObservedStep(const Plan& plan, size_t step);
+  void runObservedStep(const Plan& plan, size_t index);
   void* allocate(int output, const Dims& dims) override;
 
   const Program& program_;

@@ -30,10 +30,10 @@ class MemoryMap {
 
   /// Before a node is resized: places those of its outputs that lie in a host, and sets the row
   /// strides of its operands.
-  void placeGuests(int node, StepPlan& step);
+  void placeGuests(int index, StepPlan& step);
 
   /// After it is resized: places the rest. Returns the views that have to be copied.
-  std::vector<int> placeOutputs(int node, const StepPlan& step);
+  std::vector<int> placeOutputs(int index, const StepPlan& step);
 
   /// Gives an exit that resize computed the memory of its slot.
   Location exitLocation(ValueId id);
@@ -66,7 +66,7 @@ class MemoryMap {
   bool isPlaced(ValueId id) const { return placements_[id].location.block >= 0; }
   bool fitsInHost(ValueId id) const;
   bool fillsArenaBlock(Location location, int64_t bytes) const;
-  bool mayOverwrite(int node, const StepPlan& step, int output, int input);
+  bool mayOverwrite(int index, const StepPlan& step, int output, int input);
 
   Location addBlock(const Block& block);
   void place(ValueId id, Location location);

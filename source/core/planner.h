@@ -26,8 +26,8 @@ class Planner {
   std::unique_ptr<Plan> plan(const Segment& segment);
 
  private:
-  void addStep(int node, Plan& plan);
-  void addKnownExits(int node, Plan& plan);
+  void addStep(int index, Plan& plan);
+  void addKnownExits(int index, Plan& plan);
   void addOperand(const Operand& operand, Location location, Plan& plan);
 
   const Program& program_;

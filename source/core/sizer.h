@@ -38,16 +38,16 @@ class Sizer {
   bool evaluated(int node) const { return evaluated_[node]; }
 
   /// Fills in a node's operands, all dense, and resets the rest.
-  void describeStep(int node, StepPlan& step) const;
+  void describeStep(int index, StepPlan& step) const;
 
   /// Asks the node's execution for its Task. There is none to ask for if no output has an element.
-  Task resize(int node, StepPlan& step, int workerCount) const;
+  Task resize(int index, StepPlan& step, int workerCount) const;
 
  private:
-  void applyShapeRule(int node);
-  bool takeKnownElements(int node);
-  bool shouldEvaluate(int node) const;
-  void evaluate(int node);
+  void applyShapeRule(int index);
+  bool takeKnownElements(int index);
+  bool shouldEvaluate(int index) const;
+  void evaluate(int index);
 
   const Program& program_;
   Environment& environment_;

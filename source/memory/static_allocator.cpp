@@ -27,83 +27,85 @@ int64_t StaticAllocator::usedBytes() const {
 int64_t StaticAllocator::reclaimableBytes() const {
   const std::lock_guard lock(mutex_);
   int64_t bytes = 0;
-  for (const auto& chunk : chunks_) {
-    bytes += std::ssize(freePagesOf(chunk));
+  for (const auto& chunk : free_) {
+    bytes += std::ssize(wholePagesOf(chunk));
   }
   return bytes;
 }
 
 void StaticAllocator::releaseUnused() {
   const std::lock_guard lock(mutex_);
-  for (auto chunk = chunks_.begin(); chunk != chunks_.end();) {
-    const std::span<std::byte> pages = freePagesOf(*chunk);
+  for (auto chunk = free_.begin(); chunk != free_.end();) {
+    const std::span<std::byte> pages = wholePagesOf(*chunk);
     if (pages.empty()) {
       ++chunk;
       continue;
     }
     // The ends that share a page with a chunk in use stay on the list.
+    auto& [start, bytes] = *chunk;
     std::byte* const pagesEnd = pages.data() + pages.size();
-    if (const int64_t tail = chunk->first + chunk->second.bytes - pagesEnd; tail > 0) {
-      chunks_.emplace(pagesEnd, Chunk{tail});
+    if (const int64_t tail = start + bytes - pagesEnd; tail > 0) {
+      free_.emplace(pagesEnd, tail);
     }
-    chunk->second.bytes = pages.data() - chunk->first;
-    chunk = chunk->second.bytes == 0 ? chunks_.erase(chunk) : std::next(chunk);
+    bytes = pages.data() - start;
+    chunk = bytes == 0 ? free_.erase(chunk) : std::next(chunk);
     unmapPages(pages);
   }
 }
 
 std::byte* StaticAllocator::take(int64_t bytes, int64_t upcoming) {
   const std::lock_guard lock(mutex_);
-  auto best = chunks_.end();
-  for (auto chunk = chunks_.begin(); chunk != chunks_.end(); ++chunk) {
-    if (chunk->second.free && chunk->second.bytes >= bytes &&
-        (best == chunks_.end() || chunk->second.bytes < best->second.bytes)) {
+  auto best = free_.end();
+  for (auto chunk = free_.begin(); chunk != free_.end(); ++chunk) {
+    if (chunk->second >= bytes && (best == free_.end() || chunk->second < best->second)) {
       best = chunk;
     }
   }
-  if (best == chunks_.end()) {
+  if (best == free_.end()) {
+    // The node comes first, as pages that could not be listed would be lost.
+    Chunks::node_type node = Chunks{{nullptr, 0}}.extract(nullptr);
     const std::span<std::byte> pages = mapPages(checkedAdd(bytes, upcoming));
-    best = mergeWithNeighbours(chunks_.emplace(pages.data(), Chunk{std::ssize(pages)}).first);
+    node.key() = pages.data();
+    node.mapped() = std::ssize(pages);
+    best = mergeWithNeighbours(free_.insert(std::move(node)).position);
   }
-  if (best->second.bytes > bytes) {
-    chunks_.emplace(best->first + bytes, Chunk{best->second.bytes - bytes});
+  if (best->second > bytes) {
+    free_.emplace(best->first + bytes, best->second - bytes);
   }
-  best->second = {.bytes = bytes, .free = false};
+  best->second = bytes;
   usedBytes_ += bytes;
-  return best->first;
+  return used_.insert(free_.extract(best)).position->first;
 }
 
 void StaticAllocator::giveBack(std::byte* start) {
   const std::lock_guard lock(mutex_);
-  const auto chunk = chunks_.find(start);
-  chunk->second.free = true;
-  usedBytes_ -= chunk->second.bytes;
+  const auto chunk = free_.insert(used_.extract(start)).position;
+  usedBytes_ -= chunk->second;
   mergeWithNeighbours(chunk);
 }
 
 StaticAllocator::Chunks::iterator StaticAllocator::mergeWithNeighbours(Chunks::iterator chunk) {
   const auto absorbNext = [this](Chunks::iterator first) {
     const auto next = std::next(first);
-    if (next == chunks_.end() || !first->second.free || !next->second.free ||
-        first->first + first->second.bytes != next->first) {
+    if (next == free_.end() || first->first + first->second != next->first) {
       return false;
     }
-    first->second.bytes += next->second.bytes;
-    chunks_.erase(next);
+    first->second += next->second;
+    free_.erase(next);
     return true;
   };
   absorbNext(chunk);
-  if (chunk == chunks_.begin()) {
+  if (chunk == free_.begin()) {
     return chunk;
   }
   const auto previous = std::prev(chunk);
   return absorbNext(previous) ? previous : chunk;
 }
 
-std::span<std::byte> StaticAllocator::freePagesOf(const Chunks::value_type& chunk) {
+std::span<std::byte> StaticAllocator::wholePagesOf(const Chunks::value_type& chunk) {
   const auto lead = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(chunk.first) % pageBytes());
-  const int64_t pages = (chunk.second.bytes - lead) / pageBytes();
-  if (!chunk.second.free || pages <= 0) {
+  const int64_t pages = (chunk.second - lead) / pageBytes();
+  if (pages <= 0) {
     return {};
   }
   return {chunk.first + lead, static_cast<size_t>(pages * pageBytes())};

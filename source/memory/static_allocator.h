@@ -34,21 +34,17 @@ class StaticAllocator : public std::enable_shared_from_this<StaticAllocator> {
   void releaseUnused();
 
  private:
-  struct Chunk {
-    int64_t bytes = 0;
-    bool free = true;
-  };
-
-  /// Every byte that is mapped, by address. Free chunks never touch one another.
-  using Chunks = std::map<std::byte*, Chunk>;
+  /// Sizes by address. A chunk's node moves between the two maps, so freeing allocates nothing.
+  using Chunks = std::map<std::byte*, int64_t>;
 
   std::byte* take(int64_t bytes, int64_t upcoming);
   void giveBack(std::byte* start);
   Chunks::iterator mergeWithNeighbours(Chunks::iterator chunk);
-  static std::span<std::byte> freePagesOf(const Chunks::value_type& chunk);
+  static std::span<std::byte> wholePagesOf(const Chunks::value_type& chunk);
 
   mutable ForkSafeMutex mutex_;
-  Chunks chunks_;
+  Chunks used_;
+  Chunks free_;  ///< No two touch.
   int64_t usedBytes_ = 0;
 };
 

@@ -31,6 +31,31 @@ Constant packNibbles(const Dims& dims, const std::vector<uint8_t>& nibbles) {
   return {kUInt4, dims, Blob::copyOf(std::as_bytes(std::span(bytes)))};
 }
 
+struct RoundedWeight {
+  float exact;  ///< In steps.
+  float code;
+  int64_t index;
+
+  float error() const { return code - exact; }
+};
+
+/// Rounds the closest calls the other way until the errors add up to under half a step. Inputs are
+/// seldom centred on zero, and neighbouring pixels are alike, so such errors then mostly cancel.
+void cancelErrors(std::span<RoundedWeight> weights) {
+  double total = 0;
+  for (const RoundedWeight& weight : weights) {
+    total += weight.error();
+  }
+  const float direction = total > 0 ? 1 : -1;
+  const auto flips = std::min(saturate<int64_t>(std::abs(total) + 0.5), std::ssize(weights));
+  std::ranges::partial_sort(
+      weights, weights.begin() + flips, std::greater(),
+      [&](const RoundedWeight& weight) { return direction * weight.error(); });
+  for (RoundedWeight& weight : weights.first(flips)) {
+    weight.code = std::clamp(weight.code - direction, -kHighestInt8, kHighestInt8);
+  }
+}
+
 struct NibbleGrid {
   float scale = 1;
   float zeroPoint = 0;
@@ -89,6 +114,10 @@ std::optional<WeightCodes> toInt8Codes(const Constant& weights, int axis) {
   const std::span<const float> values = weights.values<float>();
   const int64_t channels = weights.dims()[axis];
   const int64_t stride = denseStrides(weights.dims())[axis];
+  const int64_t taps = elementCount(weights.dims(), 2, weights.dims().size());
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+    return std::nullopt;
+  }
   std::vector<float> scales(channels);
   for (int64_t index = 0; index < std::ssize(values); ++index) {
     float& scale = scales[index / stride % channels];
@@ -98,10 +127,21 @@ std::optional<WeightCodes> toInt8Codes(const Constant& weights, int axis) {
 
   std::vector<int8_t> codes(values.size());
   RelativeError error;
-  for (int64_t index = 0; index < std::ssize(values); ++index) {
-    const float scale = scales[index / stride % channels];
-    codes[index] = saturate<int8_t>(std::nearbyint(values[index] / scale));
-    error.add(values[index], static_cast<float>(codes[index]) * scale);
+  std::vector<RoundedWeight> filter(values.size() / channels);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    for (int64_t step = 0; step < std::ssize(filter); ++step) {
+      const int64_t index = (step / stride * channels + channel) * stride + step % stride;
+      const float exact = values[index] / scales[channel];
+      filter[step] = {exact, std::nearbyint(exact), index};
+    }
+    for (int64_t first = 0; taps > 1 && first < std::ssize(filter); first += taps) {
+      cancelErrors(std::span(filter).subspan(first, taps));
+    }
+    cancelErrors(filter);
+    for (const RoundedWeight& weight : filter) {
+      codes[weight.index] = saturate<int8_t>(weight.code);
+      error.add(values[weight.index], weight.code * scales[channel]);
+    }
   }
   return withError({.codes = Constant::of(weights.dims(), codes),
                     .scales = Constant::of({channels}, scales),

@@ -45,7 +45,10 @@ class QuantizeTest(CommandCase):
         ]
         model = self.model(nodes, [value("b", [1, 2]), value("a", [2])], [value("y", [1, 2])])
         (self.folder / "samples/first").mkdir(parents=True)
-        a, b = self.array("samples/first/a.npy", [1, 2]), self.array("samples/first/b.npy", [[0, 4]])
+        a, b = (
+            self.array("samples/first/a.npy", [1, 2]),
+            self.array("samples/first/b.npy", [[0, 4]]),
+        )
         command = ["quantize", model, "small.lnn", "--to", "int8", "--samples"]
         self.succeed(*command, "samples")
         np.testing.assert_allclose(self.outputs("small.lnn", "--input", b, a)[0], [[1, 6]], 1e-6)

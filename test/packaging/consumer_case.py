@@ -30,7 +30,9 @@ class ConsumerCase(unittest.TestCase):
 
     def assert_consumer_works(self, *definitions):
         shutil.copytree(Path(__file__).parent / "consumer", self.folder / "consumer")
-        self.call("cmake", "consumer", "-Bbuild", "-GNinja", f"-DLINNET_SOURCE={SOURCE}", *definitions)
+        self.call(
+            "cmake", "consumer", "-Bbuild", "-GNinja", f"-DLINNET_SOURCE={SOURCE}", *definitions
+        )
         self.call("cmake", "--build", "build", "--parallel", len(os.sched_getaffinity(0)))
         for program in ("build/with_linnet", "build/with_shared"):
             self.call(program, SOURCE / "test/promises/files/0.1")

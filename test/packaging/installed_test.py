@@ -31,7 +31,9 @@ class InstalledTest(ConsumerCase):
         flags = self.call(
             "pkg-config", "--cflags", "--libs", "linnet", PKG_CONFIG_PATH=f"{libraries}/pkgconfig"
         )
-        self.call("cc", "-std=c99", "-pedantic-errors", SOURCE / "examples/classify.c", *flags.split())
+        self.call(
+            "cc", "-std=c99", "-pedantic-errors", SOURCE / "examples/classify.c", *flags.split()
+        )
         self.assertIn("digit 3", self.call("./a.out", DIGITS, LD_LIBRARY_PATH=str(libraries)))
 
     def test_the_shared_library_keeps_to_itself(self):

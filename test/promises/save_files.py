@@ -114,7 +114,9 @@ MODELS = {
         {
             "packed": codes(np.uint8, 3, 2, 8),
             "steps": floats(6),
-            "nibbles": helper.make_tensor("nibbles", TensorProto.INT4, [32, 2], [*range(-8, 8)] * 4),
+            "nibbles": helper.make_tensor(
+                "nibbles", TensorProto.INT4, [32, 2], [*range(-8, 8)] * 4
+            ),
             "scales": floats(2, 2),
         },
         [floats(2, 32)],

@@ -132,6 +132,16 @@ TEST(Quantize, BatchNormsAreFoldedFirst) {
   EXPECT_LT(errorOn(randomTensor({1, 4, 6, 6}, 6), exact, small), 0.005);
 }
 
+TEST(Quantize, RoundingErrorsCancelOnAFlatInput) {
+  const Interpreter exact = productWith(randomTensor({1200, 8}, 1));
+  const Constant ones = floats({1, 1200}, std::vector<float>(1200, 1));
+  const Constant expected = resultOf(exact, ones);
+  const Constant actual = resultOf(check(quantize(exact)).model, ones);
+  for (int64_t column = 0; column < 8; ++column) {
+    EXPECT_NEAR(actual.real(column), expected.real(column), 0.51 / 127);
+  }
+}
+
 TEST(Quantize, PercentilesIgnoreAnOutlier) {
   const Interpreter exact = productWith(randomTensor({32, 16}, 1));
   std::vector<Constant> samples = randomSamples({64, 32});

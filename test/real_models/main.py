@@ -1,4 +1,4 @@
-"""Installs what the tasks need, and runs them. Arguments name some, as TasksTest.test_photo."""
+"""Installs what the tests need, and runs them. Arguments name some: quantizing or tasks.TasksTest.test_photo."""
 
 import subprocess
 import sys
@@ -13,12 +13,14 @@ def main() -> int:
     environment.enter(environment.DEFAULT)
     try:
         environment.require("onnx", "onnxruntime", "pillow", "torch", "transformers", "timm")
+        environment.require("onnx_ir")  # For ONNX Runtime's quantiser.
         # Only for the models and photos that they ship.
         environment.require("rapidocr", "scikit-image", dependencies=False)
     except subprocess.CalledProcessError:
         print("Skipped: the Python packages could not be installed. Is the network down?")
         return SKIPPED
-    result = unittest.main("tasks", exit=False, verbosity=2, warnings="ignore").result
+    arguments = [sys.argv[0], *(sys.argv[1:] or ["tasks", "quantizing"])]
+    result = unittest.main(None, argv=arguments, exit=False, verbosity=2, warnings="ignore").result
     if not result.wasSuccessful():
         return 1
     return SKIPPED if result.skipped else 0

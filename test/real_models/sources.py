@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import httpx
 import huggingface_hub
 import timm
 import torch
@@ -25,7 +24,7 @@ def fetch(load: Callable[..., Any], name: str, *arguments: Any, **options: Any) 
     """Calls a loader that may need the network, and skips the test if it cannot get the files."""
     try:
         return load(name, *arguments, **options)
-    except (OSError, httpx.TransportError) as error:
+    except OSError as error:
         raise unittest.SkipTest(f"cannot fetch {name}: {error}") from error
 
 

@@ -77,7 +77,9 @@ class IncludeDirectionTest(unittest.TestCase):
         wrong = [
             (file, header)
             for file, header in includes("include")
-            if "." in header and header not in C_HEADERS and Path(header).parent != Path(file).parent
+            if "." in header
+            and header not in C_HEADERS
+            and Path(header).parent != Path(file).parent
         ]
         self.assertEqual(wrong, [])
 

@@ -55,7 +55,7 @@ struct OperatorId {
   std::string_view name;
   std::string_view overload;
 
-  auto operator<=>(const OperatorId&) const = default;
+  auto operator<=>(const OperatorId&) const = default;  // NOLINT(modernize-use-nullptr)
 
   /// As the operator registry has it.
   std::string fullName() const { return concat(domain, domain.empty() ? "" : ".", name); }

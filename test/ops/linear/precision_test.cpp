@@ -25,7 +25,7 @@ class LowPrecision : public testing::TestWithParam<Precision> {
   }
 
   static ValueId convolve(TestModel& model, ValueId input, const Dims& weights, int64_t group = 1) {
-    const float bound = 1 / std::sqrt(static_cast<float>(elementCount(weights) / weights[0]));
+    const float bound = 1 / std::sqrt(static_cast<float>(elementCount(weights, 1, weights.size())));
     return model.add("Conv",
                      {input, model.constant(randomTensor(weights, 2, -bound, bound)),
                       model.constant(randomTensor({weights[0]}, 3))},

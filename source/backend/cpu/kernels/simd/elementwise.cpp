@@ -247,8 +247,7 @@ void selectWords(const ElementBlock& block) {
 }
 
 // Without the instructions for them, Highway's conversions neither round nor keep infinities.
-constexpr bool kConvertsHalves =
-    HWY_TARGET != HWY_SCALAR && (HWY_ARCH_ARM_A64 || HWY_TARGET <= HWY_AVX2);
+constexpr bool kConvertsHalves = kLanes > 1 && (HWY_ARCH_ARM_A64 || kLanes >= 8);
 
 int64_t widenHalves(const void* input, float* output, int64_t count) {
   const hn::Rebind<hwy::float16_t, FloatTag> halves;

@@ -5,7 +5,7 @@
 
 namespace linnet::kernels::LINNET_TIER {
 
-void weighScores(const ScoreBlock& block);
+void weighScores(const ScoreBlock& given);
 void scaleRows(float* rows, int64_t stride, int64_t count, int64_t length, const float* factors);
 void dotRows(const float* rows, int64_t stride, int64_t count, int64_t length, const float* vector,
              float* products);
