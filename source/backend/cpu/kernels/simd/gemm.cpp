@@ -23,19 +23,28 @@ struct PlainTiles {
     const GemmInput& input = product.input;
     const float* weights = product.weights;
     uintptr_t prefetch = tile.prefetch;
-    for (int64_t run = 0; run < input.runCount; ++run) {
-      const int64_t begin = input.runOffsets != nullptr ? input.runOffsets[run] : 0;
-      const int64_t end = begin + input.runLength;
-      for (int64_t step = begin; step < end; ++step) {
-        Vector factors[kVectors];
-        unroll<kVectors>([&](auto vector)
-                             LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
-        sums.forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
-          sum = hn::MulAdd(splat(tile.rows[row][step]), factors[vector], sum);
-        });
-        weights += tile.weightStride;
-        prefetchToLevel2(prefetch);
-        prefetch += tile.prefetchStep;
+    const auto addStep = [&](int64_t step) LINNET_INLINE {
+      Vector factors[kVectors];
+      unroll<kVectors>([&](auto vector)
+                           LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
+      sums.forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
+        sum = hn::MulAdd(splat(tile.rows[row][step]), factors[vector], sum);
+      });
+      weights += tile.weightStride;
+    };
+    if (input.runLength == 1 && input.runOffsets != nullptr) {
+      for (int64_t run = 0; run < input.runCount; ++run) {
+        addStep(input.runOffsets[run]);
+      }
+    } else {
+      for (int64_t run = 0; run < input.runCount; ++run) {
+        const int64_t begin = input.runOffsets != nullptr ? input.runOffsets[run] : 0;
+        const int64_t end = begin + input.runLength;
+        for (int64_t step = begin; step < end; ++step) {
+          addStep(step);
+          prefetchToLevel2(prefetch);
+          prefetch += tile.prefetchStep;
+        }
       }
     }
     sums.finish();

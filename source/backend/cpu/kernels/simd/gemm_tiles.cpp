@@ -28,18 +28,21 @@ void multiplyInTiles(const GemmTileTable& table, const Product& product, int64_t
     tile.prefetchStep = HWY_MIN((bytes - 1) / (tileCount * turns) + 1, kLineBytes);
   }
 
+  // Enough rows to be worth a call, and few enough to be in the first-level cache.
+  constexpr int64_t kRowsToActivate = 32;
+  int64_t activated = 0;
   RowWalk rows(product.input);
   for (int64_t index = 0; index < tileCount; ++index) {
     const int64_t height = shortHeight + (index < tallTiles ? 1 : 0);
-    for (int64_t row = 0; row < height; ++row) {
-      tile.rows[row] = rows.next();
-    }
+    rows.take(height, tile.rows);
     table.tiles[kind][height - 1](product, tile);
-    if (appliesAfterStore(product.activation)) {
-      activateBlock(product.output + tile.firstRow * product.outputStride, product.outputStride,
-                    height, product.columns, product.activation);
-    }
     tile.firstRow += height;
+    if (appliesAfterStore(product.activation) &&
+        (tile.firstRow - activated >= kRowsToActivate || tile.firstRow == product.rows)) {
+      activateBlock(product.output + activated * product.outputStride, product.outputStride,
+                    tile.firstRow - activated, product.columns, product.activation);
+      activated = tile.firstRow;
+    }
     tile.prefetch += tile.prefetchStep * turns;
   }
 }

@@ -58,24 +58,45 @@ void multiplyInTiles(const GemmTileTable& table, const Product& product, int64_t
 /// The rows of a GemmInput, in order.
 class RowWalk {
  public:
-  HWY_INLINE explicit RowWalk(const GemmInput& input) : input_(input), rowInLine_(input.firstRow) {
-    if (rowInLine_ >= input.rowsPerLine) {
-      lineOffset_ = rowInLine_ / input.rowsPerLine * input.lineStride;
-      rowInLine_ %= input.rowsPerLine;
+  HWY_INLINE explicit RowWalk(const GemmInput& input)
+      : data_(input.data),
+        rowStride_(input.rowStride),
+        rowsPerLine_(input.rowsPerLine),
+        lineStride_(input.lineStride),
+        rowInLine_(input.firstRow) {
+    if (rowInLine_ >= rowsPerLine_) {
+      lineOffset_ = rowInLine_ / rowsPerLine_ * lineStride_;
+      rowInLine_ %= rowsPerLine_;
     }
   }
 
   HWY_INLINE const float* next() {
-    const float* row = input_.data + lineOffset_ + rowInLine_ * input_.rowStride;
-    if (++rowInLine_ == input_.rowsPerLine) {
+    const float* row = data_ + lineOffset_ + rowInLine_ * rowStride_;
+    if (++rowInLine_ == rowsPerLine_) {
       rowInLine_ = 0;
-      lineOffset_ += input_.lineStride;
+      lineOffset_ += lineStride_;
     }
     return row;
   }
 
+  /// Sets the first `count` pointers. It may set the others too, past the matrix.
+  HWY_INLINE void take(int64_t count, const float* (&rows)[kMostTileRows]) {
+    if (count < rowsPerLine_ - rowInLine_) {
+      Cursor<const float> cursor(data_, lineOffset_ + rowInLine_ * rowStride_, rowStride_);
+      unroll<kMostTileRows>([&](auto row) LINNET_INLINE { rows[row] = cursor.next(); });
+      rowInLine_ += count;
+      return;
+    }
+    for (int64_t row = 0; row < count; ++row) {
+      rows[row] = next();
+    }
+  }
+
  private:
-  const GemmInput& input_;
+  const float* data_;
+  int64_t rowStride_;
+  int64_t rowsPerLine_;
+  int64_t lineStride_;
   int64_t rowInLine_;
   int64_t lineOffset_ = 0;
 };

@@ -88,6 +88,34 @@ HWY_INLINE void prefetchToLevel2(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-int-to-ptr)
 }
 
+/// Returns the value, but hides where it came from. GCC would otherwise load it again for each use.
+HWY_INLINE Vector inRegister(Vector value) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
+  asm("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
+/// Walks evenly spaced elements, some of which may lie outside their array. The compiler cannot
+/// turn it into a table of offsets, which would spill.
+template <typename Element>
+class Cursor {
+ public:
+  HWY_INLINE Cursor(Element* base, int64_t first, int64_t stride)
+      : address_(reinterpret_cast<uintptr_t>(base) + first * sizeof(Element)),
+        step_(stride * sizeof(Element)) {}
+
+  HWY_INLINE Element* next() {
+    asm("" : "+r"(address_));
+    address_ += step_;
+    return reinterpret_cast<Element*>(address_ - step_);  // NOLINT(*-int-to-ptr)
+  }
+
+ private:
+  uintptr_t address_;
+  uintptr_t step_;
+};
+
 /// Calls `body(i)` for each i below kCount, with i a compile-time constant, so that arrays of
 /// vectors stay in registers.
 template <int kCount, typename Body>

@@ -18,26 +18,29 @@ Product startingAtColumn(Product product, int64_t column) {
   return product;
 }
 
-/// The part of a product that covers the depth from `begin` up to `end`, which fall between runs if
-/// there are several. Later parts carry on from the sums that earlier ones stored.
-Product depthsOf(Product product, int64_t begin, int64_t end) {
-  kernels::GemmInput& input = product.input;
-  if (end < input.runCount * input.runLength) {
-    product.activation = {};
-  }
-  if (begin > 0) {
-    product.bias = nullptr;
-    product.addend = product.output;
-    product.addendStride = product.outputStride;
-  }
+/// Narrows `part` to the depth from `begin` up to `end` of the whole, which fall between runs if
+/// there are several.
+void selectDepths(const Product& whole, int64_t begin, int64_t end, Product& part) {
+  const kernels::GemmInput& input = whole.input;
+  part.activation = end < input.runCount * input.runLength ? Activation{} : whole.activation;
   if (input.runCount > 1) {
-    input.runOffsets += begin / input.runLength;
-    input.runCount = (end - begin) / input.runLength;
+    part.input.runOffsets = input.runOffsets + begin / input.runLength;
+    part.input.runCount = (end - begin) / input.runLength;
   } else {
-    input.data += begin;
-    input.runLength = end - begin;
+    part.input.data = input.data + begin;
+    part.input.runLength = end - begin;
   }
-  return product;
+}
+
+/// A part that `carriesOn` adds to the sums that earlier depths stored.
+void selectOutputs(const Product& whole, int64_t row, int64_t column, bool carriesOn,
+                   Product& part) {
+  part.output = whole.output + row * whole.outputStride + column;
+  part.bias = whole.bias != nullptr && !carriesOn ? whole.bias + column : nullptr;
+  part.addendStride = carriesOn ? whole.outputStride : whole.addendStride;
+  part.addend = carriesOn                 ? part.output
+                : whole.addend != nullptr ? whole.addend + row * whole.addendStride + column
+                                          : nullptr;
 }
 
 kernels::ProductScales scalesOf(const PanelLayout& layout, const Product& product, int64_t panel,
@@ -92,20 +95,23 @@ void Multiplier::multiply(const Product& product) const {
 }
 
 void Multiplier::multiplyPanels(const Product& product, int64_t begin, int64_t end) const {
-  // A short last block joins the one before.
-  for (int64_t row = 0; row < product.rows;) {
+  // One copy is changed in place. Copying fields that were just written would wait for every
+  // store before them, and those include the last tile's.
+  Product part = product;
+  for (int64_t row = 0; row < product.rows; row += part.rows) {
+    // A short last block joins the one before.
     const int64_t rest = product.rows - row;
-    const int64_t rows = 2 * rest < 3 * blockRows_ ? rest : blockRows_;
-    multiplyBlock(rowsOf(product, row, row + rows), begin, end, row == 0 || !weightsStayCached_);
-    row += rows;
+    part.rows = 2 * rest < 3 * blockRows_ ? rest : blockRows_;
+    part.input.firstRow = product.input.firstRow + row;
+    multiplyBlock(product, row, begin, end, part);
   }
 }
 
-void Multiplier::multiplyBlock(const Product& product, int64_t begin, int64_t end,
-                               bool prefetch) const {
+void Multiplier::multiplyBlock(const Product& product, int64_t row, int64_t begin, int64_t end,
+                               Product& part) const {
   const int64_t depth = layout_.depth();
   const int64_t runLength = product.input.runLength;
-  const int64_t blockDepth = product.input.runCount > 1 && runLength > 0
+  const int64_t blockDepth = blockDepth_ < depth && product.input.runCount > 1 && runLength > 0
                                  ? std::max<int64_t>(blockDepth_ / runLength, 1) * runLength
                                  : blockDepth_;
   const auto weightsAt = [&](int64_t panel, int64_t step) {
@@ -114,13 +120,15 @@ void Multiplier::multiplyBlock(const Product& product, int64_t begin, int64_t en
   int64_t step = 0;
   do {
     const int64_t nextStep = std::min(step + blockDepth, depth);
-    const Product slab = blockDepth < depth ? depthsOf(product, step, nextStep) : product;
+    if (blockDepth < depth) {
+      selectDepths(product, step, nextStep, part);
+    }
     for (int64_t panel = begin; panel < end; ++panel) {
-      Product part = startingAtColumn(slab, (panel - begin) * layout_.panelWidth());
+      selectOutputs(product, row, (panel - begin) * layout_.panelWidth(), step > 0, part);
       part.weights = weightsAt(panel, step);
       part.columns = layout_.columnsOf(panel);
       kernels::Prefetch next;
-      if (prefetch) {
+      if (row == 0 || !weightsStayCached_) {
         // After the last panel come, as a rule, the weights that are needed next.
         next.start = panel + 1 < end    ? weightsAt(panel + 1, step)
                      : nextStep < depth ? weightsAt(begin, nextStep)

@@ -50,8 +50,9 @@ class Multiplier {
                     Workers& workers) const;
 
  private:
-  void multiplyBlock(const kernels::Product& product, int64_t begin, int64_t end,
-                     bool prefetch) const;
+  /// `part` is a copy of the product that covers a block of rows from `row`.
+  void multiplyBlock(const kernels::Product& product, int64_t row, int64_t begin, int64_t end,
+                     kernels::Product& part) const;
   void multiplyTiles(const kernels::Product& product, int64_t tilesPerPanel, int64_t begin,
                      int64_t end) const;
 

@@ -43,6 +43,9 @@ Patches::Patches(Context& context, const ConvGeometry& geometry)
   matrix_.rowStride = pixelStride * geometry.width().stride;
   matrix_.rowsPerLine = std::max<int64_t>(geometry.width().output, 1);
   matrix_.lineStride = strides[rank - 2] * geometry.height().stride;
+  if (matrix_.lineStride == matrix_.rowsPerLine * matrix_.rowStride) {
+    matrix_.rowsPerLine = INT64_MAX;  // Rows are evenly spaced throughout.
+  }
   planeRows_ = geometry.height().output * geometry.width().output;
 
   // Where lines stay evenly spaced from one image to the next, a batch is one product.
@@ -63,11 +66,18 @@ void Patches::listRuns(const Dims& strides, int64_t channelStride) {
   sizes.insert(channelAxis, geometry_.inputChannels / geometry_.groups);
   steps.insert(channelAxis, channelStride);
 
+  int64_t length = 1;
+  int apart = sizes.size();
+  for (; apart > 0 && (sizes[apart - 1] == 1 || steps[apart - 1] == length); --apart) {
+    length *= sizes[apart - 1];
+  }
+  // Starting a short run costs more than looking up each of its steps.
+  constexpr int64_t kLeastRun = 8;
   matrix_.runLength = 1;
-  while (!sizes.empty() && (sizes.back() == 1 || steps.back() == matrix_.runLength)) {
-    matrix_.runLength *= sizes.back();
-    sizes.popBack();
-    steps.popBack();
+  if (length >= kLeastRun || apart == 0) {
+    matrix_.runLength = length;
+    sizes = sizes.slice(0, apart);
+    steps = steps.slice(0, apart);
   }
   matrix_.runCount = elementCount(sizes);
   Dims index(sizes.size(), 0);
