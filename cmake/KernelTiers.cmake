@@ -34,11 +34,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   # Highway 1.0.3 compiles its NEON target only with +crypto. No kernel uses those instructions.
   set(armv82 -march=armv8.2-a+crypto+dotprod)
+  # GCC's first scheduler moves every load of a step to its start, and the sums then spill.
+  set(unscheduled $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   linnet_define_tier(neon FLAGS -DHWY_COMPILE_ONLY_STATIC -march=armv8-a+crypto)
   linnet_define_tier(neon_dot BASE neon FILES ${integer_files} FLAGS ${armv82})
-  linnet_define_tier(neon_fp16 BASE neon FILES ${half_files} FLAGS ${armv82}+fp16)
+  linnet_define_tier(neon_fp16 BASE neon FILES ${half_files} FLAGS ${armv82}+fp16 ${unscheduled})
   linnet_define_tier(neon_i8mm BASE neon FILES ${integer_files} FLAGS ${armv82}+i8mm)
-  linnet_define_tier(neon_bf16 BASE neon FILES ${half_files} FLAGS ${armv82}+bf16)
+  linnet_define_tier(neon_bf16 BASE neon FILES ${half_files} FLAGS ${armv82}+bf16 ${unscheduled})
 endif()
 
 # Sets `result` to the objects of all tiers.

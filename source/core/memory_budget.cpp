@@ -33,6 +33,16 @@ void MemoryBudget::check(const MemoryNeed& wanted) const {
   }
 }
 
+void MemoryBudget::checkAxes(const Operand& tensor) const {
+  const auto isTooLong = [&](int64_t size) {
+    return static_cast<uint64_t>(byteSize(tensor.type, size)) > limit_;
+  };
+  if (limited() && std::ranges::any_of(tensor.dims, isTooLong)) {
+    fail(ErrorCode::kOutOfMemory, "its output alone needs ", describeBytes(tensor.bytes()),
+         " but the memory limit is ", describeBytes(limit_));
+  }
+}
+
 MemoryPlan MemoryBudget::report(const MemoryNeed& wanted) const {
   return {.weights = static_cast<size_t>(host_.packedWeightBytes() + wanted.constants),
           .arena = static_cast<size_t>(wanted.arena),

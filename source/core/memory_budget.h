@@ -27,6 +27,10 @@ class MemoryBudget {
   /// Refuses a need that passes the limit, and says how large it is.
   void check(const MemoryNeed& wanted) const;
 
+  /// Refuses a tensor with an axis that alone passes the limit. Planning comes before `check`, and
+  /// may build a table for each position along an axis.
+  void checkAxes(const Operand& tensor) const;
+
   MemoryPlan report(const MemoryNeed& wanted) const;
 
   /// Whether a buffer should give up what larger shapes left over, as the session would otherwise

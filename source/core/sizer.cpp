@@ -225,6 +225,11 @@ Task Sizer::resize(int index, StepPlan& step, int workerCount) const {
   const Node& node = program_.graph().nodes[index];
   ResizeContext context(node, step, workerCount);
   try {
+    for (const Operand& output : step.outputs) {
+      if (!isEmpty(output)) {
+        environment_.budget.checkAxes(output);
+      }
+    }
     return executions_[index]->resize(context);
   } catch (const Failure& failure) {
     blameNode(node, std::vector<Operand>(step.inputs.begin(), step.inputs.end()), failure);

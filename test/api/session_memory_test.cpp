@@ -28,6 +28,16 @@ TEST(SessionMemory, ABudgetRefusesAHugeActivationWithItsSizeAndTheSessionStillWo
   EXPECT_EQ(run(session, {floats({2, 1}, {1, 4})})[0], floats({1, 1}, {6}));
 }
 
+TEST(SessionMemory, ABudgetRefusesAVastAxisBeforeItIsPlanned) {
+  TestModel model;
+  const ValueId sizes = model.integers({1, int64_t{1} << 40});
+  model.output(model.add("Resize", {model.input(kFloat32, {1, 2}), kNoValue, kNoValue, sizes},
+                         {{"mode", std::string("linear")}}));
+  Session session = check(model.load().createSession({.threads = 1, .memoryLimit = kMebibyte}));
+  check(session.setInput(0, viewOf(randomTensor({1, 2}, 1))));
+  EXPECT_TRUE(failsWith(session.run(), ErrorCode::kOutOfMemory, {"Resize", "4398046511104 bytes"}));
+}
+
 TEST(SessionMemory, ABudgetRefusesWeightsBeforeTheyArePacked) {
   TestModel model;
   model.output(addDenseLayer(model, model.input(kFloat32, {1, 1024}), 1024, 512, 1));

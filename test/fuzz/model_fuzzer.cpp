@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <limits>
 #include <mutex>
 #include <random>
 #include <thread>
@@ -92,8 +94,38 @@ void exercise(std::span<const std::byte> bytes) {
   watchdog.watch(nullptr);
 }
 
+/// Most changes of a byte only break a file's framing. This one finds what looks like a size, an
+/// axis or an attribute, and gives it another small value or an extreme one.
+template <typename Number>
+bool changeSmallNumber(std::span<uint8_t> bytes, std::minstd_rand& random) {
+  constexpr Number kMost = std::numeric_limits<Number>::max();
+  constexpr Number kExtremes[] = {kMost, -kMost - 1, kMost / 2 + 1, INT32_MAX, -INT32_MAX, 65536};
+  for (int attempt = 0; attempt < 100 && bytes.size() >= sizeof(Number); ++attempt) {
+    uint8_t* place = &bytes[random() % (bytes.size() / sizeof(Number)) * sizeof(Number)];
+    Number number = 0;
+    std::memcpy(&number, place, sizeof(number));
+    if (number >= -8 && number <= 40 && (number != 0 || random() % 8 == 0)) {
+      number = random() % 3 == 0 ? kExtremes[random() % std::size(kExtremes)]
+                                 : static_cast<Number>(random() % 11) - 2;
+      std::memcpy(place, &number, sizeof(number));
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 }  // namespace linnet
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* bytes, size_t size, size_t room);
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* bytes, size_t size, size_t room, unsigned seed) {
+  std::minstd_rand random(seed);
+  const bool changed = seed % 4 == 0   ? linnet::changeSmallNumber<int32_t>({bytes, size}, random)
+                       : seed % 4 == 1 ? false
+                                       : linnet::changeSmallNumber<int64_t>({bytes, size}, random);
+  return changed ? size : LLVMFuzzerMutate(bytes, size, room);
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   linnet::exercise(std::as_bytes(std::span(bytes, size)));

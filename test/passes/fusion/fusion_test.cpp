@@ -99,6 +99,14 @@ TEST(ConvChains, RunInvertedResidualsOfAnySize) {
   }
 }
 
+TEST(ConvChains, RefuseSizesThatOverflow) {
+  FusionCase model;
+  const ValueId x = model.input(kFloat32, {1, 16, 1, int64_t{1} << 40});
+  model.output(model.conv(model.depthwise(x, 3, INT32_MAX), {4}));
+  Session session = check(model.load().createSession({.threads = 1}));
+  EXPECT_FALSE(session.planMemory(std::array{Shape{1, 16, 1, int64_t{1} << 40}}).ok());
+}
+
 TEST(ConvChains, KeepAStageThatSomethingElseReads) {
   FusionCase model;
   const ValueId wide = model.conv(model.feed({1, 6, 9, 9}), {20});

@@ -27,9 +27,7 @@ struct PlainTiles {
       Vector factors[kVectors];
       unroll<kVectors>([&](auto vector)
                            LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
-      sums.forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
-        sum = hn::MulAdd(splat(tile.rows[row][step]), factors[vector], sum);
-      });
+      sums.addStep(step, factors);
       weights += tile.weightStride;
     };
     if (input.runLength == 1 && input.runOffsets != nullptr) {

@@ -101,6 +101,13 @@ class RowWalk {
   int64_t lineOffset_ = 0;
 };
 
+/// For Arm, GCC moves every load of a loop to its start, and the sums then spill. None passes this.
+HWY_INLINE void stopHoisting() {
+  if constexpr (HWY_ARCH_ARM_A64) {
+    asm volatile("");
+  }
+}
+
 /// The sums of one tile, in registers.
 template <int kRows, int kVectors>
 class TileSums {
@@ -114,6 +121,20 @@ class TileSums {
   HWY_INLINE void forEach(const Body& body) {
     unroll<kRows>([&](auto row) LINNET_INLINE {
       unroll<kVectors>([&](auto vector) LINNET_INLINE { body(sums_[row][vector], row, vector); });
+    });
+  }
+
+  /// Adds the products of one step of depth.
+  HWY_INLINE void addStep(int64_t step, const Vector (&factors)[kVectors]) {
+    constexpr int kRowsAtOnce = HWY_MAX(kRegisters - (kRows + 1) * kVectors - 1, 1);
+    unroll<kRows>([&](auto row) LINNET_INLINE {
+      if (row > 0 && row % kRowsAtOnce == 0) {
+        stopHoisting();
+      }
+      const Vector input = splat(tile_.rows[row][step]);
+      unroll<kVectors>([&](auto vector) LINNET_INLINE {
+        sums_[row][vector] = hn::MulAdd(input, factors[vector], sums_[row][vector]);
+      });
     });
   }
 

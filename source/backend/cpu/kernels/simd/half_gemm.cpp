@@ -63,9 +63,8 @@ struct WideningTiles {
           unroll<kVectors>([&](auto vector) LINNET_INLINE {
             factors[vector] = Format::template widen<kVectors>(weights, half, vector);
           });
-          sums.forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
-            sum = hn::MulAdd(splat(tile.rows[row][step + half]), factors[vector], sum);
-          });
+          sums.addStep(step + half, factors);
+          stopHoisting();
         });
         weights += kVectors * kLanes;
         prefetchToLevel2(prefetch);

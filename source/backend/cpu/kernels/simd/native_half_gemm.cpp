@@ -53,9 +53,9 @@ struct Native {
 
   HWY_INLINE static auto narrow(Vector values) { return vcvt_f16_f32(values.raw); }
   HWY_INLINE static Vector add(Vector sums, Vector inputs, Vector weights) {
-    return Vector(vreinterpretq_f32_f16(vfmaq_f16(vreinterpretq_f16_f32(sums.raw),
-                                                  vreinterpretq_f16_f32(inputs.raw),
-                                                  vreinterpretq_f16_f32(weights.raw))));
+    // GCC 12 copies the sums around the intrinsic's casts.
+    asm("fmla %0.8h, %1.8h, %2.8h" : "+w"(sums.raw) : "w"(inputs.raw), "w"(weights.raw));
+    return sums;
   }
   HWY_INLINE static Vector widen(Vector sums) {
     const float16x8_t halves = vreinterpretq_f16_f32(sums.raw);
@@ -64,6 +64,17 @@ struct Native {
 };
 
 #endif
+
+HWY_INLINE Vector splatPair(const float& pair) {
+#if HWY_ARCH_X86
+  return splat(pair);
+#else
+  // GCC 12 would load and then duplicate, which takes a turn from the multipliers.
+  Vector pairs;
+  asm("ld1r {%0.4s}, %1" : "=w"(pairs.raw) : "Q"(pair));
+  return pairs;
+#endif
+}
 
 /// Calls `body(values, step)` for each vector of a row. Lanes past the end of a run are zero.
 template <typename Body>
@@ -130,8 +141,11 @@ struct NativeTiles {
         Vector factors[kVectors];
         unroll<kVectors>([&](auto vector)
                              LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
-        sums.forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
-          sum = Native::add(sum, splat(tile.rows[row][step]), factors[vector]);
+        unroll<kRows>([&](auto row) LINNET_INLINE {
+          const Vector inputs = splatPair(tile.rows[row][step]);
+          unroll<kVectors>([&](auto vector) LINNET_INLINE {
+            sums.at(row, vector) = Native::add(sums.at(row, vector), inputs, factors[vector]);
+          });
         });
         weights += kVectors * kLanes;
         prefetchToLevel2(prefetch);

@@ -125,7 +125,7 @@ void ConvChain::divideWork(Context& context) {
                               (project_ ? project_->layer().layout().size() : 0);
   const int64_t rows = geometry_.images * height.output;
   const int64_t repeatedLines = expand_ ? height.extent() - height.stride : 0;
-  const int64_t shareLines = rows * height.stride / context.workerCount();
+  const int64_t shareLines = checkedMultiply(rows, height.stride) / context.workerCount();
   const bool byRows = weightCount <= cacheFloats / 2 && rows >= context.workerCount() &&
                       (context.workerCount() == 1 || shareLines >= 6 * repeatedLines);
   blockChannels_ = std::max<int64_t>(channels, 1);
@@ -142,7 +142,8 @@ void ConvChain::divideWork(Context& context) {
   // Strips are long enough to make good products, if the cache has room.
   constexpr int64_t kGoodStripPixels = 96;
   const int64_t lineSize = checkedMultiply(width.input, ringStride_);
-  const int64_t rowSize = lineSize * height.stride + width.output * ringStride_;
+  const int64_t rowSize = checkedAdd(checkedMultiply(lineSize, height.stride),
+                                     checkedMultiply(width.output, ringStride_));
   stripRows_ = std::min(ceilDivide(kGoodStripPixels, width.output),
                         cacheFloats / 4 / std::max<int64_t>(rowSize, 1));
   stripRows_ = std::clamp<int64_t>(stripRows_, 1, height.output);
