@@ -24,12 +24,14 @@ STANDARD_MODELS = [
     "minilm_l6",
     "vit_tiny",
 ]
+FURTHER_MODELS = ["mnasnet1_0", "regnet_y_400mf", "densenet121", "resnext50_32x4d", "convnext_tiny"]
+KNOWN_MODELS = STANDARD_MODELS + FURTHER_MODELS
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("models", nargs="*", help=f"ONNX files, or of {', '.join(STANDARD_MODELS)} (default: all)")
+    add("models", nargs="*", help=f"ONNX files, or of {', '.join(KNOWN_MODELS)} (default: nine)")
     add("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
     add("--rounds", type=int, default=3, help="a runtime's best median counts (default: 3)")
     add("--seconds", type=float, default=0.5, help="the length of a round (default: 0.5)")
@@ -38,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--output", type=Path, default=ROOT / "build/comparison", help="default: build/comparison")
     add("--environment", type=Path, default=environment.DEFAULT, help="default: %(default)s")
     arguments = parser.parse_args()
-    files = [Path(model) for model in arguments.models if model not in STANDARD_MODELS]
+    files = [Path(model) for model in arguments.models if model not in KNOWN_MODELS]
     for path in [arguments.linnet, *files]:
         if not path.is_file():
             parser.error(f"there is no file {path}")
@@ -48,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def locate(model: str) -> Path:
-    if model not in STANDARD_MODELS:
+    if model not in KNOWN_MODELS:
         return Path(model).resolve()
     path = environment.CACHE / "standard_models" / f"{model}.onnx"
     if not path.exists():

@@ -1,12 +1,11 @@
 #!/usr/bin/env python3
 """Shows that loading grows in proportion to the graph, and that a .lnn file can pass 2 GiB.
 
-Needs NumPy and ONNX, and 5 GB in the temporary folder. Usage: loading.py [build/linnet]
+Needs NumPy and ONNX, and 5 GB in the temporary folder.
 """
 
 import json
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-LINNET = sys.argv[1] if len(sys.argv) > 1 else "build/linnet"
+LINNET = str(Path(__file__).resolve().parents[1] / "build/linnet")
 
 
 def save(path: Path, nodes: list[onnx.NodeProto], weights: list[TensorProto], shape: list) -> None:

@@ -68,7 +68,7 @@ def make_lifelike(model: nn.Module) -> None:
         model(torch.randn(4, 3, 224, 224))
 
 
-def export(name: str, path: Path) -> None:
+def export(name: str, path: Path, dynamic_axes: dict[str, dict[int, str]] | None = None) -> None:
     warnings.simplefilter("ignore")  # The tracer warns of each shape that it fixes.
     torch.manual_seed(0)
     model, inputs = build(name)
@@ -83,6 +83,7 @@ def export(name: str, path: Path) -> None:
         input_names=list(inputs),
         output_names=["output"],
         opset_version=17,
+        dynamic_axes=dynamic_axes,
         dynamo=False,
     )
     unfinished.rename(path)

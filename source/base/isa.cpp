@@ -1,6 +1,5 @@
 #include "base/isa.h"
 
-#include <algorithm>
 #include <array>
 
 namespace linnet {
@@ -14,14 +13,6 @@ constexpr auto kIsaNames = std::to_array<std::string_view>(
 
 std::string_view nameOf(Isa isa) {
   return kIsaNames[static_cast<size_t>(isa)];
-}
-
-std::optional<Isa> isaNamed(std::string_view name) {
-  const auto* found = std::find(kIsaNames.begin(), kIsaNames.end(), name);
-  if (found == kIsaNames.end()) {
-    return std::nullopt;
-  }
-  return static_cast<Isa>(found - kIsaNames.begin());
 }
 
 }  // namespace linnet

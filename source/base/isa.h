@@ -1,7 +1,6 @@
 /// The tiers of instruction sets that kernels are chosen by.
 #pragma once
 
-#include <optional>
 #include <string_view>
 
 namespace linnet {
@@ -24,6 +23,5 @@ enum class Isa {
 
 /// The name that LINNET_ISA takes, such as "avx2_vnni".
 std::string_view nameOf(Isa isa);
-std::optional<Isa> isaNamed(std::string_view name);
 
 }  // namespace linnet
