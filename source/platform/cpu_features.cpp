@@ -61,9 +61,9 @@ std::vector<TierSupport> detectTiers() {
   const bool avx2 = sse4 && hasAll(saved, kYmmState) &&
                     hasAll(basic.ecx, bit_AVX | bit_FMA | bit_F16C) &&
                     hasAll(extended.ebx, bit_AVX2 | bit_BMI | bit_BMI2);
-  const bool avx512 =
-      avx2 && hasAll(saved, kZmmState) &&
-      hasAll(extended.ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | unsigned(bit_AVX512VL));
+  const bool avx512 = avx2 && hasAll(saved, kZmmState) &&
+                      hasAll(extended.ebx, bit_AVX512F | bit_AVX512CD | bit_AVX512DQ |
+                                               bit_AVX512BW | unsigned(bit_AVX512VL));
   const bool avx512Vnni = avx512 && hasAll(extended.ecx, bit_AVX512VNNI);
   constexpr uint32_t kAvxVnni = 1U << 4;
   constexpr uint32_t kAvx512Bf16 = 1U << 5;

@@ -1,4 +1,4 @@
-"""Installs what the tests need, and runs them. Arguments name some: quantizing or tasks.TasksTest.test_photo."""
+"""Installs what the tests need, and runs them. Arguments name some, as tasks.TasksTest."""
 
 import subprocess
 import sys

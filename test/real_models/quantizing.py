@@ -1,4 +1,4 @@
-"""`linnet quantize` loses no more than ONNX Runtime's quantiser, on inputs that neither has seen."""
+"""`linnet quantize` loses no more than ONNX Runtime's quantiser, on inputs new to both."""
 
 import logging
 import os
