@@ -52,8 +52,9 @@ struct IntegerGemmKernels {
   void (*convert)(const uint8_t* input, int64_t count, void* output);
   int elementBytes;
 
-  /// Writes one panel, padded to whole vectors of columns: the int32 sum of each column, and then a
-  /// byte for each column and step of the padded depth.
+  /// A panel is padded to whole vectors of columns. It has the int32 sum of each column, a byte for
+  /// each column and step of the padded depth, and on some tiers the order of those steps.
+  int64_t (*panelBytes)(int64_t paddedDepth, int64_t columns);
   void (*pack)(const IntegerWeights& weights, int64_t depth, int64_t columns, std::byte* panel);
 
   void (*multiply)(const IntegerProduct& product);

@@ -36,12 +36,71 @@ HWY_INLINE Ints addLaneProducts(Ints sums, Ints left, Ints right) {
 struct RowDot {
   using Sums = Ints;
   static constexpr int kRows = 1;
+  static constexpr bool kSortsSteps = false;
 
   HWY_INLINE static Sums start(Ints row) { return row; }
   HWY_INLINE static Ints rowOf(Sums sums, int /*row*/) { return sums; }
 };
 
-#if defined(LINNET_X86)
+#if HWY_TARGET == HWY_AVX2 && !defined(LINNET_HAS_VNNI)
+
+/// vpmaddubsw saturates only where two neighbouring weights sum to more than 128 in size. A vector
+/// with such a pair is *risky*, and takes one more instruction: the sizes of its weights multiply
+/// the input less 128, whose bits are inverted where the weight is negative.
+struct Dot : RowDot {
+  using Element = uint8_t;
+  static constexpr bool kSortsSteps = true;
+  static constexpr int kInputOffset = 0;
+  static constexpr int kDepth = 4;
+  static constexpr int kGroup = 4;
+  static constexpr int kPanelVectors = 2;
+  static constexpr int kMostSums = 8;
+
+  struct RiskyWeights {
+    __m256i sizes;
+    __m256i inputFlips;
+  };
+
+  static bool isRisky(const int8_t* weights) {
+    const __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(1), right(weights).raw);
+    return _mm256_movemask_epi8(
+               _mm256_cmpgt_epi16(_mm256_abs_epi16(pairs), _mm256_set1_epi16(128))) != 0;
+  }
+
+  /// How far the sums of risky weights are from the true ones, whatever the input.
+  static Ints excess(const int8_t* weights) {
+    return add(hn::Zero(kInts), hn::Zero(kInts), riskyRight(weights));
+  }
+
+  /// As a float, which Zen broadcasts without a vector unit.
+  HWY_INLINE static Ints left(const Element* const* rows, int64_t step) {
+    float word = 0;
+    __builtin_memcpy(&word, rows[0] + step, sizeof(word));
+    return hn::BitCast(kInts, inRegister(splat(word)));
+  }
+
+  HWY_INLINE static Ints right(const int8_t* weights) { return loadAs<Ints>(weights); }
+
+  HWY_INLINE static RiskyWeights riskyRight(const int8_t* weights) {
+    const __m256i bytes = right(weights).raw;
+    return {_mm256_abs_epi8(bytes),
+            _mm256_cmpgt_epi8(_mm256_setzero_si256(), bytes) ^ _mm256_set1_epi8(INT8_MIN)};
+  }
+
+  HWY_INLINE static Sums add(Sums sums, Ints input, Ints weights) {
+    return addPairs(sums, _mm256_maddubs_epi16(input.raw, weights.raw));
+  }
+
+  HWY_INLINE static Sums add(Sums sums, Ints input, RiskyWeights weights) {
+    return addPairs(sums, _mm256_maddubs_epi16(weights.sizes, input.raw ^ weights.inputFlips));
+  }
+
+  HWY_INLINE static Sums addPairs(Sums sums, __m256i pairs) {
+    return addLaneProducts(sums, Ints{pairs}, Ints{_mm256_set1_epi16(1)});
+  }
+};
+
+#elif defined(LINNET_X86)
 
 /// Without VNNI both sides are widened to 16 bits, since pmaddubsw saturates.
 struct Dot : RowDot {
@@ -83,6 +142,7 @@ struct Dot {
   using Element = uint8_t;
   static constexpr int kInputOffset = 0;
   static constexpr int kRows = 2;
+  static constexpr bool kSortsSteps = false;
   static constexpr int kDepth = 8;
   static constexpr int kGroup = 8;
   static constexpr int kPanelVectors = 3;

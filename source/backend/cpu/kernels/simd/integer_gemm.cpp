@@ -1,6 +1,7 @@
 #include "backend/cpu/kernels/integer_gemm.h"
 
 #include "backend/cpu/kernels/simd/dot_product.h"
+#include "backend/cpu/kernels/simd/step_order.h"
 
 namespace linnet::kernels::LINNET_TIER {
 namespace {
@@ -22,8 +23,39 @@ struct TileRun {
   int64_t rows;
   const int32_t* initialSums;
   const int8_t* weights;
+  const StepOrder* order;
   uintptr_t prefetch;
   int64_t prefetchStep;
+};
+
+template <typename AnyDot, bool kRisky>
+HWY_INLINE auto loadFactor(const int8_t* weights) {
+  if constexpr (kRisky) {
+    return AnyDot::riskyRight(weights);
+  } else {
+    return AnyDot::right(weights);
+  }
+}
+
+/// The vectors of weights of a step of one kind, which may differ in type.
+template <int kKind, int kVectors>
+struct Factors {
+  HWY_INLINE explicit Factors(const int8_t* weights)
+      : first(loadFactor<Dot, kKind % 2 != 0>(weights)), rest(weights + kLanes * Dot::kDepth) {}
+
+  HWY_INLINE void addTo(Dot::Sums* sums, auto input) const {
+    *sums = Dot::add(*sums, input, first);
+    rest.addTo(sums + 1, input);
+  }
+
+  decltype(loadFactor<Dot, kKind % 2 != 0>(nullptr)) first;
+  Factors<kKind / 2, kVectors - 1> rest;
+};
+
+template <>
+struct Factors<0, 0> {
+  HWY_INLINE explicit Factors(const int8_t* /*weights*/) {}
+  HWY_INLINE void addTo(Dot::Sums* /*sums*/, auto /*input*/) const {}
 };
 
 template <int kGroups, int kVectors>
@@ -33,6 +65,7 @@ void multiplyIntegerTiles(const IntegerProduct& product, TileRun& run) {
   const int64_t rowStride = product.rowStride;
   const int64_t sumStride = product.sums.stride;
   const int64_t prefetchStep = run.prefetchStep;
+  const StepOrder* order = run.order;
   uintptr_t prefetch = run.prefetch;
   for (int64_t first = 0; first < run.rows; first += kRows) {
     // A group of two rows may have only one.
@@ -48,23 +81,29 @@ void multiplyIntegerTiles(const IntegerProduct& product, TileRun& run) {
     });
 
     const int8_t* weights = run.weights;
-    int64_t step = 0;
-    do {
-      decltype(Dot::right(weights)) factors[kVectors];
-      unroll<kVectors>([&](auto vector) LINNET_INLINE {
-        factors[vector] = Dot::right(weights + vector * kLanes * Dot::kDepth);
-      });
+    const auto addStep = [&](auto kind, int64_t step) LINNET_INLINE {
+      const Factors<kind, kVectors> factors(weights);
       unroll<kGroups>([&](auto group) LINNET_INLINE {
-        const auto input = Dot::left(rows + group * Dot::kRows, step);
-        unroll<kVectors>([&](auto vector) LINNET_INLINE {
-          sums[group][vector] = Dot::add(sums[group][vector], input, factors[vector]);
-        });
+        factors.addTo(sums[group], Dot::left(rows + group * Dot::kRows, step));
       });
       weights += int64_t{kVectors} * kLanes * Dot::kDepth;
       prefetchToLevel2(prefetch);
       prefetch += prefetchStep;
-      step += Dot::kDepth;
-    } while (step < depth);
+    };
+    if constexpr (Dot::kSortsSteps) {
+      const uint32_t* index = order->indices();
+      unroll<1 << kVectors>([&](auto kind) LINNET_INLINE {
+        for (const uint32_t* end = index + order->counts[kind]; index != end; ++index) {
+          addStep(kind, int64_t{*index} * Dot::kDepth);
+        }
+      });
+    } else {
+      int64_t step = 0;
+      do {
+        addStep(std::integral_constant<int, 0>(), step);
+        step += Dot::kDepth;
+      } while (step < depth);
+    }
 
     int32_t* output = run.sums + first * sumStride;
     unroll<kRows>([&](auto row) LINNET_INLINE {
@@ -106,12 +145,17 @@ constexpr IntegerTileTable kIntegerTiles = listIntegerTiles();
 void multiplyIntegerPanel(const IntegerProduct& product) {
   const int64_t vectors = (product.columns - 1) / kLanes + 1;
   const Ints zeroPoint = hn::Set(kInts, product.zeroPoint - Dot::kInputOffset);
+  const std::byte* weights = product.panel + vectors * kLanes * sizeof(int32_t);
+  const auto* order =
+      reinterpret_cast<const StepOrder*>(weights + vectors * kLanes * product.paddedDepth);
   int32_t initialSums[Dot::kPanelVectors * kLanes];
   for (int64_t column = 0; column < product.columns; column += kLanes) {
-    const Ints bias =
-        product.bias != nullptr
-            ? loadFirstInts(product.bias + column, HWY_MIN(product.columns - column, kLanes))
-            : hn::Zero(kInts);
+    Ints bias = product.bias != nullptr ? loadFirstInts(product.bias + column,
+                                                        HWY_MIN(product.columns - column, kLanes))
+                                        : hn::Zero(kInts);
+    if constexpr (Dot::kSortsSteps) {
+      bias = hn::Add(bias, loadAs<Ints>(order->corrections + column));
+    }
     const Ints columnSums = loadAs<Ints>(product.panel + column * sizeof(int32_t));
     storeAs(hn::Sub(bias, hn::Mul(columnSums, zeroPoint)), initialSums + column);
   }
@@ -124,12 +168,12 @@ void multiplyIntegerPanel(const IntegerProduct& product) {
 
   // The fetch is spread over the whole product, at no more than a cache line a step.
   constexpr int64_t kLineBytes = 64;
-  const std::byte* weights = product.panel + vectors * kLanes * sizeof(int32_t);
   TileRun run{.input = static_cast<const Element*>(product.input),
               .sums = product.sums.data,
               .rows = HWY_MIN(tallGroups * Dot::kRows, product.rows),
               .initialSums = initialSums,
               .weights = reinterpret_cast<const int8_t*>(weights),
+              .order = order,
               .prefetch = reinterpret_cast<uintptr_t>(weights),
               .prefetchStep = 0};
   if (product.prefetchBytes > 0) {
@@ -144,11 +188,21 @@ void multiplyIntegerPanel(const IntegerProduct& product) {
   }
 }
 
+int64_t integerPanelBytes(int64_t paddedDepth, int64_t columns) {
+  constexpr int64_t kWordBytes = sizeof(int32_t);
+  const int64_t bytes = (columns + kLanes - 1) / kLanes * kLanes * (kWordBytes + paddedDepth);
+  if constexpr (Dot::kSortsSteps) {
+    const int64_t orderBytes = int64_t{sizeof(StepOrder)} + paddedDepth / Dot::kDepth * kWordBytes;
+    return bytes + (orderBytes + kByteLanes - 1) / kByteLanes * kByteLanes;
+  }
+  return bytes;
+}
+
 void packIntegerPanel(const IntegerWeights& weights, int64_t depth, int64_t columns,
                       std::byte* panel) {
   const uint64_t width = (columns + kLanes - 1) / kLanes * kLanes;
   const uint64_t paddedDepth = (depth + Dot::kDepth - 1) / Dot::kDepth * Dot::kDepth;
-  __builtin_memset(panel, 0, width * (sizeof(int32_t) + paddedDepth));
+  __builtin_memset(panel, 0, integerPanelBytes(static_cast<int64_t>(paddedDepth), columns));
   const int64_t taps = weights.taps;
   const int64_t channels = depth / taps;
   const int64_t channelStride = taps * weights.depthStride;
@@ -170,6 +224,11 @@ void packIntegerPanel(const IntegerWeights& weights, int64_t depth, int64_t colu
       }
     }
     __builtin_memcpy(panel + column * sizeof(int32_t), &sum, sizeof(sum));
+  }
+  if constexpr (Dot::kSortsSteps) {
+    std::byte* packed = panel + width * sizeof(int32_t);
+    sortSteps<Dot>(reinterpret_cast<int8_t*>(packed), paddedDepth / Dot::kDepth, width / kLanes,
+                   *reinterpret_cast<StepOrder*>(packed + width * paddedDepth));
   }
 }
 
@@ -202,6 +261,7 @@ extern constinit const IntegerGemmKernels kIntegerGemm{
     .depthStep = Dot::kDepth,
     .convert = std::is_same_v<Element, uint8_t> ? nullptr : convertInput<Element>,
     .elementBytes = sizeof(Element),
+    .panelBytes = integerPanelBytes,
     .pack = packIntegerPanel,
     .multiply = multiplyIntegerPanel,
 };

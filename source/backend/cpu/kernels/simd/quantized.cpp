@@ -116,19 +116,38 @@ void requantizeColumns(SumRows sums, const float* scales, const Residual& residu
   const uint8_t* addend = residual.addend.data;
   const int64_t addendStride = residual.addend.rowStride;
   const ByteBlock target = block;
-  for (int64_t row = 0; row < target.rows; ++row) {
-    Vector steps[kVectors];
-    unroll<kVectors>([&](auto vector) LINNET_INLINE {
-      const int64_t first = column + vector * int64_t{kLanes};
-      steps[vector] =
-          hn::Mul(toFloats(loadAs<Ints>(sums.data + row * sums.stride + first)), factors[vector]);
-      if constexpr (kResidual) {
-        const Vector result = hn::Round(hn::Min(hn::Max(steps[vector], least), most));
-        steps[vector] =
-            hn::Add(hn::Mul(result, resultFactor),
-                    read(widenBytes(addend + row * addendStride + first, lanesOf(vector))));
-      }
+  const auto stepsAt = [&](int64_t row, int vector, int64_t lanes) LINNET_INLINE {
+    const int64_t first = column + vector * int64_t{kLanes};
+    const Vector steps =
+        hn::Mul(toFloats(loadAs<Ints>(sums.data + row * sums.stride + first)), factors[vector]);
+    if constexpr (kResidual) {
+      const Vector result = hn::Round(hn::Min(hn::Max(steps, least), most));
+      return hn::Add(hn::Mul(result, resultFactor),
+                     read(widenBytes(addend + row * addendStride + first, lanes)));
+    }
+    return steps;
+  };
+
+  // Narrow rows of whole vectors share one vector of bytes.
+  constexpr int kRows = kQuarters / kVectors;
+  constexpr int64_t kRowBytes = int64_t{kVectors} * kLanes;
+  int64_t row = 0;
+  for (; count == kRowBytes && row + kRows <= target.rows; row += kRows) {
+    Vector steps[kRows * kVectors];
+    unroll<kRows * kVectors>([&](auto index) LINNET_INLINE {
+      steps[index] = stepsAt(row + index / kVectors, index % kVectors, kLanes);
     });
+    uint8_t bytes[kByteLanes];
+    storeAs(narrower.inOrder(steps), bytes);
+    unroll<kRows>([&](auto part) LINNET_INLINE {
+      __builtin_memcpy(target.output + (row + part) * target.outputStride + column,
+                       bytes + part * kRowBytes, kRowBytes);
+    });
+  }
+  for (; row < target.rows; ++row) {
+    Vector steps[kVectors];
+    unroll<kVectors>([&](auto vector)
+                         LINNET_INLINE { steps[vector] = stepsAt(row, vector, lanesOf(vector)); });
     storeFirstBytes(narrower.inOrder(steps), target.output + row * target.outputStride + column,
                     count);
   }

@@ -16,9 +16,10 @@ IntegerPanels::IntegerPanels(Context& context, const ByteMatrices& matrices) {
   const int64_t fewest = ceilDivide(matrices.columns, layout_.gemm->panelWidth);
   layout_.width = roundUp(ceilDivide(matrices.columns, fewest), kernels.lanes);
   layout_.panels = ceilDivide(matrices.columns, layout_.width);
-  const int64_t columnBytes = layout_.paddedDepth + int64_t{sizeof(int32_t)};
-  layout_.panelBytes = layout_.width * columnBytes;
-  layout_.matrixBytes = checkedMultiply(roundUp(matrices.columns, kernels.lanes), columnBytes);
+  layout_.panelBytes = layout_.gemm->panelBytes(layout_.paddedDepth, layout_.width);
+  layout_.matrixBytes = checkedAdd(
+      checkedMultiply(layout_.panels - 1, layout_.panelBytes),
+      layout_.gemm->panelBytes(layout_.paddedDepth, layout_.columnsOf(layout_.panels - 1)));
   const int64_t bytes = checkedMultiply(matrices.count, layout_.matrixBytes);
 
   const Constant* constant = context.takeConstant(kProductWeights);

@@ -1,5 +1,7 @@
 #include "backend/cpu/kernels/integer_gemm.h"
 
+#include <numeric>
+
 #include "base/arithmetic.h"
 #include "byte_reference.h"
 #include "support/tiers.h"
@@ -25,7 +27,7 @@ class IntegerGemmTest : public TierTest {
       gemm.convert(padded.data(), padded.size(), converted.data());
       product.input = converted.data();
     }
-    const GuardedArray<std::byte> panel(width * (4 + product.paddedDepth));
+    const GuardedArray<std::byte> panel(gemm.panelBytes(product.paddedDepth, product.columns));
     gemm.pack(weights, depth, product.columns, panel.data());
     const GuardedArray<int32_t> sums(product.rows * width);
     product.panel = panel.data();
@@ -84,6 +86,37 @@ TEST_P(IntegerGemmTest, NeverSaturates) {
   EXPECT_EQ(multiply({.rows = 1, .columns = 2}, input.data(), 64,
                      {.data = weights.data(), .depthStride = 1, .columnStride = 64}),
             (std::vector<int32_t>{2072640, -2088960}));
+}
+
+TEST_P(IntegerGemmTest, IsExactWhereOnlySomePairsOfWeightsCouldSaturate) {
+  constexpr int64_t kDepth = 96;
+  constexpr int8_t kPairs[][2] = {{64, 64},     {64, 65},   {-64, -64}, {-128, -1},
+                                  {-128, -128}, {127, 127}, {127, -128}};
+  const int64_t columns = kernels().integerGemm.panelWidth;
+  auto random = randomIntegers(kDepth, 4);
+  std::vector<uint8_t> input(random.data(), random.data() + kDepth);
+  input.resize(2 * kDepth, 255);
+  input.resize(3 * kDepth, 0);
+  for (int seed = 0; seed < 20; ++seed) {
+    const auto weights = randomIntegers<int8_t>(columns * kDepth, seed, -60, 60);
+    const auto places = randomIntegers<int32_t>(2 * seed + 1, seed, 0, columns * kDepth / 2 - 1);
+    for (int64_t index = 0; index < places.size(); ++index) {
+      std::copy_n(kPairs[(index + seed) % std::size(kPairs)], 2,
+                  &weights[2 * int64_t{places[index]}]);
+    }
+    std::vector<int32_t> expected;
+    for (int64_t index = 0; index < 3 * columns; ++index) {
+      const uint8_t* row = &input[index / columns * kDepth];
+      expected.push_back(
+          std::inner_product(row, row + kDepth, &weights[index % columns * kDepth], 0));
+    }
+    ASSERT_EQ(multiply({.rows = 3, .columns = columns}, input.data(), kDepth,
+                       {.data = reinterpret_cast<const uint8_t*>(weights.data()),
+                        .depthStride = 1,
+                        .columnStride = kDepth}),
+              expected)
+        << "seed " << seed;
+  }
 }
 
 LINNET_ON_EVERY_INTEGER_TIER(IntegerGemmTest);
