@@ -17,6 +17,7 @@ struct ImageKernels;
 struct IntegerBlockKernels;
 struct IntegerDepthwiseKernels;
 struct IntegerGemmKernels;
+struct IntegerWinogradKernels;
 struct NeuralKernels;
 struct PoolKernels;
 struct QuantizedKernels;
@@ -50,6 +51,7 @@ struct Kernels {
   const IntegerBlockKernels& integerBlocks;
   const IntegerGemmKernels& integerGemm;
   const IntegerDepthwiseKernels& integerDepthwise;
+  const IntegerWinogradKernels& integerWinograd;
 
   /// Always takes wide weights.
   const IntegerDepthwiseKernels& wideDepthwise;

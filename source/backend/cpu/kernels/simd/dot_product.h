@@ -34,6 +34,7 @@ HWY_INLINE Ints addLaneProducts(Ints sums, Ints left, Ints right) {
 
 /// For the tiers whose sums are one row.
 struct RowDot {
+  using Weight = int8_t;
   using Sums = Ints;
   static constexpr int kRows = 1;
   static constexpr bool kSortsSteps = false;
@@ -42,18 +43,97 @@ struct RowDot {
   HWY_INLINE static Ints rowOf(Sums sums, int /*row*/) { return sums; }
 };
 
+#if defined(LINNET_X86)
+
+/// Each lane of 32 bits holds several steps of depth.
+template <typename InputElement>
+struct LaneDot : RowDot {
+  using Element = InputElement;
+  static constexpr int kInputOffset = 0;
+  static constexpr int kDepth = sizeof(int32_t) / sizeof(Element);
+  static constexpr int kGroup = kDepth;
+  static constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
+  static constexpr int kMostSums = kRegisters == 32 ? 24 : 12;
+
+  /// As a float, which Zen broadcasts without a vector unit.
+  HWY_INLINE static Ints left(const Element* const* rows, int64_t step) {
+    float word = 0;
+    __builtin_memcpy(&word, rows[0] + step, sizeof(word));
+    return hn::BitCast(kInts, inRegister(splat(word)));
+  }
+
+  HWY_INLINE static Sums add(Sums sums, Ints input, Ints weights) {
+    return addLaneProducts(sums, input, weights);
+  }
+};
+
+#endif
+
+#if defined(LINNET_X86) && !defined(LINNET_HAS_VNNI)
+#define LINNET_HAS_WIDE_DOT 1
+
+/// Multiplies 16-bit integers. The weights may be stored as bytes.
+template <typename StoredWeight>
+struct WideDot : LaneDot<int16_t> {
+  using Weight = StoredWeight;
+
+  HWY_INLINE static Ints right(const int16_t* weights) { return loadAs<Ints>(weights); }
+
+  HWY_INLINE static Ints right(const int8_t* weights) {
+    const hn::Repartition<int16_t, IntTag> wide;
+    const hn::Rebind<int8_t, decltype(wide)> narrow;
+    return hn::BitCast(kInts, hn::PromoteTo(wide, hn::LoadU(narrow, weights)));
+  }
+};
+
+#elif HWY_TARGET == HWY_NEON && !defined(__ARM_FEATURE_DOTPROD)
+#define LINNET_HAS_WIDE_DOT 1
+
+template <typename StoredWeight>
+struct WideDot : RowDot {
+  using Element = int16_t;
+  using Weight = StoredWeight;
+  static constexpr int kInputOffset = 0;
+  static constexpr int kDepth = 4;
+  static constexpr int kGroup = 1;
+  static constexpr int kPanelVectors = 3;
+  static constexpr int kMostSums = 18;
+
+  struct Weights {
+    int16x8_t first;
+    int16x8_t second;
+  };
+
+  HWY_INLINE static int16x4_t left(const Element* const* rows, int64_t step) {
+    return vld1_s16(rows[0] + step);
+  }
+
+  HWY_INLINE static Weights right(const int16_t* weights) {
+    return {vld1q_s16(weights), vld1q_s16(weights + 2 * kLanes)};
+  }
+
+  HWY_INLINE static Weights right(const int8_t* weights) {
+    const int8x16_t bytes = vld1q_s8(weights);
+    return {vmovl_s8(vget_low_s8(bytes)), vmovl_high_s8(bytes)};
+  }
+
+  HWY_INLINE static Sums add(Sums sums, int16x4_t input, Weights weights) {
+    int32x4_t total = vmlal_lane_s16(sums.raw, vget_low_s16(weights.first), input, 0);
+    total = vmlal_high_lane_s16(total, weights.first, input, 1);
+    total = vmlal_lane_s16(total, vget_low_s16(weights.second), input, 2);
+    return Ints(vmlal_high_lane_s16(total, weights.second, input, 3));
+  }
+};
+
+#endif
+
 #if HWY_TARGET == HWY_AVX2 && !defined(LINNET_HAS_VNNI)
 
 /// vpmaddubsw saturates only where two neighbouring weights sum to more than 128 in size. A vector
 /// with such a pair is *risky*, and takes one more instruction: the sizes of its weights multiply
 /// the input less 128, whose bits are inverted where the weight is negative.
-struct Dot : RowDot {
-  using Element = uint8_t;
+struct Dot : LaneDot<uint8_t> {
   static constexpr bool kSortsSteps = true;
-  static constexpr int kInputOffset = 0;
-  static constexpr int kDepth = 4;
-  static constexpr int kGroup = 4;
-  static constexpr int kPanelVectors = 2;
   static constexpr int kMostSums = 8;
 
   struct RiskyWeights {
@@ -70,13 +150,6 @@ struct Dot : RowDot {
   /// How far the sums of risky weights are from the true ones, whatever the input.
   static Ints excess(const int8_t* weights) {
     return add(hn::Zero(kInts), hn::Zero(kInts), riskyRight(weights));
-  }
-
-  /// As a float, which Zen broadcasts without a vector unit.
-  HWY_INLINE static Ints left(const Element* const* rows, int64_t step) {
-    float word = 0;
-    __builtin_memcpy(&word, rows[0] + step, sizeof(word));
-    return hn::BitCast(kInts, inRegister(splat(word)));
   }
 
   HWY_INLINE static Ints right(const int8_t* weights) { return loadAs<Ints>(weights); }
@@ -100,46 +173,21 @@ struct Dot : RowDot {
   }
 };
 
+#elif defined(LINNET_HAS_VNNI)
+
+struct Dot : LaneDot<uint8_t> {
+  HWY_INLINE static Ints right(const int8_t* weights) { return loadAs<Ints>(weights); }
+};
+
 #elif defined(LINNET_X86)
 
-/// Without VNNI both sides are widened to 16 bits, since pmaddubsw saturates.
-struct Dot : RowDot {
-#if defined(LINNET_HAS_VNNI)
-  using Element = uint8_t;
-#else
-  using Element = int16_t;
-#endif
-  static constexpr int kInputOffset = 0;
-  static constexpr int kDepth = sizeof(int32_t) / sizeof(Element);
-  static constexpr int kGroup = kDepth;
-  static constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
-  static constexpr int kMostSums = kRegisters == 32 ? 24 : 12;
-
-  HWY_INLINE static Ints left(const Element* const* rows, int64_t step) {
-    int32_t word = 0;
-    __builtin_memcpy(&word, rows[0] + step, sizeof(word));
-    return hn::Set(kInts, word);
-  }
-
-  HWY_INLINE static Ints right(const int8_t* weights) {
-#if defined(LINNET_HAS_VNNI)
-    return loadAs<Ints>(weights);
-#else
-    const hn::Repartition<int16_t, IntTag> wide;
-    const hn::Rebind<int8_t, decltype(wide)> narrow;
-    return hn::BitCast(kInts, hn::PromoteTo(wide, hn::LoadU(narrow, weights)));
-#endif
-  }
-
-  HWY_INLINE static Sums add(Sums sums, Ints input, Ints weights) {
-    return addLaneProducts(sums, input, weights);
-  }
-};
+using Dot = WideDot<int8_t>;
 
 #elif HWY_TARGET == HWY_NEON && defined(__ARM_FEATURE_MATMUL_INT8)
 
 struct Dot {
   using Element = uint8_t;
+  using Weight = int8_t;
   static constexpr int kInputOffset = 0;
   static constexpr int kRows = 2;
   static constexpr bool kSortsSteps = false;
@@ -214,35 +262,7 @@ struct Dot : RowDot {
 
 #elif HWY_TARGET == HWY_NEON
 
-struct Dot : RowDot {
-  using Element = int16_t;
-  static constexpr int kInputOffset = 0;
-  static constexpr int kDepth = 4;
-  static constexpr int kGroup = 1;
-  static constexpr int kPanelVectors = 3;
-  static constexpr int kMostSums = 18;
-
-  struct Weights {
-    int16x8_t first;
-    int16x8_t second;
-  };
-
-  HWY_INLINE static int16x4_t left(const Element* const* rows, int64_t step) {
-    return vld1_s16(rows[0] + step);
-  }
-
-  HWY_INLINE static Weights right(const int8_t* weights) {
-    const int8x16_t bytes = vld1q_s8(weights);
-    return {vmovl_s8(vget_low_s8(bytes)), vmovl_high_s8(bytes)};
-  }
-
-  HWY_INLINE static Sums add(Sums sums, int16x4_t input, Weights weights) {
-    int32x4_t total = vmlal_lane_s16(sums.raw, vget_low_s16(weights.first), input, 0);
-    total = vmlal_high_lane_s16(total, weights.first, input, 1);
-    total = vmlal_lane_s16(total, vget_low_s16(weights.second), input, 2);
-    return Ints(vmlal_high_lane_s16(total, weights.second, input, 3));
-  }
-};
+using Dot = WideDot<int8_t>;
 
 #else
 
@@ -263,5 +283,14 @@ struct Dot : RowDot {
 };
 
 #endif
+
+/// Where a weight lies in a panel of `width` columns.
+template <typename AnyDot>
+constexpr uint64_t packedIndex(uint64_t step, uint64_t column, uint64_t width) {
+  constexpr int kDepth = AnyDot::kDepth;
+  constexpr int kGroup = AnyDot::kGroup;
+  return (step / kDepth * width + column / kLanes * kLanes) * kDepth +
+         (step % kDepth / kGroup * kLanes + column % kLanes) * kGroup + step % kGroup;
+}
 
 }  // namespace linnet::kernels::LINNET_TIER

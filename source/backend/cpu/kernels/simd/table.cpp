@@ -25,6 +25,7 @@ namespace linnet::kernels::LINNET_TIER {
 extern const IntegerDepthwiseKernels kIntegerDepthwise;
 extern const IntegerBlockKernels kIntegerBlocks;
 extern const IntegerGemmKernels kIntegerGemm;
+extern const IntegerWinogradKernels kIntegerWinograd;
 
 extern constinit const Kernels kKernels{
     .name = LINNET_BASE_NAME,
@@ -45,6 +46,7 @@ extern constinit const Kernels kKernels{
     .integerBlocks = kIntegerBlocks,
     .integerGemm = kIntegerGemm,
     .integerDepthwise = kIntegerDepthwise,
+    .integerWinograd = kIntegerWinograd,
     .wideDepthwise = LINNET_BASE::kIntegerDepthwise,
 };
 

@@ -292,6 +292,9 @@ Task planQuantizedConv(Context& context) {
   if (context.attributes().flag("depthwise")) {
     return planQuantizedDepthwise(context, geometry);
   }
+  if (Task task = planQuantizedWinograd(context, geometry)) {
+    return task;
+  }
   context.describe("int8 gemm", geometry.flops());
   const int64_t columns = geometry.outputChannels / geometry.groups;
   return IntegerMultiplier(

@@ -17,6 +17,10 @@ Task planQuantizedMaxPool(Context& context);
 Task planQuantizedAveragePool(Context& context);
 Task planQuantizedConv(Context& context);
 Task planQuantizedDepthwise(Context& context, const ConvGeometry& geometry);
+
+/// Empty if the direct product is the better choice.
+Task planQuantizedWinograd(Context& context, const ConvGeometry& geometry);
+
 Task planQuantizedMatMul(Context& context);
 Task planBlockMatMul(Context& context);
 
