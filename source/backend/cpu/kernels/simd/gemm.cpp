@@ -7,6 +7,24 @@
 namespace linnet::kernels::LINNET_TIER {
 namespace {
 
+template <int kRows, int kVectors, bool kWhole>
+HWY_INLINE void startFromBias(TileSums<kRows, kVectors, kWhole>& sums, const float* biases) {
+  sums.prefetchEnds();
+  unroll<kVectors>([&](auto vector) LINNET_INLINE {
+    const Vector bias = sums.columnsOrZero(biases, vector);
+    unroll<kRows>([&](auto row) LINNET_INLINE { sums.at(row, vector) = bias; });
+  });
+}
+
+template <int kRows, int kVectors, bool kWhole>
+HWY_INLINE void addPlainStep(TileSums<kRows, kVectors, kWhole>& sums, int64_t step,
+                             const float* weights) {
+  Vector factors[kVectors];
+  unroll<kVectors>([&](auto vector)
+                       LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
+  sums.addStep(step, factors);
+}
+
 struct PlainTiles {
   static constexpr int kStepsAtOnce = 1;
 
@@ -15,19 +33,12 @@ struct PlainTiles {
   template <int kRows, int kVectors>
   static void multiply(const Product& product, const GemmTile& tile) {
     TileSums<kRows, kVectors> sums(product, tile);
-    sums.prefetchEnds();
-    unroll<kVectors>([&](auto vector) LINNET_INLINE {
-      const Vector bias = sums.columnsOrZero(product.bias, vector);
-      unroll<kRows>([&](auto row) LINNET_INLINE { sums.at(row, vector) = bias; });
-    });
+    startFromBias(sums, product.bias);
     const GemmInput& input = product.input;
     const float* weights = product.weights;
     uintptr_t prefetch = tile.prefetch;
     const auto addStep = [&](int64_t step) LINNET_INLINE {
-      Vector factors[kVectors];
-      unroll<kVectors>([&](auto vector)
-                           LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
-      sums.addStep(step, factors);
+      addPlainStep(sums, step, weights);
       weights += tile.weightStride;
     };
     if (input.runLength == 1 && input.runOffsets != nullptr) {
@@ -47,9 +58,45 @@ struct PlainTiles {
     }
     sums.finish();
   }
+
+  template <int kRows, int kVectors>
+  static void multiplyStack(const Product& product, const GemmTile& first, int64_t count) {
+    const GemmInput& input = product.input;
+    const int64_t depth = input.runLength;
+    const int64_t weightStride = first.weightStride;
+    const int64_t prefetchStep = first.prefetchStep;
+    uintptr_t prefetch = first.prefetch;
+    Cursor<const float> rows(input.data, (input.firstRow + first.firstRow) * input.rowStride,
+                             input.rowStride);
+    GemmTile tile;
+    for (tile.firstRow = first.firstRow; count > 0; --count, tile.firstRow += kRows) {
+      unroll<kRows>([&](auto row) LINNET_INLINE { tile.rows[row] = rows.next() + depth; });
+      TileSums<kRows, kVectors, true> sums(product, tile);
+      startFromBias(sums, product.bias);
+      const float* weights = product.weights;
+      int64_t step = -depth;
+      do {
+        addPlainStep(sums, step, weights);
+        weights += weightStride;
+        prefetchToLevel2(prefetch);
+        prefetch += prefetchStep;
+      } while (++step != 0);
+      sums.finish();
+    }
+  }
 };
 
-constexpr GemmTileTable kPlainTiles = listTiles<PlainTiles>();
+/// Only the two tallest tiles of a whole panel are common enough to have stacks.
+template <int kVectors>
+constexpr GemmTileTable withStacks(GemmTileTable table) {
+  constexpr int kRows = PlainTiles::rowsFor(kVectors);
+  table.stacks[kVectors - 1][kRows - 1] = PlainTiles::multiplyStack<kRows, kVectors>;
+  table.stacks[kVectors - 1][kRows - 2] = PlainTiles::multiplyStack<kRows - 1, kVectors>;
+  return table;
+}
+
+constexpr GemmTileTable kPlainTiles =
+    withStacks<kWidestPanelVectors>(withStacks<kPanelVectors>(listTiles<PlainTiles>()));
 
 void multiplyPanel(const Product& product, int64_t weightStride, Prefetch prefetch) {
   multiplyInTiles(kPlainTiles, product, weightStride, prefetch);

@@ -32,18 +32,32 @@ void multiplyInTiles(const GemmTileTable& table, const Product& product, int64_t
   constexpr int64_t kRowsToActivate = 32;
   int64_t activated = 0;
   RowWalk rows(product.input);
-  for (int64_t index = 0; index < tileCount; ++index) {
+  const GemmInput& input = product.input;
+  const bool stacks = input.runOffsets == nullptr &&
+                      input.rowsPerLine - input.firstRow >= product.rows &&
+                      product.columns % kLanes == 0 && turns > 0;
+  for (int64_t index = 0, count = 1; index < tileCount; index += count) {
     const int64_t height = shortHeight + (index < tallTiles ? 1 : 0);
-    rows.take(height, tile.rows);
-    table.tiles[kind][height - 1](product, tile);
-    tile.firstRow += height;
+    if (const auto stack = table.stacks[kind][height - 1]; stacks && stack != nullptr) {
+      count = (index < tallTiles ? tallTiles : tileCount) - index;
+      if (appliesAfterStore(product.activation)) {
+        count = HWY_MIN(count, (kRowsToActivate - 1) / height + 1);
+      }
+      rows.skipInLine(count * height);
+      stack(product, tile, count);
+    } else {
+      count = 1;
+      rows.take(height, tile.rows);
+      table.tiles[kind][height - 1](product, tile);
+    }
+    tile.firstRow += count * height;
     if (appliesAfterStore(product.activation) &&
         (tile.firstRow - activated >= kRowsToActivate || tile.firstRow == product.rows)) {
       activateBlock(product.output + activated * product.outputStride, product.outputStride,
                     tile.firstRow - activated, product.columns, product.activation);
       activated = tile.firstRow;
     }
-    tile.prefetch += tile.prefetchStep * turns;
+    tile.prefetch += tile.prefetchStep * turns * count;
   }
 }
 

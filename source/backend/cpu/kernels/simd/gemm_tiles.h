@@ -35,6 +35,10 @@ struct GemmTileTable {
   void (*tiles[kMostTileVectors][kMostTileRows])(const Product&, const GemmTile&);
   int mostRows[kMostTileVectors];
   int stepsAtOnce;
+
+  /// Some sizes also have a kernel for a stack of tiles, which prepares once. It needs a plain left
+  /// matrix and whole vectors of columns.
+  void (*stacks[kMostTileVectors][kMostTileRows])(const Product&, const GemmTile&, int64_t count);
 };
 
 /// A Family has `kStepsAtOnce`, `rowsFor(vectors)` and `multiply<kRows, kVectors>`.
@@ -79,6 +83,8 @@ class RowWalk {
     return row;
   }
 
+  HWY_INLINE void skipInLine(int64_t count) { rowInLine_ += count; }
+
   /// Sets the first `count` pointers. It may set the others too, past the matrix.
   HWY_INLINE void take(int64_t count, const float* (&rows)[kMostTileRows]) {
     if (count < rowsPerLine_ - rowInLine_) {
@@ -108,8 +114,8 @@ HWY_INLINE void stopHoisting() {
   }
 }
 
-/// The sums of one tile, in registers.
-template <int kRows, int kVectors>
+/// The sums of one tile, in registers. With kWhole, the last vector of columns is known to be full.
+template <int kRows, int kVectors, bool kWhole = false>
 class TileSums {
  public:
   HWY_INLINE TileSums(const Product& product, const GemmTile& tile)
@@ -161,7 +167,7 @@ class TileSums {
     float* output = product_.output + tile_.firstRow * stride;
     forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
       float* target = output + row * stride + vector * kLanes;
-      if (vector + 1 < kVectors) {
+      if (kWhole || vector + 1 < kVectors) {
         store(sum, target);
       } else {
         storeFirst(sum, target, count);
@@ -206,7 +212,7 @@ class TileSums {
 
   HWY_INLINE Vector columns(const float* row, int vector) const {
     const float* values = row + int64_t{vector} * kLanes;
-    return vector + 1 < kVectors ? load(values) : loadFirst(values, lastCount());
+    return kWhole || vector + 1 < kVectors ? load(values) : loadFirst(values, lastCount());
   }
 
   const Product& product_;

@@ -147,7 +147,7 @@ kernels::GemmInput Patches::matrix(const float* data, int64_t plane, int64_t gro
   if (plane > 0) {
     matrix.data += offsetOf(unflatten(plane, planeDims_), planeStrides_);
   }
-  matrix.runOffsets = runOffsets_.data();
+  matrix.runOffsets = matrix.runCount == 1 ? nullptr : runOffsets_.data();
   return matrix;
 }
 
