@@ -33,8 +33,8 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("models", nargs="*", help=f"ONNX files, or of {', '.join(KNOWN_MODELS)} (default: nine)")
     add("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
-    add("--rounds", type=int, default=3, help="a runtime's best median counts (default: 3)")
-    add("--seconds", type=float, default=0.5, help="the length of a round (default: 0.5)")
+    add("--rounds", type=int, default=12, help="a runtime's best median counts (default: 12)")
+    add("--seconds", type=float, default=0.1, help="the length of a turn (default: 0.1)")
     add("--peers", nargs="+", choices=PEERS, default=PEERS)
     add("--linnet", type=Path, default=ROOT / "build/linnet", help="default: build/linnet")
     add("--output", type=Path, default=ROOT / "build/comparison", help="default: build/comparison")

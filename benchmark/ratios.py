@@ -36,8 +36,8 @@ def mnn_files(folder: Path) -> None:
     for name in compare.STANDARD_MODELS:
         (folder / name).mkdir()
         job = race.prepare(compare.locate(name), folder / name)
-        _, expected = race.run_peer(worker.Request(race.REFERENCE, 0, job, runs=1))
-        _, theirs = race.run_peer(worker.Request("MNN", 0, job, runs=1))
+        expected = worker.outputs_of(race.REFERENCE, job)
+        theirs = worker.outputs_of("MNN", job)
         converted = job.model.with_suffix(".mnn")
         inputs = zip(job.inputs, samples.input_files(job.model), strict=True)
         flags = [f"--input={key}={path}" for key, path in inputs]

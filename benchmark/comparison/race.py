@@ -1,24 +1,24 @@
 """Checks that the runtimes agree on a model, and then times them in alternation."""
 
 import json
-import pickle
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from comparison import peers, samples, worker
+from comparison.worker import NoResultError, Worker
 
 LINNET = "linnet"
 REFERENCE = "onnxruntime"
 
 # Above the rounding of any order of summation, and below that of half precision.
 TOLERANCE = 5e-4
-TIME_LIMIT_SECONDS = 600
+LEAST_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -43,42 +43,31 @@ class Row:
         return min(others) / self.times[LINNET] if others and LINNET in self.times else None
 
 
-class NoResultError(Exception):
-    """The message is short enough for a cell of the table."""
+class Linnet:
+    """The command, with the interface of a Worker."""
 
+    def __init__(self, program: Path, job: peers.Job) -> None:
+        self.program = program
+        self.flags: list[object] = [job.model.resolve(), "--threads", job.threads]
+        self.flags += [f"--input={path}" for path in samples.input_files(job.model)]
+        self.call("run", "--output-dir", job.model.parent)
+        self.outputs = samples.load_outputs(job.model.parent)
 
-def call(name: str, command: list[object]) -> bytes:
-    try:
-        done = subprocess.run(
-            list(map(str, command)),
-            cwd=Path(__file__).parents[1],
-            capture_output=True,
-            timeout=TIME_LIMIT_SECONDS,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise NoResultError("timed out") from None
-    if done.returncode != 0:
-        last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        print(f"  {name}: exit status {done.returncode}: {last_words[:200]}", file=sys.stderr)
-        raise NoResultError("cannot run")
-    return done.stdout
+    def time(self, runs: int) -> float:
+        report = self.call("bench", "--warmup", worker.WARMUP_RUNS, "--runs", runs, "--json")
+        return json.loads(report)[0]["median_ms"]
 
-
-def run_peer(request: worker.Request) -> tuple[float, list[np.ndarray]]:
-    exchange = request.job.model.with_suffix(".pickle")
-    exchange.write_bytes(pickle.dumps(request))
-    call(request.peer, [sys.executable, "-m", "comparison.worker", exchange])
-    return pickle.loads(exchange.read_bytes())
-
-
-def run_linnet(program: Path, job: peers.Job, runs: int) -> tuple[float, list[np.ndarray]]:
-    flags: list[object] = [job.model.resolve(), "--threads", job.threads]
-    flags += [f"--input={path}" for path in samples.input_files(job.model)]
-    counts = ["--warmup", worker.WARMUP_RUNS, "--runs", runs]
-    call(LINNET, [program, "run", *flags, "--output-dir", job.model.parent])
-    report = json.loads(call(LINNET, [program, "bench", *flags, *counts, "--json"]))
-    return report[0]["median_ms"], samples.load_outputs(job.model.parent)
+    def call(self, subcommand: str, *flags: object) -> bytes:
+        words = [str(word) for word in (self.program, subcommand, *self.flags, *flags)]
+        try:
+            done = subprocess.run(
+                words, capture_output=True, timeout=worker.TIME_LIMIT_SECONDS, check=False
+            )
+        except subprocess.TimeoutExpired:
+            raise NoResultError("timed out") from None
+        if done.returncode != 0:
+            raise worker.failure(LINNET, done.stderr)
+        return done.stdout
 
 
 def prepare(model: Path, folder: Path) -> peers.Job:
@@ -99,32 +88,39 @@ def prepare(model: Path, folder: Path) -> peers.Job:
 
 def race(name: str, job: peers.Job, rules: Rules) -> Row:
     try:
-        estimate, expected = run_peer(worker.Request(REFERENCE, 0, job, runs=1))
+        with Worker(REFERENCE, 0, job) as reference:
+            expected = reference.outputs
+            runs = min(max(round(1000 * rules.seconds / reference.time(1)), LEAST_RUNS), 2000)
     except NoResultError:
         return Row(name, job.threads, {}, dict.fromkeys([LINNET, *rules.peers], "no reference"))
-    runs = min(max(round(1000 * rules.seconds / estimate), 7), 2000)
 
-    def measure(runtime: str, variant: int) -> float:
-        if runtime == LINNET:
-            time, outputs = run_linnet(rules.linnet, job, runs)
-        else:
-            time, outputs = run_peer(worker.Request(runtime, variant, job, runs))
-        if (error := samples.relative_error(outputs, expected)) > TOLERANCE:
-            raise NoResultError(f"wrong ({error:.0e})")
-        return time
-
-    entries = [(LINNET, 0)]
-    entries += [(peer, index) for peer in rules.peers for index in range(len(peers.LOADERS[peer]))]
     times: dict[str, float] = {}
     failures: dict[str, str] = {}
-    for _ in range(rules.rounds):
-        for runtime, variant in entries.copy():
-            try:
-                time = measure(runtime, variant)
-                times[runtime] = min(time, times.get(runtime, time))
-            except NoResultError as failure:
-                failures.setdefault(runtime, str(failure))
-                entries.remove((runtime, variant))
+    runners: dict[tuple[str, int], Linnet | Worker] = {}
+    entries = [(LINNET, 0)]
+    entries += [(peer, index) for peer in rules.peers for index in range(len(peers.LOADERS[peer]))]
+    with ExitStack() as workers:
+
+        def measure(runtime: str, variant: int) -> float:
+            if (runtime, variant) not in runners:
+                runners[runtime, variant] = (
+                    Linnet(rules.linnet, job)
+                    if runtime == LINNET
+                    else workers.enter_context(Worker(runtime, variant, job))
+                )
+            runner = runners[runtime, variant]
+            if (error := samples.relative_error(runner.outputs, expected)) > TOLERANCE:
+                raise NoResultError(f"wrong ({error:.0e})")
+            return runner.time(runs)
+
+        for _ in range(rules.rounds):
+            for runtime, variant in entries.copy():
+                try:
+                    time = measure(runtime, variant)
+                    times[runtime] = min(time, times.get(runtime, time))
+                except NoResultError as failure:
+                    failures.setdefault(runtime, str(failure))
+                    entries.remove((runtime, variant))
     if LINNET in failures:
         times.pop(LINNET, None)
     return Row(name, job.threads, times, failures)

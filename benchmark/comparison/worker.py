@@ -1,42 +1,92 @@
-"""Times one peer in a process of its own, so that its threads and its crashes end with it.
+"""One peer in a process of its own, so that its crashes end with it and its threads can be held."""
 
-Reads a pickled Request, and writes the pickled answer over the same file.
-"""
-
-import pickle
+import multiprocessing
+import os
+import signal
 import statistics
 import sys
 import time
-from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from comparison import peers
 
 WARMUP_RUNS = 3
+TIME_LIMIT_SECONDS = 600
 
 
-@dataclass(frozen=True)
-class Request:
-    peer: str
-    variant: int
-    job: peers.Job
-    runs: int
+class NoResultError(Exception):
+    """The message is short enough for a cell of the table."""
 
 
-def serve(request: Request) -> tuple[float, list[np.ndarray]]:
-    """The median time in milliseconds, and the outputs."""
-    infer = peers.LOADERS[request.peer][request.variant](request.job)
-    outputs = [np.array(output) for output in infer()]
-    times = []
-    for _ in range(WARMUP_RUNS + request.runs):
-        start = time.perf_counter()
-        infer()
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times[WARMUP_RUNS:]), outputs
+def failure(runtime: str, output: bytes) -> NoResultError:
+    last_words = output.decode(errors="replace").strip().rpartition("\n")[2]
+    print(f"  {runtime} failed: {last_words[:200]}", file=sys.stderr)
+    return NoResultError("cannot run")
 
 
-if __name__ == "__main__":
-    exchange = Path(sys.argv[1])
-    exchange.write_bytes(pickle.dumps(serve(pickle.loads(exchange.read_bytes()))))
+def serve(peer: str, variant: int, job: peers.Job, log: Path, connection: Connection) -> None:
+    """Sends the outputs, and then answers each count of runs with their median in milliseconds."""
+    with log.open("wb") as file:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(file.fileno(), stream.fileno())
+    infer = peers.LOADERS[peer][variant](job)
+    connection.send([np.array(output) for output in infer()])
+    while True:
+        times = []
+        for _ in range(WARMUP_RUNS + connection.recv()):
+            start = time.perf_counter()
+            infer()
+            times.append(1000 * (time.perf_counter() - start))
+        connection.send(statistics.median(times[WARMUP_RUNS:]))
+
+
+class Worker:
+    """A loaded peer. It is stopped between its turns, as its idle threads may spin."""
+
+    def __init__(self, peer: str, variant: int, job: peers.Job) -> None:
+        self.peer = peer
+        self.log = job.model.with_name(f"{peer}.{variant}.log")
+        self.connection, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("spawn").Process(
+            target=serve, args=(peer, variant, job, self.log, theirs)
+        )
+        self.process.start()
+        theirs.close()
+        self.outputs: list[np.ndarray] = self.receive()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.join()
+
+    def time(self, runs: int) -> float:
+        self.connection.send(runs)
+        self.send_signal(signal.SIGCONT)
+        return self.receive()
+
+    def receive(self) -> Any:  # noqa: ANN401
+        if not self.connection.poll(TIME_LIMIT_SECONDS):
+            self.process.kill()
+            raise NoResultError("timed out")
+        try:
+            answer = self.connection.recv()
+        except EOFError:
+            self.process.join()
+            raise failure(self.peer, self.log.read_bytes()) from None
+        self.send_signal(signal.SIGSTOP)
+        return answer
+
+    def send_signal(self, number: int) -> None:
+        assert self.process.pid is not None
+        os.kill(self.process.pid, number)
+
+
+def outputs_of(peer: str, job: peers.Job) -> list[np.ndarray]:
+    with Worker(peer, 0, job) as worker:
+        return worker.outputs
