@@ -66,21 +66,27 @@ struct PlainTiles {
     const int64_t weightStride = first.weightStride;
     const int64_t prefetchStep = first.prefetchStep;
     uintptr_t prefetch = first.prefetch;
-    Cursor<const float> rows(input.data, (input.firstRow + first.firstRow) * input.rowStride,
-                             input.rowStride);
+    Cursor<const float> rows(first.rows[0], 0, input.rowStride);
     GemmTile tile;
     for (tile.firstRow = first.firstRow; count > 0; --count, tile.firstRow += kRows) {
-      unroll<kRows>([&](auto row) LINNET_INLINE { tile.rows[row] = rows.next() + depth; });
+      unroll<kRows>([&](auto row) LINNET_INLINE { tile.rows[row] = rows.next(); });
       TileSums<kRows, kVectors, true> sums(product, tile);
       startFromBias(sums, product.bias);
       const float* weights = product.weights;
-      int64_t step = -depth;
-      do {
-        addPlainStep(sums, step, weights);
-        weights += weightStride;
-        prefetchToLevel2(prefetch);
-        prefetch += prefetchStep;
-      } while (++step != 0);
+      if (input.runOffsets != nullptr) {
+        for (int64_t run = 0; run < input.runCount; ++run, weights += weightStride) {
+          addPlainStep(sums, input.runOffsets[run], weights);
+        }
+      } else {
+#if HWY_ARCH_X86
+#pragma GCC unroll 4
+#endif
+        for (int64_t step = 0; step < depth; ++step, weights += weightStride) {
+          addPlainStep(sums, step, weights);
+          prefetchToLevel2(prefetch);
+          prefetch += prefetchStep;
+        }
+      }
       sums.finish();
     }
   }

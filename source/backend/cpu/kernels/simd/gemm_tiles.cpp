@@ -32,18 +32,20 @@ void multiplyInTiles(const GemmTileTable& table, const Product& product, int64_t
   constexpr int64_t kRowsToActivate = 32;
   int64_t activated = 0;
   RowWalk rows(product.input);
-  const GemmInput& input = product.input;
-  const bool stacks = input.runOffsets == nullptr &&
-                      input.rowsPerLine - input.firstRow >= product.rows &&
-                      product.columns % kLanes == 0 && turns > 0;
+  const bool stacks = product.columns % kLanes == 0 && turns > 0 &&
+                      (product.input.runOffsets == nullptr || product.input.runLength == 1);
   for (int64_t index = 0, count = 1; index < tileCount; index += count) {
     const int64_t height = shortHeight + (index < tallTiles ? 1 : 0);
-    if (const auto stack = table.stacks[kind][height - 1]; stacks && stack != nullptr) {
+    const auto stack = stacks ? table.stacks[kind][height - 1] : nullptr;
+    if (stack != nullptr && rows.leftInLine() >= height) {
       count = (index < tallTiles ? tallTiles : tileCount) - index;
-      if (appliesAfterStore(product.activation)) {
-        count = HWY_MIN(count, (kRowsToActivate - 1) / height + 1);
+      const int64_t mostRows = HWY_MIN(rows.leftInLine(), appliesAfterStore(product.activation)
+                                                              ? kRowsToActivate + height - 1
+                                                              : product.rows);
+      if (count * height > mostRows) {
+        count = mostRows / height;
       }
-      rows.skipInLine(count * height);
+      tile.rows[0] = rows.next(count * height);
       stack(product, tile, count);
     } else {
       count = 1;

@@ -36,8 +36,8 @@ struct GemmTileTable {
   int mostRows[kMostTileVectors];
   int stepsAtOnce;
 
-  /// Some sizes also have a kernel for a stack of tiles, which prepares once. It needs a plain left
-  /// matrix and whole vectors of columns.
+  /// Some sizes also have a kernel for a stack of tiles, which prepares once. It needs evenly
+  /// spaced rows, whole vectors of columns, and a depth of one run or of runs of one step.
   void (*stacks[kMostTileVectors][kMostTileRows])(const Product&, const GemmTile&, int64_t count);
 };
 
@@ -74,20 +74,22 @@ class RowWalk {
     }
   }
 
-  HWY_INLINE const float* next() {
+  HWY_INLINE int64_t leftInLine() const { return rowsPerLine_ - rowInLine_; }
+
+  /// Passes `count` rows of one line, and returns the first.
+  HWY_INLINE const float* next(int64_t count = 1) {
     const float* row = data_ + lineOffset_ + rowInLine_ * rowStride_;
-    if (++rowInLine_ == rowsPerLine_) {
+    rowInLine_ += count;
+    if (rowInLine_ == rowsPerLine_) {
       rowInLine_ = 0;
       lineOffset_ += lineStride_;
     }
     return row;
   }
 
-  HWY_INLINE void skipInLine(int64_t count) { rowInLine_ += count; }
-
   /// Sets the first `count` pointers. It may set the others too, past the matrix.
   HWY_INLINE void take(int64_t count, const float* (&rows)[kMostTileRows]) {
-    if (count < rowsPerLine_ - rowInLine_) {
+    if (count < leftInLine()) {
       Cursor<const float> cursor(data_, lineOffset_ + rowInLine_ * rowStride_, rowStride_);
       unroll<kMostTileRows>([&](auto row) LINNET_INLINE { rows[row] = cursor.next(); });
       rowInLine_ += count;
