@@ -24,7 +24,14 @@ STANDARD_MODELS = [
     "minilm_l6",
     "vit_tiny",
 ]
-FURTHER_MODELS = ["mnasnet1_0", "regnet_y_400mf", "densenet121", "resnext50_32x4d", "convnext_tiny"]
+FURTHER_MODELS = [
+    "mnasnet1_0",
+    "regnet_y_400mf",
+    "densenet121",
+    "resnext50_32x4d",
+    "convnext_tiny",
+    "vgg11",
+]
 KNOWN_MODELS = STANDARD_MODELS + FURTHER_MODELS
 
 

@@ -65,7 +65,8 @@ def convert_for_mnn(job: Job, fuse_attention: bool) -> str:
         # The mnnconvert command reports its use over the network; the function inside it does not.
         program = "import sys, _tools; _tools.mnnconvert(sys.argv)"
         flags = ["-f", "ONNX", "--modelFile", str(job.model.resolve()), "--MNNModel", str(path)]
-        flags += ["--useGeluApproximation=0", f"--transformerFuse={int(fuse_attention)}"]
+        flags += ["--useGeluApproximation=0"]
+        flags += ["--transformerFuse"] if fuse_attention else []  # "=0" would turn it on too.
         subprocess.check_call([sys.executable, "-c", program, *flags], cwd=path.parent)
     return str(path)
 

@@ -6,6 +6,7 @@ import signal
 import statistics
 import sys
 import time
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
@@ -66,8 +67,9 @@ class Worker:
         self.process.join()
 
     def time(self, runs: int) -> float:
-        self.connection.send(runs)
-        self.send_signal(signal.SIGCONT)
+        with suppress(ConnectionError):  # It has crashed since its last turn, as `receive` reports.
+            self.connection.send(runs)
+            self.send_signal(signal.SIGCONT)
         return self.receive()
 
     def receive(self) -> Any:  # noqa: ANN401
@@ -76,7 +78,7 @@ class Worker:
             raise NoResultError("timed out")
         try:
             answer = self.connection.recv()
-        except EOFError:
+        except (EOFError, ConnectionError):
             self.process.join()
             raise failure(self.peer, self.log.read_bytes()) from None
         self.send_signal(signal.SIGSTOP)
