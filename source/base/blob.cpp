@@ -25,7 +25,11 @@ BlobPtr Blob::slice(std::span<const std::byte> part) const {
 }
 
 const std::byte* Blob::aligned(size_t elementSize) const {
-  if (elementSize <= 1 || reinterpret_cast<uintptr_t>(bytes_.data()) % elementSize == 0) {
+  // A bias read in place can keep 2 MB of the file resident, though the weights there are packed.
+  constexpr size_t kLeastBytesInPlace = size_t{32} << 10;
+  const bool pinsFile = backing_ == Backing::kMappedFile && bytes_.size() < kLeastBytesInPlace;
+  if (elementSize <= 1 ||
+      (!pinsFile && reinterpret_cast<uintptr_t>(bytes_.data()) % elementSize == 0)) {
     return bytes_.data();
   }
   const std::lock_guard lock(copyMutex_);

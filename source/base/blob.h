@@ -29,7 +29,8 @@ class Blob {
   /// The bytes where they lie. ONNX files do not align them, so read them with memcpy.
   std::span<const std::byte> bytes() const { return bytes_; }
 
-  /// The bytes at an address fit for elements of this size: copied, once, if theirs is not.
+  /// The bytes at an address fit for elements of this size: copied, once, if theirs is not or if
+  /// they are a small part of a mapped file.
   const std::byte* aligned(size_t elementSize) const;
 
   /// Lets the system take back the pages of a mapped file. They return if read again.

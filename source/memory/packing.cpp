@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -47,6 +48,9 @@ void packInParallel(PackRequests requests, std::span<std::byte* const> targets, 
     }
     bytes += static_cast<double>(request.bytes);
   }
+  // A source is resident until it is packed, so the largest should not come when memory is fullest.
+  std::ranges::stable_sort(jobs, std::greater(),
+                           [&](const PackJob& job) { return requests[job.request]->bytes; });
   const Loop loop{.count = std::ssize(jobs),
                   .bytesPerItem = kPackCostPerByte * bytes / static_cast<double>(jobs.size() + 1)};
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
