@@ -25,13 +25,21 @@ BlobPtr Blob::slice(std::span<const std::byte> part) const {
 }
 
 const std::byte* Blob::aligned(size_t elementSize) const {
-  // A bias read in place can keep 2 MB of the file resident, though the weights there are packed.
-  constexpr size_t kLeastBytesInPlace = size_t{32} << 10;
-  const bool pinsFile = backing_ == Backing::kMappedFile && bytes_.size() < kLeastBytesInPlace;
-  if (elementSize <= 1 ||
-      (!pinsFile && reinterpret_cast<uintptr_t>(bytes_.data()) % elementSize == 0)) {
+  if (elementSize <= 1 || reinterpret_cast<uintptr_t>(bytes_.data()) % elementSize == 0) {
     return bytes_.data();
   }
+  return alignedCopy();
+}
+
+const std::byte* Blob::alignedForRuns(size_t elementSize) const {
+  // A bias read in place can keep 2 MB of the file resident, though the weights there are packed.
+  constexpr size_t kLeastBytesInPlace = size_t{32} << 10;
+  return backing_ == Backing::kMappedFile && !bytes_.empty() && bytes_.size() < kLeastBytesInPlace
+             ? alignedCopy()
+             : aligned(elementSize);
+}
+
+const std::byte* Blob::alignedCopy() const {
   const std::lock_guard lock(copyMutex_);
   if (!alignedCopy_) {
     alignedCopy_ = allocateAligned(bytes_.size());

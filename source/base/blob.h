@@ -29,15 +29,19 @@ class Blob {
   /// The bytes where they lie. ONNX files do not align them, so read them with memcpy.
   std::span<const std::byte> bytes() const { return bytes_; }
 
-  /// The bytes at an address fit for elements of this size: copied, once, if theirs is not or if
-  /// they are a small part of a mapped file.
+  /// The bytes at an address fit for elements of this size: copied, once, if theirs is not.
   const std::byte* aligned(size_t elementSize) const;
+
+  /// The same, but a small part of a mapped file is always copied. Do not slice the result.
+  const std::byte* alignedForRuns(size_t elementSize) const;
 
   /// Lets the system take back the pages of a mapped file. They return if read again.
   void dropPages() const { dropPages(bytes_); }
   void dropPages(std::span<const std::byte> part) const;
 
  private:
+  const std::byte* alignedCopy() const;
+
   std::span<const std::byte> bytes_;
   std::shared_ptr<const void> owner_;
   Backing backing_;

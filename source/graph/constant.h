@@ -32,7 +32,7 @@ class Constant {
 
   /// Aligned elements, at the price of a lasting copy if the file does not align them. Code that
   /// reads large weights once should memcpy from blob()->bytes() instead.
-  const std::byte* data() const { return blob_->aligned(sizeOf(type_)); }
+  const std::byte* data() const { return blob_->alignedForRuns(sizeOf(type_)); }
 
   template <typename T>
   std::span<const T> values() const {
