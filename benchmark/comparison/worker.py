@@ -72,7 +72,7 @@ class Worker:
             self.send_signal(signal.SIGCONT)
         return self.receive()
 
-    def receive(self) -> Any:  # noqa: ANN401
+    def receive(self) -> Any:
         if not self.connection.poll(TIME_LIMIT_SECONDS):
             self.process.kill()
             raise NoResultError("timed out")
