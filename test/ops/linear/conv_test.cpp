@@ -36,6 +36,12 @@ TEST(Conv, MatchesThePlainOneOnRandomWindows) {
   }
 }
 
+TEST(Conv, SmallGroupsShareBlocksOfPixels) {
+  EXPECT_TRUE(convolvesRightly({2, 32, 19, 23}, 32, 8, PlainWindow::square(3, 1, 1)));
+  EXPECT_TRUE(convolvesRightly({1, 40, 27, 25}, 45, 5, PlainWindow::square(3, 2, 1)));
+  EXPECT_TRUE(convolvesRightly({3, 18, 11, 13}, 21, 3, PlainWindow::square(1, 1, 0)));
+}
+
 TEST(Conv, DepthwiseMatchesThePlainOne) {
   std::mt19937 random(2);
   for (int trial = 0; trial < 60; ++trial) {

@@ -23,6 +23,9 @@ DirectConv::DirectConv(Context& context, const ConvGeometry& geometry, ProductIn
 
 void DirectConv::reserveForThreads(Context& context) {
   layer_.reserveForThreads(context, patches_.planeRows());
+  const int64_t weightBytes = groups_ * layer_.layout().size() * int64_t{sizeof(float)};
+  groupsGoTogether_ = groups_ > 1 && layer_.multiplier().dividesRows(patches_.planeRows()) &&
+                      weightBytes <= context.settings().level2CacheBytes / 3;
 }
 
 void DirectConv::reserveForWorkers(Context& context, int64_t pixels, bool byPanels) {
@@ -44,18 +47,42 @@ const float* DirectConv::prepare(const RunContext& run, const float* input) cons
   return data;
 }
 
+kernels::Product DirectConv::groupProduct(const RunContext& run, const float* data, int64_t plane,
+                                          int64_t group) const {
+  kernels::Product product{.input = patches_.matrix(data, plane, group),
+                           .weights = layer_.weights(run, group),
+                           .rows = patches_.planeRows()};
+  epilogue_.finishInto(product, run, plane * product.rows, group * layer_.layout().columns());
+  return product;
+}
+
+void DirectConv::runGroupsTogether(const RunContext& run, const float* data) const {
+  const int64_t rows = patches_.planeRows();
+  const int64_t blockRows = layer_.multiplier().blockRows();
+  Loop loop = layer_.multiplier().rowLoop(patches_.planeCount() * rows);
+  loop.flopsPerItem *= static_cast<double>(groups_);
+  loop.bytesPerItem *= static_cast<double>(groups_);
+  run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
+    forEachGroup(begin, end, rows, [&](int64_t plane, int64_t first, int64_t last) {
+      for (; first < last; first += blockRows) {
+        for (int64_t group = 0; group < groups_; ++group) {
+          const kernels::Product product = groupProduct(run, data, plane, group);
+          layer_.multiply(run, rowsOf(product, first, std::min(first + blockRows, last)), worker);
+        }
+      }
+    });
+  });
+}
+
 void DirectConv::run(const RunContext& run, const float* input) const {
   const float* data = prepare(run, input);
-  const int64_t rows = patches_.planeRows();
-  layer_.multiplyEach(run, patches_.planeCount() * groups_, rows, [&](int64_t index) {
-    const int64_t plane = index / groups_;
-    const int64_t group = index % groups_;
-    kernels::Product product{.input = patches_.matrix(data, plane, group),
-                             .weights = layer_.weights(run, group),
-                             .rows = rows};
-    epilogue_.finishInto(product, run, plane * rows, group * layer_.layout().columns());
-    return product;
-  });
+  if (groupsGoTogether_) {
+    runGroupsTogether(run, data);
+    return;
+  }
+  layer_.multiplyEach(
+      run, patches_.planeCount() * groups_, patches_.planeRows(),
+      [&](int64_t index) { return groupProduct(run, data, index / groups_, index % groups_); });
 }
 
 kernels::Product DirectConv::pixels(const RunContext& run, const float* data, int64_t image,

@@ -37,6 +37,13 @@ class DirectConv {
                                 int64_t count) const;
 
  private:
+  kernels::Product groupProduct(const RunContext& run, const float* data, int64_t plane,
+                                int64_t group) const;
+
+  /// Gives a block of pixels to every group before the next block, as small groups share cache
+  /// lines. That reads all the weights for each block, so they must fit in the cache.
+  void runGroupsTogether(const RunContext& run, const float* data) const;
+
   int64_t groups_;
   int64_t depth_;
   int64_t imagePixels_;
@@ -44,6 +51,7 @@ class DirectConv {
   DenseLayer layer_;
   Epilogue epilogue_;
   bool sharesRows_ = false;
+  bool groupsGoTogether_ = false;
 };
 
 }  // namespace linnet::cpu
