@@ -14,7 +14,7 @@ namespace linnet {
 enum class Precision { kFp32, kFp16, kBf16 };
 
 enum class MemoryMode {
-  kLow,     ///< Weights never grow when packed.
+  kLow,     ///< Weights grow only by padding when packed.
   kNormal,  ///< Weights grow where that clearly saves time.
   kHigh,    ///< Whatever is fastest.
 };

@@ -8,10 +8,9 @@
 
 namespace linnet {
 
-BlobPtr Blob::adopt(AlignedBytes bytes, size_t size) {
+BlobPtr Blob::adopt(AlignedBytes bytes, size_t size, Backing backing) {
   const std::span<const std::byte> view(bytes.get(), size);
-  return std::make_shared<Blob>(view, std::shared_ptr<const void>(std::move(bytes)),
-                                Backing::kMemory);
+  return std::make_shared<Blob>(view, std::shared_ptr<const void>(std::move(bytes)), backing);
 }
 
 BlobPtr Blob::copyOf(std::span<const std::byte> bytes) {

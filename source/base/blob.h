@@ -15,13 +15,16 @@ using BlobPtr = std::shared_ptr<const Blob>;
 /// Immutable bytes, shared by whoever needs them: a model file, or one constant within it.
 class Blob {
  public:
-  enum class Backing { kMemory, kMappedFile };
+  /// kFolded is memory that holds a result of constant folding, beside the model's own bytes.
+  enum class Backing { kMemory, kFolded, kMappedFile };
 
   Blob(std::span<const std::byte> bytes, std::shared_ptr<const void> owner, Backing backing)
       : bytes_(bytes), owner_(std::move(owner)), backing_(backing) {}
 
-  static BlobPtr adopt(AlignedBytes bytes, size_t size);
+  static BlobPtr adopt(AlignedBytes bytes, size_t size, Backing backing = Backing::kMemory);
   static BlobPtr copyOf(std::span<const std::byte> bytes);
+
+  Backing backing() const { return backing_; }
 
   /// Part of this blob's bytes, kept alive by the same owner.
   BlobPtr slice(std::span<const std::byte> part) const;

@@ -47,8 +47,9 @@ std::vector<Constant> evaluateGraph(Graph graph, const OperatorRegistry& registr
     const Slot& output = executor.output(index);
     const size_t bytes = output.bytes();
     results.emplace_back(output.type(), output.dims(),
-                         targets[index] ? Blob::adopt(std::move(targets[index]), bytes)
-                                        : Blob::copyOf({output.data(), bytes}));
+                         targets[index]
+                             ? Blob::adopt(std::move(targets[index]), bytes, Blob::Backing::kFolded)
+                             : Blob::copyOf({output.data(), bytes}));
   }
   return results;
 }

@@ -11,6 +11,17 @@
 namespace linnet {
 namespace {
 
+/// A file's pages are dropped once they are packed, but a folded source has to stay.
+int64_t residentBytes(const PackRequest& request) {
+  int64_t bytes = request.bytes;
+  for (const BlobPtr& source : request.sources) {
+    if (source != nullptr && source->backing() == Blob::Backing::kFolded) {
+      bytes = checkedAdd(bytes, std::ssize(source->bytes()));
+    }
+  }
+  return bytes;
+}
+
 void fillClaimed(const SharedWeights::List& claimed, WeightStore& store, Workers& workers) {
   std::vector<std::shared_ptr<const std::byte>> filled;
   try {
@@ -47,7 +58,7 @@ PackedWeightsPtr WeightSet::request(PackRequest request) {
 int64_t WeightSet::pendingBytes() const {
   int64_t bytes = 0;
   for (const std::shared_ptr<SharedWeights>& weights : livePending()) {
-    bytes = checkedAdd(bytes, weights->request().bytes);
+    bytes = checkedAdd(bytes, residentBytes(weights->request()));
   }
   return bytes;
 }
@@ -70,7 +81,7 @@ void WeightSet::fill(Workers& workers) {
   }
   for (const std::shared_ptr<SharedWeights>& weights : wanted) {
     held_.insert(weights);
-    heldBytes_ += weights->request().bytes;
+    heldBytes_ += residentBytes(weights->request());
   }
   pending_.clear();
 }

@@ -26,7 +26,8 @@ class WeightSet {
   /// The bytes that `fill` would add to `heldBytes`.
   int64_t pendingBytes() const;
 
-  /// The bytes that are filled. The set keeps them, so a plan that is made again packs nothing.
+  /// The bytes that are filled, and their folded sources. The set keeps them, so a plan that is
+  /// made again packs nothing.
   int64_t heldBytes() const { return heldBytes_; }
 
   /// Makes every request readable: packs it, finds it in the cache, or waits for the session that

@@ -153,6 +153,14 @@ class ConstantFolder {
     return total;
   }
 
+  void dropInputPages(const Node& node) const {
+    for (const ValueId id : node.inputs) {
+      if (const Constant* input = graph_.constant(id)) {
+        input->blob()->dropPages();
+      }
+    }
+  }
+
   bool evaluate(const Node& node) {
     const bool expands = expandsWeight(node);
     if ((expands && !folding_.expandWeights) || isControlFlow(node) ||
@@ -188,6 +196,9 @@ class ConstantFolder {
       return false;
     }
     growth_ += expands ? 0 : std::max<int64_t>(resultBytes - largestInput, 0);
+    if (inputBytes > kFreeResultBytes || expands) {
+      dropInputPages(node);
+    }
     auto result = results.begin();
     for (const ValueId id : node.outputs) {
       if (id != kNoValue) {

@@ -47,6 +47,18 @@ TEST(SessionMemory, ABudgetRefusesWeightsBeforeTheyArePacked) {
   EXPECT_EQ(session.runtime().memoryUse().weights, 0);
 }
 
+TEST(SessionMemory, AnExpandedWeightCountsBesideItsPackedForm) {
+  TestModel model;
+  const Constant halves = runOperator("Cast", {randomTensor({512, 512}, 1)}, {{"to", int64_t{10}}});
+  const ValueId weights = model.add("Cast", {model.constant(halves)}, {{"to", int64_t{1}}});
+  model.output(model.add("MatMul", {model.input(kFloat32, {1, 512}), weights}));
+  Session session = check(model.load().createSession({.threads = 1}));
+  const MemoryPlan planned = check(session.planMemory(std::array{Shape{1, 512}}));
+  EXPECT_EQ(planned.weights / kMebibyte, 2);
+  run(session, {randomTensor({1, 512}, 2)});
+  EXPECT_EQ(session.memory().weights, planned.weights);
+}
+
 TEST(SessionMemory, ABudgetCoversOutputsThatAreSizedAsTheyRun) {
   TestModel model;
   model.output(model.add("NonZero", {model.input(kFloat32, {-1, 1, 1, 1})}));
