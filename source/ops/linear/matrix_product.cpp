@@ -53,6 +53,17 @@ void fusedMatMulShapes(ShapeContext& context) {
   context.setShape(0, output);
 }
 
+void gemmTypes(ShapeContext& context) {
+  matrixProductTypes(context);
+  const auto isWhole = [&](std::string_view name) {
+    const float factor = context.attributes().real(name, 1);
+    return factor == std::trunc(factor);
+  };
+  requireSupported(kFloatTypes.contains(context.type(0)) ||
+                       (isWhole("alpha") && (!context.hasInput(2) || isWhole("beta"))),
+                   "alpha and beta must be whole numbers for integer inputs");
+}
+
 void gemmShapes(ShapeContext& context) {
   const Attributes& attributes = context.attributes();
   const SymbolicShape output =
@@ -71,8 +82,6 @@ std::vector<ValueId> lowerGemm(const Node& node, GraphBuilder& builder) {
   const Attributes& attributes = node.attributes;
   const DataType type = builder.type(node.inputs[0]);
   const auto scaled = [&](ValueId value, float factor) {
-    requireSupported(kFloatTypes.contains(type) || factor == std::trunc(factor),
-                     "alpha and beta must be whole numbers for integer inputs");
     return factor == 1 ? value : builder.add("Mul", {value, builder.scalar(type, factor)});
   };
   const ValueId left =
@@ -93,9 +102,8 @@ void defineMatrixProducts(OperatorRegistry& registry) {
   registry.add(
       "MatMul",
       {.inputs = {2}, .types = matrixProductTypes, .shapes = matMulShapes, .lower = lowerMatMul});
-  registry.add(
-      "Gemm",
-      {.inputs = {2, 3}, .types = matrixProductTypes, .shapes = gemmShapes, .lower = lowerGemm});
+  registry.add("Gemm",
+               {.inputs = {2, 3}, .types = gemmTypes, .shapes = gemmShapes, .lower = lowerGemm});
   registry.add(kFusedMatMul, {.inputs = {2, kVariadic},
                               .types = matrixProductTypes,
                               .shapes = fusedMatMulShapes,

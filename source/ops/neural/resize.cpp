@@ -62,6 +62,8 @@ void resizeTypes(ShapeContext& context) {
   const ResizeOptions options(context.attributes());
   context.requireType(0,
                       options.mode == ResizeOptions::Mode::kNearest ? kPlainTypes : kNumberTypes);
+  requireSupported(options.mode == ResizeOptions::Mode::kNearest || sizeOf(context.type(0)) <= 4,
+                   "type ", context.type(0), " can only be resized in the nearest mode");
   for (const int index : {kResizeRegion, kResizeScales, kResizeSizes}) {
     if (context.hasInput(index)) {
       context.requireType(index, index == kResizeSizes ? kIndexTypes : kFloatTypes);

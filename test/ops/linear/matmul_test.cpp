@@ -71,6 +71,16 @@ TEST(MatMul, VectorsLoseTheirAxis) {
   }
 }
 
+TEST(Gemm, RefusesAFractionOfIntegersAtLoad) {
+  TestModel model;
+  const ValueId matrix = model.input(kInt32, {2, 2});
+  EXPECT_THAT(refusal([&] {
+                model.output(model.add("Gemm", {matrix, matrix}, {{"alpha", 0.5F}}));
+                model.load();
+              }),
+              testing::HasSubstr("whole numbers"));
+}
+
 TEST(MatMul, RefusesUnequalDepths) {
   EXPECT_THAT(refusal([] {
                 runOperator("MatMul", {randomTensor({2, 3}, 1), randomTensor({4, 5}, 2)});

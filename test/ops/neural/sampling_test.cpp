@@ -80,6 +80,17 @@ TEST(Resize, MapsCoordinatesAndWeighsNeighbours) {
               testing::HasSubstr("a scale is -2"));
 }
 
+TEST(Resize, RefusesToInterpolateWideTypesAtLoad) {
+  TestModel model;
+  const ValueId input = model.input(kFloat64, {-1});
+  EXPECT_THAT(refusal([&] {
+                model.output(model.add("Resize", {input, kNoValue, kNoValue, model.integers({4})},
+                                       {{"mode", std::string("linear")}}));
+                model.load();
+              }),
+              testing::HasSubstr("nearest mode"));
+}
+
 TEST(GridSample, PadsAsAsked) {
   const auto sample = [](const char* mode, const char* padding) {
     // At pixels 0.75, 3 and -0.5.

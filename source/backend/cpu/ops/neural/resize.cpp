@@ -143,7 +143,6 @@ Dims interpolationOrder(const ResizeGeometry& geometry) {
 Task planInterpolation(Context& context, const ResizeOptions& options,
                        const ResizeGeometry& geometry) {
   const DataType type = context.input(0).type;
-  requireSupported(sizeOf(type) <= 4, "type ", type, " can only be resized in the nearest mode");
   const bool converts = type != kFloat32;
   const int64_t inputCount = context.input(0).count();
   const int64_t outputCount = context.output(0).count();
