@@ -100,6 +100,10 @@ class RunTest(CommandCase):
         bench = ["bench", "model.onnx", "--shape", "a=1000000", "--memory-limit", 1]
         self.assert_refused(bench, "limit")
 
+    def test_no_input_is_made_up_past_the_memory_limit(self) -> None:
+        bench = ["bench", "model.onnx", "--shape", "a=99999999999999", "--memory-limit", 100]
+        self.assert_refused(bench, "'a' of shape [99999999999999]", "limit")
+
     def test_no_output_appears_unless_all_can(self) -> None:
         (self.folder / "out" / "output_1.npy").mkdir(parents=True)
         self.write("out/output_0.npy", b"an earlier result")

@@ -55,6 +55,8 @@ class SubcommandsTest(CommandCase):
             "bench model.onnx --threads many",
             "bench model.onnx --precision fp8",
             "bench model.onnx --memory-limit -5",
+            "bench model.onnx --seed -1",
+            "bench model.onnx --seed 99999999999999999999999",
             "bench model.onnx --cpus 99999",
             "bench model.onnx --shape 1xx2",
             "bench model.onnx model.onnx --trace trace.json",

@@ -102,7 +102,7 @@ void addSessionFlags(CLI::App& command, Options& options) {
       .add_option_function<uint64_t>(
           "--seed", [&session](uint64_t seed) { session.seed = seed; },
           "Make random operators repeatable")
-      ->check(CLI::NonNegativeNumber)
+      ->check(atLeast(0))
       ->option_text("N");
   command.add_flag_callback(
       "--no-optimize", [&session] { session.optimize = false; },

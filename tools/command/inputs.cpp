@@ -1,6 +1,8 @@
 #include "command/inputs.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <random>
 #include <span>
 #include <string>
@@ -9,6 +11,7 @@
 #include "command/element_types.h"
 #include "command/failure.h"
 #include "command/files.h"
+#include "command/formatting.h"
 #include "command/image.h"
 #include "command/image_input.h"
 #include "command/input_arguments.h"
@@ -49,7 +52,13 @@ Tensor readInput(const std::string& path, TensorInfo& input, const InputOptions&
 
 /// Floats lie between 0 and 1, and bytes take any value. Booleans and wider integers are 1, which
 /// serves as a token, an index, a length and an open mask alike.
-Tensor makeUpInput(DataType type, const Shape& shape) {
+Tensor makeUpInput(DataType type, const Shape& shape, size_t memoryLimit) {
+  const double needed =
+      std::accumulate(shape.begin(), shape.end(), bitsOf(type) / 8.0, std::multiplies<double>());
+  if (memoryLimit != 0 && needed > static_cast<double>(memoryLimit)) {
+    fail(ErrorCode::kOutOfMemory, "it alone passes the memory limit of ",
+         describeBytes(memoryLimit));
+  }
   std::mt19937 random;
   if (type != DataType::kBool && bitsOf(type) <= 8) {
     Tensor bytes = unwrap(Tensor::zeros(type, shape));
@@ -68,7 +77,7 @@ Tensor makeUpInput(DataType type, const Shape& shape) {
 }  // namespace
 
 std::vector<Tensor> loadInputs(const std::vector<TensorInfo>& declared, const InputOptions& options,
-                               MissingInputs missing) {
+                               MissingInputs missing, size_t memoryLimit) {
   const auto paths = matchArguments(options.files, declared);
   std::vector<TensorInfo> inputs = applyShapes(declared, options.shapes);
   std::vector<Tensor> tensors(inputs.size());
@@ -87,7 +96,9 @@ std::vector<Tensor> loadInputs(const std::vector<TensorInfo>& declared, const In
         printMessage(concat("taking input ", describeInput(inputs[index]), " as ",
                             guess.shape.toString(), "; --shape chooses another size"));
       }
-      tensors[index] = makeUpInput(inputs[index].type, guess.shape);
+      tensors[index] = concerning(
+          concat("input ", quote(inputs[index].name), " of shape ", guess.shape.toString()),
+          [&] { return makeUpInput(inputs[index].type, guess.shape, memoryLimit); });
     }
   }
   return tensors;

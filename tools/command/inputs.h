@@ -13,9 +13,10 @@ namespace linnet::command {
 
 enum class MissingInputs { kRefuse, kMakeUp };
 
-/// A tensor for each input, in order and of its type.
+/// A tensor for each input, in order and of its type. None is made up that alone passes
+/// `memoryLimit`, if that is set.
 std::vector<Tensor> loadInputs(const std::vector<TensorInfo>& declared, const InputOptions& options,
-                               MissingInputs missing);
+                               MissingInputs missing, size_t memoryLimit = 0);
 
 /// The tensors must outlive the session's runs.
 void bindInputs(Session& session, const std::vector<Tensor>& inputs);

@@ -78,7 +78,8 @@ Measurement measureModel(const std::string& path, const Options& options,
   }
 
   const std::vector<Tensor> inputs =
-      loadInputs(model.inputs(), inputOptionsFor(model, options), MissingInputs::kMakeUp);
+      loadInputs(model.inputs(), inputOptionsFor(model, options), MissingInputs::kMakeUp,
+                 options.session.memoryLimit);
   for (size_t index = 0; index < inputs.size(); ++index) {
     result.inputs.push_back({model.inputs()[index].name, inputs[index].shape()});
   }
