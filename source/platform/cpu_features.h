@@ -14,7 +14,7 @@ std::vector<Isa> supportedTiers();
 Isa chosenTier();
 
 /// Whether a core runs vector additions at full rate beside as many multiply-adds. Zen 5 does. Zen
-/// 4 has such adders too, but was measured to gain at most 14% from them.
+/// 4 has such adders too, but its paired products were measured to be slower than plain ones.
 bool addsBesideMultiplies();
 
 /// What a tier has besides fp32 arithmetic.
