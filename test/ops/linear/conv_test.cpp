@@ -37,7 +37,7 @@ TEST(Conv, MatchesThePlainOneOnRandomWindows) {
 }
 
 TEST(Conv, SmallGroupsShareBlocksOfPixels) {
-  EXPECT_TRUE(convolvesRightly({2, 32, 19, 23}, 32, 8, PlainWindow::square(3, 1, 1)));
+  EXPECT_TRUE(convolvesRightly({2, 32, 19, 23}, 48, 8, PlainWindow::square(3, 1, 1)));
   EXPECT_TRUE(convolvesRightly({1, 40, 27, 25}, 45, 5, PlainWindow::square(3, 2, 1)));
   EXPECT_TRUE(convolvesRightly({3, 18, 11, 13}, 21, 3, PlainWindow::square(1, 1, 0)));
 }
@@ -53,6 +53,26 @@ TEST(Conv, DepthwiseMatchesThePlainOne) {
     ASSERT_TRUE(convolvesRightly(dims, channels, channels, window));
   }
   EXPECT_TRUE(convolvesRightly({1, 5, 9, 9}, 10, 5, PlainWindow::square(3, 1, 1)));
+}
+
+TEST(Conv, NarrowGroupsMatchThePlainOne) {
+  std::mt19937 random(3);
+  for (int trial = 0; trial < 60; ++trial) {
+    const PlainWindow window = trial < 36 ? PlainWindow::square(3, 1 + trial / 4 % 2, trial / 12)
+                                          : PlainWindow::random(1 + trial / 4 % 2, random);
+    const int64_t groups = 2 + trial * 5 % 11;
+    const int64_t channels = groups * (2 << trial % 4);
+    const Dims dims = window.randomInput(1 + trial % 5 / 4, channels, random);
+    ASSERT_TRUE(convolvesRightly(dims, channels, groups, window));
+  }
+  EXPECT_TRUE(convolvesRightly({2, 44, 19, 23}, 44, 11, PlainWindow::square(3, 1, 1)));
+}
+
+TEST(Conv, AGroupIsUntouchedByTheInfinityOfAnother) {
+  const Constant input = floats({1, 4, 1}, {INFINITY, 1, 2, 3});
+  const Constant weights = floats({4, 2, 1}, {1, 1, -1, 1, 1, 10, 10, 1});
+  EXPECT_TRUE(matches(runOperator("Conv", {input, weights}, {{"group", int64_t{2}}}),
+                      floats({1, 4, 1}, {INFINITY, -INFINITY, 32, 23})));
 }
 
 TEST(Conv, WinogradMatchesThePlainOneAtEveryEdge) {

@@ -4,7 +4,7 @@
 
 namespace linnet::kernels {
 
-/// One row of output from a window that slides over channels-last pixels, each channel on its own.
+/// One row of output from a window that slides over channels-last pixels.
 struct WindowRow {
   /// The rows of the input that the window covers, without those in the padding.
   const float* const* inputRows = nullptr;

@@ -43,6 +43,7 @@ std::vector<WindowRow> edgeWindows(int64_t lanes) {
 struct WindowTap {
   int64_t number;
   float value;
+  const float* pixel;
 };
 
 using PlainOutput = std::function<float(const std::vector<WindowTap>&, int64_t x, int64_t channel)>;
@@ -65,7 +66,8 @@ testing::AssertionResult slidesLike(WindowRow row,
     for (int64_t tap = 0; tap < row.inputRowCount * row.kernelWidth; ++tap) {
       const int64_t column = x * row.stride - row.padBefore + tap % row.kernelWidth * row.dilation;
       if (column >= 0 && column < row.inputWidth) {
-        taps.push_back({tap, lines[tap / row.kernelWidth][column * row.inputStride + channel]});
+        const float* pixel = inputRows[tap / row.kernelWidth] + column * row.inputStride;
+        taps.push_back({tap, pixel[channel], pixel});
       }
     }
     expected[x * row.outputStride + channel] = plain(taps, x, channel);
@@ -102,6 +104,39 @@ TEST_P(WindowKernel, ConvolvesEachChannel) {
           }
           return clamps ? std::clamp(sum, -1.0F, 2.0F) : std::tanh(sum);
         }));
+  }
+}
+
+TEST_P(WindowKernel, ConvolvesNarrowGroups) {
+  const int64_t lanes = kernels().lanes;
+  for (int64_t members = 2; members <= lanes; members *= 2) {
+    for (WindowRow row : edgeWindows(lanes)) {
+      if (row.kernelWidth > 3) {
+        continue;
+      }
+      const int64_t added = roundUp(row.channels, members) - row.channels;
+      row.channels += added;
+      row.inputStride += added;
+      row.outputStride += added;
+      const int64_t vectorStride = row.inputRowCount * row.kernelWidth * members * lanes;
+      const GuardedArray weights(randomFloats(ceilDivide(row.channels, lanes) * vectorStride, 7));
+      const kernels::DepthwiseFilter filter{
+          .weights = weights.data(), .vectorStride = vectorStride, .groupWidth = members};
+      ASSERT_TRUE(slidesLike(
+          row, [&](const WindowRow& whole) { kernels().depthwise.convolveRow(whole, filter); },
+          [&](const std::vector<WindowTap>& taps, int64_t, int64_t channel) {
+            const float* own = weights.data() + channel / lanes * vectorStride + channel % lanes;
+            float sum = 0;
+            for (const WindowTap& tap : taps) {
+              for (int64_t member = 0; member < members; ++member) {
+                sum += tap.pixel[channel / members * members + member] *
+                       own[(tap.number * members + member) * lanes];
+              }
+            }
+            return sum;
+          }))
+          << " groups of " << members;
+    }
   }
 }
 

@@ -6,9 +6,18 @@
 namespace linnet::kernels::LINNET_TIER {
 namespace {
 
+/// The shuffle that gives each lane one member of its own group.
+HWY_INLINE auto groupMember(int64_t groupWidth, int64_t member) {
+  const hn::RebindToSigned<FloatTag> integers;
+  const auto firsts =
+      hn::And(hn::Iota(integers, 0), hn::Set(integers, static_cast<int32_t>(-groupWidth)));
+  return hn::IndicesFromVec(kFloats,
+                            hn::Or(firsts, hn::Set(integers, static_cast<int32_t>(member))));
+}
+
 /// A window that is `kWidth` wide, over `kPixels` outputs whose sums are held in registers and
 /// share each load of the input. Only the first and last kEdge columns may lie in the padding.
-template <int kWidth, int kStride, int kPixels>
+template <int kWidth, int kStride, int kPixels, bool kGrouped>
 struct DepthwiseTile {
   static constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
   static constexpr int kEdge = kWidth / 2;
@@ -31,10 +40,13 @@ struct DepthwiseTile {
     Vector sums[kPixels];
     unroll<kPixels>([&](auto pixel) LINNET_INLINE { sums[pixel] = bias; });
 
-    for (int64_t line = 0; line < row.inputRowCount; ++line) {
+    const int64_t members = kGrouped ? filter.groupWidth : 1;
+    const auto addLine = [&](int64_t line, int64_t member) LINNET_INLINE {
       Vector taps[kWidth];
-      unroll<kWidth>([&](auto tap) LINNET_INLINE { taps[tap] = load(weights + tap * kLanes); });
-      weights += int64_t{kWidth} * kLanes;
+      unroll<kWidth>([&](auto tap) LINNET_INLINE {
+        taps[tap] = load(weights + (tap * members + member) * kLanes);
+      });
+      const auto shuffle = groupMember(members, member);
       Cursor<const float> pixels(row.inputRows[line], inputOffset + channel, row.inputStride);
       unroll<kColumns>([&](auto column) LINNET_INLINE {
         const float* source = pixels.next();
@@ -42,7 +54,8 @@ struct DepthwiseTile {
             (column >= kColumns - kEdge && column >= endColumn)) {
           return;
         }
-        const Vector input = inRegister(loadChannels(source));
+        const Vector input = kGrouped ? hn::TableLookupLanes(loadChannels(source), shuffle)
+                                      : inRegister(loadChannels(source));
         unroll<kPixels>([&](auto pixel) LINNET_INLINE {
           constexpr int kTap = decltype(column)::value - decltype(pixel)::value * kStride;
           if constexpr (kTap >= 0 && kTap < kWidth) {
@@ -50,6 +63,12 @@ struct DepthwiseTile {
           }
         });
       });
+    };
+    for (int64_t line = 0; line < row.inputRowCount; ++line) {
+      for (int64_t member = 0; member < members; ++member) {
+        addLine(line, member);
+      }
+      weights += kWidth * members * kLanes;
     }
 
     if (isClamp(filter.activation)) {
@@ -65,14 +84,14 @@ struct DepthwiseTile {
 };
 
 /// The last tile overlaps the one before, so that every tile is whole.
-template <int kWidth, int kStride, int kPixels>
+template <int kWidth, int kStride, int kPixels, bool kGrouped>
 void convolveInTiles(const WindowRow& row, const DepthwiseFilter& filter) {
   for (int64_t next = 0; next < row.outputWidth; next += kPixels) {
     const int64_t x = HWY_MIN(next, row.outputWidth - kPixels);
     const int64_t origin = x * kStride - row.padBefore;
-    const DepthwiseTile<kWidth, kStride, kPixels> tile{-origin, row.inputWidth - origin,
-                                                       origin * row.inputStride,
-                                                       row.output + x * row.outputStride};
+    const DepthwiseTile<kWidth, kStride, kPixels, kGrouped> tile{-origin, row.inputWidth - origin,
+                                                                 origin * row.inputStride,
+                                                                 row.output + x * row.outputStride};
     const float* weights = filter.weights;
     int64_t channel = 0;
     for (; channel + kLanes <= row.channels; channel += kLanes) {
@@ -88,6 +107,7 @@ void convolveInTiles(const WindowRow& row, const DepthwiseFilter& filter) {
   }
 }
 
+template <bool kGrouped>
 void convolveAnyWindow(const WindowRow& row, const DepthwiseFilter& filter) {
   slideWindow(
       row,
@@ -96,7 +116,13 @@ void convolveAnyWindow(const WindowRow& row, const DepthwiseFilter& filter) {
       },
       [&](Vector sum, Vector input, int64_t channel, int64_t tap) LINNET_INLINE {
         const float* weights = filter.weights + channel / kLanes * filter.vectorStride;
-        return hn::MulAdd(input, load(weights + tap * kLanes), sum);
+        const int64_t members = kGrouped ? filter.groupWidth : 1;
+        for (int64_t member = 0; member < members; ++member) {
+          const Vector shuffled =
+              kGrouped ? hn::TableLookupLanes(input, groupMember(members, member)) : input;
+          sum = hn::MulAdd(shuffled, load(weights + (tap * members + member) * kLanes), sum);
+        }
+        return sum;
       },
       [](Vector sum, int64_t) LINNET_INLINE { return sum; });
   if (filter.activation.kind != Activation::Kind::kNone) {
@@ -112,21 +138,28 @@ constexpr int kTileWidths[] = {8, 7, 4};
 struct TiledWindow {
   int width;
   int stride;
+  bool grouped;
   RowConvolver byTileWidth[3];
 };
 
-template <int kWidth, int kStride>
+template <int kWidth, int kStride, bool kGrouped = false>
 constexpr TiledWindow tiledWindow() {
   return {kWidth,
           kStride,
-          {convolveInTiles<kWidth, kStride, kTileWidths[0]>,
-           convolveInTiles<kWidth, kStride, kTileWidths[1]>,
-           convolveInTiles<kWidth, kStride, kTileWidths[2]>}};
+          kGrouped,
+          {convolveInTiles<kWidth, kStride, kTileWidths[0], kGrouped>,
+           convolveInTiles<kWidth, kStride, kTileWidths[1], kGrouped>,
+           convolveInTiles<kWidth, kStride, kTileWidths[2], kGrouped>}};
 }
 
-constexpr TiledWindow kTiledWindows[] = {tiledWindow<3, 1>(), tiledWindow<3, 2>(),
-                                         tiledWindow<5, 1>(), tiledWindow<5, 2>(),
-                                         tiledWindow<7, 1>()};
+/// A tier with one lane holds no group, so it builds no code for one.
+constexpr TiledWindow kTiledWindows[] = {tiledWindow<3, 1>(),
+                                         tiledWindow<3, 2>(),
+                                         tiledWindow<5, 1>(),
+                                         tiledWindow<5, 2>(),
+                                         tiledWindow<7, 1>(),
+                                         tiledWindow<3, 1, kLanes != 1>(),
+                                         tiledWindow<3, 2, kLanes != 1>()};
 
 /// Null if no tile fits.
 RowConvolver chooseTile(const TiledWindow& window, int64_t width) {
@@ -148,15 +181,17 @@ void convolveDepthwiseRow(const WindowRow& row, const DepthwiseFilter& filter) {
   const int64_t padAfter =
       (row.outputWidth - 1) * row.stride + row.kernelWidth - row.padBefore - row.inputWidth;
   const bool suits = row.dilation == 1 && HWY_MAX(row.padBefore, padAfter) <= row.kernelWidth / 2;
+  const bool grouped = kLanes > 1 && filter.groupWidth > 1;
   for (const TiledWindow& window : kTiledWindows) {
-    if (suits && window.width == row.kernelWidth && window.stride == row.stride) {
+    if (suits && window.width == row.kernelWidth && window.stride == row.stride &&
+        window.grouped == grouped) {
       if (const RowConvolver convolve = chooseTile(window, row.outputWidth)) {
         convolve(row, filter);
         return;
       }
     }
   }
-  convolveAnyWindow(row, filter);
+  (grouped ? convolveAnyWindow<true> : convolveAnyWindow<false>)(row, filter);
 }
 
 }  // namespace

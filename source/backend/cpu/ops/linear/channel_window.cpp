@@ -38,35 +38,42 @@ void ChannelWindow::packFilter(Context& context) {
   const int64_t lanes = kernels_->lanes;
   const int64_t channels = geometry_.outputChannels;
   const int64_t taps = geometry_.total(&WindowAxis::kernel);
-  filter_.vectorStride = taps * lanes;
+  const int64_t depth = geometry_.depth();
+  filter_.vectorStride = depth * lanes;
+  filter_.groupWidth = channels / geometry_.groups;
 
-  // It is a matrix of taps by channels, in panels of one vector.
+  // It is a matrix of depth by channels, in panels of one vector.
   PackRequest request;
   request.sources = {context.takeConstant(inputs_.weights)->blob()};
   if (BlobPtr scales = inputs_.takeScales(context)) {
     request.sources.push_back(std::move(scales));
   }
-  request.recipe = concat("depthwise ", taps, "x", channels, " lanes ", lanes);
-  request.bytes = byteSize(kFloat32, taps * roundUp(channels, lanes));
+  request.recipe =
+      concat("depthwise ", taps, "x", filter_.groupWidth, "x", channels, " lanes ", lanes);
+  request.bytes = byteSize(kFloat32, depth * roundUp(channels, lanes));
   request.fill = [=, sources = request.sources, pack = kernels_->gemm.pack](std::byte* packed,
                                                                             int64_t) {
     for (int64_t first = 0; first < channels; first += lanes) {
       kernels::GemmWeights weights{
-          .data = sources[0]->bytes().data() + first * taps * sizeof(float),
+          .data = sources[0]->bytes().data() + first * depth * sizeof(float),
           .depthStride = 1,
-          .columnStride = taps};
+          .columnStride = depth,
+          .taps = depth > taps ? taps : 1};
       if (sources.size() > 1) {
         weights.scales = reinterpret_cast<const float*>(sources[1]->aligned(sizeof(float))) + first;
       }
-      pack(weights, taps, std::min(lanes, channels - first),
-           reinterpret_cast<float*>(packed) + first * taps);
+      pack(weights, depth, std::min(lanes, channels - first),
+           reinterpret_cast<float*>(packed) + first * depth);
     }
   };
   weights_ = context.pack(std::move(request));
 }
 
 const char* ChannelWindow::name() const {
-  return kind_ == Kind::kDepthwise ? "depthwise" : "pool";
+  if (kind_ != Kind::kDepthwise) {
+    return "pool";
+  }
+  return filter_.groupWidth > 1 ? "narrow groups" : "depthwise";
 }
 
 kernels::WindowRow ChannelWindow::blankRow() const {
@@ -87,7 +94,7 @@ void ChannelWindow::compute(const RunContext& run, const kernels::WindowRow& row
     kernels::DepthwiseFilter filter = filter_;
     const int64_t lanes = kernels_->lanes;
     filter.weights = weights_->data<float>() + firstChannel / lanes * filter.vectorStride +
-                     firstTapRow * row.kernelWidth * lanes;
+                     firstTapRow * row.kernelWidth * filter.groupWidth * lanes;
     if (const auto* bias = run.input<float>(inputs_.bias())) {
       filter.bias = bias + firstChannel;
     }

@@ -8,7 +8,8 @@
 
 namespace linnet::cpu {
 
-/// A window over each channel on its own: a depthwise convolution with constant weights, or a pool.
+/// A window whose channels stay within their vector: a pool, or a convolution with constant weights
+/// that is depthwise or has narrow groups.
 class ChannelWindow {
  public:
   /// It is a pool if the node has no weights at `inputs`.

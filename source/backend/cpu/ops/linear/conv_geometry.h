@@ -32,7 +32,6 @@ struct ConvGeometry {
   int64_t depth() const { return inputChannels / groups * total(&WindowAxis::kernel); }
   double flops() const;
 
-  bool isDepthwise() const { return groups == inputChannels && groups == outputChannels; }
   bool readsPadding() const;
 
   /// The output, stored densely.

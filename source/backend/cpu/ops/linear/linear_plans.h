@@ -12,7 +12,7 @@ Task planPool(Context& context);
 Task planIndexedMaxPool(Context& context);
 Task planMaxUnpool(Context& context);
 
-/// A depthwise convolution or a pool with one or two spatial axes, as a chain of that stage alone.
+/// A ChannelWindow with one or two spatial axes, as a chain of that stage alone.
 Task planLoneWindow(Context& context);
 
 /// Empty if the convolution is of another kind, or is cheaper done directly.
