@@ -61,6 +61,8 @@ function(linnet_add_kernel_tiers result)
     target_link_libraries(linnet_${tier} PRIVATE linnet_dependencies)
     target_compile_definitions(linnet_${tier} PRIVATE
       LINNET_TIER=${tier} LINNET_TIER_NAME="${tier}" LINNET_BASE=${base} LINNET_BASE_NAME="${base}")
+    # Highway's assertions would need its library, and Linnet uses only its headers.
+    target_compile_definitions(linnet_${tier} PRIVATE HWY_IS_DEBUG_BUILD=0)
     # Always optimised, so that no inline function is left to be shared between tiers. Contraction
     # is off so that a value gets the same bits whichever loop of a kernel computes it.
     target_compile_options(linnet_${tier} PRIVATE ${LINNET_FLAGS_${tier}} -O2 -ffp-contract=off
