@@ -17,15 +17,13 @@ class StripReader {
     return widenBytes(reinterpret_cast<const uint8_t*>(take(kLanes)));
   }
 
-  HWY_INLINE Ints words() {
-    // Far enough ahead to cover the latency of memory.
-    constexpr int64_t kPrefetchBytes = 4096;
-    prefetchToLevel2(reinterpret_cast<uintptr_t>(next_) + kPrefetchBytes);
-    return loadAs<Ints>(take(kByteLanes));
-  }
+  HWY_INLINE Ints words() { return loadAs<Ints>(take(kByteLanes)); }
 
  private:
   HWY_INLINE const std::byte* take(int64_t bytes) {
+    // Far enough ahead to cover the latency of memory. Headers fill cache lines of their own too.
+    constexpr int64_t kPrefetchBytes = 4096;
+    prefetchToLevel2(reinterpret_cast<uintptr_t>(next_) + kPrefetchBytes);
     next_ += bytes;
     return next_ - bytes;
   }
