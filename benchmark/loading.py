@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Shows that loading grows in proportion to the graph, and that a .lnn file can pass 2 GiB.
 
-Needs NumPy and ONNX, and 5 GB in the temporary folder.
+Run it with a Python that has NumPy and ONNX. It needs 5 GB in the temporary folder.
 """
 
 import json
