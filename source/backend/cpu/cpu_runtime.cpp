@@ -7,6 +7,7 @@
 #include <system_error>
 #include <utility>
 
+#include "backend/cpu/kernels/gemm.h"
 #include "base/failure.h"
 #include "memory/weight_store.h"
 #include "platform/cpu_features.h"
