@@ -12,7 +12,7 @@ endmacro()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 linnet_take_sources(simd_sources "/kernels/simd/")
 linnet_take_sources(mnn_sources "^compat/mnn/")
-linnet_take_sources(loading_sources "^(formats|passes)/")
+linnet_take_sources(loading_sources "^(formats|graph|ops|passes|platform)/")
 
 linnet_add_schemas(linnet_schemas ${PROJECT_SOURCE_DIR}/schema)
 add_library(linnet_private INTERFACE)
@@ -24,7 +24,7 @@ target_link_libraries(linnet_running PRIVATE linnet_private)
 set_source_files_properties(api/version.cpp PROPERTIES
   COMPILE_DEFINITIONS LINNET_VERSION="${PROJECT_VERSION}")
 
-# This code runs once for each model, and is a third of the library.
+# This code runs once for each model or input size, and is much of the library.
 add_library(linnet_loading OBJECT ${loading_sources})
 target_link_libraries(linnet_loading PRIVATE linnet_private)
 target_compile_options(linnet_loading PRIVATE $<$<CONFIG:Release>:-Os>)

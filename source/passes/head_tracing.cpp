@@ -218,7 +218,7 @@ std::optional<HeadView> SourceView::asHeads(SymbolicShape shape, bool transposed
   return view;
 }
 
-bool onlyMovesElements(const Node& node) {
+bool onlyRearranges(const Node& node) {
   constexpr std::array<std::string_view, 8> kOperators{
       "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"};
   return std::find(kOperators.begin(), kOperators.end(), node.op) != kOperators.end();
@@ -253,7 +253,7 @@ TracedHeads traceHeads(const Graph& graph, const UseIndex& uses, ValueId operand
     const Node* producer = uses.producer(last.source);
     if (const std::optional<Scaling> scaling = scalingBy(graph, producer); scaling && scalable) {
       chain.push_back({scaling->operand, last.scale * scaling->factor});
-    } else if (producer != nullptr && onlyMovesElements(*producer) &&
+    } else if (producer != nullptr && onlyRearranges(*producer) &&
                graph.rank(producer->inputs[0])) {
       chain.push_back({producer->inputs[0], last.scale});
     } else {
