@@ -70,6 +70,18 @@ TEST_F(AttentionPatternTest, ThreeProjectionsWithAnAdditiveMask) {
   verifyFullyFused();
 }
 
+TEST_F(AttentionPatternTest, MergedProjectionsAreReadInPlace) {
+  const ValueId input = sequence(24);
+  const auto project = [&](uint32_t seed, const Integers& order) {
+    const ValueId columns = product(input, model_.constant(randomTensor({24, 64}, seed)));
+    return model_.transpose(reshape(columns, {0, 0, 4, 16}), order);
+  };
+  const ValueId query = project(1, {0, 2, 1, 3});
+  const ValueId weights = softmax(times(product(query, project(2, {0, 2, 3, 1})), 0.1));
+  model_.output(product(weights, project(3, {0, 2, 1, 3})));
+  EXPECT_THAT(verify(), testing::ElementsAre("FusedMatMul", "FusedAttention"));
+}
+
 TEST_F(AttentionPatternTest, WeightsThatAreCastToTheirOwnType) {
   const ValueId query = heads(sequence(24));
   const ValueId weights = softmax(product(query, heads(sequence(24), {0, 2, 3, 1})));

@@ -2,6 +2,8 @@
 #include <tuple>
 
 #include "ops/linear/linear_operators.h"
+#include "ops/neural/attention.h"
+#include "ops/neural/head_view.h"
 #include "passes/fusion/fusion_passes.h"
 #include "passes/fusion/product_facts.h"
 
@@ -65,6 +67,27 @@ std::pair<Node, Node> mergeProducts(Graph& graph, const std::vector<Node*>& sibl
   return {product, split};
 }
 
+/// Where a sibling's result lies in the merged one.
+struct MergedColumns {
+  ValueId whole;
+  int64_t first;
+};
+
+/// Attention reads its heads where they lie, so it needs no Split.
+void readMergedHeads(const Graph& graph, const std::map<ValueId, MergedColumns>& merged,
+                     Node& attention) {
+  for (int index = 0; index <= FusedAttentionInput::kValue; ++index) {
+    ValueId& input = attention.inputs[index];
+    const auto found = merged.find(input);
+    if (found != merged.end() && HeadView::isStored(attention.attributes, index)) {
+      HeadView view = HeadView::of(attention.attributes, index, *graph.values[input].shape);
+      view.firstColumn += found->second.first;
+      view.store(attention.attributes, index);
+      input = found->second.whole;
+    }
+  }
+}
+
 }  // namespace
 
 void mergeSiblingProducts(Graph& graph) {
@@ -80,11 +103,20 @@ void mergeSiblingProducts(Graph& graph) {
     }
   }
   std::vector<Node> nodes;
+  std::map<ValueId, MergedColumns> merged;
   for (Node& node : graph.nodes) {
+    if (node.op == kFusedAttention) {
+      readMergedHeads(graph, merged, node);
+    }
     if (!canMerge(graph, node) || families[kindOf(node)].size() == 1) {
       nodes.push_back(std::move(node));
     } else if (const std::vector<Node*>& siblings = families[kindOf(node)]; siblings[0] == &node) {
       auto [product, split] = mergeProducts(graph, siblings);
+      int64_t first = 0;
+      for (const ValueId piece : split.outputs) {
+        merged[piece] = {product.outputs[0], first};
+        first += graph.values[piece].shape->back().value();
+      }
       nodes.push_back(std::move(product));
       nodes.push_back(std::move(split));
     }
