@@ -15,17 +15,30 @@ namespace linnet::kernels::LINNET_TIER {
 
 #if defined(LINNET_X86)
 
+/// Adds the two products of 16-bit integers in each lane. GCC 12 copies the sums around each
+/// intrinsic, and so spills them.
+HWY_INLINE Ints addShortProducts(Ints sums, Ints left, Ints right) {
+#if defined(__AVX512VNNI__)
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
+#elif defined(__AVXVNNI__)
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.raw) : "x"(left.raw), "x"(right.raw));
+#elif HWY_TARGET == HWY_SSE4
+  asm("paddd %1, %0" : "+x"(sums.raw) : "x"(_mm_madd_epi16(left.raw, right.raw)));
+#else
+  asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(LINNET_X86(madd_epi16)(left.raw, right.raw)));
+#endif
+  return sums;
+}
+
 /// Adds the four products of unsigned by signed bytes in each lane, or without VNNI the two of
-/// 16-bit integers. GCC 12 copies the sums around each intrinsic, and so spills them.
+/// 16-bit integers.
 HWY_INLINE Ints addLaneProducts(Ints sums, Ints left, Ints right) {
 #if defined(__AVX512VNNI__)
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
 #elif defined(__AVXVNNI__)
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(left.raw), "x"(right.raw));
-#elif HWY_TARGET == HWY_SSE4
-  asm("paddd %1, %0" : "+x"(sums.raw) : "x"(_mm_madd_epi16(left.raw, right.raw)));
 #else
-  asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(LINNET_X86(madd_epi16)(left.raw, right.raw)));
+  sums = addShortProducts(sums, left, right);
 #endif
   return sums;
 }
@@ -61,15 +74,11 @@ struct LaneDot : RowDot {
     __builtin_memcpy(&word, rows[0] + step, sizeof(word));
     return hn::BitCast(kInts, inRegister(splat(word)));
   }
-
-  HWY_INLINE static Sums add(Sums sums, Ints input, Ints weights) {
-    return addLaneProducts(sums, input, weights);
-  }
 };
 
 #endif
 
-#if defined(LINNET_X86) && !defined(LINNET_HAS_VNNI)
+#if defined(LINNET_X86)
 #define LINNET_HAS_WIDE_DOT 1
 
 /// Multiplies 16-bit integers. The weights may be stored as bytes.
@@ -83,6 +92,10 @@ struct WideDot : LaneDot<int16_t> {
     const hn::Repartition<int16_t, IntTag> wide;
     const hn::Rebind<int8_t, decltype(wide)> narrow;
     return hn::BitCast(kInts, hn::PromoteTo(wide, hn::LoadU(narrow, weights)));
+  }
+
+  HWY_INLINE static Sums add(Sums sums, Ints input, Ints weights) {
+    return addShortProducts(sums, input, weights);
   }
 };
 
@@ -169,7 +182,7 @@ struct Dot : LaneDot<uint8_t> {
   }
 
   HWY_INLINE static Sums addPairs(Sums sums, __m256i pairs) {
-    return addLaneProducts(sums, Ints{pairs}, Ints{_mm256_set1_epi16(1)});
+    return addShortProducts(sums, Ints{pairs}, Ints{_mm256_set1_epi16(1)});
   }
 };
 
@@ -177,6 +190,10 @@ struct Dot : LaneDot<uint8_t> {
 
 struct Dot : LaneDot<uint8_t> {
   HWY_INLINE static Ints right(const int8_t* weights) { return loadAs<Ints>(weights); }
+
+  HWY_INLINE static Sums add(Sums sums, Ints input, Ints weights) {
+    return addLaneProducts(sums, input, weights);
+  }
 };
 
 #elif defined(LINNET_X86)

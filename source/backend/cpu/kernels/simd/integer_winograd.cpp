@@ -13,78 +13,149 @@ using ShortTag = hn::Repartition<int16_t, IntTag>;
 using Shorts = hn::Vec<ShortTag>;
 
 constexpr int kShortLanes = 2 * kLanes;
-constexpr int kInputSide = IntegerWinogradKernels::kInputSide;
-constexpr int kOutputSide = IntegerWinogradKernels::kOutputSide;
 constexpr int kFilterSide = 3;
 
-HWY_INLINE void transformFilterLine(int first, int middle, int last, int (&line)[kInputSide]) {
-  line[0] = 2 * first;
-  line[1] = first + middle + last;
-  line[2] = first - middle + last;
-  line[3] = 2 * last;
-}
+/// The transforms along one axis. This one doubles the filter.
+struct SmallTile {
+  static constexpr int kOutputSide = 2;
+  static constexpr int kInputSide = 4;
+  static constexpr int kScaleBits = 2;
+  static constexpr int kFilter[kInputSide][kFilterSide] = {
+      {2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}};
 
+  /// A constant input gives this multiple of itself at position (1, 1), and zero elsewhere.
+  static constexpr int kConstantGain = 4;
+
+  HWY_INLINE static void transformInput(const Shorts* in, Shorts* out) {
+    out[0] = in[0] - in[2];
+    out[1] = in[1] + in[2];
+    out[2] = in[2] - in[1];
+    out[3] = in[1] - in[3];
+  }
+
+  HWY_INLINE static void transformOutput(const Ints* in, Ints* out) {
+    out[0] = in[0] + in[1] + in[2];
+    out[1] = in[1] - in[2] - in[3];
+  }
+
+  HWY_INLINE static Ints unscale(Ints sums) { return hn::ShiftRight<kScaleBits>(sums); }
+};
+
+/// This one multiplies the filter by 24. In two axes an input reaches 100 * 255 and a weight
+/// 144 * 128, which fit in 16 bits as the last row leaves a factor of 4 to the output's transform.
+struct LargeTile {
+  static constexpr int kOutputSide = 4;
+  static constexpr int kInputSide = 6;
+  static constexpr int kScaleBits = 6;
+  static constexpr int kFilter[kInputSide][kFilterSide] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
+                                                           {1, 2, 4}, {1, -2, 4},   {0, 0, 6}};
+  static constexpr int kConstantGain = 36;
+
+  HWY_INLINE static void transformInput(const Shorts* in, Shorts* out) {
+    const Shorts evenStep = in[4] - in[2];
+    const Shorts oddStep = hn::ShiftLeft<1>(in[3] - in[1]);
+    const Shorts even = in[4] - hn::ShiftLeft<2>(in[2]);
+    const Shorts odd = in[3] - hn::ShiftLeft<2>(in[1]);
+    out[0] = hn::ShiftLeft<2>(in[0] - in[2]) + evenStep;
+    out[1] = even + odd;
+    out[2] = even - odd;
+    out[3] = evenStep + oddStep;
+    out[4] = evenStep - oddStep;
+    out[5] = in[5] - in[3] - oddStep - oddStep;
+  }
+
+  HWY_INLINE static void transformOutput(const Ints* in, Ints* out) {
+    const Ints innerSum = in[1] + in[2];
+    const Ints innerStep = in[1] - in[2];
+    const Ints outerSum = in[3] + in[4];
+    const Ints outerStep = hn::ShiftLeft<1>(in[3] - in[4]);
+    out[0] = in[0] + innerSum + outerSum;
+    out[1] = innerStep + outerStep;
+    out[2] = innerSum + hn::ShiftLeft<2>(outerSum);
+    out[3] = innerStep + hn::ShiftLeft<2>(outerStep + in[5]);
+  }
+
+  /// The scale is 9 * 64. Sums wrap at 32 bits, where 9 has an inverse.
+  HWY_INLINE static Ints unscale(Ints sums) {
+    constexpr int32_t kInverseOfNine = 0x38E38E39;
+    return hn::ShiftRight<kScaleBits>(hn::Mul(sums, hn::Set(kInts, kInverseOfNine)));
+  }
+};
+
+template <typename Tile>
 void packIntegerFilters(const IntegerWeights& weights, int64_t channels, int64_t columns,
                         int16_t* panels) {
+  constexpr int kSide = Tile::kInputSide;
   const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
   const int64_t panelSize =
       (channels + ShortDot::kDepth - 1) / ShortDot::kDepth * ShortDot::kDepth * width;
-  __builtin_memset(panels, 0, IntegerWinogradKernels::kPositions * panelSize * sizeof(int16_t));
   const uint8_t flip = weights.isUnsigned ? 0x80 : 0;
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    for (int64_t column = 0; column < columns; ++column) {
-      const auto tap = [&](int y, int x) LINNET_INLINE {
-        const int64_t step = (channel * kFilterSide + y) * kFilterSide + x;
-        return static_cast<int8_t>(
-            weights.data[column * weights.columnStride + step * weights.depthStride] ^ flip);
-      };
-      int rows[kFilterSide][kInputSide];
-      unroll<kFilterSide>([&](auto y) LINNET_INLINE {
-        transformFilterLine(tap(y, 0), tap(y, 1), tap(y, 2), rows[y]);
-      });
-      int16_t* target = panels + packedIndex<ShortDot>(channel, column, width);
-      unroll<kInputSide>([&](auto x) LINNET_INLINE {
-        int line[kInputSide];
-        transformFilterLine(rows[0][x], rows[1][x], rows[2][x], line);
-        unroll<kInputSide>([&](auto y) LINNET_INLINE {
-          target[(y * kInputSide + x) * panelSize] = static_cast<int16_t>(line[y]);
-        });
-      });
+  const auto transformed = [](auto place, const int* line) LINNET_INLINE {
+    constexpr const int* kFactors = Tile::kFilter[place];
+    return kFactors[0] * line[0] + kFactors[1] * line[1] + kFactors[2] * line[2];
+  };
+
+  // Each position's share of a step is written whole, as positions may fall into one cache set.
+  constexpr int kStepSize = ShortDot::kDepth * kLanes;
+  for (int64_t first = 0; first < panelSize; first += kStepSize) {
+    int16_t step[kSide * kSide][kStepSize] = {};
+    const int64_t firstChannel = first / ShortDot::kDepth / width * ShortDot::kDepth;
+    const int64_t firstColumn = first / ShortDot::kDepth % width;
+    for (int64_t column = 0; column < HWY_MIN(columns - firstColumn, kLanes); ++column) {
+      for (int64_t channel = 0; channel < HWY_MIN(channels - firstChannel, ShortDot::kDepth);
+           ++channel) {
+        const uint8_t* filter = weights.data + (firstColumn + column) * weights.columnStride +
+                                (firstChannel + channel) * kFilterSide * kFilterSide;
+        int lines[kSide][kFilterSide];
+        for (int y = 0; y < kFilterSide; ++y) {
+          int taps[kFilterSide];
+          unroll<kFilterSide>([&](auto x) LINNET_INLINE {
+            taps[x] = int{static_cast<int8_t>(filter[y * kFilterSide + x] ^ flip)};
+          });
+          unroll<kSide>([&](auto x) LINNET_INLINE { lines[x][y] = transformed(x, taps); });
+        }
+        const uint64_t index = packedIndex<ShortDot>(channel, column, kLanes);
+        for (int x = 0; x < kSide; ++x) {
+          unroll<kSide>([&](auto y) LINNET_INLINE {
+            step[y * kSide + x][index] = static_cast<int16_t>(transformed(y, lines[x]));
+          });
+        }
+      }
+    }
+    for (int position = 0; position < kSide * kSide; ++position) {
+      __builtin_memcpy(panels + position * panelSize + first, step[position], sizeof(step[0]));
     }
   }
 }
 
-/// One of the four values that a line of four inputs becomes.
-template <int kIndex, typename InputAt>
-HWY_INLINE Shorts transformedInput(const InputAt& inputAt) {
-  constexpr int kTerms[kInputSide][2] = {{0, 2}, {1, 2}, {2, 1}, {1, 3}};
-  const Shorts first = inputAt(kTerms[kIndex][0]);
-  const Shorts second = inputAt(kTerms[kIndex][1]);
-  return kIndex == 1 ? hn::Add(first, second) : hn::Sub(first, second);
-}
-
+template <typename Tile>
 void transformBytes(const uint8_t* const* pixels, int64_t channels, int32_t zeroPoint,
                     int16_t* rows, int64_t positionStride) {
+  constexpr int kSide = Tile::kInputSide;
   const ShortTag tag;
   const hn::Rebind<uint8_t, ShortTag> narrow;
-
-  // The zero point cancels in every position but the one that only adds.
-  const Shorts fourZeroPoints = hn::Set(tag, static_cast<int16_t>(4 * zeroPoint));
+  const Shorts offset = hn::Set(tag, static_cast<int16_t>(Tile::kConstantGain * zeroPoint));
   for (int64_t next = 0; next < channels; next += kShortLanes) {
     const int64_t channel = HWY_MIN(next, channels - kShortLanes);
+    Shorts columns[kSide][kSide];
+    for (int x = 0; x < kSide; ++x) {
+      Shorts line[kSide];
+      unroll<kSide>([&](auto y) LINNET_INLINE {
+        line[y] = hn::PromoteTo(tag, hn::LoadU(narrow, pixels[y * kSide + x] + channel));
+      });
+      Tile::transformInput(line, columns[x]);
+    }
     Cursor<int16_t> target(rows, channel, positionStride);
-    unroll<kInputSide>([&](auto y) LINNET_INLINE {
-      Shorts line[kInputSide];
-      unroll<kInputSide>([&](auto x) LINNET_INLINE {
-        line[x] = transformedInput<y>([&](int row) LINNET_INLINE {
-          return hn::PromoteTo(tag, hn::LoadU(narrow, pixels[row * kInputSide + x] + channel));
-        });
-      });
-      unroll<kInputSide>([&](auto x) LINNET_INLINE {
-        const Shorts value = transformedInput<x>([&](int at) LINNET_INLINE { return line[at]; });
-        hn::StoreU(x == 1 && y == 1 ? hn::Sub(value, fourZeroPoints) : value, tag, target.next());
-      });
-    });
+    for (int y = 0; y < kSide; ++y) {
+      Shorts line[kSide];
+      Shorts values[kSide];
+      unroll<kSide>([&](auto x) LINNET_INLINE { line[x] = columns[x][y]; });
+      Tile::transformInput(line, values);
+      if (y == 1) {
+        values[1] = values[1] - offset;
+      }
+      unroll<kSide>([&](auto x) LINNET_INLINE { hn::StoreU(values[x], tag, target.next()); });
+    }
   }
 }
 
@@ -94,48 +165,63 @@ void multiplyTransformedPanel(const IntegerProduct& product) {
                                    nullptr);
 }
 
-HWY_INLINE void transformProductLine(const Ints (&line)[kInputSide], Ints& first, Ints& second) {
-  first = hn::Add(hn::Add(line[0], line[1]), line[2]);
-  second = hn::Sub(hn::Sub(line[1], line[2]), line[3]);
-}
-
+template <typename Tile>
 void transformProducts(SumRows products, int64_t positionStride, int64_t tiles, int64_t columns,
                        const int32_t* bias, SumRows sums) {
-  for (int64_t column = 0; column < columns; column += kLanes) {
-    const Ints initial = bias != nullptr
-                             ? loadFirstInts(bias + column, HWY_MIN(columns - column, kLanes))
-                             : hn::Zero(kInts);
-    for (int64_t tile = 0; tile < tiles; ++tile) {
+  constexpr int kSide = Tile::kInputSide;
+  constexpr int kOutputSide = Tile::kOutputSide;
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      const Ints initial = bias != nullptr
+                               ? loadFirstInts(bias + column, HWY_MIN(columns - column, kLanes))
+                               : hn::Zero(kInts);
       Cursor<int32_t> source(products.data, tile * products.stride + column, positionStride);
-      Ints narrowed[kOutputSide][kInputSide];
-      unroll<kInputSide>([&](auto y) LINNET_INLINE {
-        Ints line[kInputSide];
-        unroll<kInputSide>([&](auto x) LINNET_INLINE { line[x] = loadAs<Ints>(source.next()); });
-        transformProductLine(line, narrowed[0][y], narrowed[1][y]);
-      });
-      unroll<kOutputSide>([&](auto x) LINNET_INLINE {
-        Ints fourfold[kOutputSide];
-        transformProductLine(narrowed[x], fourfold[0], fourfold[1]);
+      Ints narrowed[kSide][kOutputSide];
+      for (int y = 0; y < kSide; ++y) {
+        Ints line[kSide];
+        unroll<kSide>([&](auto x) LINNET_INLINE { line[x] = loadAs<Ints>(source.next()); });
+        Tile::transformOutput(line, narrowed[y]);
+      }
+      for (int x = 0; x < kOutputSide; ++x) {
+        Ints line[kSide];
+        Ints scaled[kOutputSide];
+        unroll<kSide>([&](auto y) LINNET_INLINE { line[y] = narrowed[y][x]; });
+        Tile::transformOutput(line, scaled);
+        Cursor<int32_t> target(sums.data, (tile * kOutputSide + x) * sums.stride + column,
+                               tiles * kOutputSide * sums.stride);
         unroll<kOutputSide>([&](auto y) LINNET_INLINE {
-          storeAs(hn::Add(hn::ShiftRight<2>(fourfold[y]), initial),
-                  sums.data + ((y * tiles + tile) * kOutputSide + x) * sums.stride + column);
+          storeAs(Tile::unscale(scaled[y]) + initial, target.next());
         });
-      });
+      }
     }
   }
 }
 
+template <typename Tile>
+constexpr IntegerTiling tilingOf() {
+  return {.outputSide = Tile::kOutputSide,
+          .sumLimit = int64_t{1} << (31 - Tile::kScaleBits),
+          .pack = packIntegerFilters<Tile>,
+          .transformInput = transformBytes<Tile>,
+          .transformOutput = transformProducts<Tile>};
+}
+
+#if defined(LINNET_HAS_VNNI)
+/// Bytes are multiplied twice as fast, which is about all that a small tile would save.
+constexpr IntegerTiling kSmallTiling{};
+#else
+constexpr IntegerTiling kSmallTiling = tilingOf<SmallTile>();
+#endif
+
 }  // namespace
 
 extern constinit const IntegerWinogradKernels kIntegerWinograd{
+    .tilings = {tilingOf<LargeTile>(), kSmallTiling},
     .leastChannels = kShortLanes,
     .panelWidth = ShortDot::kPanelVectors * kLanes,
     .tileRows = groupsFor<ShortDot>(ShortDot::kPanelVectors),
     .depthStep = ShortDot::kDepth,
-    .pack = packIntegerFilters,
-    .transformInput = transformBytes,
     .multiply = multiplyTransformedPanel,
-    .transformOutput = transformProducts,
 };
 
 #else

@@ -22,13 +22,16 @@ class IntegerWinogradTest : public TierTest {
     return tensor(type, dims, {values.data(), values.data() + values.size()});
   }
 
-  static Constant runInTiles(const TestModel& model, const Constant& input) {
+  /// Expects tiles of `side`, or the direct product if it is 0 or the tier has no such tiles.
+  static Constant runInTiles(int side, const TestModel& model, const Constant& input) {
     Session session = check(model.load().createSession({.threads = 3}));
     Constant result = run(session, {input})[0];
-    const bool tiled = std::ranges::any_of(check(session.profile()).operators, [](const auto& op) {
-      return op.algorithm == "int8 winograd";
-    });
-    EXPECT_EQ(tiled, kernels().integerWinograd.pack != nullptr);
+    const bool tiled = side > 0 && std::ranges::count(kernels().integerWinograd.tilings, side,
+                                                      &kernels::IntegerTiling::outputSide) > 0;
+    const std::string algorithm = tiled ? concat("int8 winograd ", side, "x", side) : "int8 gemm";
+    EXPECT_EQ(std::ranges::count_if(check(session.profile()).operators,
+                                    [&](const auto& op) { return op.algorithm == algorithm; }),
+              1);
     EXPECT_TRUE(matches(result, model.run({input}, {.memory = MemoryMode::kLow})[0], 0));
     return result;
   }
@@ -36,13 +39,15 @@ class IntegerWinogradTest : public TierTest {
 
 TEST_P(IntegerWinogradTest, GivesTheDirectSums) {
   struct Case {
+    int side;
     Dims input;
     int64_t columns;
     Integers pads;
   };
   for (const Case& each :
-       {Case{{1, 32, 12, 12}, 16, {1, 1, 1, 1}}, Case{{2, 33, 9, 11}, 21, {0, 0, 0, 0}},
-        Case{{1, 47, 3, 70}, 75, {2, 0, 1, 3}}}) {
+       {Case{2, {1, 32, 12, 12}, 16, {1, 1, 1, 1}}, Case{2, {2, 33, 9, 11}, 21, {0, 0, 0, 0}},
+        Case{2, {1, 47, 3, 50}, 75, {2, 0, 1, 3}}, Case{4, {1, 32, 24, 24}, 16, {1, 1, 1, 1}},
+        Case{4, {2, 33, 17, 21}, 21, {0, 0, 0, 0}}, Case{4, {1, 47, 3, 128}, 75, {2, 0, 1, 3}}}) {
     SCOPED_TRACE(concat(each.input));
     TestModel model;
     model.output(
@@ -51,12 +56,12 @@ TEST_P(IntegerWinogradTest, GivesTheDirectSums) {
                    model.constant(randomOf(kInt8, {each.columns, each.input[1], 3, 3}, -128, 127)),
                    model.scalar(kUInt8, 201)},
                   {{"pads", each.pads}}));
-    runInTiles(model, randomOf(kUInt8, each.input, 0, 255));
+    runInTiles(each.side, model, randomOf(kUInt8, each.input, 0, 255));
   }
 }
 
 TEST_P(IntegerWinogradTest, AddsBiasAndRequantizesUnsignedWeights) {
-  const Dims dims{1, 40, 13, 11};
+  const Dims dims{1, 40, 23, 21};
   TestModel model;
   model.output(model.add(
       "QLinearConv",
@@ -65,19 +70,43 @@ TEST_P(IntegerWinogradTest, AddsBiasAndRequantizesUnsignedWeights) {
        model.scalar(kUInt8, 128), model.scalar(kFloat32, 0.3), model.scalar(kUInt8, 120),
        model.constant(randomOf(kInt32, {19}, -90000, 90000))},
       {{"pads", Integers{1, 1, 1, 1}}}));
-  runInTiles(model, randomOf(kUInt8, dims, 0, 254));
+  runInTiles(4, model, randomOf(kUInt8, dims, 0, 254));
 }
 
-TEST_P(IntegerWinogradTest, HoldsTheLargestSums) {
-  constexpr int64_t kChannels = kernels::IntegerWinogradKernels::kMostChannels;
-  const Dims dims{1, kChannels, 10, 18};
-  TestModel model;
-  model.output(model.add("ConvInteger",
-                         {model.input(kUInt8, dims),
-                          model.constant(randomOf(kInt8, {16, kChannels, 3, 3}, -128, -128))}));
-  constexpr int kSum = -128 * 255 * 9 * kChannels;
-  EXPECT_TRUE(matches(runInTiles(model, randomOf(kUInt8, dims, 255, 255)),
-                      randomOf(kInt32, {1, 16, 8, 16}, kSum, kSum)));
+TEST_P(IntegerWinogradTest, TakesATileOnlyIfItHoldsTheLargestSums) {
+  struct Case {
+    int side;
+    int64_t channels;
+    int weight;
+    int64_t height;
+  };
+  for (const Case& each : {Case{4, 114, -128, 32}, Case{2, 115, -128, 32}, Case{4, 115, 127, 32},
+                           Case{2, 116, 127, 32}, Case{2, 1827, -128, 8}, Case{0, 1828, -128, 8}}) {
+    SCOPED_TRACE(each.channels);
+    const Dims dims{1, each.channels, each.height + 2, 18};
+    TestModel model;
+    model.output(model.add("ConvInteger", {model.input(kUInt8, dims),
+                                           model.constant(randomOf(kInt8, {16, each.channels, 3, 3},
+                                                                   each.weight, each.weight))}));
+    const auto sum = static_cast<int>(each.channels * 9 * 255 * each.weight);
+    EXPECT_TRUE(matches(runInTiles(each.side, model, randomOf(kUInt8, dims, 255, 255)),
+                        randomOf(kInt32, {1, 16, each.height, 16}, sum, sum)));
+  }
+}
+
+TEST_P(IntegerWinogradTest, HoldsTheLargestTransformedInputs) {
+  const Dims dims{1, 32, 26, 26};
+  std::vector<int32_t> extremes = randomIntegers<int32_t>(elementCount(dims), 1, 0, 1);
+  std::ranges::for_each(extremes, [](int32_t& value) { value *= 255; });
+  for (const int zeroPoint : {0, 255}) {
+    TestModel model;
+    model.output(model.add(
+        "ConvInteger",
+        {model.input(kUInt8, dims), model.constant(randomOf(kInt8, {16, 32, 3, 3}, -128, -127)),
+         model.scalar(kUInt8, zeroPoint)}));
+    runInTiles(4, model,
+               tensor(kUInt8, dims, {extremes.data(), extremes.data() + extremes.size()}));
+  }
 }
 
 LINNET_ON_EVERY_INTEGER_TIER(IntegerWinogradTest);
