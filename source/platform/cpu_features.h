@@ -13,9 +13,11 @@ std::vector<Isa> supportedTiers();
 /// no tier of this architecture is refused.
 Isa chosenTier();
 
-/// Whether a core runs vector additions at full rate beside as many multiply-adds. Zen 5 does. Zen
-/// 4 has such adders too, but its paired products were measured to be slower than plain ones.
-bool addsBesideMultiplies();
+/// How many 512-bit additions a core runs beside its multiply-adds without slowing them: as many on
+/// Zen 5, and about half as many on Zen 4.
+enum class SpareAdders : uint8_t { kNone, kHalfRate, kFullRate };
+
+SpareAdders spareAdders();
 
 /// What a tier has besides fp32 arithmetic.
 struct TierAbilities {

@@ -63,9 +63,12 @@ Settings CpuRuntime::settings(MemoryMode memory, Precision precision, bool rearr
   } else if (precision == Precision::kBf16) {
     settings.halfGemm = &kernels::bf16GemmFor(tier_);
   }
-  static const bool spareAdders = addsBesideMultiplies();
-  settings.pairsProducts =
-      rearrangesSums && spareAdders && settings.kernels->gemm.paired != nullptr;
+  static const SpareAdders adders = spareAdders();
+  if (rearrangesSums && adders != SpareAdders::kNone) {
+    const kernels::GemmKernels& gemm = settings.kernels->gemm;
+    settings.pairedGemm =
+        adders == SpareAdders::kFullRate ? gemm.pairedInThrees : gemm.pairedInFours;
+  }
   if (topology_.level1CacheBytes > 0) {
     settings.level1CacheBytes = topology_.level1CacheBytes;
   }

@@ -39,6 +39,7 @@ struct RowsToPrepare {
   GemmInput input{};
   int64_t rows = 0;
   const float* depthScales = nullptr;  ///< Of a paired product.
+  int pairedSteps = 0;                 ///< PairedGemmKernels::steps.
   float* target = nullptr;
   int64_t termsAt = 0;  ///< The padded depth, rounded up to whole vectors.
 };
@@ -101,7 +102,8 @@ struct GemmKernels {
   double (*peakLoop)(int64_t iterations);
 
   /// Null on a tier that has no CPU to gain from them.
-  const PairedGemmKernels* paired;
+  const PairedGemmKernels* pairedInThrees;
+  const PairedGemmKernels* pairedInFours;
 };
 
 }  // namespace linnet::kernels

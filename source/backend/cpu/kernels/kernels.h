@@ -13,6 +13,7 @@ struct DepthwiseKernels;
 struct ElementwiseKernels;
 struct GemmKernels;
 struct HalfGemmKernels;
+struct PairedGemmKernels;
 struct ImageKernels;
 struct IntegerBlockKernels;
 struct IntegerDepthwiseKernels;

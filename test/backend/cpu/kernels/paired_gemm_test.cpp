@@ -11,17 +11,26 @@ namespace {
 class PairedGemmKernel : public TierTest {
  protected:
   void SetUp() override {
-    if (kernels().gemm.paired == nullptr) {
+    if (kernels().gemm.pairedInThrees == nullptr) {
       GTEST_SKIP() << "this tier has no paired products";
     }
   }
 
-  /// Each result must be near the exact one, relative to the size of its terms.
   static void expectAccurate(const std::vector<float>& left, const std::vector<float>& right,
+                             int64_t depth) {
+    for (const auto* paired : {kernels().gemm.pairedInThrees, kernels().gemm.pairedInFours}) {
+      SCOPED_TRACE(paired->steps);
+      expectAccurate(*paired, left, right, depth);
+    }
+  }
+
+  /// Each result must be near the exact one, relative to the size of its terms.
+  static void expectAccurate(const kernels::PairedGemmKernels& paired,
+                             const std::vector<float>& left, const std::vector<float>& right,
                              int64_t depth) {
     const int64_t rows = std::ssize(left) / depth;
     const int64_t columns = std::ssize(right) / depth;
-    const cpu::Multiplier multiplier({.kernels = &kernels()}, depth, columns, {.paired = true});
+    const cpu::Multiplier multiplier({.kernels = &kernels()}, depth, columns, {.paired = &paired});
     const cpu::PanelLayout& layout = multiplier.layout();
     const GuardedArray<float> weights(layout.size());
     layout.pack({.data = right.data(), .depthStride = columns, .columnStride = 1}, weights.data());
@@ -30,12 +39,12 @@ class PairedGemmKernel : public TierTest {
     const GuardedArray input(left);
     const GuardedArray<float> balanced(rows * layout.preparedRowSize());
     const GuardedArray<float> output(rows * columns);
-    kernels().gemm.paired->balanceRows(
-        {.input = {.data = input.data(), .rowStride = depth, .runLength = depth},
-         .rows = rows,
-         .depthScales = weights.data() + layout.depthScalesAt(),
-         .target = balanced.data(),
-         .termsAt = layout.rowTermsAt()});
+    paired.balanceRows({.input = {.data = input.data(), .rowStride = depth, .runLength = depth},
+                        .rows = rows,
+                        .depthScales = weights.data() + layout.depthScalesAt(),
+                        .pairedSteps = paired.steps,
+                        .target = balanced.data(),
+                        .termsAt = layout.rowTermsAt()});
     multiplier.multiply({.input = {.data = balanced.data(),
                                    .rowStride = layout.preparedRowSize(),
                                    .runLength = layout.depth()},
@@ -58,7 +67,7 @@ class PairedGemmKernel : public TierTest {
 };
 
 TEST_P(PairedGemmKernel, MultipliesEveryTileShape) {
-  for (int64_t columns = 49; columns <= 112; columns += 7) {
+  for (int64_t columns = 49; columns <= 140; columns += 7) {
     for (int64_t rows = 1; rows <= 17; ++rows) {
       const int64_t depth = rows == 17 ? 1201 : 56 + rows;
       expectAccurate(randomFloats(rows * depth, 1), randomFloats(depth * columns, 2), depth);

@@ -16,13 +16,13 @@ HWY_INLINE void startFromBias(TileSums<kRows, kVectors, kWhole>& sums, const flo
   });
 }
 
-template <int kRows, int kVectors, bool kWhole>
+template <bool kHalf = false, int kRows, int kVectors, bool kWhole>
 HWY_INLINE void addPlainStep(TileSums<kRows, kVectors, kWhole>& sums, int64_t step,
                              const float* weights) {
   Vector factors[kVectors];
   unroll<kVectors>([&](auto vector)
                        LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
-  sums.addStep(step, factors);
+  sums.template addStep<kHalf>(step, factors);
 }
 
 struct PlainTiles {
@@ -59,7 +59,7 @@ struct PlainTiles {
     sums.finish();
   }
 
-  template <int kRows, int kVectors>
+  template <int kRows, int kVectors, bool kHalf>
   static void multiplyStack(const Product& product, const GemmTile& first, int64_t count) {
     const GemmInput& input = product.input;
     const int64_t depth = input.runLength;
@@ -70,19 +70,19 @@ struct PlainTiles {
     GemmTile tile;
     for (tile.firstRow = first.firstRow; count > 0; --count, tile.firstRow += kRows) {
       unroll<kRows>([&](auto row) LINNET_INLINE { tile.rows[row] = rows.next(); });
-      TileSums<kRows, kVectors, true> sums(product, tile);
+      TileSums<kRows, kVectors, !kIsAvx512> sums(product, tile);
       startFromBias(sums, product.bias);
       const float* weights = product.weights;
       if (input.runOffsets != nullptr) {
         for (int64_t run = 0; run < input.runCount; ++run, weights += weightStride) {
-          addPlainStep(sums, input.runOffsets[run], weights);
+          addPlainStep<kHalf>(sums, input.runOffsets[run], weights);
         }
       } else {
 #if HWY_ARCH_X86
 #pragma GCC unroll 4
 #endif
         for (int64_t step = 0; step < depth; ++step, weights += weightStride) {
-          addPlainStep(sums, step, weights);
+          addPlainStep<kHalf>(sums, step, weights);
           prefetchToLevel2(prefetch);
           prefetch += prefetchStep;
         }
@@ -92,17 +92,24 @@ struct PlainTiles {
   }
 };
 
-/// Only the two tallest tiles of a whole panel are common enough to have stacks.
+/// Only the two tallest tiles of each width are common enough to have stacks.
 template <int kVectors>
 constexpr GemmTileTable withStacks(GemmTileTable table) {
   constexpr int kRows = PlainTiles::rowsFor(kVectors);
-  table.stacks[kVectors - 1][kRows - 1] = PlainTiles::multiplyStack<kRows, kVectors>;
-  table.stacks[kVectors - 1][kRows - 2] = PlainTiles::multiplyStack<kRows - 1, kVectors>;
+  table.stacks[kVectors - 1][kRows - 1] = PlainTiles::multiplyStack<kRows, kVectors, false>;
+  table.stacks[kVectors - 1][kRows - 2] = PlainTiles::multiplyStack<kRows - 1, kVectors, false>;
+  if constexpr (kIsAvx512 && kVectors > 1) {
+    table.halfStacks[kVectors - 1][kRows - 1] = PlainTiles::multiplyStack<kRows, kVectors, true>;
+    table.halfStacks[kVectors - 1][kRows - 2] =
+        PlainTiles::multiplyStack<kRows - 1, kVectors, true>;
+  }
+  if constexpr (kVectors > (kIsAvx512 ? 1 : kPanelVectors)) {
+    return withStacks<kVectors - 1>(table);
+  }
   return table;
 }
 
-constexpr GemmTileTable kPlainTiles =
-    withStacks<kWidestPanelVectors>(withStacks<kPanelVectors>(listTiles<PlainTiles>()));
+constexpr GemmTileTable kPlainTiles = withStacks<kWidestPanelVectors>(listTiles<PlainTiles>());
 
 void multiplyPanel(const Product& product, int64_t weightStride, Prefetch prefetch) {
   multiplyInTiles(kPlainTiles, product, weightStride, prefetch);
@@ -132,7 +139,8 @@ extern constinit const GemmKernels kGemm{
     .pack = packPanel,
     .multiply = multiplyPanel,
     .peakLoop = peakLoop,
-    .paired = kPairedGemmIfAny,
+    .pairedInThrees = kPairedInThreesIfAny,
+    .pairedInFours = kPairedInFoursIfAny,
 };
 
 }  // namespace linnet::kernels::LINNET_TIER

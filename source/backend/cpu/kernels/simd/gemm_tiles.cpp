@@ -14,7 +14,8 @@ void multiplyInTiles(const GemmTileTable& table, const Product& product, int64_t
   const int64_t shortHeight = product.rows / tileCount;
   const int64_t tallTiles = product.rows % tileCount;
 
-  // The fetch is spread over the whole product, at no more than a cache line a turn of the loop.
+  // The fetch is spread over the whole product, at no more than a cache line a turn of the loop. A
+  // lone tile reads each weight once, and the core streams those faster by itself.
   constexpr int64_t kLineBytes = 64;
   const int64_t turns = product.input.runCount * product.input.runLength / table.stepsAtOnce;
   GemmTile tile;
@@ -22,7 +23,7 @@ void multiplyInTiles(const GemmTileTable& table, const Product& product, int64_t
   tile.weightStride = weightStride;
   tile.prefetch = reinterpret_cast<uintptr_t>(product.weights);
   tile.prefetchStep = 0;
-  if (prefetch.count > 0 && turns > 0) {
+  if (prefetch.count > 0 && turns > 0 && tileCount > 1) {
     const int64_t bytes = prefetch.count * static_cast<int64_t>(sizeof(float));
     tile.prefetch = reinterpret_cast<uintptr_t>(prefetch.start);
     tile.prefetchStep = HWY_MIN((bytes - 1) / (tileCount * turns) + 1, kLineBytes);
@@ -32,11 +33,15 @@ void multiplyInTiles(const GemmTileTable& table, const Product& product, int64_t
   constexpr int64_t kRowsToActivate = 32;
   int64_t activated = 0;
   RowWalk rows(product.input);
-  const bool stacks = product.columns % kLanes == 0 && turns > 0 &&
+  const bool stacks = (kIsAvx512 || product.columns % kLanes == 0) && turns > 0 &&
                       (product.input.runOffsets == nullptr || product.input.runLength == 1);
+  const auto& stackTable = (product.columns - 1) % kLanes < kLanes / 2 &&
+                                   table.halfStacks[kind][table.mostRows[kind] - 1] != nullptr
+                               ? table.halfStacks
+                               : table.stacks;
   for (int64_t index = 0, count = 1; index < tileCount; index += count) {
     const int64_t height = shortHeight + (index < tallTiles ? 1 : 0);
-    const auto stack = stacks ? table.stacks[kind][height - 1] : nullptr;
+    const auto stack = stacks ? stackTable[kind][height - 1] : nullptr;
     if (stack != nullptr && rows.leftInLine() >= height) {
       count = (index < tallTiles ? tallTiles : tileCount) - index;
       const int64_t mostRows = HWY_MIN(rows.leftInLine(), appliesAfterStore(product.activation)

@@ -8,9 +8,10 @@ namespace linnet::kernels::LINNET_TIER {
 
 /// More rows than this would spill their pointers on x86.
 inline constexpr int kMostTileRows = 8;
-inline constexpr int kMostTileVectors = 4;
+inline constexpr int kMostTileVectors = kLanes == 16 ? 7 : 4;
 
 inline constexpr bool kHasFma = HWY_NATIVE_FMA != 0;
+inline constexpr bool kIsAvx512 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 inline constexpr int kPanelVectors = kRegisters == 32 || kLanes == 1 ? 4 : 2;
 inline constexpr int kWidestPanelVectors = kPanelVectors == 2 && kHasFma ? 3 : kPanelVectors;
 
@@ -37,8 +38,12 @@ struct GemmTileTable {
   int stepsAtOnce;
 
   /// Some sizes also have a kernel for a stack of tiles, which prepares once. It needs evenly
-  /// spaced rows, whole vectors of columns, and a depth of one run or of runs of one step.
-  void (*stacks[kMostTileVectors][kMostTileRows])(const Product&, const GemmTile&, int64_t count);
+  /// spaced rows, a depth of one run or of runs of one step, and masks or whole vectors of columns.
+  using Stack = void (*)(const Product&, const GemmTile&, int64_t count);
+  Stack stacks[kMostTileVectors][kMostTileRows];
+
+  /// For columns that fill at most half of their last vector.
+  Stack halfStacks[kMostTileVectors][kMostTileRows];
 };
 
 /// A Family has `kStepsAtOnce`, `rowsFor(vectors)` and `multiply<kRows, kVectors>`.
@@ -116,6 +121,16 @@ HWY_INLINE void stopHoisting() {
   }
 }
 
+/// The upper half of the result has no meaning. On Zen 4 this takes half the time of 512 bits.
+HWY_INLINE Vector mulAddLowerHalf(Vector left, Vector right, Vector sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  asm("vfmadd231ps %t2, %t1, %t0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+  return sum;
+#else
+  return hn::MulAdd(left, right, sum);
+#endif
+}
+
 /// The sums of one tile, in registers. With kWhole, the last vector of columns is known to be full.
 template <int kRows, int kVectors, bool kWhole = false>
 class TileSums {
@@ -132,7 +147,8 @@ class TileSums {
     });
   }
 
-  /// Adds the products of one step of depth.
+  /// Adds the products of one step of depth. With kHalf, half of the last vector is of no use.
+  template <bool kHalf = false>
   HWY_INLINE void addStep(int64_t step, const Vector (&factors)[kVectors]) {
     constexpr int kRowsAtOnce = HWY_MAX(kRegisters - (kRows + 1) * kVectors - 1, 1);
     unroll<kRows>([&](auto row) LINNET_INLINE {
@@ -141,7 +157,9 @@ class TileSums {
       }
       const Vector input = splat(tile_.rows[row][step]);
       unroll<kVectors>([&](auto vector) LINNET_INLINE {
-        sums_[row][vector] = hn::MulAdd(input, factors[vector], sums_[row][vector]);
+        Vector& sum = sums_[row][vector];
+        sum = kHalf && vector + 1 == kVectors ? mulAddLowerHalf(input, factors[vector], sum)
+                                              : hn::MulAdd(input, factors[vector], sum);
       });
     });
   }

@@ -48,19 +48,23 @@ HWY_INLINE Vector gatherScaled(const RowsToPrepare& job, const float* source, fl
   return magnitudes;
 }
 
-HWY_INLINE void normalizeRow(float* row, int64_t termsAt, Vector scale) {
-  // Lane i of the vector at step s begins a pair if (s + i) % 3 is 0, and kLanes % 3 is 1.
-  static_assert(kLanes == 16);
-  constexpr __mmask16 kPairStarts[kPairedSteps] = {0x9249, 0x4924, 0x2492};
+/// The lanes that begin a pair, in each of the vectors after which the pattern repeats.
+constexpr int kPhases = 3;
+constexpr __mmask16 kStartsInThrees[kPhases] = {0x9249, 0x4924, 0x2492};
+constexpr __mmask16 kStartsInFours[kPhases] = {0x1111, 0x1111, 0x1111};
+static_assert(kLanes == 16);
+
+HWY_INLINE void normalizeRow(float* row, int64_t termsAt, const __mmask16* pairStarts,
+                             Vector scale) {
   const Vector inverse = inverseOfScale(scale);
-  Vector pairs[kPairedSteps] = {zero(), zero(), zero()};
+  Vector pairs[kPhases] = {zero(), zero(), zero()};
   Vector values = hn::Mul(load(row), inverse);
   for (int64_t step = 0; step < termsAt;) {
-    unroll<kPairedSteps>([&](auto phase) LINNET_INLINE {
+    unroll<kPhases>([&](auto phase) LINNET_INLINE {
       if (step < termsAt) {
         const Vector following = hn::Mul(load(row + step + kLanes), inverse);
         const __m512 partners = _mm512_castsi512_ps(
-            _mm512_maskz_alignr_epi32(kPairStarts[phase], _mm512_castps_si512(following.raw),
+            _mm512_maskz_alignr_epi32(pairStarts[phase], _mm512_castps_si512(following.raw),
                                       _mm512_castps_si512(values.raw), 1));
         pairs[phase] = hn::NegMulAdd(values, Vector{partners}, pairs[phase]);
         store(values, row + step);
@@ -113,14 +117,13 @@ void chooseDepthScales(float* depthSums, int64_t depth, int64_t columns) {
 void balancePanel(const PairedPanel& panel, const float* depthScales) {
   for (int64_t column = 0; column < panel.width; column += kLanes) {
     Vector correction = zero();
-    for (int64_t step = 0; step < panel.depth; step += kPairedSteps) {
-      Vector factors[kPairedSteps];
-      unroll<kPairedSteps>([&](auto index) LINNET_INLINE {
-        float* weights = panel.weights + (step + index) * panel.width + column;
-        factors[index] = hn::Mul(load(weights), inverseOfScale(splat(depthScales[step + index])));
-        store(factors[index], weights);
-      });
-      correction = hn::NegMulAdd(factors[0], factors[1], correction);
+    for (int64_t step = 0; step < panel.depth; step += panel.steps) {
+      float* first = panel.weights + step * panel.width + column;
+      for (int index = 0; index < panel.steps; ++index) {
+        float* weights = first + index * panel.width;
+        store(hn::Mul(load(weights), inverseOfScale(splat(depthScales[step + index]))), weights);
+      }
+      correction = hn::NegMulAdd(load(first), load(first + panel.width), correction);
     }
     store(correction, panel.columnCorrections + column);
   }
@@ -130,6 +133,7 @@ void balanceRows(const RowsToPrepare& rows) {
   const RowsToPrepare job = rows;
   const Vector share = splat(1 / static_cast<float>(job.input.runCount * job.input.runLength));
   const int64_t stride = job.termsAt + kLanes;
+  const __mmask16* pairStarts = job.pairedSteps == 3 ? kStartsInThrees : kStartsInFours;
   RowWalk sources(job.input);
   // A row is normalised while the next is gathered, which hides the wait for its scale.
   Vector scale = zero();
@@ -140,7 +144,7 @@ void balanceRows(const RowsToPrepare& rows) {
       scale = scaleNear(hn::Mul(hn::SumOfLanes(kFloats, magnitudes), share));
     }
     if (row > 0) {
-      normalizeRow(job.target + (row - 1) * stride, job.termsAt, previous);
+      normalizeRow(job.target + (row - 1) * stride, job.termsAt, pairStarts, previous);
     }
   }
 }

@@ -15,12 +15,15 @@ void chooseDepthScales(float* depthSums, int64_t depth, int64_t columns);
 void balancePanel(const PairedPanel& panel, const float* depthScales);
 void balanceRows(const RowsToPrepare& rows);
 
-extern const PairedGemmKernels kPairedGemm;
-inline constexpr const PairedGemmKernels* kPairedGemmIfAny = &kPairedGemm;
+extern const PairedGemmKernels kPairedInThrees;
+extern const PairedGemmKernels kPairedInFours;
+inline constexpr const PairedGemmKernels* kPairedInThreesIfAny = &kPairedInThrees;
+inline constexpr const PairedGemmKernels* kPairedInFoursIfAny = &kPairedInFours;
 
 #else
 
-inline constexpr const PairedGemmKernels* kPairedGemmIfAny = nullptr;
+inline constexpr const PairedGemmKernels* kPairedInThreesIfAny = nullptr;
+inline constexpr const PairedGemmKernels* kPairedInFoursIfAny = nullptr;
 
 #endif
 

@@ -19,16 +19,14 @@ bool holdsOnlyIntegers(const Constant& weights) {
 }
 
 bool pairingPays(const Context& context, const DenseLayer::Sizes& sizes) {
-  // Measured on Zen 5: below these, balancing a row and finishing a tile cost what pairing saves.
-  constexpr int64_t kLeastDepth = 56;
-  constexpr int64_t kColumnsToBalance = 32;
+  const kernels::PairedGemmKernels& paired = *context.settings().pairedGemm;
   constexpr int64_t kLeastSaving = 6000;
   constexpr int64_t kLeastRun = 16;
   constexpr int64_t kLeastRows = 16;
   const int64_t columns = roundUp(sizes.columns, context.kernels().lanes);
-  return sizes.depth >= kLeastDepth && sizes.runLength >= kLeastRun &&
-         columns >= 2 * kColumnsToBalance &&
-         sizes.depth * (columns - kColumnsToBalance) > kLeastSaving &&
+  return sizes.depth >= paired.leastDepth && sizes.runLength >= kLeastRun &&
+         columns >= 2 * int64_t{paired.columnsToBalance} &&
+         sizes.depth * (columns - paired.columnsToBalance) > kLeastSaving &&
          sizes.typicalRows >= kLeastRows;
 }
 
@@ -44,8 +42,8 @@ Summation chooseSummation(const Context& context, ProductInputs inputs,
   Summation wanted;
   if (settings.halfGemm != nullptr && suitsHalves(*settings.halfGemm, sizes)) {
     wanted.half = settings.halfGemm;
-  } else if (settings.pairsProducts && pairingPays(context, sizes)) {
-    wanted.paired = matrixCount == 1;
+  } else if (settings.pairedGemm != nullptr && matrixCount == 1 && pairingPays(context, sizes)) {
+    wanted.paired = settings.pairedGemm;
   } else {
     return {};
   }
@@ -94,9 +92,10 @@ void DenseLayer::prepareRows(const RunContext& run, const GemmInput& input, int6
                              float* target) const {
   kernels::RowsToPrepare job{
       .input = input, .rows = rows, .target = target, .termsAt = layout().rowTermsAt()};
-  if (layout().paired()) {
+  if (layout().paired() != nullptr) {
+    job.pairedSteps = layout().paired()->steps;
     job.depthScales = weights(run) + layout().depthScalesAt();
-    layout().gemm().paired->balanceRows(job);
+    layout().paired()->balanceRows(job);
   } else {
     layout().half()->narrowRows(job);
   }

@@ -46,7 +46,7 @@ void selectOutputs(const Product& whole, int64_t row, int64_t column, bool carri
 kernels::ProductScales scalesOf(const PanelLayout& layout, const Product& product, int64_t panel,
                                 int64_t step) {
   const float* tables = product.weights + layout.firstColumn(panel);
-  const bool corrects = layout.paired() && step == 0;
+  const bool corrects = layout.paired() != nullptr && step == 0;
   return {.rowTerms = layout.preparesRows() ? product.input.data + layout.rowTermsAt() : nullptr,
           .columnScales = tables + layout.columnScalesAt(),
           .columnCorrections = corrects ? tables + layout.columnCorrectionsAt() : nullptr};
@@ -68,8 +68,8 @@ Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns,
                        Summation summation)
     : layout_(*settings.kernels, depth, columns, summation),
       multiplyPanel_(layout_.gemm().multiply) {
-  if (summation.paired) {
-    multiplyPanel_ = layout_.gemm().paired->multiply;
+  if (summation.paired != nullptr) {
+    multiplyPanel_ = summation.paired->multiply;
   } else if (summation.half != nullptr) {
     multiplyPanel_ = summation.half->multiply;
   }
@@ -78,7 +78,8 @@ Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns,
   const int64_t cacheFloats = settings.level2CacheBytes / static_cast<int64_t>(sizeof(float));
   const int64_t deepest = std::max<int64_t>(cacheFloats / 8 / layout_.gemm().panelWidth, 64);
   const int64_t steps = std::max<int64_t>(layout_.depth(), 1);
-  blockDepth_ = roundUp(ceilDivide(steps, ceilDivide(steps, deepest)), 16 * kernels::kPairedSteps);
+  constexpr int64_t kDepthStep = 48;  // Whole cache lines, and whole groups of paired steps.
+  blockDepth_ = roundUp(ceilDivide(steps, ceilDivide(steps, deepest)), kDepthStep);
 
   // Weights that stay cached can be read again for free, so few rows at a time keep the input and
   // output streaming.

@@ -32,7 +32,7 @@ PanelLayout::PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t
       half_(summation.half),
       lanes_(kernels.lanes),
       givenDepth_(depth),
-      depth_(roundUp(depth, paired_ ? kernels::kPairedSteps : 1)),
+      depth_(roundUp(depth, paired_ != nullptr ? paired_->steps : 1)),
       columns_(columns),
       paddedColumns_(roundUp(columns, lanes_)),
       size_(checkedMultiply(depth_, paddedColumns_)) {
@@ -41,8 +41,8 @@ PanelLayout::PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t
     depth_ = ceilDivide(depth, 2) << widens_;
     size_ = columnScalesAt() + paddedColumns_;
   }
-  if (paired_) {
-    panelWidth_ = gemm_->paired->panelWidth;
+  if (paired_ != nullptr) {
+    panelWidth_ = paired_->panelWidth;
     panelCount_ = paddedColumns_ / panelWidth_;
     size_ = depthScalesAt() + rowTermsAt();
     return;
@@ -57,7 +57,7 @@ const char* PanelLayout::name() const {
   if (half_ != nullptr) {
     return half_->name;
   }
-  return paired_ ? "paired gemm" : "gemm";
+  return paired_ != nullptr ? "paired gemm" : "gemm";
 }
 
 void PanelLayout::packPanel(kernels::GemmWeights weights, int64_t panel, float* packed,
@@ -92,6 +92,7 @@ void PanelLayout::balance(float* packed) const {
     return kernels::PairedPanel{
         .weights = packed + offsetOf(panel),
         .depth = depth_,
+        .steps = paired_->steps,
         .width = strideOf(panel),
         .columnScales = packed + columnScalesAt() + firstColumn(panel),
         .columnCorrections = packed + columnCorrectionsAt() + firstColumn(panel)};
@@ -99,11 +100,11 @@ void PanelLayout::balance(float* packed) const {
   float* depthScales = packed + depthScalesAt();
   std::fill(depthScales, packed + size_, 0.0F);
   for (int64_t panel = 0; panel < panelCount_; ++panel) {
-    gemm_->paired->measurePanel(panelAt(panel), depthScales);
+    paired_->measurePanel(panelAt(panel), depthScales);
   }
-  gemm_->paired->chooseDepthScales(depthScales, depth_, columns_);
+  paired_->chooseDepthScales(depthScales, depth_, columns_);
   for (int64_t panel = 0; panel < panelCount_; ++panel) {
-    gemm_->paired->balancePanel(panelAt(panel), depthScales);
+    paired_->balancePanel(panelAt(panel), depthScales);
   }
 }
 
@@ -115,21 +116,21 @@ PackedWeightsPtr packMatrices(Context& context, const PanelLayout& layout,
   if (matrices.scales != nullptr) {
     request.sources.push_back(matrices.scales);
   }
-  request.recipe =
-      concat(layout.name(), " ", context.kernels().name, " ", matrices.count, "x",
-             layout.givenDepth(), "x", layout.columns(), " from ", matrices.offset, " by ",
-             matrices.matrixStride, ",", matrices.depthStride, ",", matrices.columnStride, " taps ",
-             matrices.taps, " beside ", matrices.furtherColumns.size());
+  request.recipe = concat(layout.name(), " ", context.kernels().name, " ", matrices.count, "x",
+                          layout.givenDepth(), "x", layout.columns(), " in ", layout.panelWidth(),
+                          " from ", matrices.offset, " by ", matrices.matrixStride, ",",
+                          matrices.depthStride, ",", matrices.columnStride, " taps ", matrices.taps,
+                          " beside ", matrices.furtherColumns.size());
   request.bytes = byteSize(kFloat32, checkedMultiply(matrices.count, layout.size()));
 
   // Balancing needs the whole matrix.
-  const int64_t piecesPerMatrix = layout.paired() ? 1 : layout.panelCount();
+  const int64_t piecesPerMatrix = layout.paired() != nullptr ? 1 : layout.panelCount();
   request.pieces = matrices.count * piecesPerMatrix;
   request.fill = [=](std::byte* packed, int64_t piece) {
     const int64_t matrix = piece / piecesPerMatrix;
     const int64_t panel = piece % piecesPerMatrix;
     float* target = reinterpret_cast<float*>(packed) + matrix * layout.size();
-    if (layout.paired()) {
+    if (layout.paired() != nullptr) {
       packPanels(layout, matrices, matrix, 0, layout.panelCount(), target);
       layout.balance(target);
     } else {

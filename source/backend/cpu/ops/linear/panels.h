@@ -14,7 +14,7 @@ namespace linnet::cpu {
 
 /// How a product is computed. At most one is set; with neither it is plain float32.
 struct Summation {
-  bool paired = false;
+  const kernels::PairedGemmKernels* paired = nullptr;
   const kernels::HalfGemmKernels* half = nullptr;
 };
 
@@ -27,14 +27,14 @@ class PanelLayout {
               Summation summation = {});
 
   const kernels::GemmKernels& gemm() const { return *gemm_; }
-  bool paired() const { return paired_; }
-  int64_t tileRows() const { return paired_ ? gemm_->paired->tileRows : gemm_->tileRows; }
+  const kernels::PairedGemmKernels* paired() const { return paired_; }
+  int64_t tileRows() const { return paired_ != nullptr ? paired_->tileRows : gemm_->tileRows; }
   const kernels::HalfGemmKernels* half() const { return half_; }
   const char* name() const;
 
   /// Whether the kernel needs the left matrix balanced or narrowed first.
   bool preparesRows() const {
-    return paired_ || (half_ != nullptr && half_->narrowRows != nullptr);
+    return paired_ != nullptr || (half_ != nullptr && half_->narrowRows != nullptr);
   }
 
   /// The floats in a row of the left matrix as the kernel reads it, with any padding.
@@ -77,7 +77,7 @@ class PanelLayout {
 
  private:
   const kernels::GemmKernels* gemm_ = nullptr;
-  bool paired_ = false;
+  const kernels::PairedGemmKernels* paired_ = nullptr;
   const kernels::HalfGemmKernels* half_ = nullptr;
   int widens_ = 0;  ///< 1 if two steps of depth share each float of a panel.
   int64_t lanes_ = 1;
