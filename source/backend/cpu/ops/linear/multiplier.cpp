@@ -52,6 +52,19 @@ kernels::ProductScales scalesOf(const PanelLayout& layout, const Product& produc
           .columnCorrections = corrects ? tables + layout.columnCorrectionsAt() : nullptr};
 }
 
+/// Some rows of the input or of the results, whichever are longer. In a large tensor they are far
+/// from the core.
+kernels::Prefetch widestOperand(const Product& product, int64_t first, int64_t rows) {
+  const kernels::GemmInput& input = product.input;
+  if (input.rowsPerLine == INT64_MAX && input.rowStride > product.outputStride) {
+    return {input.data + (input.firstRow + first) * input.rowStride, rows * input.rowStride};
+  }
+  if (product.addend != nullptr) {
+    return {product.addend + first * product.addendStride, rows * product.addendStride};
+  }
+  return {product.output + first * product.outputStride, rows * product.outputStride};
+}
+
 }  // namespace
 
 Product rowsOf(Product product, int64_t begin, int64_t end) {
@@ -135,6 +148,10 @@ void Multiplier::multiplyBlock(const Product& product, int64_t row, int64_t begi
                      : nextStep < depth ? weightsAt(begin, nextStep)
                                         : weightsAt(panel, depth);
         next.count = layout_.offsetOf(0, nextStep - step);
+      } else if (row + part.rows < product.rows) {
+        next = widestOperand(product, row + part.rows, part.rows);
+        next.count /= end - begin;
+        next.start += (panel - begin) * next.count;
       }
       if (multiplyPanel_ != layout_.gemm().multiply) {
         part.scales = scalesOf(layout_, product, panel, step);
