@@ -10,22 +10,28 @@
 namespace linnet {
 namespace {
 
-/// How long an idle worker stays awake. Waking one takes 10 to 100 microseconds, so within a run it
-/// sits out short serial stretches, and after a run it only bridges the gap to one that follows at
-/// once.
-constexpr std::chrono::microseconds kAwakeDuringRun{1000};
+/// How long a thread with a CPU to itself waits awake during a run. A busy host takes milliseconds
+/// to give back a virtual CPU that slept. With less patience than that, each thread falls asleep
+/// while it waits for the other to wake.
+constexpr std::chrono::microseconds kAwakeDuringRun{20'000};
+constexpr std::chrono::microseconds kAwakeWhenCrowded{1000};
+
+/// This only bridges the gap to a run that follows at once.
 constexpr std::chrono::microseconds kAwakeAfterRun{200};
 
-/// How often a waiting caller checks that the workers are running, and when it starts to nap.
+/// How often a waiting caller checks that the workers are running.
 constexpr std::chrono::microseconds kStallCheckInterval{100};
-constexpr std::chrono::microseconds kCallerPatience{2000};
 constexpr std::chrono::microseconds kCallerNap{50};
 
 /// For `avoidedCpu`: the mask has to be set anew, wherever the caller is.
 constexpr int kMaskIsStale = -2;
 
+std::chrono::microseconds patienceDuringRun(bool crowded) {
+  return crowded ? kAwakeWhenCrowded : kAwakeDuringRun;
+}
+
 void pauseCaller(SpinWait& wait, bool crowded) {
-  if (wait.elapsed() > kCallerPatience) {
+  if (wait.elapsed() > patienceDuringRun(crowded)) {
     std::this_thread::sleep_for(kCallerNap);
   }
   wait.pause(crowded);
@@ -143,7 +149,7 @@ void Crew::work(int worker) {
     if (helpEachRun(worker)) {
       idle = {};
     } else if (staysAwake_ ||
-               idle.elapsed() < (openRuns() > 0 ? kAwakeDuringRun : kAwakeAfterRun)) {
+               idle.elapsed() < (openRuns() > 0 ? patienceDuringRun(crowded()) : kAwakeAfterRun)) {
       idle.pause(crowded());
     } else {
       sleep(worker);

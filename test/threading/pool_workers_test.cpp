@@ -121,7 +121,7 @@ TEST(PoolWorkersTest, SleepingWorkersWakeForALoop) {
     std::atomic<int> seen = 0;
     onEveryWorker(workers, [&](int worker) { seen |= 1 << worker; });
     EXPECT_EQ(seen, 0b111);
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    std::this_thread::sleep_for(std::chrono::milliseconds(30));
   }
 }
 
