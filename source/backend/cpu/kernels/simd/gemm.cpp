@@ -7,9 +7,13 @@
 namespace linnet::kernels::LINNET_TIER {
 namespace {
 
+/// Zen 4 finishes this many sums while it starts the next tile, and stalls on more. So on AVX-512
+/// a shallow product, which often finishes a tile, takes low ones.
+constexpr int kLowTileSums = 12;
+constexpr int kShallowDepth = 128;
+
 template <int kRows, int kVectors, bool kWhole>
 HWY_INLINE void startFromBias(TileSums<kRows, kVectors, kWhole>& sums, const float* biases) {
-  sums.prefetchEnds();
   unroll<kVectors>([&](auto vector) LINNET_INLINE {
     const Vector bias = sums.columnsOrZero(biases, vector);
     unroll<kRows>([&](auto row) LINNET_INLINE { sums.at(row, vector) = bias; });
@@ -33,6 +37,7 @@ struct PlainTiles {
   template <int kRows, int kVectors>
   static void multiply(const Product& product, const GemmTile& tile) {
     TileSums<kRows, kVectors> sums(product, tile);
+    sums.prefetchEnds();
     startFromBias(sums, product.bias);
     const GemmInput& input = product.input;
     const float* weights = product.weights;
@@ -62,6 +67,7 @@ struct PlainTiles {
   template <int kRows, int kVectors, bool kHalf>
   static void multiplyStack(const Product& product, const GemmTile& first, int64_t count) {
     const GemmInput& input = product.input;
+    constexpr bool kLow = kRows * kVectors <= kLowTileSums;
     const int64_t depth = input.runLength;
     const int64_t weightStride = first.weightStride;
     const int64_t prefetchStep = first.prefetchStep;
@@ -71,6 +77,9 @@ struct PlainTiles {
     for (tile.firstRow = first.firstRow; count > 0; --count, tile.firstRow += kRows) {
       unroll<kRows>([&](auto row) LINNET_INLINE { tile.rows[row] = rows.next(); });
       TileSums<kRows, kVectors, !kIsAvx512> sums(product, tile);
+      if (!kIsAvx512 || (!kLow && input.runOffsets == nullptr)) {
+        sums.prefetchEnds();
+      }
       startFromBias(sums, product.bias);
       const float* weights = product.weights;
       if (input.runOffsets != nullptr) {
@@ -93,9 +102,10 @@ struct PlainTiles {
 };
 
 /// Only the two tallest tiles of each width are common enough to have stacks.
-template <int kVectors>
+template <auto kRowsFor, int kVectors = kWidestPanelVectors>
 constexpr GemmTileTable withStacks(GemmTileTable table) {
-  constexpr int kRows = PlainTiles::rowsFor(kVectors);
+  constexpr int kRows = kRowsFor(kVectors);
+  table.mostRows[kVectors - 1] = kRows;
   table.stacks[kVectors - 1][kRows - 1] = PlainTiles::multiplyStack<kRows, kVectors, false>;
   table.stacks[kVectors - 1][kRows - 2] = PlainTiles::multiplyStack<kRows - 1, kVectors, false>;
   if constexpr (kIsAvx512 && kVectors > 1) {
@@ -104,15 +114,25 @@ constexpr GemmTileTable withStacks(GemmTileTable table) {
         PlainTiles::multiplyStack<kRows - 1, kVectors, true>;
   }
   if constexpr (kVectors > (kIsAvx512 ? 1 : kPanelVectors)) {
-    return withStacks<kVectors - 1>(table);
+    return withStacks<kRowsFor, kVectors - 1>(table);
   }
   return table;
 }
 
-constexpr GemmTileTable kPlainTiles = withStacks<kWidestPanelVectors>(listTiles<PlainTiles>());
+constexpr int lowTileRows(int vectors) {
+  return HWY_MIN(kLowTileSums / vectors, plainTileRows(vectors));
+}
 
 void multiplyPanel(const Product& product, int64_t weightStride, Prefetch prefetch) {
-  multiplyInTiles(kPlainTiles, product, weightStride, prefetch);
+  static constexpr GemmTileTable kTiles = withStacks<plainTileRows>(listTiles<PlainTiles>());
+  if constexpr (kIsAvx512) {
+    static constexpr GemmTileTable kLowTiles = withStacks<lowTileRows>(listTiles<PlainTiles>());
+    if (product.input.runOffsets == nullptr && product.input.runLength <= kShallowDepth) {
+      multiplyInTiles(kLowTiles, product, weightStride, prefetch);
+      return;
+    }
+  }
+  multiplyInTiles(kTiles, product, weightStride, prefetch);
 }
 
 double peakLoop(int64_t iterations) {

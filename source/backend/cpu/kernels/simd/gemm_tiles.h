@@ -11,7 +11,6 @@ inline constexpr int kMostTileRows = 8;
 inline constexpr int kMostTileVectors = kLanes == 16 ? 7 : 4;
 
 inline constexpr bool kHasFma = HWY_NATIVE_FMA != 0;
-inline constexpr bool kIsAvx512 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 inline constexpr int kPanelVectors = kRegisters == 32 || kLanes == 1 ? 4 : 2;
 inline constexpr int kWidestPanelVectors = kPanelVectors == 2 && kHasFma ? 3 : kPanelVectors;
 
@@ -177,9 +176,11 @@ class TileSums {
       forEach([&](Vector& sum, auto row, auto vector)
                   LINNET_INLINE { sum = hn::Add(sum, columns(addend + row * stride, vector)); });
     }
-    if (isClamp(product_.activation)) {
-      const Vector low = splat(product_.activation.alpha);
-      const Vector high = splat(product_.activation.beta);
+    // On AVX-512 a clamp is free between the stores, and holds them up if it comes first.
+    const bool clamps = isClamp(product_.activation);
+    const Vector low = splat(clamps ? product_.activation.alpha : -__builtin_inff());
+    const Vector high = splat(clamps ? product_.activation.beta : __builtin_inff());
+    if (!kIsAvx512 && clamps) {
       forEach([&](Vector& sum, auto, auto) LINNET_INLINE { sum = clampResult(sum, low, high); });
     }
     const int64_t count = lastCount();
@@ -187,6 +188,9 @@ class TileSums {
     float* output = product_.output + tile_.firstRow * stride;
     forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
       float* target = output + row * stride + vector * kLanes;
+      if constexpr (kIsAvx512) {
+        sum = clampResult(sum, low, high);
+      }
       if (kWhole || vector + 1 < kVectors) {
         store(sum, target);
       } else {

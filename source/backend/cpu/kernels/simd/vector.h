@@ -27,7 +27,9 @@ inline constexpr FloatTag kFloats;
 /// 1 on the portable tier.
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
 
-inline constexpr int kRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+inline constexpr bool kIsAvx512 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
+
+inline constexpr int kRegisters = kIsAvx512 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
 HWY_INLINE Vector zero() {
   return hn::Zero(kFloats);
