@@ -30,7 +30,8 @@ class GemmKernel : public TierTest {
 TEST_P(GemmKernel, MultipliesEveryTileShapeWithItsEpilogue) {
   for (int64_t columns = 1; columns <= kernels().gemm.widestPanel; ++columns) {
     for (int64_t rows = 1; rows <= 19; ++rows) {
-      const int64_t depth = (rows + columns) % 11;
+      // Deep and shallow products may take different tiles.
+      const int64_t depth = (rows + columns) % 11 + (columns % 2 == 0 ? 130 : 0);
       const int64_t stride = columns + rows % 2;
       const std::vector<float> weights = randomFloats(depth * columns, 1);
       const GuardedArray input(randomFloats(rows * depth, 2));

@@ -77,6 +77,7 @@ struct PlainTiles {
     for (tile.firstRow = first.firstRow; count > 0; --count, tile.firstRow += kRows) {
       unroll<kRows>([&](auto row) LINNET_INLINE { tile.rows[row] = rows.next(); });
       TileSums<kRows, kVectors, !kIsAvx512> sums(product, tile);
+      // On AVX-512 this costs a shallow product or a first layer more than it saves.
       if (!kIsAvx512 || (!kLow && input.runOffsets == nullptr)) {
         sums.prefetchEnds();
       }

@@ -35,10 +35,8 @@ void multiplyInTiles(const GemmTileTable& table, const Product& product, int64_t
   RowWalk rows(product.input);
   const bool stacks = (kIsAvx512 || product.columns % kLanes == 0) && turns > 0 &&
                       (product.input.runOffsets == nullptr || product.input.runLength == 1);
-  const auto& stackTable = (product.columns - 1) % kLanes < kLanes / 2 &&
-                                   table.halfStacks[kind][table.mostRows[kind] - 1] != nullptr
-                               ? table.halfStacks
-                               : table.stacks;
+  const bool halfEmpty = kIsAvx512 && kind > 0 && (product.columns - 1) % kLanes < kLanes / 2;
+  const auto& stackTable = halfEmpty ? table.halfStacks : table.stacks;
   for (int64_t index = 0, count = 1; index < tileCount; index += count) {
     const int64_t height = shortHeight + (index < tallTiles ? 1 : 0);
     const auto stack = stacks ? stackTable[kind][height - 1] : nullptr;

@@ -8,7 +8,9 @@ namespace linnet::kernels::LINNET_TIER {
 
 /// More rows than this would spill their pointers on x86.
 inline constexpr int kMostTileRows = 8;
-inline constexpr int kMostTileVectors = kLanes == 16 ? 7 : 4;
+
+/// Only the last panel of a paired product is wider than 4.
+inline constexpr int kMostTileVectors = kIsAvx512 ? 7 : 4;
 
 inline constexpr bool kHasFma = HWY_NATIVE_FMA != 0;
 inline constexpr int kPanelVectors = kRegisters == 32 || kLanes == 1 ? 4 : 2;
@@ -41,7 +43,7 @@ struct GemmTileTable {
   using Stack = void (*)(const Product&, const GemmTile&, int64_t count);
   Stack stacks[kMostTileVectors][kMostTileRows];
 
-  /// For columns that fill at most half of their last vector.
+  /// On AVX-512, for columns that fill at most half of the last of several vectors.
   Stack halfStacks[kMostTileVectors][kMostTileRows];
 };
 

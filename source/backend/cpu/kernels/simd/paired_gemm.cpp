@@ -72,6 +72,7 @@ struct FourSteps {
 
 template <typename Steps>
 struct PairedTiles {
+  /// The loop fetches kFetches cache lines for each kSteps, but none for a lone row.
   static constexpr int kStepsAtOnce = Steps::kSteps / Steps::kFetches;
 
   static constexpr int rowsFor(int vectors) { return Steps::kRowsByVectors[vectors - 1]; }
@@ -133,7 +134,7 @@ constexpr PairedGemmKernels pairedKernels(int leastDepth, int columnsToBalance) 
 constinit const PairedGemmKernels kPairedInThrees =
     pairedKernels<ThreeSteps>(/*leastDepth=*/56, /*columnsToBalance=*/32);
 constinit const PairedGemmKernels kPairedInFours =
-    pairedKernels<FourSteps>(/*leastDepth=*/112, /*columnsToBalance=*/80);
+    pairedKernels<FourSteps>(/*leastDepth=*/112, /*columnsToBalance=*/96);
 
 }  // namespace linnet::kernels::LINNET_TIER
 

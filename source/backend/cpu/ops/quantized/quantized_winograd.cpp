@@ -34,6 +34,7 @@ bool suitsTiles(Context& context, const ConvGeometry& geometry) {
 }
 
 /// The weights grow 3.6 or 8 times, so many tiles must share each, and few may hang over an edge.
+/// Small tiles save less, and so need more.
 bool tilesSaveTime(Context& context, const ConvGeometry& geometry, int64_t side) {
   const int64_t leastTiles = context.settings().memory == MemoryMode::kHigh || side > 2 ? 16 : 32;
   const int64_t tiles = tileCountOf(geometry, side);
