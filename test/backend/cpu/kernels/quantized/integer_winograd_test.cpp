@@ -96,7 +96,7 @@ TEST_P(IntegerWinogradTest, TakesATileOnlyIfItHoldsTheLargestSums) {
 
 TEST_P(IntegerWinogradTest, HoldsTheLargestTransformedInputs) {
   const Dims dims{1, 32, 26, 26};
-  std::vector<int32_t> extremes = randomIntegers<int32_t>(elementCount(dims), 1, 0, 1);
+  std::vector<int32_t> extremes = randomIntegers<int32_t>(elementCount(dims), 1, 0, 1).values();
   std::ranges::for_each(extremes, [](int32_t& value) { value *= 255; });
   for (const int zeroPoint : {0, 255}) {
     TestModel model;
