@@ -31,6 +31,8 @@ FURTHER_MODELS = [
     "resnext50_32x4d",
     "convnext_tiny",
     "vgg11",
+    "alexnet",
+    "swin_t",
 ]
 KNOWN_MODELS = STANDARD_MODELS + FURTHER_MODELS
 
