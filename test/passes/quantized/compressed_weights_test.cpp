@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "base/arithmetic.h"
 #include "quantized_model.h"
 
@@ -39,8 +41,9 @@ ValueId addNBits(QuantizedModel& model, ValueId input, const NBitsCase& each, bo
 
 TEST(CompressedWeights, MatMulNBitsEqualsItsExpandedForm) {
   for (const int64_t rows : {1, 2, 7}) {
-    for (const NBitsCase each : {NBitsCase{rows, 96, 70}, NBitsCase{rows, 41, 3, 4, 16},
-                                 NBitsCase{rows, 700, 17, 4, 256}, NBitsCase{rows, 75, 33, 8}}) {
+    for (const NBitsCase each :
+         {NBitsCase{rows, 96, 70}, NBitsCase{rows, 41, 3, 4, 16}, NBitsCase{rows, 700, 17, 4, 256},
+          NBitsCase{rows, 75, 33, 8}, NBitsCase{rows, 160, 9, 4, 128}}) {
       QuantizedModel model;
       const ValueId product =
           addNBits(model, model.feed({rows, each.depth}), each, each.columns != 17);
@@ -50,6 +53,38 @@ TEST(CompressedWeights, MatMulNBitsEqualsItsExpandedForm) {
           model.add("Relu", {model.add("Add", {scaled, model.feed({rows, each.columns})})});
       EXPECT_THAT(model.compare(result, 1e-5), ElementsAre("BlockMatMul"));
     }
+  }
+}
+
+/// One row of 32 equal values, by a column of weights of 15 and one of -15.
+Constant productOfExtremes(float value, float scale) {
+  std::vector<double> weights(32, 0);
+  std::fill_n(weights.begin(), 16, 0xFF);
+  TestModel model;
+  model.output(model.add(
+      "com.microsoft.MatMulNBits",
+      {model.input(kFloat32, {1, 32}), model.constant(tensor(kUInt8, {2, 1, 16}, weights)),
+       model.constant(floats({2}, {scale, scale})),
+       model.constant(tensor(kUInt8, {2, 1}, {0, 15}))},
+      {{"K", int64_t{32}}, {"N", int64_t{2}}, {"bits", int64_t{4}}, {"block_size", int64_t{32}}}));
+  return model.run({floats({1, 32}, std::vector<float>(32, value))})[0];
+}
+
+TEST(CompressedWeights, OneRowKeepsItsPrecisionAtAnySize) {
+  // The largest run, either way, and runs whose lower digits are all -128 or all 127.
+  for (const float value : {0.0F, 1 - 0x1p-24F, -1 + 0x1p-24F, 0x2F7F80p-22F, 0x307F7Fp-22F}) {
+    for (const float size : {0x1p-100F, 1.0F, 0x1p100F}) {
+      EXPECT_TRUE(matches(productOfExtremes(value * size, 1 / size),
+                          floats({1, 2}, {480 * value, -480 * value}), 3e-7))
+          << value << " times " << size;
+    }
+  }
+}
+
+TEST(CompressedWeights, OneRowThatIsNotFiniteGivesNoFiniteSum) {
+  for (const float value : {NAN, INFINITY, -INFINITY}) {
+    const Constant sums = productOfExtremes(value, 1);
+    EXPECT_FALSE(std::isfinite(sums.real(0)) || std::isfinite(sums.real(1))) << value;
   }
 }
 

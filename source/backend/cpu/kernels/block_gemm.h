@@ -47,8 +47,19 @@ struct RoundedRows {
   int64_t runsPerRow = 0;
 };
 
-/// Products of RoundedRows by 4-bit weights whose blocks are whole runs. The functions are null on
-/// a tier where that is no faster than floats.
+/// A run of floats as integers within 2^22, which keep about as much of its sum as floats do. Each
+/// is sliced into signed digits of base 256, the lowest first.
+struct SlicedRun {
+  static constexpr int kBits = 22;
+  static constexpr int kDigits = 3;
+
+  int8_t digits[kDigits][RoundedRows::kRunLength];
+  int32_t sum;
+  float scale;
+};
+
+/// Products of such runs by 4-bit weights whose blocks are whole runs. The functions are null on a
+/// tier where that is no faster than floats.
 struct IntegerBlockKernels {
   static constexpr int kPanelStrips = 2;
 
@@ -62,6 +73,9 @@ struct IntegerBlockKernels {
 
   /// Writes kPanelStrips vectors of sums for each row.
   void (*multiply)(const RoundedRows& input, const std::byte* panel, float* sums) = nullptr;
+
+  /// Writes one vector of sums. `input` is padded to whole blocks.
+  void (*multiplySliced)(const BlockStrip& strip, const SlicedRun* input, float* output) = nullptr;
 };
 
 }  // namespace linnet::kernels

@@ -104,6 +104,14 @@ HWY_INLINE Bytes splatBytes(uint8_t value) {
 #endif
 }
 
+/// Four bytes in every lane. They are loaded as a float, which Zen broadcasts without a vector
+/// unit.
+HWY_INLINE Ints splatWord(const void* source) {
+  float word = 0;
+  __builtin_memcpy(&word, source, sizeof(word));
+  return hn::BitCast(kInts, inRegister(splat(word)));
+}
+
 HWY_INLINE Bytes largerBytes(Bytes left, Bytes right) {
 #if HWY_TARGET == HWY_SCALAR
   for (int lane = 0; lane < kByteLanes; ++lane) {

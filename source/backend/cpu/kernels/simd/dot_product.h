@@ -68,11 +68,8 @@ struct LaneDot : RowDot {
   static constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
   static constexpr int kMostSums = kRegisters == 32 ? 24 : 12;
 
-  /// As a float, which Zen broadcasts without a vector unit.
   HWY_INLINE static Ints left(const Element* const* rows, int64_t step) {
-    float word = 0;
-    __builtin_memcpy(&word, rows[0] + step, sizeof(word));
-    return hn::BitCast(kInts, inRegister(splat(word)));
+    return splatWord(rows[0] + step);
   }
 };
 

@@ -10,18 +10,17 @@ namespace {
 /// What is added to the rounded input, since x86 multiplies unsigned by signed bytes.
 constexpr uint8_t kRoundedOffset = HWY_TARGET == HWY_NEON ? 0 : 128;
 
-/// Adds to the partial sums of a run the products of four steps.
-HWY_INLINE Ints addRunProducts(Ints partial, Ints input, Ints weights) {
+/// Adds to the partial sums of a run the products of four steps. On x86, `left` is unsigned.
+HWY_INLINE Ints addRunProducts(Ints partial, Ints left, Ints right) {
 #if HWY_TARGET == HWY_NEON
   return Ints(
-      vdotq_s32(partial.raw, vreinterpretq_s8_s32(input.raw), vreinterpretq_s8_s32(weights.raw)));
+      vdotq_s32(partial.raw, vreinterpretq_s8_s32(left.raw), vreinterpretq_s8_s32(right.raw)));
 #elif defined(LINNET_HAS_VNNI)
-  return addLaneProducts(partial, input, weights);
+  return addLaneProducts(partial, left, right);
 #else
   // Weights within 15 cannot saturate a pair. The 16-bit sums may wrap on the way, but once the
-  // offset is taken off they are at most 16 * 127 * 15, and so are right.
-  return Ints{
-      LINNET_X86(add_epi16)(partial.raw, LINNET_X86(maddubs_epi16)(input.raw, weights.raw))};
+  // offset is taken off they are at most 16 * 128 * 15, and so are right.
+  return Ints{LINNET_X86(add_epi16)(partial.raw, LINNET_X86(maddubs_epi16)(left.raw, right.raw))};
 #endif
 }
 
@@ -152,6 +151,41 @@ void multiplyRoundedRows(const RoundedRows& input, const std::byte* panel, float
   }
 }
 
+/// The exact sums of a run's integers by the next weights of a strip, zero points included.
+HWY_INLINE Ints multiplySlicedRun(const SlicedRun& run, StripReader& reader) {
+  const Ints mask = hn::Set(kInts, 0x0F0F0F0F);
+  Ints partial[SlicedRun::kDigits];
+  unroll<SlicedRun::kDigits>([&](auto digit) LINNET_INLINE { partial[digit] = hn::Zero(kInts); });
+  unroll<kRunSteps / 2>([&](auto pair) LINNET_INLINE {
+    const Ints words = reader.words();
+    const Ints halves[] = {hn::And(words, mask), hn::And(hn::ShiftRight<4>(words), mask)};
+    unroll<2>([&](auto half) LINNET_INLINE {
+      unroll<SlicedRun::kDigits>([&](auto digit) LINNET_INLINE {
+        const Ints input = splatWord(run.digits[digit] + (2 * pair + half) * 4);
+        partial[digit] = addRunProducts(partial[digit], halves[half], input);
+      });
+    });
+  });
+  const Ints high = hn::Add(hn::ShiftLeft<8>(totalOfRun(partial[2])), totalOfRun(partial[1]));
+  return hn::Add(hn::ShiftLeft<8>(high), totalOfRun(partial[0]));
+}
+
+void multiplySlicedRow(const BlockStrip& strip, const SlicedRun* input, float* output) {
+  const int64_t runsPerBlock = strip.blockSize / kRunLength;
+  StripReader reader(strip);
+  Vector total = zero();
+  for (int64_t block = strip.blocks; block > 0; --block) {
+    const Vector scales = reader.scales();
+    const Ints zeroPoints = reader.zeroPoints();
+    for (const SlicedRun* end = input + runsPerBlock; input < end; ++input) {
+      const Ints sums = hn::Sub(multiplySlicedRun(*input, reader),
+                                hn::Mul(zeroPoints, hn::Set(kInts, input->sum)));
+      total = hn::MulAdd(hn::Mul(toFloats(sums), splat(input->scale)), scales, total);
+    }
+  }
+  store(total, output);
+}
+
 }  // namespace
 
 extern constinit const IntegerBlockKernels kIntegerBlocks{
@@ -159,6 +193,7 @@ extern constinit const IntegerBlockKernels kIntegerBlocks{
     .round = roundRows,
     .unpack = unpackStrip,
     .multiply = multiplyRoundedRows,
+    .multiplySliced = multiplySlicedRow,
 };
 
 #else

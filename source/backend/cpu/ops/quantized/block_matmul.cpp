@@ -1,6 +1,8 @@
-/// The three ways to multiply by compressed weights.
+/// The four ways to multiply by compressed weights.
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "backend/cpu/kernels/gemm.h"
@@ -136,12 +138,68 @@ Task planWidenedPanels(Context& context, const BlockProduct& product) {
   };
 }
 
-bool canRoundInput(const Context& context, const BlockProduct& product) {
+bool suitsIntegers(const BlockProduct& product) {
   const BlockWeights& weights = product.weights;
-  return context.attributes().flag("quantize_input") &&
-         product.kernels->integerBlocks.multiply != nullptr && weights.bits() == 4 &&
+  return product.kernels->integerBlocks.multiply != nullptr && weights.bits() == 4 &&
          weights.blockSize() % kernels::RoundedRows::kRunLength == 0 &&
          product.depth % kernels::RoundedRows::kRunLength == 0;
+}
+
+/// The scale is a power of two, or NaN if a value is not finite.
+kernels::SlicedRun sliceRun(const float* values) {
+  constexpr int64_t kRunLength = kernels::RoundedRows::kRunLength;
+  constexpr int32_t kExponentMask = 0x7F800000;
+  constexpr int32_t kLeastNormal = 0x00800000;
+  constexpr int32_t kToScale = (kernels::SlicedRun::kBits - 1) * kLeastNormal;
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+  int32_t exponent = kToScale + kLeastNormal;
+  for (int64_t step = 0; step < kRunLength; ++step) {
+    exponent = std::max(exponent, std::bit_cast<int32_t>(values[step]) & kExponentMask);
+  }
+  kernels::SlicedRun run{};
+  if (exponent == kExponentMask) {
+    run.scale = NAN;
+    return run;
+  }
+  run.scale = std::bit_cast<float>(exponent - kToScale);
+  const float factor = 1 / run.scale;
+  for (int64_t step = 0; step < kRunLength; ++step) {
+    const int32_t whole =
+        std::bit_cast<int32_t>(values[step] * factor + kRounder) - std::bit_cast<int32_t>(kRounder);
+    run.sum += whole;
+    // A digit of 128 or more counts as negative, and carries into the next.
+    run.digits[0][step] = static_cast<int8_t>(whole);
+    run.digits[1][step] = static_cast<int8_t>((whole + 0x80) >> 8);
+    run.digits[2][step] = static_cast<int8_t>((whole + 0x8080) >> 16);
+  }
+  return run;
+}
+
+/// For a few rows by 4-bit weights: three products of bytes cost less than converting each weight.
+Task planSlicedRows(Context& context, const BlockProduct& product) {
+  constexpr int64_t kRunLength = kernels::RoundedRows::kRunLength;
+  const int64_t runs = product.weights.blockCount() * product.weights.blockSize() / kRunLength;
+  const auto sliced = context.scratch<kernels::SlicedRun>(product.rows * runs);
+  const int64_t lanes = product.kernels->lanes;
+  const auto sums = context.workerScratch<float>(product.rows * lanes);
+  return [=](const RunContext& run) {
+    kernels::SlicedRun* next = run.scratch(sliced);
+    for (int64_t row = 0; row < product.rows; ++row) {
+      const float* values = run.input<float>(0) + row * product.depth;
+      for (int64_t step = 0; step < runs * kRunLength; step += kRunLength) {
+        *next++ = step < product.depth ? sliceRun(values + step) : kernels::SlicedRun{};
+      }
+    }
+    product.forEachPanel(run, 1, 2, [&](int64_t strip, int64_t, int64_t rows, int worker) {
+      for (int64_t row = 0; row < rows; ++row) {
+        product.kernels->integerBlocks.multiplySliced(product.weights.strip(strip),
+                                                      run.scratch(sliced) + row * runs,
+                                                      run.scratch(sums, worker) + row * lanes);
+      }
+      product.kernels->blockGemm.finish(run.scratch(sums, worker), lanes,
+                                        product.outputAt(run, 0, rows, strip, 1));
+    });
+  };
 }
 
 /// Where the model allows it: the input is rounded to 8 bits, and the sums of a run are integers.
@@ -206,13 +264,13 @@ Task planBlockMatMul(Context& context) {
         concat("int", product.weights.bits(), algorithm),
         2 * static_cast<double>(context.output(0).count()) * static_cast<double>(product.depth));
   };
-  if (canRoundInput(context, product)) {
+  if (suitsIntegers(product) && context.attributes().flag("quantize_input")) {
     describe(" by int8");
     return planRoundedInput(context, product);
   }
   if (product.rows <= kMostSingleRows) {
     describe(" rows");
-    return planBlockRows(context, product);
+    return (suitsIntegers(product) ? planSlicedRows : planBlockRows)(context, product);
   }
   describe(" widened");
   return planWidenedPanels(context, product);

@@ -1,5 +1,6 @@
 #include "backend/cpu/kernels/block_gemm.h"
 
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -109,6 +110,43 @@ TEST_P(BlockGemmTest, MultipliesRoundedRows) {
       strips[index % 2].appendProduct(input.data() + index / 2 * kDepth, expected);
     }
     ASSERT_TRUE(allClose(sums.values(), expected)) << rows;
+  }
+}
+
+/// Runs of seeded digits, and the floats that they stand for.
+std::vector<float> seedRuns(std::span<kernels::SlicedRun> runs) {
+  const auto digits = randomIntegers(std::ssize(runs) * 32 * 3, 6);
+  const uint8_t* next = digits.data();
+  std::vector<float> reals;
+  for (kernels::SlicedRun& run : runs) {
+    run.sum = 0;
+    run.scale = std::ldexp(1.0F, -22 - *next % 3);
+    for (int step = 0; step < 32; ++step) {
+      int32_t whole = 0;
+      for (int digit = 2; digit >= 0; --digit) {
+        const int value = (*next++ - 128) / (digit == 2 ? 3 : 1);
+        run.digits[digit][step] = static_cast<int8_t>(value);
+        whole = whole * 256 + value;
+      }
+      run.sum += whole;
+      reals.push_back(static_cast<float>(whole) * run.scale);
+    }
+  }
+  return reals;
+}
+
+TEST_P(BlockGemmTest, MultipliesASlicedRow) {
+  if (kernels().integerBlocks.multiplySliced == nullptr) {
+    GTEST_SKIP() << "this tier multiplies in floats";
+  }
+  for (const int64_t blockSize : {32, 128}) {
+    const SeededStrip weights(kernels().lanes, 4, 3, blockSize, 1);
+    std::vector<kernels::SlicedRun> runs(3 * blockSize / 32);
+    std::vector<float> expected;
+    weights.appendProduct(seedRuns(runs).data(), expected);
+    const GuardedArray<float> sums(kernels().lanes);
+    kernels().integerBlocks.multiplySliced(weights.strip, runs.data(), sums.data());
+    EXPECT_TRUE(allClose(sums.values(), expected, 5e-7));
   }
 }
 
