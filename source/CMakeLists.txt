@@ -12,7 +12,7 @@ endmacro()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 linnet_take_sources(simd_sources "/kernels/simd/")
 linnet_take_sources(mnn_sources "^compat/mnn/")
-linnet_take_sources(loading_sources "^(formats|graph|ops|passes|platform)/")
+linnet_take_sources(loading_sources "^(formats|graph|ops|passes|platform)/|^api/(interpreter|model)")
 
 linnet_add_schemas(linnet_schemas ${PROJECT_SOURCE_DIR}/schema)
 add_library(linnet_private INTERFACE)
