@@ -98,6 +98,10 @@ struct GemmKernels {
   /// the padded width for a packed panel. Unpacked weights serve if whole vectors can be read.
   void (*multiply)(const Product& product, int64_t weightStride, Prefetch prefetch);
 
+  /// Multiplies one row of one run by two full panels, the second `distance` floats on, with the
+  /// same bits as `multiply`. A core reads two streams from memory faster than one.
+  void (*multiplyRowByTwo)(const Product& product, int64_t distance);
+
   /// Runs independent multiply-adds and nothing else. Returns how many flops that was.
   double (*peakLoop)(int64_t iterations);
 

@@ -66,6 +66,36 @@ TEST_P(GemmKernel, MultipliesEveryTileShapeWithItsEpilogue) {
   }
 }
 
+TEST_P(GemmKernel, ARowByTwoPanelsHasTheBitsOfEachAlone) {
+  constexpr int64_t kDepth = 37;
+  const int64_t width = kernels().gemm.panelWidth;
+  const int64_t distance = (kDepth + 1) * width;
+  const GuardedArray input(randomFloats(2 * kDepth, 1));
+  const GuardedArray panels(randomFloats(distance + kDepth * width, 2));
+  const GuardedArray bias(randomFloats(2 * width, 3));
+  const GuardedArray addend(randomFloats(2 * width, 4));
+  for (const auto kind :
+       {Activation::Kind::kNone, Activation::Kind::kClamp, Activation::Kind::kTanh}) {
+    const auto part = [&](int64_t panel, int64_t count, const GuardedArray<float>& output) {
+      return kernels::Product{
+          .input = {.data = input.data(), .rowStride = kDepth, .runLength = kDepth, .firstRow = 1},
+          .weights = panels.data() + panel * distance,
+          .rows = 1,
+          .columns = count * width,
+          .output = output.data() + panel * width,
+          .bias = bias.data() + panel * width,
+          .addend = addend.data() + panel * width,
+          .activation = {kind, -1, 1.5}};
+    };
+    const GuardedArray<float> alone(2 * width);
+    multiply(part(0, 1, alone));
+    multiply(part(1, 1, alone));
+    const GuardedArray<float> together(2 * width);
+    kernels().gemm.multiplyRowByTwo(part(0, 2, together), distance);
+    EXPECT_EQ(together.values(), alone.values());
+  }
+}
+
 TEST_P(GemmKernel, ReadsPatchesInPlace) {
   // A 2x2 window over a 3x4 image of the numbers from 0, from its second output on.
   const GuardedArray<float> image({0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});

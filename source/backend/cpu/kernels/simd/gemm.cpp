@@ -136,6 +136,29 @@ void multiplyPanel(const Product& product, int64_t weightStride, Prefetch prefet
   multiplyInTiles(kTiles, product, weightStride, prefetch);
 }
 
+void multiplyRowByTwoPanels(const Product& product, int64_t distance) {
+  constexpr int kVectors = 2 * kPanelVectors;
+  GemmTile tile;
+  tile.firstRow = 0;
+  tile.rows[0] = RowWalk(product.input).next();
+  TileSums<1, kVectors, true> sums(product, tile);
+  startFromBias(sums, product.bias);
+  const float* weights = product.weights;
+  for (int64_t step = 0; step < product.input.runLength; ++step) {
+    Vector factors[kVectors];
+    unroll<kPanelVectors>([&](auto vector) LINNET_INLINE {
+      factors[vector] = load(weights);
+      factors[kPanelVectors + vector] = load(weights + distance);
+      weights += kLanes;
+    });
+    sums.addStep(step, factors);
+  }
+  sums.finish();
+  if (appliesAfterStore(product.activation)) {
+    activateBlock(product.output, 0, 1, product.columns, product.activation);
+  }
+}
+
 double peakLoop(int64_t iterations) {
   // Enough chains to cover the latency of every FMA pipe.
   constexpr int kChains = kRegisters == 32 ? 24 : 12;
@@ -159,6 +182,7 @@ extern constinit const GemmKernels kGemm{
     .tileRows = PlainTiles::rowsFor(kPanelVectors),
     .pack = packPanel,
     .multiply = multiplyPanel,
+    .multiplyRowByTwo = multiplyRowByTwoPanels,
     .peakLoop = peakLoop,
     .pairedInThrees = kPairedInThreesIfAny,
     .pairedInFours = kPairedInFoursIfAny,

@@ -131,6 +131,9 @@ void Multiplier::multiplyBlock(const Product& product, int64_t row, int64_t begi
   const auto weightsAt = [&](int64_t panel, int64_t step) {
     return product.weights + layout_.offsetOf(panel, step);
   };
+  const kernels::GemmKernels& gemm = layout_.gemm();
+  const bool isPlainRow =
+      product.rows == 1 && product.input.runOffsets == nullptr && multiplyPanel_ == gemm.multiply;
   int64_t step = 0;
   do {
     const int64_t nextStep = std::min(step + blockDepth, depth);
@@ -141,6 +144,13 @@ void Multiplier::multiplyBlock(const Product& product, int64_t row, int64_t begi
       selectOutputs(product, row, (panel - begin) * layout_.panelWidth(), step > 0, part);
       part.weights = weightsAt(panel, step);
       part.columns = layout_.columnsOf(panel);
+      if (isPlainRow && panel + 1 < end && part.columns == gemm.panelWidth &&
+          layout_.columnsOf(panel + 1) == gemm.panelWidth) {
+        part.columns *= 2;
+        gemm.multiplyRowByTwo(part, layout_.offsetOf(1));
+        ++panel;
+        continue;
+      }
       kernels::Prefetch next;
       if (row == 0 || !weightsStayCached_) {
         // After the last panel come, as a rule, the weights that are needed next.
@@ -153,7 +163,7 @@ void Multiplier::multiplyBlock(const Product& product, int64_t row, int64_t begi
         next.count /= end - begin;
         next.start += (panel - begin) * next.count;
       }
-      if (multiplyPanel_ != layout_.gemm().multiply) {
+      if (multiplyPanel_ != gemm.multiply) {
         part.scales = scalesOf(layout_, product, panel, step);
       }
       multiplyPanel_(part, layout_.strideOf(panel), next);
@@ -214,6 +224,7 @@ void Multiplier::multiplyEach(int64_t count, int64_t rows, FunctionRef<Product(i
       cut ? std::max<int64_t>(rows / (kTilesPerPiece * layout_.tileRows()), 1) : 1;
   const double panelSize = static_cast<double>(layout_.depth() * layout_.panelWidth());
   const Loop loop{.count = panels * pieces,
+                  .grain = rows == 1 ? 2 : 1,
                   .flopsPerItem = 2 * panelSize * static_cast<double>(ceilDivide(rows, pieces)),
                   .bytesPerItem = sizeof(float) * panelSize / static_cast<double>(pieces)};
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
