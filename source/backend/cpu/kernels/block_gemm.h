@@ -74,8 +74,9 @@ struct IntegerBlockKernels {
   /// Writes kPanelStrips vectors of sums for each row.
   void (*multiply)(const RoundedRows& input, const std::byte* panel, float* sums) = nullptr;
 
-  /// Writes one vector of sums. `input` is padded to whole blocks.
-  void (*multiplySliced)(const BlockStrip& strip, const SlicedRun* input, float* output) = nullptr;
+  /// Writes a vector of sums for each of two like strips. `input` is padded to whole blocks.
+  void (*multiplySliced)(const BlockStrip& first, const BlockStrip& second, const SlicedRun* input,
+                         float* output) = nullptr;
 };
 
 }  // namespace linnet::kernels

@@ -151,39 +151,65 @@ void multiplyRoundedRows(const RoundedRows& input, const std::byte* panel, float
   }
 }
 
-/// The exact sums of a run's integers by the next weights of a strip, zero points included.
-HWY_INLINE Ints multiplySlicedRun(const SlicedRun& run, StripReader& reader) {
+/// GCC would otherwise regroup integer additions, and spill their terms.
+HWY_INLINE void keepOrder([[maybe_unused]] Ints& sum) {
+#if defined(LINNET_X86)
+  asm volatile("" : "+v"(sum.raw));
+#endif
+}
+
+using StripReaders = StripReader[kPanelStrips];
+
+/// The exact sums of a run's integers by the next weights of each strip, zero points included.
+HWY_INLINE void multiplySlicedRun(const SlicedRun& run, StripReaders& readers,
+                                  Ints (&sums)[kPanelStrips]) {
   const Ints mask = hn::Set(kInts, 0x0F0F0F0F);
-  Ints partial[SlicedRun::kDigits];
-  unroll<SlicedRun::kDigits>([&](auto digit) LINNET_INLINE { partial[digit] = hn::Zero(kInts); });
+  Ints partial[kPanelStrips][SlicedRun::kDigits];
+  unroll<kPanelStrips * SlicedRun::kDigits>([&](auto index) LINNET_INLINE {
+    partial[index % kPanelStrips][index / kPanelStrips] = hn::Zero(kInts);
+  });
   unroll<kRunSteps / 2>([&](auto pair) LINNET_INLINE {
-    const Ints words = reader.words();
-    const Ints halves[] = {hn::And(words, mask), hn::And(hn::ShiftRight<4>(words), mask)};
+    const Ints words[] = {readers[0].words(), readers[1].words()};
     unroll<2>([&](auto half) LINNET_INLINE {
+      const Ints weights[] = {hn::And(hn::ShiftRight<4 * decltype(half)::value>(words[0]), mask),
+                              hn::And(hn::ShiftRight<4 * decltype(half)::value>(words[1]), mask)};
       unroll<SlicedRun::kDigits>([&](auto digit) LINNET_INLINE {
         const Ints input = splatWord(run.digits[digit] + (2 * pair + half) * 4);
-        partial[digit] = addRunProducts(partial[digit], halves[half], input);
+        unroll<kPanelStrips>([&](auto strip) LINNET_INLINE {
+          Ints& sum = partial[strip][digit];
+          sum = addRunProducts(sum, weights[strip], input);
+          keepOrder(sum);
+        });
       });
     });
   });
-  const Ints high = hn::Add(hn::ShiftLeft<8>(totalOfRun(partial[2])), totalOfRun(partial[1]));
-  return hn::Add(hn::ShiftLeft<8>(high), totalOfRun(partial[0]));
+  unroll<kPanelStrips>([&](auto strip) LINNET_INLINE {
+    const auto& [low, middle, high] = partial[strip];
+    const Ints upper = hn::Add(hn::ShiftLeft<8>(totalOfRun(high)), totalOfRun(middle));
+    sums[strip] = hn::Add(hn::ShiftLeft<8>(upper), totalOfRun(low));
+  });
 }
 
-void multiplySlicedRow(const BlockStrip& strip, const SlicedRun* input, float* output) {
-  const int64_t runsPerBlock = strip.blockSize / kRunLength;
-  StripReader reader(strip);
-  Vector total = zero();
-  for (int64_t block = strip.blocks; block > 0; --block) {
-    const Vector scales = reader.scales();
-    const Ints zeroPoints = reader.zeroPoints();
+void multiplySlicedRow(const BlockStrip& first, const BlockStrip& second, const SlicedRun* input,
+                       float* output) {
+  const int64_t runsPerBlock = first.blockSize / kRunLength;
+  StripReaders readers = {StripReader(first), StripReader(second)};
+  Vector totals[] = {zero(), zero()};
+  for (int64_t block = first.blocks; block > 0; --block) {
+    const Vector scales[] = {readers[0].scales(), readers[1].scales()};
+    const Ints zeroPoints[] = {readers[0].zeroPoints(), readers[1].zeroPoints()};
     for (const SlicedRun* end = input + runsPerBlock; input < end; ++input) {
-      const Ints sums = hn::Sub(multiplySlicedRun(*input, reader),
-                                hn::Mul(zeroPoints, hn::Set(kInts, input->sum)));
-      total = hn::MulAdd(hn::Mul(toFloats(sums), splat(input->scale)), scales, total);
+      Ints sums[kPanelStrips];
+      multiplySlicedRun(*input, readers, sums);
+      unroll<kPanelStrips>([&](auto strip) LINNET_INLINE {
+        const Ints sum = hn::Sub(sums[strip], hn::Mul(zeroPoints[strip], splatWord(&input->sum)));
+        totals[strip] =
+            hn::MulAdd(hn::Mul(toFloats(sum), splat(input->scale)), scales[strip], totals[strip]);
+      });
     }
   }
-  store(total, output);
+  store(totals[0], output);
+  store(totals[1], output + kLanes);
 }
 
 }  // namespace

@@ -38,6 +38,11 @@ struct BlockProduct {
             .activation = activation};
   }
 
+  /// Where strips go in pairs, a lone last one is multiplied twice.
+  kernels::BlockStrip stripOrLast(int64_t index) const {
+    return weights.strip(std::min(index, weights.stripCount() - 1));
+  }
+
   /// Calls `body(strip, firstRow, rowCount, worker)` for panels of `strips` strips, in pieces tall
   /// enough to repay unpacking them.
   void forEachPanel(const RunContext& run, int64_t strips, double flopsPerWeight,
@@ -178,10 +183,11 @@ kernels::SlicedRun sliceRun(const float* values) {
 /// For a few rows by 4-bit weights: three products of bytes cost less than converting each weight.
 Task planSlicedRows(Context& context, const BlockProduct& product) {
   constexpr int64_t kRunLength = kernels::RoundedRows::kRunLength;
+  constexpr int64_t kStrips = kernels::IntegerBlockKernels::kPanelStrips;
   const int64_t runs = product.weights.blockCount() * product.weights.blockSize() / kRunLength;
   const auto sliced = context.scratch<kernels::SlicedRun>(product.rows * runs);
-  const int64_t lanes = product.kernels->lanes;
-  const auto sums = context.workerScratch<float>(product.rows * lanes);
+  const int64_t width = kStrips * product.kernels->lanes;
+  const auto sums = context.workerScratch<float>(product.rows * width);
   return [=](const RunContext& run) {
     kernels::SlicedRun* next = run.scratch(sliced);
     for (int64_t row = 0; row < product.rows; ++row) {
@@ -190,14 +196,14 @@ Task planSlicedRows(Context& context, const BlockProduct& product) {
         *next++ = step < product.depth ? sliceRun(values + step) : kernels::SlicedRun{};
       }
     }
-    product.forEachPanel(run, 1, 2, [&](int64_t strip, int64_t, int64_t rows, int worker) {
+    product.forEachPanel(run, kStrips, 2, [&](int64_t strip, int64_t, int64_t rows, int worker) {
       for (int64_t row = 0; row < rows; ++row) {
-        product.kernels->integerBlocks.multiplySliced(product.weights.strip(strip),
-                                                      run.scratch(sliced) + row * runs,
-                                                      run.scratch(sums, worker) + row * lanes);
+        product.kernels->integerBlocks.multiplySliced(
+            product.weights.strip(strip), product.stripOrLast(strip + 1),
+            run.scratch(sliced) + row * runs, run.scratch(sums, worker) + row * width);
       }
-      product.kernels->blockGemm.finish(run.scratch(sums, worker), lanes,
-                                        product.outputAt(run, 0, rows, strip, 1));
+      product.kernels->blockGemm.finish(run.scratch(sums, worker), width,
+                                        product.outputAt(run, 0, rows, strip, kStrips));
     });
   };
 }
@@ -231,10 +237,7 @@ Task planRoundedInput(Context& context, const BlockProduct& product) {
         run, kStrips, 1, [&](int64_t strip, int64_t first, int64_t rows, int worker) {
           std::byte* panel = run.scratch(panels, worker);
           for (int64_t place = 0; place < kStrips; ++place) {
-            // A lone last strip is multiplied twice.
-            integers.unpack(
-                product.weights.strip(std::min(strip + place, product.weights.stripCount() - 1)),
-                place, panel);
+            integers.unpack(product.stripOrLast(strip + place), place, panel);
           }
           for (int64_t row = first; row < first + rows; row += kSumRows) {
             const int64_t count = std::min(kSumRows, first + rows - row);

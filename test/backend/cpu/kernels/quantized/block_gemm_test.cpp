@@ -140,12 +140,15 @@ TEST_P(BlockGemmTest, MultipliesASlicedRow) {
     GTEST_SKIP() << "this tier multiplies in floats";
   }
   for (const int64_t blockSize : {32, 128}) {
-    const SeededStrip weights(kernels().lanes, 4, 3, blockSize, 1);
+    const SeededStrip first(kernels().lanes, 4, 3, blockSize, 1);
+    const SeededStrip second(kernels().lanes, 4, 3, blockSize, 9);
     std::vector<kernels::SlicedRun> runs(3 * blockSize / 32);
     std::vector<float> expected;
-    weights.appendProduct(seedRuns(runs).data(), expected);
-    const GuardedArray<float> sums(kernels().lanes);
-    kernels().integerBlocks.multiplySliced(weights.strip, runs.data(), sums.data());
+    const std::vector<float> input = seedRuns(runs);
+    first.appendProduct(input.data(), expected);
+    second.appendProduct(input.data(), expected);
+    const GuardedArray<float> sums(std::ssize(expected));
+    kernels().integerBlocks.multiplySliced(first.strip, second.strip, runs.data(), sums.data());
     EXPECT_TRUE(allClose(sums.values(), expected, 5e-7));
   }
 }
