@@ -25,7 +25,9 @@ bool canExpand(const Graph& graph, const Node* node) {
   }
   // Winograd saves more than a chain would.
   const Dims& dims = weights->dims();
-  return dims[2] != 3 || dims[3] != 3 || !allEqual(*node, "strides", 1) || dims[1] < 8;
+  const bool suitsWinograd = dims[2] == dims[3] && (dims[2] == 3 || dims[2] == 5) &&
+                             allEqual(*node, "strides", 1) && dims[1] >= 8;
+  return !suitsWinograd;
 }
 
 bool canProject(const Graph& graph, const Node* node, ValueId input) {

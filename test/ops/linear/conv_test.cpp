@@ -84,6 +84,18 @@ TEST(Conv, WinogradMatchesThePlainOneAtEveryEdge) {
   EXPECT_TRUE(convolvesRightly({2, 24, 15, 16}, 70, 1, PlainWindow::square(3, 1, 1)));
 }
 
+TEST(Conv, WinogradTakesFiveTapsAndAStrideOfTwo) {
+  for (const int64_t size : {13, 16, 22}) {
+    for (const int64_t pad : {0, 1, 2}) {
+      EXPECT_TRUE(convolvesRightly({2, 17, size, size + 3}, 35, 1, PlainWindow::square(5, 1, pad)));
+    }
+  }
+  for (const int64_t size : {19, 21, 22}) {
+    EXPECT_TRUE(
+        convolvesRightly({1, 136, size, size + 5}, 130, 1, PlainWindow::square(3, 2, size % 3)));
+  }
+}
+
 TEST(Conv, FirstLayersReadPlanes) {
   for (const int64_t channels : {1, 3, 4}) {
     EXPECT_TRUE(convolvesRightly({2, channels, 21, 30}, 24, 1, PlainWindow::square(3, 2, 1)));

@@ -1,6 +1,6 @@
-/// Winograd's transforms for 3x3 convolution. A square of input pixels and the weights are each
-/// turned into (tile + 2)^2 positions; each position is one matrix product; and the products are
-/// turned back into a tile of output pixels.
+/// Winograd's transforms for convolution. A square of input pixels and the weights are each turned
+/// into as many positions as the square has pixels; each position is one matrix product; and the
+/// products are turned back into a tile of output pixels.
 #pragma once
 
 #include <cstdint>
@@ -32,9 +32,12 @@ struct WinogradOutput {
 
 /// Transformed values lie `positionStride` apart, with their channels padded to whole vectors.
 struct WinogradTransform {
+  int kernel;
+  int stride;
   int tile;
+  int side;  ///< Of the square of input pixels that a tile needs.
 
-  /// In place: the first nine positions hold the taps. `count` is a whole number of vectors.
+  /// In place: the first positions hold the taps. `count` is a whole number of vectors.
   void (*transformWeights)(float* positions, int64_t count);
 
   void (*transformInput)(const float* image, const WinogradSquare& square, int64_t channels,
@@ -45,7 +48,7 @@ struct WinogradTransform {
 };
 
 struct WinogradKernels {
-  WinogradTransform transforms[2];
+  WinogradTransform transforms[4];
 };
 
 }  // namespace linnet::kernels

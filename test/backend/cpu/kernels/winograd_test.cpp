@@ -14,8 +14,9 @@ class WinogradKernel : public TierTest {
   static void expectConvolves(const kernels::WinogradTransform& transform, int size,
                               int64_t channels) {
     const int64_t width = roundUp(channels, kernels().lanes);
-    const int64_t count = width * (transform.tile + 2) * (transform.tile + 2);
-    const int outputs = std::min(size, transform.tile);
+    const int64_t count = width * transform.side * transform.side;
+    const int outputs = std::min((size - 1) / transform.stride + 1, transform.tile);
+    const int64_t taps = transform.kernel;
     const GuardedArray image(randomFloats(channels * size * size, 1));
     const GuardedArray weights(randomFloats(count, 2));
     const GuardedArray bias(randomFloats(channels, 3));
@@ -25,9 +26,9 @@ class WinogradKernel : public TierTest {
     for (int64_t index = 0; index < output.size(); ++index) {
       const int64_t channel = index % channels;
       float sum = expected[index] + bias[channel];
-      for (int64_t tap = 0; tap < 9; ++tap) {
-        const int64_t y = index / channels / outputs + tap / 3 - 1;
-        const int64_t x = index / channels % outputs + tap % 3 - 1;
+      for (int64_t tap = 0; tap < taps * taps; ++tap) {
+        const int64_t y = index / channels / outputs * transform.stride + tap / taps - 1;
+        const int64_t x = index / channels % outputs * transform.stride + tap % taps - 1;
         if (y >= 0 && y < size && x >= 0 && x < size) {
           sum += image[(y * size + x) * channels + channel] * weights[tap * width + channel];
         }
@@ -52,13 +53,14 @@ class WinogradKernel : public TierTest {
                                .addendSquare = square,
                                .activation = {Activation::Kind::kClamp, -1, 100}});
     EXPECT_TRUE(allClose(output.values(), expected))
-        << "tile " << transform.tile << " size " << size << " channels " << channels;
+        << "kernel " << transform.kernel << " stride " << transform.stride << " tile "
+        << transform.tile << " size " << size << " channels " << channels;
   }
 };
 
 TEST_P(WinogradKernel, ThereAndBackIsAConvolution) {
   for (const kernels::WinogradTransform& transform : kernels().winograd.transforms) {
-    for (int size = 1; size <= transform.tile + 1; ++size) {
+    for (int size = 1; size < transform.side; ++size) {
       for (const int channels : {1, kernels().lanes, 3 * kernels().lanes - 1}) {
         expectConvolves(transform, size, channels);
       }

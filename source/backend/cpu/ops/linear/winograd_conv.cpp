@@ -13,7 +13,13 @@ namespace {
 using kernels::WinogradTransform;
 
 int64_t positionsOf(const WinogradTransform& transform) {
-  return int64_t{transform.tile + 2} * (transform.tile + 2);
+  return int64_t{transform.side} * transform.side;
+}
+
+bool computes(const WinogradTransform& transform, const ConvGeometry& geometry) {
+  return std::all_of(geometry.axes.begin(), geometry.axes.end(), [&](const WindowAxis& axis) {
+    return axis.kernel == transform.kernel && axis.stride == transform.stride && axis.dilation == 1;
+  });
 }
 
 /// Null if the direct product is cheapest. Costs are in multiply-adds, for one image.
@@ -31,7 +37,8 @@ const WinogradTransform* chooseTransform(const Settings& settings, const ConvGeo
   // Growing the weights must save a clear share of the time, unless memory is no object.
   const double margin = settings.memory == MemoryMode::kHigh ? 1 : 1.15;
   const auto pixels = static_cast<double>(geometry.total(&WindowAxis::output));
-  double bestCost = 9 * inputs * outputs * std::max(pixels, kWeightCost);
+  const auto taps = static_cast<double>(geometry.total(&WindowAxis::kernel));
+  double bestCost = taps * inputs * outputs * std::max(pixels, kWeightCost);
   const WinogradTransform* best = nullptr;
   for (const WinogradTransform& transform : settings.kernels->winograd.transforms) {
     const auto tiles = static_cast<double>(ceilDivide(geometry.height().output, transform.tile) *
@@ -39,7 +46,7 @@ const WinogradTransform* chooseTransform(const Settings& settings, const ConvGeo
     const double cost = static_cast<double>(positionsOf(transform)) *
                         (inputs * outputs * std::max(tiles, kWeightCost) +
                          kTransformCost * tiles * (paddedInputs + outputs));
-    if (cost * margin < bestCost) {
+    if (computes(transform, geometry) && cost * margin < bestCost) {
       bestCost = cost;
       best = &transform;
     }
@@ -143,19 +150,21 @@ void WinogradConv::packWeights(Context& context) {
   if (scales != nullptr) {
     request.sources.push_back(scales);
   }
-  request.recipe = concat("winograd ", transform_->tile, " ", context.kernels().name, " ",
-                          layout_.depth(), "x", layout_.columns(), half_ != nullptr ? " fp16" : "");
+  request.recipe = concat("winograd ", transform_->tile, " of ", transform_->kernel, " by ",
+                          transform_->stride, " ", context.kernels().name, " ", layout_.depth(),
+                          "x", layout_.columns(), half_ != nullptr ? " fp16" : "");
   const int64_t scaleCount = half_ != nullptr ? layout_.size() / layout_.depth() : 0;
   request.bytes = byteSize(kFloat32, columnScalesAt() + scaleCount);
   request.pieces = layout_.panelCount();
   request.fill = [=, layout = layout_, transform = transform_, half = half_,
                   scalesAt = columnScalesAt()](std::byte* bytes, int64_t panel) {
-    const int64_t depth = 9 * layout.depth();
+    const int64_t tapCount = int64_t{transform->kernel} * transform->kernel;
+    const int64_t depth = tapCount * layout.depth();
     const int64_t first = layout.firstColumn(panel);
     kernels::GemmWeights weights{.data = taps->bytes().data() + first * depth * sizeof(float),
                                  .depthStride = 1,
                                  .columnStride = depth,
-                                 .taps = 9};
+                                 .taps = tapCount};
     if (scales != nullptr) {
       weights.scales = reinterpret_cast<const float*>(scales->aligned(sizeof(float))) + first;
     }
@@ -181,9 +190,10 @@ kernels::WinogradSquare WinogradConv::squareOf(int64_t tile, bool input,
   const int64_t height = input ? down.input : down.output;
   const int64_t width = input ? across.input : across.output;
   const int64_t line = tile / tilesAcross_;
-  const int64_t top = line % tilesDown_ * transform_->tile - (input ? down.padBefore : 0);
-  const int64_t left = tile % tilesAcross_ * transform_->tile - (input ? across.padBefore : 0);
-  const auto within = [side = transform_->tile + (input ? 2 : 0)](int64_t position) {
+  const int64_t step = int64_t{transform_->tile} * (input ? transform_->stride : 1);
+  const int64_t top = line % tilesDown_ * step - (input ? down.padBefore : 0);
+  const int64_t left = tile % tilesAcross_ * step - (input ? across.padBefore : 0);
+  const auto within = [side = input ? transform_->side : transform_->tile](int64_t position) {
     return static_cast<int>(std::clamp<int64_t>(position, 0, side));
   };
   return {.origin = ((line / tilesDown_ * height + top) * width + left) * pixelStride,
@@ -284,13 +294,10 @@ void WinogradConv::run(const RunContext& run) const {
 }  // namespace
 
 Task planWinogradConv(Context& context, const ConvGeometry& geometry) {
-  const bool suits =
-      geometry.axes.size() == 2 && geometry.groups == 1 && !geometry.planarInput &&
-      context.constant(kProductWeights) != nullptr &&
-      context.settings().memory != MemoryMode::kLow && context.settings().rearrangesSums &&
-      std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const WindowAxis& axis) {
-        return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-      });
+  const bool suits = geometry.axes.size() == 2 && geometry.groups == 1 && !geometry.planarInput &&
+                     context.constant(kProductWeights) != nullptr &&
+                     context.settings().memory != MemoryMode::kLow &&
+                     context.settings().rearrangesSums;
   const WinogradTransform* transform =
       suits ? chooseTransform(context.settings(), geometry) : nullptr;
   if (transform == nullptr) {
