@@ -82,6 +82,7 @@ struct GemmWeights {
 };
 
 struct PairedGemmKernels;
+struct SparseGemmKernels;
 
 struct GemmKernels {
   /// The columns of the fastest tile, and the most that a panel may have.
@@ -108,6 +109,7 @@ struct GemmKernels {
   /// Null on a tier that has no CPU to gain from them.
   const PairedGemmKernels* pairedInThrees;
   const PairedGemmKernels* pairedInFours;
+  const SparseGemmKernels* sparse;
 };
 
 }  // namespace linnet::kernels

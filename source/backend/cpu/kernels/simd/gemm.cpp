@@ -3,6 +3,7 @@
 #include "backend/cpu/kernels/simd/gemm_pack.h"
 #include "backend/cpu/kernels/simd/gemm_tiles.h"
 #include "backend/cpu/kernels/simd/paired_gemm.h"
+#include "backend/cpu/kernels/simd/sparse_gemm.h"
 
 namespace linnet::kernels::LINNET_TIER {
 namespace {
@@ -11,14 +12,6 @@ namespace {
 /// a shallow product, which often finishes a tile, takes low ones.
 constexpr int kLowTileSums = 12;
 constexpr int kShallowDepth = 128;
-
-template <int kRows, int kVectors, bool kWhole>
-HWY_INLINE void startFromBias(TileSums<kRows, kVectors, kWhole>& sums, const float* biases) {
-  unroll<kVectors>([&](auto vector) LINNET_INLINE {
-    const Vector bias = sums.columnsOrZero(biases, vector);
-    unroll<kRows>([&](auto row) LINNET_INLINE { sums.at(row, vector) = bias; });
-  });
-}
 
 template <bool kHalf = false, int kRows, int kVectors, bool kWhole>
 HWY_INLINE void addPlainStep(TileSums<kRows, kVectors, kWhole>& sums, int64_t step,
@@ -38,7 +31,7 @@ struct PlainTiles {
   static void multiply(const Product& product, const GemmTile& tile) {
     TileSums<kRows, kVectors> sums(product, tile);
     sums.prefetchEnds();
-    startFromBias(sums, product.bias);
+    sums.startFromBias();
     const GemmInput& input = product.input;
     const float* weights = product.weights;
     uintptr_t prefetch = tile.prefetch;
@@ -81,7 +74,7 @@ struct PlainTiles {
       if (!kIsAvx512 || (!kLow && input.runOffsets == nullptr)) {
         sums.prefetchEnds();
       }
-      startFromBias(sums, product.bias);
+      sums.startFromBias();
       const float* weights = product.weights;
       if (input.runOffsets != nullptr) {
         for (int64_t run = 0; run < input.runCount; ++run, weights += weightStride) {
@@ -142,7 +135,7 @@ void multiplyRowByTwoPanels(const Product& product, int64_t distance) {
   tile.firstRow = 0;
   tile.rows[0] = RowWalk(product.input).next();
   TileSums<1, kVectors, true> sums(product, tile);
-  startFromBias(sums, product.bias);
+  sums.startFromBias();
   const float* weights = product.weights;
   for (int64_t step = 0; step < product.input.runLength; ++step) {
     Vector factors[kVectors];
@@ -186,6 +179,7 @@ extern constinit const GemmKernels kGemm{
     .peakLoop = peakLoop,
     .pairedInThrees = kPairedInThreesIfAny,
     .pairedInFours = kPairedInFoursIfAny,
+    .sparse = kSparseGemmIfAny,
 };
 
 }  // namespace linnet::kernels::LINNET_TIER

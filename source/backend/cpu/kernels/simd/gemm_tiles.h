@@ -148,6 +148,13 @@ class TileSums {
     });
   }
 
+  HWY_INLINE void startFromBias() {
+    unroll<kVectors>([&](auto vector) LINNET_INLINE {
+      const Vector bias = columnsOrZero(product_.bias, vector);
+      unroll<kRows>([&](auto row) LINNET_INLINE { sums_[row][vector] = bias; });
+    });
+  }
+
   /// Adds the products of one step of depth. With kHalf, half of the last vector is of no use.
   template <bool kHalf = false>
   HWY_INLINE void addStep(int64_t step, const Vector (&factors)[kVectors]) {

@@ -1,5 +1,6 @@
 #include "backend/cpu/ops/linear/multiplier.h"
 
+#include "backend/cpu/kernels/sparse_gemm.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
@@ -85,6 +86,9 @@ Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns,
     multiplyPanel_ = summation.paired->multiply;
   } else if (summation.half != nullptr) {
     multiplyPanel_ = summation.half->multiply;
+  } else if (layout_.gemm().sparse != nullptr &&
+             layout_.panelWidth() == layout_.gemm().panelWidth) {
+    sparsePanels_ = roundUp(columns, settings.kernels->lanes) / layout_.panelWidth();
   }
 
   // The second-level cache holds a block of the input, a panel, and the next panel as it arrives.
@@ -121,6 +125,20 @@ void Multiplier::multiplyPanels(const Product& product, int64_t begin, int64_t e
   }
 }
 
+bool Multiplier::skipsZeros(const Product& product, int64_t panels) const {
+  const kernels::SparseGemmKernels* sparse = layout_.gemm().sparse;
+  return panels > 0 && panels >= sparse->fewestPanels && sparse->pays(product.input, product.rows);
+}
+
+int64_t Multiplier::sparseGroup(int64_t left) const {
+  const kernels::SparseGemmKernels& sparse = *layout_.gemm().sparse;
+  if (left <= sparse.mostPanels) {
+    return left < sparse.fewestPanels ? 0 : left;
+  }
+  // The widest group crowds the first-level cache, so it only saves a remainder.
+  return ceilDivide(left, ceilDivide(left, sparse.mostPanels - 1));
+}
+
 void Multiplier::multiplyBlock(const Product& product, int64_t row, int64_t begin, int64_t end,
                                Product& part) const {
   const int64_t depth = layout_.depth();
@@ -140,10 +158,18 @@ void Multiplier::multiplyBlock(const Product& product, int64_t row, int64_t begi
     if (blockDepth < depth) {
       selectDepths(product, step, nextStep, part);
     }
+    const int64_t sparseEnd = std::min(end, sparsePanels_);
+    const bool sparse = skipsZeros(part, sparseEnd - begin);
     for (int64_t panel = begin; panel < end; ++panel) {
       selectOutputs(product, row, (panel - begin) * layout_.panelWidth(), step > 0, part);
       part.weights = weightsAt(panel, step);
       part.columns = layout_.columnsOf(panel);
+      if (const int64_t group = sparse ? sparseGroup(sparseEnd - panel) : 0; group > 0) {
+        part.columns = layout_.firstColumn(panel + group) - layout_.firstColumn(panel);
+        gemm.sparse->multiply(part, layout_.offsetOf(1));
+        panel += group - 1;
+        continue;
+      }
       if (isPlainRow && panel + 1 < end && part.columns == gemm.panelWidth &&
           layout_.columnsOf(panel + 1) == gemm.panelWidth) {
         part.columns *= 2;
@@ -206,7 +232,10 @@ void Multiplier::multiplyEach(int64_t count, int64_t rows, FunctionRef<Product(i
     return;
   }
   // Every thread reads all of one operand, so that should be the smaller one.
-  if (dividesRows(rows)) {
+  const bool sparse = !dividesRows(rows) && skipsZeros(productAt(0), sparsePanels_);
+  const int64_t panels = count * layout_.panelCount();
+  const int64_t panelsAtOnce = sparse ? layout_.gemm().sparse->fewestPanels : rows == 1 ? 2 : 1;
+  if (dividesRows(rows) || (sparse && panels < panelsAtOnce * workers.count())) {
     workers.parallelFor(rowLoop(count * rows), [&](int64_t begin, int64_t end, int) {
       forEachGroup(begin, end, rows, [&](int64_t index, int64_t first, int64_t last) {
         multiply(rowsOf(productAt(index), first, last));
@@ -218,13 +247,13 @@ void Multiplier::multiplyEach(int64_t count, int64_t rows, FunctionRef<Product(i
   // Panels are cut across only where there are too few to share evenly, or they take long.
   constexpr int64_t kTilesPerPiece = 4;
   constexpr int64_t kLongPanelRows = 512;
-  const int64_t panels = count * layout_.panelCount();
-  const bool cut = rows > kLongPanelRows || (workers.count() > 1 && panels < 16 * workers.count());
+  const bool cut =
+      !sparse && (rows > kLongPanelRows || (workers.count() > 1 && panels < 16 * workers.count()));
   const int64_t pieces =
       cut ? std::max<int64_t>(rows / (kTilesPerPiece * layout_.tileRows()), 1) : 1;
   const double panelSize = static_cast<double>(layout_.depth() * layout_.panelWidth());
   const Loop loop{.count = panels * pieces,
-                  .grain = rows == 1 ? 2 : 1,
+                  .grain = panelsAtOnce,
                   .flopsPerItem = 2 * panelSize * static_cast<double>(ceilDivide(rows, pieces)),
                   .bytesPerItem = sizeof(float) * panelSize / static_cast<double>(pieces)};
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {

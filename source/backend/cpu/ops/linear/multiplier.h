@@ -53,11 +53,18 @@ class Multiplier {
   /// `part` is a copy of the product that covers a block of rows from `row`.
   void multiplyBlock(const kernels::Product& product, int64_t row, int64_t begin, int64_t end,
                      kernels::Product& part) const;
+
+  /// Whether to use the sparse kernel. The input is sampled only if the panels suit that.
+  bool skipsZeros(const kernels::Product& product, int64_t panels) const;
+
+  /// How many of the `left` panels the sparse kernel takes next, or 0.
+  int64_t sparseGroup(int64_t left) const;
   void multiplyTiles(const kernels::Product& product, int64_t tilesPerPanel, int64_t begin,
                      int64_t end) const;
 
   PanelLayout layout_;
   decltype(kernels::GemmKernels::multiply) multiplyPanel_ = nullptr;
+  int64_t sparsePanels_ = 0;  ///< The panels, from the first, that the sparse kernel can take.
   int64_t blockDepth_ = 0;
   int64_t blockRows_ = 0;
   bool weightsStayCached_ = false;

@@ -1,0 +1,225 @@
+#include "backend/cpu/kernels/simd/sparse_gemm.h"
+
+#include "backend/cpu/kernels/simd/gemm_tiles.h"
+
+#if LINNET_SKIPS_ZEROS
+
+namespace linnet::kernels::LINNET_TIER {
+namespace {
+
+constexpr int64_t kPanelFloats = int64_t{kPanelVectors} * kLanes;
+
+/// Fewer panels would wait on FMA latency, and more would not fit the registers.
+constexpr int kFewestPanels = 4;
+constexpr int kMostPanels = 7;
+
+/// A span is the steps of depth that one mask covers. Its weights stay in the first-level cache
+/// while a band of rows passes.
+constexpr int64_t kSpanSteps = 64;
+constexpr int64_t kBandRows = 66;
+
+/// Hides where a pointer came from. GCC would otherwise derive it again at every step.
+HWY_INLINE const float* opaque(const float* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+/// A bit for each lane that is not zero, NaN included.
+HWY_INLINE uint32_t nonZeroLanes(Vector values) {
+  return _mm256_movemask_ps(_mm256_cmp_ps(values.raw, zero().raw, _CMP_NEQ_UQ));
+}
+
+HWY_INLINE uint64_t nonZeroSteps(const float* values, int64_t steps) {
+  uint64_t mask = 0;
+  if (steps == kSpanSteps) {
+    unroll<kSpanSteps / kLanes>([&](auto vector) LINNET_INLINE {
+      mask |= uint64_t{nonZeroLanes(load(values + vector * kLanes))} << (vector * kLanes);
+    });
+    return mask;
+  }
+  for (int64_t step = 0; step < steps; step += kLanes) {
+    mask |= uint64_t{nonZeroLanes(loadFirst(values + step, HWY_MIN(steps - step, kLanes)))} << step;
+  }
+  return mask;
+}
+
+bool sparsityPays(const GemmInput& input, int64_t rows) {
+  constexpr int64_t kLeastRows = 12;
+  constexpr int64_t kLeastRun = 32;
+  if (rows < kLeastRows || input.runLength < kLeastRun) {
+    return false;
+  }
+  // Zeros gather by pixel and by channel, so the sample runs across both. Many inputs have none,
+  // and one row shows that.
+  constexpr int64_t kSampledRows = 6;
+  constexpr int64_t kVectorsPerRow = 4;
+  constexpr int64_t kVectors = kSampledRows * kVectorsPerRow;
+  int64_t nonZeros = 0;
+  for (int64_t sample = 0; sample < kSampledRows; ++sample) {
+    GemmInput rest = input;
+    rest.firstRow += (2 * sample + 1) * rows / (2 * kSampledRows);
+    const float* row = RowWalk(rest).next();
+    row += input.runOffsets != nullptr ? input.runOffsets[input.runCount / 2] : 0;
+    for (int64_t place = sample; place < kVectors; place += kSampledRows) {
+      const int64_t step = place * (input.runLength - kLanes) / (kVectors - 1);
+      nonZeros += __builtin_popcount(nonZeroLanes(load(row + step)));
+    }
+    if (nonZeros == (sample + 1) * kVectorsPerRow * kLanes) {
+      return false;
+    }
+  }
+  // Measured on Zen 3: the kernels are level where about 68% of the values are not zero.
+  constexpr int64_t kMostPercent = 60;
+  return 100 * nonZeros <= kMostPercent * kVectors * kLanes;
+}
+
+/// Multiplies some rows by `kPanels` panels, a span at a time.
+template <int kPanels>
+class Band {
+ public:
+  HWY_INLINE Band(const Product& product, int64_t distance, RowWalk& walk, int64_t firstRow,
+                  int64_t rowCount)
+      : product_(product), distance_(distance), firstRow_(firstRow), rowCount_(rowCount) {
+    for (int64_t row = 0; row < rowCount; ++row) {
+      rows_[row] = walk.next();
+    }
+    rows_[rowCount] = rows_[rowCount + 1] = rows_[0];
+  }
+
+  HWY_INLINE void multiply() {
+    const GemmInput& input = product_.input;
+    const float* weights = product_.weights;
+    for (int64_t run = 0; run < input.runCount; ++run) {
+      const int64_t offset = input.runOffsets != nullptr ? input.runOffsets[run] : 0;
+      for (int64_t step = 0; step < input.runLength; step += kSpanSteps) {
+        const int64_t steps = HWY_MIN(input.runLength - step, kSpanSteps);
+        addSpan({.weights = weights,
+                 .offset = offset + step,
+                 .steps = steps,
+                 .first = run == 0 && step == 0,
+                 .last = run + 1 == input.runCount && step + steps == input.runLength});
+        weights += steps * kPanelFloats;
+      }
+    }
+  }
+
+ private:
+  static constexpr int kVectors = kPanels * kPanelVectors;
+
+  struct Span {
+    const float* weights;
+    int64_t offset;  ///< From the start of a row.
+    int64_t steps;
+    bool first;
+    bool last;
+  };
+
+  /// Zero times an infinite weight is NaN, so a span with one must not be skipped. Reading the
+  /// weights in order also brings them into the cache sooner than the rows would.
+  HWY_INLINE bool isFinite(const Span& span) const {
+    Vector products[kVectors];
+    unroll<kVectors>([&](auto vector) LINNET_INLINE { products[vector] = zero(); });
+    for (int64_t step = 0; step < span.steps; ++step) {
+      unroll<kVectors>([&](auto vector) LINNET_INLINE {
+        const float* weights = span.weights + vector / kPanelVectors * distance_ +
+                               step * kPanelFloats + vector % kPanelVectors * kLanes;
+        products[vector] = hn::MulAdd(zero(), load(weights), products[vector]);
+      });
+    }
+    uint32_t found = 0;
+    unroll<kVectors>([&](auto vector) LINNET_INLINE { found |= nonZeroLanes(products[vector]); });
+    return found == 0;
+  }
+
+  HWY_INLINE void addSpan(const Span span) {
+    const uint64_t forced = isFinite(span) ? 0 : ~uint64_t{0} >> (kSpanSteps - span.steps);
+    const float* panels[kPanels];
+    unroll<kPanels>([&](auto panel) LINNET_INLINE {
+      panels[panel] = opaque(span.weights + panel * distance_);
+    });
+    // The first band fetches the next span's weights, and the others find them cached.
+    const int64_t linesPerRow = firstRow_ == 0 ? (kSpanSteps - 1) / rowCount_ + 1 : 0;
+    uintptr_t ahead = span.steps * kPanelFloats * sizeof(float);
+    GemmTile tile;
+    uint64_t nextMask = nonZeroSteps(rows_[0] + span.offset, span.steps);
+    for (int64_t row = 0; row < rowCount_; ++row) {
+      uint64_t mask = nextMask | forced;
+      nextMask = nonZeroSteps(rows_[row + 1] + span.offset, span.steps);
+      unroll<kSpanSteps / kPanelFloats>([&](auto line) LINNET_INLINE {
+        __builtin_prefetch(rows_[row + 2] + span.offset + line * kPanelFloats);
+      });
+      for (int64_t line = 0; line < linesPerRow; ++line, ahead += kPanelFloats * sizeof(float)) {
+        unroll<kPanels>([&](auto panel) LINNET_INLINE {
+          prefetchToLevel2(reinterpret_cast<uintptr_t>(panels[panel]) + ahead);
+        });
+      }
+      tile.firstRow = firstRow_ + row;
+      TileSums<1, kVectors> sums(product_, tile);
+      if (span.last) {
+        sums.prefetchEnds();
+      }
+      if (span.first) {
+        sums.startFromBias();
+      } else {
+        sums.forEach([&](Vector& sum, auto, auto vector)
+                         LINNET_INLINE { sum = partialSums_[row][vector]; });
+      }
+      const float* values = opaque(rows_[row] + span.offset);
+      for (; mask != 0; mask &= mask - 1) {
+        const int64_t step = static_cast<int64_t>(_tzcnt_u64(mask));
+        const Vector input = splat(values[step]);
+        sums.forEach([&](Vector& sum, auto, auto vector) LINNET_INLINE {
+          const auto* weights = panels[vector / kPanelVectors] + step * kPanelFloats;
+          sum = hn::MulAdd(input, load(weights + vector % kPanelVectors * kLanes), sum);
+        });
+      }
+      if (span.last) {
+        sums.finish();
+      } else {
+        sums.forEach([&](Vector& sum, auto, auto vector)
+                         LINNET_INLINE { partialSums_[row][vector] = sum; });
+      }
+    }
+  }
+
+  const Product& product_;
+  int64_t distance_;
+  int64_t firstRow_;
+  int64_t rowCount_;
+
+  /// With two more, as each row looks that far ahead.
+  const float* rows_[kBandRows + 2];
+  Vector partialSums_[kBandRows][kVectors];
+};
+
+template <int kPanels = kFewestPanels>
+void multiplySparse(const Product& product, int64_t distance) {
+  if constexpr (kPanels < kMostPanels) {
+    if (product.columns > kPanels * kPanelFloats) {
+      multiplySparse<kPanels + 1>(product, distance);
+      return;
+    }
+  }
+  RowWalk walk(product.input);
+  const int64_t bands = (product.rows + kBandRows - 1) / kBandRows;
+  for (int64_t band = 0, first = 0; band < bands; ++band) {
+    const int64_t rows = product.rows * (band + 1) / bands - first;
+    Band<kPanels>(product, distance, walk, first, rows).multiply();
+    if (appliesAfterStore(product.activation)) {
+      activateBlock(product.output + first * product.outputStride, product.outputStride, rows,
+                    product.columns, product.activation);
+    }
+    first += rows;
+  }
+}
+
+}  // namespace
+
+extern constinit const SparseGemmKernels kSparseGemm{.fewestPanels = kFewestPanels,
+                                                     .mostPanels = kMostPanels,
+                                                     .pays = sparsityPays,
+                                                     .multiply = multiplySparse<>};
+
+}  // namespace linnet::kernels::LINNET_TIER
+
+#endif
