@@ -84,6 +84,14 @@ TEST(Conv, WinogradMatchesThePlainOneAtEveryEdge) {
   EXPECT_TRUE(convolvesRightly({2, 24, 15, 16}, 70, 1, PlainWindow::square(3, 1, 1)));
 }
 
+TEST(Conv, WinogradSkipsOnlyWhatOverhangingTilesDoNotNeed) {
+  for (const int64_t height : {1, 3, 7, 8, 14, 37}) {
+    for (const int64_t width : {2, 7, 13, 16}) {
+      EXPECT_TRUE(convolvesRightly({3, 48, height, width}, 40, 1, PlainWindow::square(3, 1, 1)));
+    }
+  }
+}
+
 TEST(Conv, WinogradTakesFiveTapsAndAStrideOfTwo) {
   for (const int64_t size : {13, 16, 22}) {
     for (const int64_t pad : {0, 1, 2}) {

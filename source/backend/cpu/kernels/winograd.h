@@ -30,6 +30,7 @@ struct WinogradOutput {
   Activation activation{};
 };
 
+/// The last row and column of positions reach only the last row and column of a tile.
 /// Transformed values lie `positionStride` apart, with their channels padded to whole vectors.
 struct WinogradTransform {
   int kernel;

@@ -5,6 +5,7 @@
 #include "backend/cpu/ops/linear/linear_plans.h"
 #include "backend/cpu/ops/linear/multiplier.h"
 #include "backend/cpu/ops/linear/product_inputs.h"
+#include "backend/cpu/ops/linear/winograd_tiles.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
@@ -70,7 +71,7 @@ class WinogradConv {
                     int64_t tiles, int64_t panel, int worker) const;
   int64_t weightsPerFloat() const { return half_ != nullptr ? 2 : 1; }
   int64_t columnScalesAt() const { return positions_ * layout_.size() / weightsPerFloat(); }
-  int64_t firstTileOf(int64_t block) const { return tileCount_ * block / blockCount_; }
+  int64_t firstTileOf(int64_t block) const { return tiles_.count() * block / blockCount_; }
 
   ConvGeometry geometry_;
   const WinogradTransform* transform_;
@@ -81,9 +82,7 @@ class WinogradConv {
   Epilogue epilogue_;
   PackedWeightsPtr weights_;
   int64_t positions_;
-  int64_t tilesAcross_;
-  int64_t tilesDown_;
-  int64_t tileCount_;
+  WinogradTiles tiles_;
   int64_t inputWidth_;
   int64_t blockCount_ = 1;
 
@@ -105,9 +104,7 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
                 : nullptr),
       epilogue_(context, {}, context.attributes()),
       positions_(positionsOf(transform)),
-      tilesAcross_(ceilDivide(geometry.width().output, transform.tile)),
-      tilesDown_(ceilDivide(geometry.height().output, transform.tile)),
-      tileCount_(geometry.images * tilesAcross_ * tilesDown_),
+      tiles_(geometry, transform),
       inputWidth_(roundUp(geometry.inputChannels, context.kernels().lanes)) {
   packWeights(context);
   epilogue_.allowInPlace(context);
@@ -120,18 +117,18 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
   const int64_t goodTiles =
       weightsStayCached ? 2 * tileRows
                         : std::clamp(cacheFloats * 3 / 4 / tileSize, 4 * tileRows, 8 * tileRows);
-  blockCount_ = std::max<int64_t>((tileCount_ + goodTiles / 2) / goodTiles, 1);
+  blockCount_ = std::max<int64_t>((tiles_.count() + goodTiles / 2) / goodTiles, 1);
   const int64_t workers = context.workerCount();
   sharesInput_ = blockCount_ < workers && layout_.panelCount() > 1;
   if (!sharesInput_) {
-    blockCount_ = std::min(roundUp(blockCount_, workers), tileCount_);
+    blockCount_ = std::min(roundUp(blockCount_, workers), tiles_.count());
   }
 
   // The extra cache line keeps positions from falling into the same cache sets.
   constexpr int64_t kLineFloats = kAlignment / sizeof(float);
   const auto strideFor = [](int64_t size) { return roundUp(size, 2 * kLineFloats) + kLineFloats; };
-  const int64_t blockTiles = ceilDivide(tileCount_, blockCount_);
-  inputPositionStride_ = strideFor((sharesInput_ ? tileCount_ : blockTiles) * inputWidth_);
+  const int64_t blockTiles = ceilDivide(tiles_.count(), blockCount_);
+  inputPositionStride_ = strideFor((sharesInput_ ? tiles_.count() : blockTiles) * inputWidth_);
   productPositionStride_ = strideFor(blockTiles * layout_.panelWidth());
   transformed_ = sharesInput_ ? context.scratch<float>(positions_ * inputPositionStride_)
                               : context.workerScratch<float>(positions_ * inputPositionStride_);
@@ -189,14 +186,14 @@ kernels::WinogradSquare WinogradConv::squareOf(int64_t tile, bool input,
   const WindowAxis& across = geometry_.width();
   const int64_t height = input ? down.input : down.output;
   const int64_t width = input ? across.input : across.output;
-  const int64_t line = tile / tilesAcross_;
+  const WinogradTiles::Place place = tiles_.placeOf(tile);
   const int64_t step = int64_t{transform_->tile} * (input ? transform_->stride : 1);
-  const int64_t top = line % tilesDown_ * step - (input ? down.padBefore : 0);
-  const int64_t left = tile % tilesAcross_ * step - (input ? across.padBefore : 0);
+  const int64_t top = place.row * step - (input ? down.padBefore : 0);
+  const int64_t left = place.column * step - (input ? across.padBefore : 0);
   const auto within = [side = input ? transform_->side : transform_->tile](int64_t position) {
     return static_cast<int>(std::clamp<int64_t>(position, 0, side));
   };
-  return {.origin = ((line / tilesDown_ * height + top) * width + left) * pixelStride,
+  return {.origin = ((place.image * height + top) * width + left) * pixelStride,
           .lineStride = width * pixelStride,
           .pixelStride = pixelStride,
           .firstRow = within(-top),
@@ -220,11 +217,9 @@ void WinogradConv::computePanel(const RunContext& run, const float* transformed,
   const int64_t panelSize = layout_.depth() * stride / weightsPerFloat();
   float* products = run.scratch(products_, worker);
   kernels::Product product{
-      .input = {.data = transformed, .rowStride = inputWidth_, .runLength = layout_.depth()},
+      .input = {.rowStride = inputWidth_, .runLength = layout_.depth()},
       .weights = weights_->data<float>() + positions_ * layout_.offsetOf(panel) / weightsPerFloat(),
-      .rows = tiles,
       .columns = stride,
-      .output = products,
       .outputStride = stride};
   auto multiply = layout_.gemm().multiply;
   if (half_ != nullptr) {
@@ -232,11 +227,17 @@ void WinogradConv::computePanel(const RunContext& run, const float* transformed,
     product.scales.columnScales =
         weights_->data<float>() + columnScalesAt() + layout_.firstColumn(panel);
   }
-  for (int64_t position = 0; position < positions_; ++position) {
-    multiply(product, stride, {product.weights + panelSize, panelSize});
-    product.input.data += inputPositionStride_;
-    product.weights += panelSize;
-    product.output += productPositionStride_;
+  for (int row = 0; row < transform_->side; ++row) {
+    for (int column = 0; column < transform_->side; ++column) {
+      const int position = row * transform_->side + column;
+      const WinogradTiles::Range needed = tiles_.needing(row, column);
+      const int64_t first = std::clamp<int64_t>(needed.begin - firstTile, 0, tiles);
+      product.rows = std::clamp(needed.end - firstTile, first, tiles) - first;
+      product.input.data = transformed + position * inputPositionStride_ + first * inputWidth_;
+      product.output = products + position * productPositionStride_ + first * stride;
+      multiply(product, stride, {product.weights + panelSize, panelSize});
+      product.weights += panelSize;
+    }
   }
 
   kernels::Product result;
@@ -259,7 +260,8 @@ void WinogradConv::run(const RunContext& run) const {
   const int64_t panels = layout_.panelCount();
   const auto tileValues = static_cast<double>(positions_ * inputWidth_);
   const double blockFlops =
-      2 * tileValues * static_cast<double>(layout_.columns() * ceilDivide(tileCount_, blockCount_));
+      2 * tileValues *
+      static_cast<double>(layout_.columns() * ceilDivide(tiles_.count(), blockCount_));
   if (!sharesInput_) {
     run.parallelFor({.count = blockCount_, .flopsPerItem = blockFlops},
                     [&](int64_t begin, int64_t end, int worker) {
@@ -276,7 +278,7 @@ void WinogradConv::run(const RunContext& run) const {
     return;
   }
   float* transformed = run.scratch(transformed_);
-  run.parallelFor({.count = tileCount_, .flopsPerItem = 10 * tileValues},
+  run.parallelFor({.count = tiles_.count(), .flopsPerItem = 10 * tileValues},
                   [&](int64_t begin, int64_t end, int) {
                     transformTiles(run, begin, end, transformed + begin * inputWidth_);
                   });
