@@ -40,7 +40,7 @@ void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
     tidy(graph);
   }
   for (const auto pass : {passes::fuseProductInputs, passes::fuseEpilogues, passes::fuseConvChains,
-                          passes::mergeSiblingProducts}) {
+                          passes::fuseChannelGates, passes::mergeSiblingProducts}) {
     pass(graph);
     tidy(graph);
   }

@@ -21,8 +21,7 @@ void convChainShapes(ShapeContext& context) {
     }
   }
   context.setShape(0, shape);
-  std::fill(shape.begin() + 1, shape.end() - 1, Dim(1));
-  context.setShape(1, shape);
+  context.setShape(1, withOnePixel(shape));
 }
 
 }  // namespace

@@ -36,6 +36,13 @@ void channelsLastConvShapes(ShapeContext& context) {
       convOutputShape(planar ? channelsLastShape(context.shape(0)) : context.shape(0),
                       context.shape(1), context.attributes());
   checkProductInputs(context, kProductWeights, output);
+  if (context.hasInput(kConvGate)) {
+    const SymbolicShape expected = withOnePixel(context.shape(0));
+    const SymbolicShape& gate = context.shape(kConvGate, expected.size());
+    for (int axis = 0; axis < expected.size(); ++axis) {
+      unify(gate[axis], expected[axis], "the gate and the input");
+    }
+  }
   context.setShape(0, output);
 }
 
@@ -91,7 +98,7 @@ void defineConvolutions(OperatorRegistry& registry) {
                         .shapes = convShapes,
                         .lower = lowerConv,
                         .acceptsUnknownRank = true});
-  registry.add(kChannelsLastConv, {.inputs = {2, kProductAddend + 1},
+  registry.add(kChannelsLastConv, {.inputs = {2, kConvGate + 1},
                                    .types = convTypes,
                                    .shapes = channelsLastConvShapes,
                                    .internal = true});

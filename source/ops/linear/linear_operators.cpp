@@ -19,6 +19,11 @@ void checkProductInputs(const ShapeContext& context, int weights, const Symbolic
   }
 }
 
+SymbolicShape withOnePixel(SymbolicShape shape) {
+  std::fill(shape.begin() + 1, shape.end() - 1, Dim(1));
+  return shape;
+}
+
 SymbolicShape channelsLastShape(SymbolicShape shape) {
   require(shape.size() >= 3, "the input has ", shape.size(), " dimensions; expected at least 3");
   std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());

@@ -25,6 +25,10 @@ enum ProductInput { kProductInput, kProductWeights, kProductBias, kProductScale,
 inline constexpr int kFurtherWeights = kProductAddend + 1;
 inline constexpr int64_t kMergedColumns = 64;
 
+/// A pointwise ChannelsLastConv may have a factor for each image and channel of its input, as
+/// [N, 1, 1, C].
+inline constexpr int kConvGate = kProductAddend + 1;
+
 /// A pool over [N, ..., C], with ONNX's attributes and a `reduction` of "max", "average" or "sum".
 inline constexpr std::string_view kChannelsLastPool = "ChannelsLastPool";
 
@@ -59,6 +63,9 @@ SymbolicShape unpooledShape(SymbolicShape shape, const Attributes& attributes);
 /// Refuses a bias, scale or addend that does not fit the output. They follow input `weights`.
 void checkProductInputs(const ShapeContext& context, int weights, const SymbolicShape& output,
                         bool withAddend = true);
+
+/// [N, ..., C] as [N, 1, ..., 1, C].
+SymbolicShape withOnePixel(SymbolicShape shape);
 
 SymbolicShape channelsLastShape(SymbolicShape shape);
 SymbolicShape channelsFirstShape(SymbolicShape shape);

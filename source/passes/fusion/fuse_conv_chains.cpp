@@ -8,18 +8,8 @@
 namespace linnet::passes {
 namespace {
 
-constexpr int kImageRank = 4;
-
-/// The weights of a dense convolution of images.
-const Constant* denseWeights(const Graph& graph, const Node* node) {
-  const Constant* weights = constantConvWeights(graph, node);
-  const bool suits = weights != nullptr && weights->dims().size() == kImageRank &&
-                     weights->count() > 0 && node->attributes.integer("group", 1) == 1;
-  return suits ? weights : nullptr;
-}
-
 bool canExpand(const Graph& graph, const Node* node) {
-  const Constant* weights = denseWeights(graph, node);
+  const Constant* weights = denseConvWeights(graph, node);
   if (weights == nullptr || node->input(kProductAddend) != kNoValue) {
     return false;
   }
@@ -28,12 +18,6 @@ bool canExpand(const Graph& graph, const Node* node) {
   const bool suitsWinograd = dims[2] == dims[3] && (dims[2] == 3 || dims[2] == 5) &&
                              allEqual(*node, "strides", 1) && dims[1] >= 8;
   return !suitsWinograd;
-}
-
-bool canProject(const Graph& graph, const Node* node, ValueId input) {
-  const Constant* weights = denseWeights(graph, node);
-  return weights != nullptr && node->inputs[0] == input && weights->dims()[2] == 1 &&
-         weights->dims()[3] == 1 && allEqual(*node, "strides", 1) && allEqual(*node, "pads", 0);
 }
 
 /// The reader that takes the mean of each channel, as squeeze-and-excitation does.
@@ -80,7 +64,7 @@ void fuseConvChains(Graph& graph) {
       addStage(chain, ChainStage::kExpand, *expand);
     }
     Node* project = uses.onlyReader(window.outputs[0]);
-    if (canProject(graph, project, window.outputs[0])) {
+    if (isPointwiseConv(graph, project) && project->inputs[0] == window.outputs[0]) {
       addStage(chain, ChainStage::kProject, *project);
       chain.outputs = project->outputs;
       *project = std::move(chain);

@@ -17,6 +17,10 @@ void fuseEpilogues(Graph& graph);
 /// Makes a ConvChain of each depthwise convolution or pool and its neighbours.
 void fuseConvChains(Graph& graph);
 
+/// Merges the Mul that ends squeeze-and-excitation into the pointwise convolution after it. The
+/// passes above do not expect a gate, so this one follows them.
+void fuseChannelGates(Graph& graph);
+
 /// Makes products of one input with several constant matrices, such as attention's queries, keys
 /// and values, into one product and a Split.
 void mergeSiblingProducts(Graph& graph);

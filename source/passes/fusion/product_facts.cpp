@@ -15,6 +15,19 @@ const Constant* constantConvWeights(const Graph& graph, const Node* node) {
   return weights != nullptr && weights->type() == kFloat32 ? weights : nullptr;
 }
 
+const Constant* denseConvWeights(const Graph& graph, const Node* node) {
+  const Constant* weights = constantConvWeights(graph, node);
+  const bool suits = weights != nullptr && weights->dims().size() == kImageRank &&
+                     weights->count() > 0 && node->attributes.integer("group", 1) == 1;
+  return suits ? weights : nullptr;
+}
+
+bool isPointwiseConv(const Graph& graph, const Node* node) {
+  const Constant* weights = denseConvWeights(graph, node);
+  return weights != nullptr && weights->dims()[2] == 1 && weights->dims()[3] == 1 &&
+         allEqual(*node, "strides", 1) && allEqual(*node, "pads", 0);
+}
+
 bool isDepthwiseConv(const Graph& graph, const Node& node) {
   const Constant* weights = constantConvWeights(graph, &node);
   const int64_t groups = node.attributes.integer("group", 1);

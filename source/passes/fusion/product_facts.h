@@ -4,8 +4,16 @@
 
 namespace linnet::passes {
 
+inline constexpr int kImageRank = 4;
+
 /// The weights of a float32 ChannelsLastConv, if it is one and they are constant.
 const Constant* constantConvWeights(const Graph& graph, const Node* node);
+
+/// The weights of a convolution of images in one group, if it is one and they are constant.
+const Constant* denseConvWeights(const Graph& graph, const Node* node);
+
+/// Whether it is such a convolution, with one tap, unit strides and no padding.
+bool isPointwiseConv(const Graph& graph, const Node* node);
 
 bool isDepthwiseConv(const Graph& graph, const Node& node);
 

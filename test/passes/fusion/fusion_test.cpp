@@ -124,11 +124,44 @@ TEST(ConvChains, PoolAfterAFirstLayer) {
 }
 
 TEST(ConvChains, SqueezeAndExciteEachImageByItsOwnMean) {
-  for (const Dims& dims : {Dims{1, 24, 7, 7}, Dims{3, 19, 5, 12}, Dims{2, 130, 1, 1}}) {
+  for (const Dims& dims : {Dims{1, 24, 7, 7}, Dims{3, 19, 5, 12}, Dims{2, 130, 1, 1},
+                           Dims{2, 35, 9, 8}, Dims{3, 40, 3, 5}}) {
     FusionCase model;
     const ValueId x = model.feed(dims);
     const ValueId gated = model.excite(model.silu(model.depthwise(model.conv(x, {dims[1] * 3}))));
-    model.verify({model.add("Add", {model.conv(gated, {dims[1]}), x})});
+    EXPECT_THAT(model.verify({model.add("Add", {model.conv(gated, {dims[1]}), x})}),
+                Not(Contains("Mul")));
+  }
+}
+
+TEST(ChannelGates, AreOnlyThoseWithOneValueForEachImageAndChannel) {
+  const Dims own{2, 10, 1, 1};
+  for (const Dims& gate : {own, Dims{1, 10, 1, 1}, Dims{2, 1, 1, 1}, Dims{2, 10, 5, 1}}) {
+    FusionCase model;
+    const ValueId image = model.conv(model.feed({2, 4, 5, 6}), {10, 3});
+    const ValueId factors = model.conv(model.feed(gate), {gate[1]});
+    const Texts ran = model.verify({model.conv(model.add("Mul", {factors, image}), {7})});
+    EXPECT_EQ(std::count(ran.begin(), ran.end(), "Mul"), gate == own ? 0 : 1);
+  }
+}
+
+TEST(ChannelGates, StayApartFromAWindowOrASecondReader) {
+  FusionCase model;
+  const ValueId x = model.conv(model.feed({2, 4, 6, 6}), {12});
+  const ValueId shared = model.excite(x);
+  const Texts ran =
+      model.verify({model.conv(model.excite(x), {5, 3}), model.conv(model.excite(x), {5, 1, 2}),
+                    model.conv(shared, {5}), shared});
+  EXPECT_EQ(std::count(ran.begin(), ran.end(), "Mul"), 3);
+}
+
+TEST(Sparsity, ChangesNoValueHoweverTheWorkIsDivided) {
+  // Half of a ReLU's results are zeros, which is near where the choice of kernel turns.
+  for (const Layer& layer : {Layer{64}, Layer{58}, Layer{116}, Layer{250}, Layer{140, 3, 3}}) {
+    FusionCase model;
+    const ValueId x = model.add("Add", {model.feed({2, 400, 9, 11}), model.weights({1}, 100)});
+    const ValueId sums = model.conv(model.add("Relu", {x}), layer);
+    model.verify({model.add("Relu", {model.add("Add", {sums, model.conv(x, layer)})})});
   }
 }
 

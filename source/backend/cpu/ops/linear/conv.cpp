@@ -11,7 +11,8 @@ bool suitsChannelWindow(const ConvGeometry& geometry, int64_t lanes) {
   const WindowAxis& width = geometry.width();
   const bool tiled = width.kernel == 3 && width.dilation == 1 && width.stride <= 2;
   return geometry.groups > 1 && geometry.inputChannels == geometry.outputChannels &&
-         lanes % groupWidth == 0 && (groupWidth == 1 || tiled || 4 * groupWidth <= lanes);
+         lanes % groupWidth == 0 && (groupWidth == 1 || groupWidth < lanes) &&
+         (groupWidth == 1 || tiled || 4 * groupWidth <= lanes);
 }
 
 }  // namespace
@@ -24,6 +25,9 @@ Task planConv(Context& context) {
   }
   if (context.input(0).type != kFloat32) {
     return planPlainConv(context, geometry);
+  }
+  if (context.hasInput(kConvGate)) {
+    return planGatedConv(context, geometry);
   }
   if (suitsChannelWindow(geometry, context.kernels().lanes) && geometry.axes.size() == 2 &&
       !geometry.planarInput && context.constant(kProductWeights) != nullptr &&

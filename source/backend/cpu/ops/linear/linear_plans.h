@@ -18,6 +18,9 @@ Task planLoneWindow(Context& context);
 /// Empty if the convolution is of another kind, or is cheaper done directly.
 Task planWinogradConv(Context& context, const ConvGeometry& geometry);
 
+/// For a convolution with the input kConvGate.
+Task planGatedConv(Context& context, const ConvGeometry& geometry);
+
 /// For the types that have no kernels.
 Task planPlainConv(Context& context, const ConvGeometry& geometry);
 
