@@ -113,23 +113,40 @@ HWY_INLINE Vector expNonPositive(Vector x) {
   return exp2Bounded(hn::Mul(x, splat(kLog2OfE)));
 }
 
-/// numerator / (1 + 2^power)
-HWY_INLINE Vector logisticQuotient(Vector numerator, Vector power) {
-  const Vector one = splat(1);
+/// numerator / (1 + e^(-steepness * x))
+class Logistic {
+ public:
+  HWY_INLINE explicit Logistic(float steepness)
+      : slope_(splat(-kLog2OfE * steepness)),
+        low_(splat((steepness > 0 ? -128 : -127) / (kLog2OfE * __builtin_fabsf(steepness)))),
+        high_(splat((steepness > 0 ? 127 : 128) / (kLog2OfE * __builtin_fabsf(steepness)))) {}
+
+  HWY_INLINE Vector operator()(Vector numerator, Vector x) const {
+    const Vector one = splat(1);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  const Vector divisor = hn::Add(exp2Bounded(power), one);
-  const Vector estimate{_mm512_rcp14_ps(divisor.raw)};
-  // One Newton step. An infinite divisor makes the error NaN, which Min replaces by 1.
-  const Vector error = hn::Min(hn::NegMulAdd(divisor, estimate, one), one);
-  return hn::Mul(numerator, hn::MulAdd(estimate, error, estimate));
+    const Vector divisor = hn::Add(exp2Bounded(hn::Mul(x, slope_)), one);
+    const Vector estimate{_mm512_rcp14_ps(divisor.raw)};
+    // One Newton step. An infinite divisor makes the error NaN, which Min replaces by 1.
+    const Vector error = hn::Min(hn::NegMulAdd(divisor, estimate, one), one);
+    return hn::Mul(numerator, hn::MulAdd(estimate, error, estimate));
 #else
-  return hn::Div(numerator, hn::Add(exp2Bounded(atMost(power, splat(128))), one));
+    // Bounding x, and not the power, lets each use of the power be one multiply-add.
+    const Vector bounded = clampTo(x, low_, high_);
+    const Vector rounded = hn::MulAdd(bounded, slope_, splat(kExponentRounder));
+    const Vector fraction = hn::MulSub(bounded, slope_, hn::Sub(rounded, splat(kExponentRounder)));
+    return hn::Div(numerator, hn::MulAdd(exp2OfFraction(fraction), powerOfTwo(rounded), one));
 #endif
-}
+  }
+
+ private:
+  Vector slope_;
+  [[maybe_unused]] Vector low_;
+  [[maybe_unused]] Vector high_;
+};
 
 /// With a relative error under 4e-7 + 1e-7 |x|.
 HWY_INLINE Vector sigmoid(Vector x) {
-  return logisticQuotient(splat(1), hn::Mul(x, splat(-kLog2OfE)));
+  return Logistic(1)(splat(1), x);
 }
 
 /// With a relative error under 6e-7. Past the end of the fit the quotient grows, and is clamped.
@@ -201,9 +218,8 @@ HWY_INLINE void withActivation(const Activation& activation, Body body) {
     case Activation::Kind::kSigmoid:
       return body([](Vector x) LINNET_INLINE_LAMBDA { return sigmoid(x); });
     case Activation::Kind::kSilu: {
-      const Vector slope = splat(-kLog2OfE * activation.alpha);
-      return body([=](Vector x)
-                      LINNET_INLINE_LAMBDA { return logisticQuotient(x, hn::Mul(x, slope)); });
+      const Logistic logistic(activation.alpha);
+      return body([=](Vector x) LINNET_INLINE_LAMBDA { return logistic(x, x); });
     }
     case Activation::Kind::kTanh:
       return body([](Vector x) LINNET_INLINE_LAMBDA { return hyperbolicTangent(x); });
