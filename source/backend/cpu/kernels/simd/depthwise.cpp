@@ -15,9 +15,12 @@ HWY_INLINE auto groupMember(int64_t groupWidth, int64_t member) {
                             hn::Or(firsts, hn::Set(integers, static_cast<int32_t>(member))));
 }
 
+/// How many channels each output reads.
+enum class Group { kOne, kPartOfVector, kVector };
+
 /// A window that is `kWidth` wide, over `kPixels` outputs whose sums are held in registers and
 /// share each load of the input. Only the first and last kEdge columns may lie in the padding.
-template <int kWidth, int kStride, int kPixels, bool kGrouped>
+template <int kWidth, int kStride, int kPixels, Group kGroup>
 struct DepthwiseTile {
   static constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
   static constexpr int kEdge = kWidth / 2;
@@ -40,7 +43,9 @@ struct DepthwiseTile {
     Vector sums[kPixels];
     unroll<kPixels>([&](auto pixel) LINNET_INLINE { sums[pixel] = bias; });
 
-    const int64_t members = kGrouped ? filter.groupWidth : 1;
+    const int64_t members = kGroup == Group::kOne      ? 1
+                            : kGroup == Group::kVector ? kLanes
+                                                       : filter.groupWidth;
     const auto addLine = [&](int64_t line, int64_t member) LINNET_INLINE {
       Vector taps[kWidth];
       unroll<kWidth>([&](auto tap) LINNET_INLINE {
@@ -54,8 +59,10 @@ struct DepthwiseTile {
             (column >= kColumns - kEdge && column >= endColumn)) {
           return;
         }
-        const Vector input = kGrouped ? hn::TableLookupLanes(loadChannels(source), shuffle)
-                                      : inRegister(loadChannels(source));
+        const Vector input = kGroup == Group::kOne ? inRegister(loadChannels(source))
+                             : kGroup == Group::kVector
+                                 ? splat(source[member])
+                                 : hn::TableLookupLanes(loadChannels(source), shuffle);
         unroll<kPixels>([&](auto pixel) LINNET_INLINE {
           constexpr int kTap = decltype(column)::value - decltype(pixel)::value * kStride;
           if constexpr (kTap >= 0 && kTap < kWidth) {
@@ -84,21 +91,21 @@ struct DepthwiseTile {
 };
 
 /// The last tile overlaps the one before, so that every tile is whole.
-template <int kWidth, int kStride, int kPixels, bool kGrouped>
+template <int kWidth, int kStride, int kPixels, Group kGroup>
 void convolveInTiles(const WindowRow& row, const DepthwiseFilter& filter) {
   for (int64_t next = 0; next < row.outputWidth; next += kPixels) {
     const int64_t x = HWY_MIN(next, row.outputWidth - kPixels);
     const int64_t origin = x * kStride - row.padBefore;
-    const DepthwiseTile<kWidth, kStride, kPixels, kGrouped> tile{-origin, row.inputWidth - origin,
-                                                                 origin * row.inputStride,
-                                                                 row.output + x * row.outputStride};
+    const DepthwiseTile<kWidth, kStride, kPixels, kGroup> tile{-origin, row.inputWidth - origin,
+                                                               origin * row.inputStride,
+                                                               row.output + x * row.outputStride};
     const float* weights = filter.weights;
     int64_t channel = 0;
     for (; channel + kLanes <= row.channels; channel += kLanes) {
       tile.template convolve<false>(row, filter, channel, weights);
       weights += filter.vectorStride;
     }
-    if (kLanes > 1 && channel < row.channels) {
+    if (kLanes > 1 && kGroup != Group::kVector && channel < row.channels) {
       tile.template convolve<true>(row, filter, channel, weights);
     }
     if (appliesAfterStore(filter.activation)) {
@@ -138,28 +145,31 @@ constexpr int kTileWidths[] = {8, 7, 4};
 struct TiledWindow {
   int width;
   int stride;
-  bool grouped;
+  Group group;
   RowConvolver byTileWidth[3];
 };
 
-template <int kWidth, int kStride, bool kGrouped = false>
+template <int kWidth, int kStride, Group kAsked = Group::kOne>
 constexpr TiledWindow tiledWindow() {
+  // A tier with one lane holds no group, so it builds no code for one.
+  constexpr Group kGroup = kLanes == 1 ? Group::kOne : kAsked;
   return {kWidth,
           kStride,
-          kGrouped,
-          {convolveInTiles<kWidth, kStride, kTileWidths[0], kGrouped>,
-           convolveInTiles<kWidth, kStride, kTileWidths[1], kGrouped>,
-           convolveInTiles<kWidth, kStride, kTileWidths[2], kGrouped>}};
+          kGroup,
+          {convolveInTiles<kWidth, kStride, kTileWidths[0], kGroup>,
+           convolveInTiles<kWidth, kStride, kTileWidths[1], kGroup>,
+           convolveInTiles<kWidth, kStride, kTileWidths[2], kGroup>}};
 }
 
-/// A tier with one lane holds no group, so it builds no code for one.
 constexpr TiledWindow kTiledWindows[] = {tiledWindow<3, 1>(),
                                          tiledWindow<3, 2>(),
                                          tiledWindow<5, 1>(),
                                          tiledWindow<5, 2>(),
                                          tiledWindow<7, 1>(),
-                                         tiledWindow<3, 1, kLanes != 1>(),
-                                         tiledWindow<3, 2, kLanes != 1>()};
+                                         tiledWindow<3, 1, Group::kPartOfVector>(),
+                                         tiledWindow<3, 2, Group::kPartOfVector>(),
+                                         tiledWindow<3, 1, Group::kVector>(),
+                                         tiledWindow<3, 2, Group::kVector>()};
 
 /// Null if no tile fits.
 RowConvolver chooseTile(const TiledWindow& window, int64_t width) {
@@ -182,9 +192,12 @@ void convolveDepthwiseRow(const WindowRow& row, const DepthwiseFilter& filter) {
       (row.outputWidth - 1) * row.stride + row.kernelWidth - row.padBefore - row.inputWidth;
   const bool suits = row.dilation == 1 && HWY_MAX(row.padBefore, padAfter) <= row.kernelWidth / 2;
   const bool grouped = kLanes > 1 && filter.groupWidth > 1;
+  const Group group = !grouped                      ? Group::kOne
+                      : filter.groupWidth == kLanes ? Group::kVector
+                                                    : Group::kPartOfVector;
   for (const TiledWindow& window : kTiledWindows) {
     if (suits && window.width == row.kernelWidth && window.stride == row.stride &&
-        window.grouped == grouped) {
+        window.group == group) {
       if (const RowConvolver convolve = chooseTile(window, row.outputWidth)) {
         convolve(row, filter);
         return;

@@ -11,8 +11,7 @@ bool suitsChannelWindow(const ConvGeometry& geometry, int64_t lanes) {
   const WindowAxis& width = geometry.width();
   const bool tiled = width.kernel == 3 && width.dilation == 1 && width.stride <= 2;
   return geometry.groups > 1 && geometry.inputChannels == geometry.outputChannels &&
-         lanes % groupWidth == 0 && (groupWidth == 1 || groupWidth < lanes) &&
-         (groupWidth == 1 || tiled || 4 * groupWidth <= lanes);
+         lanes % groupWidth == 0 && (groupWidth == 1 || tiled || 4 * groupWidth <= lanes);
 }
 
 }  // namespace
