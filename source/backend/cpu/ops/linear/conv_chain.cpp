@@ -125,9 +125,10 @@ void ConvChain::divideWork(Context& context) {
                               (project_ ? project_->layer().layout().size() : 0);
   const int64_t rows = geometry_.images * height.output;
   const int64_t repeatedLines = expand_ ? height.extent() - height.stride : 0;
-  const int64_t shareLines = checkedMultiply(rows, height.stride) / context.workerCount();
-  const bool byRows = weightCount <= cacheFloats / 2 && rows >= context.workerCount() &&
-                      (context.workerCount() == 1 || shareLines >= 6 * repeatedLines);
+  const int64_t edges = context.workerCount() - 1;
+  const bool byRows =
+      weightCount <= cacheFloats / 2 && rows >= context.workerCount() &&
+      (edges == 0 || checkedMultiply(rows, height.stride) / edges >= 6 * repeatedLines);
   blockChannels_ = std::max<int64_t>(channels, 1);
   if (!byRows) {
     const int64_t panelWidth = expand_ ? expand_->layer().layout().panelWidth() : kernels_->lanes;

@@ -99,10 +99,11 @@ Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns,
   blockDepth_ = roundUp(ceilDivide(steps, ceilDivide(steps, deepest)), kDepthStep);
 
   // Weights that stay cached can be read again for free, so few rows at a time keep the input and
-  // output streaming.
+  // output streaming. A shallow product takes more, as it spends a clear share on each call.
+  constexpr int64_t kShallowDepth = 64;
   weightsStayCached_ = layout_.size() <= cacheFloats / 4;
   const int64_t tileRows = layout_.tileRows();
-  blockRows_ = 8 * tileRows;
+  blockRows_ = (depth <= kShallowDepth ? 16 : 8) * tileRows;
   if (!weightsStayCached_) {
     blockRows_ = std::max(blockRows_, roundUp(cacheFloats / 2 / blockDepth_, tileRows));
   }
