@@ -1,8 +1,8 @@
 /// Products that skip the zeros of the left matrix, as a ReLU leaves them. One row at a time meets
 /// several ordinary panels, so each multiply-add needs a load and only many zeros make that pay.
 ///
-/// The sums run in the same order as those of GemmKernels::multiply and give the same values; only
-/// the sign of a zero may differ. So the choice between the two can follow the data.
+/// The results have the same bits as those of GemmKernels::multiply, so the choice between the two
+/// can follow the data.
 #pragma once
 
 #include "backend/cpu/kernels/gemm.h"

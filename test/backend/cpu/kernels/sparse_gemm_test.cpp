@@ -121,6 +121,29 @@ TEST_P(SparseGemmKernel, KeepsTheNanOfAnInputAndOfZeroTimesInfinity) {
   EXPECT_TRUE(std::isnan(results[columns]));
 }
 
+TEST_P(SparseGemmKernel, GivesAZeroTheSignThatTheDenseKernelDoes) {
+  constexpr int64_t kDepth = 70;
+  const int64_t width = kernels().gemm.panelWidth;
+  const int64_t columns = sparse().fewestPanels * width;
+  const GuardedArray input(std::vector<float>(2 * kDepth));
+  const GuardedArray weights(std::vector<float>(kDepth * columns, -1));
+  const GuardedArray bias(std::vector<float>(columns, -0.0F));
+  const GuardedArray output(std::vector<float>(2 * columns, 5));
+  weights[kDepth * columns - 1] = 1;
+  sparse().multiply({.input = {.data = input.data(), .rowStride = kDepth, .runLength = kDepth},
+                     .weights = weights.data(),
+                     .rows = 2,
+                     .columns = columns,
+                     .output = output.data(),
+                     .outputStride = columns,
+                     .bias = bias.data()},
+                    kDepth * width);
+  for (int64_t index = 0; index < output.size(); ++index) {
+    EXPECT_EQ(output[index], 0);
+    EXPECT_EQ(std::signbit(output[index]), index % columns != columns - 1) << index;
+  }
+}
+
 TEST_P(SparseGemmKernel, PaysOnlyWithManyZerosAndRows) {
   const auto pays = [](int64_t rows, int64_t depth, float least) {
     const GuardedArray input(withZeros(rows * depth, least));

@@ -5,6 +5,9 @@
 #if LINNET_SKIPS_ZEROS
 
 namespace linnet::kernels::LINNET_TIER {
+
+extern const GemmKernels kGemm;
+
 namespace {
 
 constexpr int64_t kPanelFloats = int64_t{kPanelVectors} * kLanes;
@@ -73,6 +76,23 @@ bool sparsityPays(const GemmInput& input, int64_t rows) {
   return 100 * nonZeros <= kMostPercent * kVectors * kLanes;
 }
 
+/// Leaves out an activation that comes after the store, as a Band does.
+HWY_NOINLINE void multiplyDenseRow(const Product& product, int64_t distance, int64_t row) {
+  Product part = product;
+  part.rows = 1;
+  part.input.firstRow += row;
+  part.activation = isClamp(product.activation) ? product.activation : Activation{};
+  for (int64_t column = 0; column < product.columns; column += kPanelFloats) {
+    part.columns = HWY_MIN(product.columns - column, kPanelFloats);
+    part.output = product.output + row * product.outputStride + column;
+    part.bias = product.bias != nullptr ? product.bias + column : nullptr;
+    part.addend =
+        product.addend != nullptr ? product.addend + row * product.addendStride + column : nullptr;
+    kGemm.multiply(part, kPanelFloats, {});
+    part.weights += distance;
+  }
+}
+
 /// Multiplies some rows by `kPanels` panels, a span at a time.
 template <int kPanels>
 class Band {
@@ -131,6 +151,15 @@ class Band {
     return found == 0;
   }
 
+  /// A skipped term changes no sum but -0, which it may turn into +0. That is the least integer.
+  HWY_INLINE static bool holdsMinusZero(TileSums<1, kVectors>& sums) {
+    const hn::RebindToSigned<FloatTag> integers;
+    auto least = hn::Zero(integers);
+    sums.forEach([&](Vector& sum, auto, auto)
+                     LINNET_INLINE { least = hn::Min(least, hn::BitCast(integers, sum)); });
+    return !hn::AllFalse(integers, hn::Eq(least, hn::Set(integers, INT32_MIN)));
+  }
+
   HWY_INLINE void addSpan(const Span span) {
     const uint64_t forced = isFinite(span) ? 0 : ~uint64_t{0} >> (kSpanSteps - span.steps);
     const float* panels[kPanels];
@@ -173,11 +202,13 @@ class Band {
           sum = hn::MulAdd(input, load(weights + vector % kPanelVectors * kLanes), sum);
         });
       }
-      if (span.last) {
-        sums.finish();
-      } else {
+      if (!span.last) {
         sums.forEach([&](Vector& sum, auto, auto vector)
                          LINNET_INLINE { partialSums_[row][vector] = sum; });
+      } else if (HWY_UNLIKELY(holdsMinusZero(sums))) {
+        multiplyDenseRow(product_, distance_, tile.firstRow);
+      } else {
+        sums.finish();
       }
     }
   }
