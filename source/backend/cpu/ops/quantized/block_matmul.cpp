@@ -1,13 +1,12 @@
 /// The four ways to multiply by compressed weights.
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <numeric>
 
 #include "backend/cpu/kernels/gemm.h"
 #include "backend/cpu/ops/quantized/block_weights.h"
 #include "backend/cpu/ops/quantized/quantized_plans.h"
+#include "backend/cpu/ops/quantized/slice_run.h"
 #include "base/arithmetic.h"
 #include "ops/arithmetic/fused_activation.h"
 
@@ -63,6 +62,20 @@ struct BlockProduct {
     });
   }
 
+  /// For a few rows: `multiply(strip, row, sums)` gives the sums of one row and `strips` strips.
+  template <typename Multiply>
+  void multiplyRowByRow(const RunContext& run, int64_t strips, Scratch<float> sums,
+                        const Multiply& multiply) const {
+    const int64_t width = strips * kernels->lanes;
+    forEachPanel(run, strips, 2, [&](int64_t strip, int64_t, int64_t, int worker) {
+      for (int64_t row = 0; row < rows; ++row) {
+        multiply(strip, row, run.scratch(sums, worker) + row * width);
+      }
+      kernels->blockGemm.finish(run.scratch(sums, worker), width,
+                                outputAt(run, 0, rows, strip, strips));
+    });
+  }
+
   const kernels::Kernels* kernels;
   BlockWeights weights;
   int64_t depth;
@@ -78,8 +91,7 @@ Task planBlockRows(Context& context, const BlockProduct& product) {
   const int64_t paddedDepth = blocks * blockSize;
   const auto padded = context.scratch<float>(product.rows * paddedDepth);
   const auto blockSums = context.scratch<float>(product.rows * blocks);
-  const int64_t lanes = product.kernels->lanes;
-  const auto sums = context.workerScratch<float>(product.rows * lanes);
+  const auto sums = context.workerScratch<float>(product.rows * product.kernels->lanes);
   return [=](const RunContext& run) {
     for (int64_t row = 0; row < product.rows; ++row) {
       float* values = run.scratch(padded) + row * paddedDepth;
@@ -90,14 +102,10 @@ Task planBlockRows(Context& context, const BlockProduct& product) {
             std::accumulate(values, values + blockSize, 0.0F);
       }
     }
-    const kernels::BlockGemmKernels& kernels = product.kernels->blockGemm;
-    product.forEachPanel(run, 1, 2, [&](int64_t strip, int64_t, int64_t rows, int worker) {
-      for (int64_t row = 0; row < rows; ++row) {
-        kernels.multiplyRow(product.weights.strip(strip), run.scratch(padded) + row * paddedDepth,
-                            run.scratch(blockSums) + row * blocks,
-                            run.scratch(sums, worker) + row * lanes);
-      }
-      kernels.finish(run.scratch(sums, worker), lanes, product.outputAt(run, 0, rows, strip, 1));
+    product.multiplyRowByRow(run, 1, sums, [&](int64_t strip, int64_t row, float* rowSums) {
+      product.kernels->blockGemm.multiplyRow(product.weights.strip(strip),
+                                             run.scratch(padded) + row * paddedDepth,
+                                             run.scratch(blockSums) + row * blocks, rowSums);
     });
   };
 }
@@ -150,44 +158,13 @@ bool suitsIntegers(const BlockProduct& product) {
          product.depth % kernels::RoundedRows::kRunLength == 0;
 }
 
-/// The scale is a power of two, or NaN if a value is not finite.
-kernels::SlicedRun sliceRun(const float* values) {
-  constexpr int64_t kRunLength = kernels::RoundedRows::kRunLength;
-  constexpr int32_t kExponentMask = 0x7F800000;
-  constexpr int32_t kLeastNormal = 0x00800000;
-  constexpr int32_t kToScale = (kernels::SlicedRun::kBits - 1) * kLeastNormal;
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
-  int32_t exponent = kToScale + kLeastNormal;
-  for (int64_t step = 0; step < kRunLength; ++step) {
-    exponent = std::max(exponent, std::bit_cast<int32_t>(values[step]) & kExponentMask);
-  }
-  kernels::SlicedRun run{};
-  if (exponent == kExponentMask) {
-    run.scale = NAN;
-    return run;
-  }
-  run.scale = std::bit_cast<float>(exponent - kToScale);
-  const float factor = 1 / run.scale;
-  for (int64_t step = 0; step < kRunLength; ++step) {
-    const int32_t whole =
-        std::bit_cast<int32_t>(values[step] * factor + kRounder) - std::bit_cast<int32_t>(kRounder);
-    run.sum += whole;
-    // A digit of 128 or more counts as negative, and carries into the next.
-    run.digits[0][step] = static_cast<int8_t>(whole);
-    run.digits[1][step] = static_cast<int8_t>((whole + 0x80) >> 8);
-    run.digits[2][step] = static_cast<int8_t>((whole + 0x8080) >> 16);
-  }
-  return run;
-}
-
 /// For a few rows by 4-bit weights: three products of bytes cost less than converting each weight.
 Task planSlicedRows(Context& context, const BlockProduct& product) {
   constexpr int64_t kRunLength = kernels::RoundedRows::kRunLength;
   constexpr int64_t kStrips = kernels::IntegerBlockKernels::kPanelStrips;
   const int64_t runs = product.weights.blockCount() * product.weights.blockSize() / kRunLength;
   const auto sliced = context.scratch<kernels::SlicedRun>(product.rows * runs);
-  const int64_t width = kStrips * product.kernels->lanes;
-  const auto sums = context.workerScratch<float>(product.rows * width);
+  const auto sums = context.workerScratch<float>(product.rows * kStrips * product.kernels->lanes);
   return [=](const RunContext& run) {
     kernels::SlicedRun* next = run.scratch(sliced);
     for (int64_t row = 0; row < product.rows; ++row) {
@@ -196,14 +173,10 @@ Task planSlicedRows(Context& context, const BlockProduct& product) {
         *next++ = step < product.depth ? sliceRun(values + step) : kernels::SlicedRun{};
       }
     }
-    product.forEachPanel(run, kStrips, 2, [&](int64_t strip, int64_t, int64_t rows, int worker) {
-      for (int64_t row = 0; row < rows; ++row) {
-        product.kernels->integerBlocks.multiplySliced(
-            product.weights.strip(strip), product.stripOrLast(strip + 1),
-            run.scratch(sliced) + row * runs, run.scratch(sums, worker) + row * width);
-      }
-      product.kernels->blockGemm.finish(run.scratch(sums, worker), width,
-                                        product.outputAt(run, 0, rows, strip, kStrips));
+    product.multiplyRowByRow(run, kStrips, sums, [&](int64_t strip, int64_t row, float* rowSums) {
+      product.kernels->integerBlocks.multiplySliced(product.weights.strip(strip),
+                                                    product.stripOrLast(strip + 1),
+                                                    run.scratch(sliced) + row * runs, rowSums);
     });
   };
 }
