@@ -12,7 +12,15 @@ endmacro()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 linnet_take_sources(simd_sources "/kernels/simd/")
 linnet_take_sources(mnn_sources "^compat/mnn/")
-linnet_take_sources(loading_sources "^(formats|graph|ops|passes|platform)/|^api/(interpreter|model)")
+string(JOIN "|" loading_pattern
+  "^(compat|formats|graph|ops|passes|platform)/"
+  "^api/(custom_|extension_|interpreter|model|node_view|runtime|shape|trace)"
+  "^backend/cpu/(cpu_|creator_registry|.*_creators)"
+  "^core/(evaluation|observers|partition|program|runtime_registry|segments)"
+  "^memory/(packing|shared_weights|static_allocator|weight_)"
+  "^quantize/(byte_plan|layers|quantize)"
+  "^threading/thread_plan")
+linnet_take_sources(loading_sources ${loading_pattern})
 
 linnet_add_schemas(linnet_schemas ${PROJECT_SOURCE_DIR}/schema)
 add_library(linnet_private INTERFACE)
