@@ -92,7 +92,7 @@ class QuantizingTest(unittest.TestCase):
         )
 
     def test_resnet(self):
-        model = sources.cached("resnet18_a1", sources.write_resnet18)
+        model = sources.resnet(18)
         seen = list(crops(["astronaut", "rocket", "motorcycle_left", "ihc"], 48))
         self.calibrate_theirs(model, seen)
         self.assert_no_worse(model, "int8", seen, list(crops(["coffee", "chelsea", "camera"], 24)))

@@ -54,9 +54,12 @@ def export(model: torch.nn.Module, inputs: dict[str, Any], path: Path, **options
     torch.onnx.export(model.eval(), tuple(inputs.values()), path, **options)
 
 
-def write_resnet18(path: Path) -> None:
-    model = fetch(timm.create_model, "resnet18.a1_in1k", pretrained=True)
-    export(model, {"image": torch.zeros(1, 3, 224, 224)}, path)
+def resnet(layers: int) -> Path:
+    def write(path: Path) -> None:
+        model = fetch(timm.create_model, f"resnet{layers}.a1_in1k", pretrained=True)
+        export(model, {"image": torch.zeros(1, 3, 224, 224)}, path)
+
+    return cached(f"resnet{layers}_a1", write)
 
 
 def whisper() -> Any:

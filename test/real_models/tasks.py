@@ -96,18 +96,19 @@ class TasksTest(unittest.TestCase):
         embed(f"{SENTENCE}. " * 14)
 
     def test_photo(self) -> None:
-        model = sources.cached("resnet18_a1", sources.write_resnet18)
         photo, labels = sources.FOLDER / "photo.jpg", sources.FOLDER / "labels.txt"
         labels.write_text("\n".join(timm.data.ImageNetInfo().label_descriptions()))
         with Image.open(sources.package_file("scikit-image", "skimage/data/coffee.png")) as picture:
             picture.save(photo, quality=90)
             pixels = np.asarray(picture.resize((224, 224), Image.Resampling.BILINEAR)) / 255
         normalized = (pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-        self.checked(model, normalized.transpose(2, 0, 1)[None].astype(np.float32, order="C"))
+        planes = normalized.transpose(2, 0, 1)[None].astype(np.float32, order="C")
 
         flags = ["--mean", "0.485,0.456,0.406", "--std", "0.229,0.224,0.225", "--top", 5]
-        lines = self.linnet("run", model, "--input", photo, *flags, "--labels", labels).splitlines()
-        self.assertIn("espresso", lines[1])
+        for model in (sources.resnet(18), sources.resnet(50)):
+            self.checked(model, planes)
+            printed = self.linnet("run", model, "--input", photo, *flags, "--labels", labels)
+            self.assertIn("espresso", printed.splitlines()[1])
 
     def test_reading_text(self) -> None:
         detector, recognizer = (
