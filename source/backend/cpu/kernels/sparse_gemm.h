@@ -17,7 +17,7 @@ struct SparseGemmKernels {
   bool (*pays)(const GemmInput& input, int64_t rows);
 
   /// Multiplies by panels of GemmKernels::panelWidth that lie `distance` floats apart. The columns
-  /// end in the last vector of the last one.
+  /// end in the last vector of the last one. It needs about 32 KB of stack.
   void (*multiply)(const Product& product, int64_t distance);
 };
 
