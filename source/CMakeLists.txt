@@ -14,8 +14,8 @@ linnet_take_sources(simd_sources "/kernels/simd/")
 linnet_take_sources(mnn_sources "^compat/mnn/")
 string(JOIN "|" loading_pattern
   "^(compat|formats|graph|ops|passes|platform)/"
-  "^api/(custom_|extension_|interpreter|model|node_view|runtime|shape|trace)"
-  "^backend/cpu/(cpu_|creator_registry|.*_creators)"
+  "^api/(custom_|extension_|interpreter|model|node_view|runtime|session[.]|shape|trace)"
+  "^backend/cpu/(cpu_|creator_registry|.*(_creators|sequences|signal_tables))"
   "^core/(evaluation|observers|partition|program|runtime_registry|segments)"
   "^memory/(packing|shared_weights|static_allocator|weight_)"
   "^quantize/(byte_plan|layers|quantize)"
@@ -32,7 +32,7 @@ target_link_libraries(linnet_running PRIVATE linnet_private)
 set_source_files_properties(api/version.cpp PROPERTIES
   COMPILE_DEFINITIONS LINNET_VERSION="${PROJECT_VERSION}")
 
-# This code runs once for each model or input size, and is much of the library.
+# This code is much of the library, and runs once for each model or input size or does little.
 add_library(linnet_loading OBJECT ${loading_sources})
 target_link_libraries(linnet_loading PRIVATE linnet_private)
 target_compile_options(linnet_loading PRIVATE $<$<CONFIG:Release>:-Os>)
