@@ -1,7 +1,9 @@
 #include "backend/cpu/kernels/sparse_gemm.h"
 
+#include <bit>
 #include <cmath>
 
+#include "platform/float_mode.h"
 #include "support/guarded_array.h"
 #include "support/numbers.h"
 #include "support/tiers.h"
@@ -121,26 +123,29 @@ TEST_P(SparseGemmKernel, KeepsTheNanOfAnInputAndOfZeroTimesInfinity) {
   EXPECT_TRUE(std::isnan(results[columns]));
 }
 
-TEST_P(SparseGemmKernel, GivesAZeroTheSignThatTheDenseKernelDoes) {
+TEST_P(SparseGemmKernel, FlushesAndSignsAZeroAsTheDenseKernelDoes) {
   constexpr int64_t kDepth = 70;
   const int64_t width = kernels().gemm.panelWidth;
   const int64_t columns = sparse().fewestPanels * width;
   const GuardedArray input(std::vector<float>(2 * kDepth));
   const GuardedArray weights(std::vector<float>(kDepth * columns, -1));
-  const GuardedArray bias(std::vector<float>(columns, -0.0F));
-  const GuardedArray output(std::vector<float>(2 * columns, 5));
   weights[kDepth * columns - 1] = 1;
-  sparse().multiply({.input = {.data = input.data(), .rowStride = kDepth, .runLength = kDepth},
-                     .weights = weights.data(),
-                     .rows = 2,
-                     .columns = columns,
-                     .output = output.data(),
-                     .outputStride = columns,
-                     .bias = bias.data()},
-                    kDepth * width);
-  for (int64_t index = 0; index < output.size(); ++index) {
-    EXPECT_EQ(output[index], 0);
-    EXPECT_EQ(std::signbit(output[index]), index % columns != columns - 1) << index;
+  const FloatModeScope flushing;
+  for (const float start : {-0.0F, -1e-40F, 1e-40F}) {
+    const GuardedArray bias(std::vector<float>(columns, start));
+    const GuardedArray output(std::vector<float>(2 * columns, 5));
+    sparse().multiply({.input = {.data = input.data(), .rowStride = kDepth, .runLength = kDepth},
+                       .weights = weights.data(),
+                       .rows = 2,
+                       .columns = columns,
+                       .output = output.data(),
+                       .outputStride = columns,
+                       .bias = bias.data()},
+                      kDepth * width);
+    for (int64_t index = 0; index < output.size(); ++index) {
+      const float expected = std::signbit(start) && index % columns != columns - 1 ? -0.0F : 0.0F;
+      ASSERT_EQ(std::bit_cast<uint32_t>(output[index]), std::bit_cast<uint32_t>(expected)) << index;
+    }
   }
 }
 

@@ -17,7 +17,7 @@ constexpr int kFewestPanels = 4;
 constexpr int kMostPanels = 7;
 
 /// A span is the steps of depth that one mask covers. Its weights stay in the first-level cache
-/// while a band of rows passes.
+/// while a band of rows passes. The sums of a band bound the stack that is used.
 constexpr int64_t kSpanSteps = 64;
 constexpr int64_t kBandRows = 66;
 
@@ -47,6 +47,7 @@ HWY_INLINE uint64_t nonZeroSteps(const float* values, int64_t steps) {
 }
 
 bool sparsityPays(const GemmInput& input, int64_t rows) {
+  // With less, reading a span's weights or a row's sums costs more than skipping saves.
   constexpr int64_t kLeastRows = 12;
   constexpr int64_t kLeastRun = 32;
   if (rows < kLeastRows || input.runLength < kLeastRun) {
@@ -188,7 +189,10 @@ class Band {
         sums.prefetchEnds();
       }
       if (span.first) {
+        // A denormal bias must be flushed even if no multiply-add follows.
         sums.startFromBias();
+        const Vector one = inRegister(splat(1));
+        sums.forEach([&](Vector& sum, auto, auto) LINNET_INLINE { sum = hn::Mul(sum, one); });
       } else {
         sums.forEach([&](Vector& sum, auto, auto vector)
                          LINNET_INLINE { sum = partialSums_[row][vector]; });
