@@ -152,12 +152,13 @@ std::vector<Constant> TestModel::run(const std::vector<Constant>& inputs,
   return test::run(session, inputs);
 }
 
-Texts TestModel::executedOperators(const std::vector<Constant>& inputs) const {
+Texts TestModel::executedOperators(const std::vector<Constant>& inputs,
+                                   std::string OperatorProfile::*field) const {
   Session session = check(load().createSession({.threads = 1}));
   test::run(session, inputs);
   Texts operators;
   for (const OperatorProfile& entry : check(session.profile()).operators) {
-    operators.push_back(entry.op);
+    operators.push_back(entry.*field);
   }
   return operators;
 }

@@ -65,7 +65,8 @@ class TestModel : private GraphHolder, public GraphBuilder {
                             const SessionOptions& options = {.threads = 1}) const;
 
   /// The operators that a run with these inputs really executes, in order.
-  Texts executedOperators(const std::vector<Constant>& inputs) const;
+  Texts executedOperators(const std::vector<Constant>& inputs,
+                          std::string OperatorProfile::*field = &OperatorProfile::op) const;
 };
 
 /// Runs one node; an empty input is absent. It is run twice: with every input fed at run time and

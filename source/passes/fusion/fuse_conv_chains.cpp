@@ -13,10 +13,11 @@ bool canExpand(const Graph& graph, const Node* node) {
   if (weights == nullptr || node->input(kProductAddend) != kNoValue) {
     return false;
   }
-  // Winograd saves more than a chain would.
+  // At a unit stride, Winograd saves more than a chain would.
   const Dims& dims = weights->dims();
   const bool suitsWinograd = dims[2] == dims[3] && (dims[2] == 3 || dims[2] == 5) &&
-                             allEqual(*node, "strides", 1) && dims[1] >= 8;
+                             allEqual(*node, "strides", 1) && allEqual(*node, "dilations", 1) &&
+                             dims[1] >= 8;
   return !suitsWinograd;
 }
 

@@ -75,6 +75,27 @@ TEST(Conv, AGroupIsUntouchedByTheInfinityOfAnother) {
                       floats({1, 4, 1}, {INFINITY, -INFINITY, 32, 23})));
 }
 
+/// How a convolution with constant weights runs.
+Texts algorithmsFor(const Dims& dims, int64_t outputs, const PlainWindow& window) {
+  TestModel model;
+  const Constant weights = randomTensor({outputs, dims[1], window.kernel[0], window.kernel[1]}, 2);
+  model.output(model.add("Conv", {model.input(kFloat32, dims), model.constant(weights)},
+                         window.attributes()));
+  return model.executedOperators({randomTensor(dims, 1)}, &OperatorProfile::algorithm);
+}
+
+TEST(Conv, WinogradIsChosenForTheShapesThatTestIt) {
+  using testing::Contains;
+  EXPECT_THAT(algorithmsFor({3, 48, 14, 13}, 40, PlainWindow::square(3, 1, 1)),
+              Contains("winograd 4x4"));
+  EXPECT_THAT(algorithmsFor({3, 48, 7, 7}, 40, PlainWindow::square(3, 1, 1)),
+              Contains("winograd 2x2"));
+  EXPECT_THAT(algorithmsFor({2, 17, 16, 19}, 35, PlainWindow::square(5, 1, 2)),
+              Contains("winograd 2x2 by 5x5"));
+  EXPECT_THAT(algorithmsFor({1, 136, 19, 24}, 130, PlainWindow::square(3, 2, 1)),
+              Contains("winograd 2x2 strided"));
+}
+
 TEST(Conv, WinogradMatchesThePlainOneAtEveryEdge) {
   for (const int64_t size : {7, 13, 18}) {
     for (const int64_t pad : {0, 1, 2}) {

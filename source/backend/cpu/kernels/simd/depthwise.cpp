@@ -43,15 +43,20 @@ struct DepthwiseTile {
     Vector sums[kPixels];
     unroll<kPixels>([&](auto pixel) LINNET_INLINE { sums[pixel] = bias; });
 
-    const int64_t members = kGroup == Group::kOne      ? 1
-                            : kGroup == Group::kVector ? kLanes
-                                                       : filter.groupWidth;
+    const int64_t members = kGroup == Group::kOne ? 1 : filter.groupWidth;
     const auto addLine = [&](int64_t line, int64_t member) LINNET_INLINE {
       Vector taps[kWidth];
       unroll<kWidth>([&](auto tap) LINNET_INLINE {
         taps[tap] = load(weights + (tap * members + member) * kLanes);
       });
       const auto shuffle = groupMember(members, member);
+      const auto readInput = [&](const float* pixel) LINNET_INLINE {
+        if (kGroup == Group::kVector) {
+          return splat(pixel[member]);
+        }
+        return kGroup == Group::kOne ? inRegister(loadChannels(pixel))
+                                     : hn::TableLookupLanes(loadChannels(pixel), shuffle);
+      };
       Cursor<const float> pixels(row.inputRows[line], inputOffset + channel, row.inputStride);
       unroll<kColumns>([&](auto column) LINNET_INLINE {
         const float* source = pixels.next();
@@ -59,10 +64,7 @@ struct DepthwiseTile {
             (column >= kColumns - kEdge && column >= endColumn)) {
           return;
         }
-        const Vector input = kGroup == Group::kOne ? inRegister(loadChannels(source))
-                             : kGroup == Group::kVector
-                                 ? splat(source[member])
-                                 : hn::TableLookupLanes(loadChannels(source), shuffle);
+        const Vector input = readInput(source);
         unroll<kPixels>([&](auto pixel) LINNET_INLINE {
           constexpr int kTap = decltype(column)::value - decltype(pixel)::value * kStride;
           if constexpr (kTap >= 0 && kTap < kWidth) {
@@ -192,9 +194,8 @@ void convolveDepthwiseRow(const WindowRow& row, const DepthwiseFilter& filter) {
       (row.outputWidth - 1) * row.stride + row.kernelWidth - row.padBefore - row.inputWidth;
   const bool suits = row.dilation == 1 && HWY_MAX(row.padBefore, padAfter) <= row.kernelWidth / 2;
   const bool grouped = kLanes > 1 && filter.groupWidth > 1;
-  const Group group = !grouped                      ? Group::kOne
-                      : filter.groupWidth == kLanes ? Group::kVector
-                                                    : Group::kPartOfVector;
+  const Group share = filter.groupWidth == kLanes ? Group::kVector : Group::kPartOfVector;
+  const Group group = grouped ? share : Group::kOne;
   for (const TiledWindow& window : kTiledWindows) {
     if (suits && window.width == row.kernelWidth && window.stride == row.stride &&
         window.group == group) {

@@ -49,6 +49,7 @@ GatedConv::GatedConv(Context& context, const ConvGeometry& geometry)
              {.blob = nullptr, .depthStride = 1, .columnStride = channels_}),
       epilogue_(context, {}, context.attributes()) {
   const PanelLayout& layout = layer_.layout();
+  // Only plain panels can be scaled. Their rows are short, so each value costs about double.
   gatesWeights_ =
       layout.paired() == nullptr && layout.half() == nullptr && 2 * layout.columns() <= pixels_;
   gated_ = context.scratch<float>(

@@ -100,10 +100,10 @@ Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns,
 
   // Weights that stay cached can be read again for free, so few rows at a time keep the input and
   // output streaming. A shallow product takes more, as it spends a clear share on each call.
-  constexpr int64_t kShallowDepth = 64;
+  constexpr int64_t kMostDepthOfTallBlocks = 64;
   weightsStayCached_ = layout_.size() <= cacheFloats / 4;
   const int64_t tileRows = layout_.tileRows();
-  blockRows_ = (depth <= kShallowDepth ? 16 : 8) * tileRows;
+  blockRows_ = (depth <= kMostDepthOfTallBlocks ? 16 : 8) * tileRows;
   if (!weightsStayCached_) {
     blockRows_ = std::max(blockRows_, roundUp(cacheFloats / 2 / blockDepth_, tileRows));
   }
@@ -227,16 +227,37 @@ Loop Multiplier::rowLoop(int64_t count) const {
           .bytesPerItem = sizeof(float) * (depth + columns)};
 }
 
+std::optional<Multiplier::PanelDivision> Multiplier::dividePanels(const Product& first,
+                                                                  int64_t count,
+                                                                  int64_t workers) const {
+  // Every thread reads all of one operand, so that should be the smaller one.
+  if (dividesRows(first.rows)) {
+    return std::nullopt;
+  }
+  const int64_t panels = count * layout_.panelCount();
+  if (skipsZeros(first, sparsePanels_)) {
+    const int64_t group = layout_.gemm().sparse->fewestPanels;
+    if (panels < group * workers) {
+      return std::nullopt;
+    }
+    return PanelDivision{.pieces = 1, .grain = group};
+  }
+  // Panels are cut across only where there are too few to share evenly, or they take long.
+  constexpr int64_t kTilesPerPiece = 4;
+  constexpr int64_t kLongPanelRows = 512;
+  const bool cut = first.rows > kLongPanelRows || (workers > 1 && panels < 16 * workers);
+  return PanelDivision{
+      .pieces = cut ? std::max<int64_t>(first.rows / (kTilesPerPiece * layout_.tileRows()), 1) : 1,
+      .grain = first.rows == 1 ? 2 : 1};
+}
+
 void Multiplier::multiplyEach(int64_t count, int64_t rows, FunctionRef<Product(int64_t)> productAt,
                               Workers& workers) const {
-  if (rows == 0 || layout_.columns() == 0) {
+  if (count == 0 || rows == 0 || layout_.columns() == 0) {
     return;
   }
-  // Every thread reads all of one operand, so that should be the smaller one.
-  const bool sparse = !dividesRows(rows) && skipsZeros(productAt(0), sparsePanels_);
-  const int64_t panels = count * layout_.panelCount();
-  const int64_t panelsAtOnce = sparse ? layout_.gemm().sparse->fewestPanels : rows == 1 ? 2 : 1;
-  if (dividesRows(rows) || (sparse && panels < panelsAtOnce * workers.count())) {
+  const std::optional<PanelDivision> division = dividePanels(productAt(0), count, workers.count());
+  if (!division) {
     workers.parallelFor(rowLoop(count * rows), [&](int64_t begin, int64_t end, int) {
       forEachGroup(begin, end, rows, [&](int64_t index, int64_t first, int64_t last) {
         multiply(rowsOf(productAt(index), first, last));
@@ -245,16 +266,10 @@ void Multiplier::multiplyEach(int64_t count, int64_t rows, FunctionRef<Product(i
     return;
   }
 
-  // Panels are cut across only where there are too few to share evenly, or they take long.
-  constexpr int64_t kTilesPerPiece = 4;
-  constexpr int64_t kLongPanelRows = 512;
-  const bool cut =
-      !sparse && (rows > kLongPanelRows || (workers.count() > 1 && panels < 16 * workers.count()));
-  const int64_t pieces =
-      cut ? std::max<int64_t>(rows / (kTilesPerPiece * layout_.tileRows()), 1) : 1;
+  const int64_t pieces = division->pieces;
   const double panelSize = static_cast<double>(layout_.depth() * layout_.panelWidth());
-  const Loop loop{.count = panels * pieces,
-                  .grain = panelsAtOnce,
+  const Loop loop{.count = count * layout_.panelCount() * pieces,
+                  .grain = division->grain,
                   .flopsPerItem = 2 * panelSize * static_cast<double>(ceilDivide(rows, pieces)),
                   .bytesPerItem = sizeof(float) * panelSize / static_cast<double>(pieces)};
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {

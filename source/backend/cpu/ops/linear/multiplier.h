@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "backend/cpu/ops/linear/panels.h"
 
@@ -50,6 +51,16 @@ class Multiplier {
                     Workers& workers) const;
 
  private:
+  /// Each panel is cut across into `pieces`, and a thread takes multiples of `grain` of those.
+  struct PanelDivision {
+    int64_t pieces;
+    int64_t grain;
+  };
+
+  /// For `count` products like the first. Empty if threads should take rows.
+  std::optional<PanelDivision> dividePanels(const kernels::Product& first, int64_t count,
+                                            int64_t workers) const;
+
   /// `part` is a copy of the product that covers a block of rows from `row`.
   void multiplyBlock(const kernels::Product& product, int64_t row, int64_t begin, int64_t end,
                      kernels::Product& part) const;
@@ -59,6 +70,7 @@ class Multiplier {
 
   /// How many of the `left` panels the sparse kernel takes next, or 0.
   int64_t sparseGroup(int64_t left) const;
+
   void multiplyTiles(const kernels::Product& product, int64_t tilesPerPanel, int64_t begin,
                      int64_t end) const;
 

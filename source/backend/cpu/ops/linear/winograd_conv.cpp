@@ -133,9 +133,11 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
   transformed_ = sharesInput_ ? context.scratch<float>(positions_ * inputPositionStride_)
                               : context.workerScratch<float>(positions_ * inputPositionStride_);
   products_ = context.workerScratch<float>(positions_ * productPositionStride_);
-  context.describe(concat("winograd ", transform.tile, "x", transform.tile,
-                          half_ != nullptr ? " of fp16 weights" : ""),
-                   geometry.flops());
+  context.describe(
+      concat("winograd ", transform.tile, "x", transform.tile,
+             transform.stride > 1 ? " strided" : "", transform.kernel > 3 ? " by 5x5" : "",
+             half_ != nullptr ? " of fp16 weights" : ""),
+      geometry.flops());
 }
 
 /// They are laid out [panel][position][input channel][column], the order that they are read in.

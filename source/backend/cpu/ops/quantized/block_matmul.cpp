@@ -62,7 +62,8 @@ struct BlockProduct {
     });
   }
 
-  /// For a few rows: `multiply(strip, row, sums)` gives the sums of one row and `strips` strips.
+  /// For rows that make one piece: `multiply(strip, row, sums)` gives the sums of one row and
+  /// `strips` strips.
   template <typename Multiply>
   void multiplyRowByRow(const RunContext& run, int64_t strips, Scratch<float> sums,
                         const Multiply& multiply) const {
