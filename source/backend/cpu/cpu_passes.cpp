@@ -24,7 +24,7 @@ void recognizeQuantization(Graph& graph, const OperatorRegistry& registry, Tidy 
 
 void recognizePatterns(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
   for (const auto pass : {passes::simplifyMovement, passes::recognizeArithmeticPatterns,
-                          passes::recognizeAttention}) {
+                          passes::recognizeAttention, passes::hoistPicks}) {
     pass(graph, registry);
     tidy(graph);
   }
