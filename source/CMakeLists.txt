@@ -15,7 +15,8 @@ linnet_take_sources(mnn_sources "^compat/mnn/")
 string(JOIN "|" loading_pattern
   "^(compat|formats|graph|ops|passes|platform)/"
   "^api/(custom_|extension_|interpreter|model|node_view|runtime|session[.]|shape|trace)"
-  "^backend/cpu/(cpu_|creator_registry|.*(_creators|sequences|signal_tables))"
+  "^backend/cpu/(cpu_|creator_registry|.*(_creators|resize_taps|sequences|signal_tables))"
+  "^base/(atomic_file|failure|isa|mapped_file|text)"
   "^core/(evaluation|observers|partition|program|runtime_registry|segments)"
   "^memory/(packing|shared_weights|static_allocator|weight_)"
   "^quantize/(byte_plan|layers|quantize)"
@@ -29,6 +30,8 @@ target_link_libraries(linnet_private INTERFACE linnet_dependencies linnet_schema
 
 add_library(linnet_running OBJECT ${sources})
 target_link_libraries(linnet_running PRIVATE linnet_private)
+# Padding before the targets of jumps only adds size here. Loops stay aligned.
+target_compile_options(linnet_running PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
 set_source_files_properties(api/version.cpp PROPERTIES
   COMPILE_DEFINITIONS LINNET_VERSION="${PROJECT_VERSION}")
 

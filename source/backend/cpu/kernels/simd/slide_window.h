@@ -9,8 +9,11 @@ namespace linnet::kernels::LINNET_TIER {
 /// For each output vector: `value = start(channel, count)`, then for each tap inside the input
 /// `value = step(value, input, channel, tap)`, and `finish(value, x)` is stored.
 template <typename Start, typename Step, typename Finish>
-HWY_INLINE void slideWindow(const WindowRow& row, const Start& start, const Step& step,
+HWY_INLINE void slideWindow(const WindowRow& given, const Start& start, const Step& step,
                             const Finish& finish) {
+  const WindowRow row = given;  // A copy cannot alias the output, so it stays in registers.
+  const int64_t tapStride = row.dilation * row.inputStride;
+  const int64_t wholeEnd = row.channels / kLanes * kLanes;
   for (int64_t x = 0; x < row.outputWidth; ++x) {
     const int64_t origin = x * row.stride - row.padBefore;
     const int64_t firstTap = origin < 0 ? (row.dilation - 1 - origin) / row.dilation : 0;
@@ -18,33 +21,37 @@ HWY_INLINE void slideWindow(const WindowRow& row, const Start& start, const Step
     if (origin + (endTap - 1) * row.dilation >= row.inputWidth) {
       endTap = (row.inputWidth - origin + row.dilation - 1) / row.dilation;
     }
-    const auto computeVectors = [&]<int kCount>(int64_t channel, int64_t count) LINNET_INLINE {
+    const auto computeVectors = [&]<int kCount>(int64_t first, int64_t count) LINNET_INLINE {
+      // A short group repeats its last vector, which is faster than taking them one at a time.
+      int64_t channels[kCount];
       Vector values[kCount];
-      unroll<kCount>([&](auto index)
-                         LINNET_INLINE { values[index] = start(channel + index * kLanes, count); });
+      unroll<kCount>([&](auto index) LINNET_INLINE {
+        channels[index] = index == 0 ? first : HWY_MIN(first + index * kLanes, wholeEnd - kLanes);
+        values[index] = start(channels[index], count);
+      });
       for (int64_t line = 0; line < row.inputRowCount; ++line) {
-        for (int64_t tap = firstTap; tap < endTap; ++tap) {
-          const float* pixel =
-              row.inputRows[line] + (origin + tap * row.dilation) * row.inputStride + channel;
+        int64_t offset = origin * row.inputStride + firstTap * tapStride;
+        for (int64_t tap = firstTap; tap < endTap; ++tap, offset += tapStride) {
+          const float* pixel = row.inputRows[line] + offset;
           unroll<kCount>([&](auto index) LINNET_INLINE {
             const Vector input =
-                kCount > 1 ? load(pixel + index * kLanes) : loadFirst(pixel, count);
+                kCount > 1 ? load(pixel + channels[index]) : loadFirst(pixel + first, count);
             values[index] =
-                step(values[index], input, channel + index * kLanes, line * row.kernelWidth + tap);
+                step(values[index], input, channels[index], line * row.kernelWidth + tap);
           });
         }
       }
-      float* target = row.output + x * row.outputStride + channel;
+      float* target = row.output + x * row.outputStride;
       unroll<kCount>([&](auto index) LINNET_INLINE {
-        storeFirst(finish(values[index], x), target + index * kLanes, count);
+        storeFirst(finish(values[index], x), target + channels[index], count);
       });
     };
     constexpr int64_t kAtOnce = 4;
     int64_t channel = 0;
-    for (; channel + kAtOnce * kLanes <= row.channels; channel += kAtOnce * kLanes) {
+    for (; channel + kLanes < wholeEnd; channel += kAtOnce * kLanes) {
       computeVectors.template operator()<kAtOnce>(channel, kLanes);
     }
-    for (; channel < row.channels; channel += kLanes) {
+    for (channel = HWY_MIN(channel, wholeEnd); channel < row.channels; channel += kLanes) {
       computeVectors.template operator()<1>(channel, HWY_MIN(row.channels - channel, kLanes));
     }
   }
