@@ -11,7 +11,8 @@
 namespace linnet::passes {
 namespace {
 
-/// Matches the axes of a node's inputs to one of its output. Each step returns false if it cannot.
+/// Matches the axes of a node's inputs to one of its output. Each step notes what it matched, and
+/// returns false if it cannot.
 class AxisMatcher {
  public:
   AxisMatcher(const Graph& graph, const Node& node, int axis)
@@ -92,14 +93,20 @@ bool AxisMatcher::matchReshape() {
 bool AxisMatcher::matchQueries() {
   using Input = FusedAttentionInput;
   constexpr int64_t kQueryAxis = 2;
+  constexpr int kMaskQueriesFromEnd = 2;
   const Attributes& attributes = node_.attributes;
   const HeadView view = HeadView::of(attributes, Input::kQuery, shapeOf(Input::kQuery));
   return attendedOrder(attributes)[axis_] == kQueryAxis && !attributes.flag("is_causal") &&
          view.tokenAxis != HeadView::kNoAxis && matchAxis(Input::kQuery, view.tokenAxis) &&
-         matchBroadcast(Input::kBias, 2) && matchBroadcast(Input::kSelector, 2);
+         matchBroadcast(Input::kBias, kMaskQueriesFromEnd) &&
+         matchBroadcast(Input::kSelector, kMaskQueriesFromEnd);
 }
 
 }  // namespace
+
+bool multipliesRows(const Node& node) {
+  return node.op == "MatMul" || node.op == kBlockMatMul || node.op == kFusedAttention;
+}
 
 std::optional<Integers> independentAxes(const Graph& graph, const OperatorRegistry& registry,
                                         const Node& node, int axis) {

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "passes/movement_patterns.h"
 #include "support/test_model.h"
 
 namespace linnet::test {
@@ -146,16 +147,43 @@ TEST_P(HoistPicks, StopsAtANormOverTheTokens) {
   EXPECT_EQ(denseTokens({gather(dense(normal), 2)}), kTokens + 1);
 }
 
+ValueId varyingProduct(TestModel& model) {
+  return model.add("MatMul",
+                   {model.input(kFloat32, {1, -1, 4}), model.constant(randomTensor({4, 4}, 2))});
+}
+
+TEST(HoistedPick, LeavesAnActivationWithItsConvolution) {
+  TestModel model;
+  const ValueId features = model.add("Conv", {model.input(kFloat32, {-1, 8, 5, 5}),
+                                              model.constant(randomTensor({8, 8, 3, 3}, 2))});
+  model.output(model.add("Gather", {model.add("Relu", {features}), model.scalar(kInt64, 0)}));
+  EXPECT_THAT(model.executedOperators({randomTensor({1, 8, 5, 5}, 1)}),
+              testing::Not(testing::Contains("Relu")));
+}
+
+TEST(HoistedPick, IsSharedByTheReadersOfAConstant) {
+  TestModel model;
+  const ValueId factors = model.constant(randomTensor({3, 4}, 1));
+  ValueId rows =
+      model.add("MatMul", {model.input(kFloat32, {3, 4}), model.constant(randomTensor({4, 4}, 2))});
+  for (int step = 0; step < 5; ++step) {
+    rows = model.add("Mul", {rows, factors});
+  }
+  model.output(model.add("Gather", {rows, model.scalar(kInt64, 1)}));
+  passes::hoistPicks(model.graph(), model.registry());
+  EXPECT_THAT(model.graph().nodes, testing::Contains(testing::Field(&Node::op, "Gather")).Times(2));
+}
+
 TEST(HoistedPick, StillRefusesAnIndexPastTheEnd) {
   TestModel model;
-  const ValueId tokens = model.add("Relu", {model.input(kFloat32, {1, -1, 4})});
+  const ValueId tokens = varyingProduct(model);
   model.output(model.add("Gather", {tokens, model.scalar(kInt64, 5)}, {{"axis", int64_t{1}}}));
   EXPECT_THAT(refusal([&] { model.run({randomTensor({1, 5, 4}, 1)}); }), testing::HasSubstr("5"));
 }
 
 TEST(HoistedPick, StillGivesNothingOfNoTokens) {
   TestModel model;
-  const ValueId tokens = model.add("Relu", {model.input(kFloat32, {1, -1, 4})});
+  const ValueId tokens = varyingProduct(model);
   model.output(model.add(
       "Slice", {tokens, model.integers({-1}), model.integers({kToTheEnd}), model.integers({1})}));
   EXPECT_EQ(model.run({floats({1, 0, 4}, {})})[0].dims(), (Dims{1, 0, 4}));

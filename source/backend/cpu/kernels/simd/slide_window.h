@@ -7,7 +7,8 @@
 namespace linnet::kernels::LINNET_TIER {
 
 /// For each output vector: `value = start(channel, count)`, then for each tap inside the input
-/// `value = step(value, input, channel, tap)`, and `finish(value, x)` is stored.
+/// `value = step(value, input, channel, tap)`, and `finish(value, x)` is stored. A vector may be
+/// computed more than once.
 template <typename Start, typename Step, typename Finish>
 HWY_INLINE void slideWindow(const WindowRow& given, const Start& start, const Step& step,
                             const Finish& finish) {
@@ -48,7 +49,7 @@ HWY_INLINE void slideWindow(const WindowRow& given, const Start& start, const St
     };
     constexpr int64_t kAtOnce = 4;
     int64_t channel = 0;
-    for (; channel + kLanes < wholeEnd; channel += kAtOnce * kLanes) {
+    for (; channel + 2 * kLanes <= wholeEnd; channel += kAtOnce * kLanes) {
       computeVectors.template operator()<kAtOnce>(channel, kLanes);
     }
     for (channel = HWY_MIN(channel, wholeEnd); channel < row.channels; channel += kLanes) {
