@@ -158,9 +158,9 @@ class TileSums {
   /// Adds the products of one step of depth. With kHalf, half of the last vector is of no use.
   template <bool kHalf = false>
   HWY_INLINE void addStep(int64_t step, const Vector (&factors)[kVectors]) {
-    constexpr int kRowsAtOnce = HWY_MAX(kRegisters - (kRows + 1) * kVectors - 1, 1);
+    constexpr int kRowsBetweenStops = HWY_MAX(kRegisters - (kRows + 1) * kVectors - 1, 1);
     unroll<kRows>([&](auto row) LINNET_INLINE {
-      if (row > 0 && row % kRowsAtOnce == 0) {
+      if (row > 0 && row % kRowsBetweenStops == 0) {
         stopHoisting();
       }
       const Vector input = splat(tile_.rows[row][step]);
