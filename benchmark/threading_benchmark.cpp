@@ -59,7 +59,8 @@ enum class Slowing {
   kThreeRivals,       ///< Busy threads on the same CPU, which take it for milliseconds at a time.
 };
 
-void computeItems(int64_t items) {
+/// One copy serves every division, as the speed of so short a loop depends on its address.
+[[gnu::noinline]] void computeItems(int64_t items) {
   uint64_t value = 1;
   for (int64_t step = 0; step < items * 500; ++step) {
     value = value * 3 + 1;
