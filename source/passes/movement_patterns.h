@@ -8,7 +8,7 @@ namespace linnet::passes {
 void simplifyMovement(Graph& graph, const OperatorRegistry& registry);
 
 /// Where only one position of an axis is read in the end, as a classifier reads one token, takes it
-/// as early as possible so that the others are never computed.
+/// before the earliest product that it can, so that the others are never computed.
 void hoistPicks(Graph& graph, const OperatorRegistry& registry);
 
 }  // namespace linnet::passes
