@@ -83,6 +83,7 @@ std::shared_ptr<const CompiledModel> Model::compile(const Configuration& configu
   cpu::compile(graph, *registry,
                {.optimize = configuration.optimize,
                 .expandWeights = configuration.expandWeights,
+                .lanes = configuration.lanes,
                 .partition = partition ? &*partition : nullptr});
   result->program.emplace(std::move(graph), *registry);
   compiled_.push_back(result);

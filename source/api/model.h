@@ -25,6 +25,7 @@ using ModelReader = std::function<ModelFile(const OperatorRegistry&)>;
 struct Configuration {
   bool optimize = true;
   bool expandWeights = true;
+  int64_t lanes = 1;
   std::string backend{};
   Texts extraOutputs{};
 

@@ -25,9 +25,10 @@ Runtime chooseRuntime(const SessionOptions& options) {
   return options.runtime ? options.runtime : unwrap(Runtime::create({.threads = options.threads}));
 }
 
-Configuration configurationOf(const SessionOptions& options) {
+Configuration configurationOf(const SessionOptions& options, const cpu::CpuRuntime& runtime) {
   return {.optimize = options.optimize,
           .expandWeights = options.memory != MemoryMode::kLow,
+          .lanes = runtime.lanes(),
           .backend = options.backend == kHostBackendName ? "" : options.backend,
           .extraOutputs = options.extraOutputs};
 }
@@ -74,7 +75,7 @@ Session::State::State(std::shared_ptr<const Model> model, const SessionOptions& 
     : model_(std::move(model)),
       runtime_(chooseRuntime(options)),
       sharedArena_(options.arena ? ApiAccess::state(options.arena)->arena : nullptr),
-      compiled_(model_->compile(configurationOf(options))),
+      compiled_(model_->compile(configurationOf(options, ApiAccess::state(runtime_)->cpu))),
       host_(ApiAccess::state(runtime_)->cpu, {.memory = options.memory,
                                               .precision = options.precision,
                                               .rearrangesSums = options.optimize,

@@ -30,7 +30,7 @@ void recognizePatterns(Graph& graph, const OperatorRegistry& registry, Tidy tidy
   }
 }
 
-void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
+void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, int64_t lanes, Tidy tidy) {
   for (const auto pass : {passes::sinkTransposes, passes::simplifyMovement}) {
     pass(graph, registry);
     tidy(graph);
@@ -39,8 +39,14 @@ void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
     passes::fuseQuantizedNeighbours(graph, registry);
     tidy(graph);
   }
-  for (const auto pass : {passes::fuseProductInputs, passes::fuseEpilogues, passes::fuseConvChains,
-                          passes::fuseChannelGates, passes::mergeSiblingProducts}) {
+  for (const auto pass : {passes::fuseProductInputs, passes::fuseEpilogues}) {
+    pass(graph);
+    tidy(graph);
+  }
+  passes::fuseConvChains(graph, lanes);
+  tidy(graph);
+  for (const auto pass :
+       {passes::fuseChannelGates, passes::fuseChannelShuffles, passes::mergeSiblingProducts}) {
     pass(graph);
     tidy(graph);
   }

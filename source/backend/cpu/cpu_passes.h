@@ -16,7 +16,7 @@ void recognizeQuantization(Graph& graph, const OperatorRegistry& registry, Tidy 
 void recognizePatterns(Graph& graph, const OperatorRegistry& registry, Tidy tidy);
 
 /// Works on a graph whose every node has a CPU creator for its types, and keeps it so. It comes
-/// last, as it sets `Value::host`.
-void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, Tidy tidy);
+/// last, as it sets `Value::host`. `lanes` is as in PipelineOptions.
+void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, int64_t lanes, Tidy tidy);
 
 }  // namespace linnet::cpu

@@ -77,7 +77,7 @@ void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineO
   folding.inlineBranches = false;
   tidy(graph);
   if (options.optimize) {
-    fuseAndArrange(graph, registry, tidy);
+    fuseAndArrange(graph, registry, options.lanes, tidy);
   }
   folding.inlineBranches = true;
   passes::rewriteSubgraphs(

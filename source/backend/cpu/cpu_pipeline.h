@@ -15,6 +15,9 @@ struct PipelineOptions {
   /// As in passes::Folding.
   bool expandWeights = true;
 
+  /// The floats in a vector of the kernels that will run the graph.
+  int64_t lanes = 1;
+
   /// For a session with a second backend.
   const Partition* partition = nullptr;
 };

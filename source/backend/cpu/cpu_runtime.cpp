@@ -55,6 +55,10 @@ CpuRuntime::CpuRuntime(const RuntimeOptions& options, Topology topology)
       activationFolder_(prepareFolder(options.activationFolder)),
       activations_(std::make_shared<MemoryMeter>(0)) {}
 
+int64_t CpuRuntime::lanes() const {
+  return kernels::kernelsFor(tier_).lanes;
+}
+
 Settings CpuRuntime::settings(MemoryMode memory, Precision precision, bool rearrangesSums) const {
   Settings settings{
       .kernels = &kernels::kernelsFor(tier_), .memory = memory, .rearrangesSums = rearrangesSums};

@@ -23,6 +23,7 @@ class CpuRuntime {
   explicit CpuRuntime(const RuntimeOptions& options, Topology topology = systemTopology());
 
   Isa tier() const { return tier_; }
+  int64_t lanes() const;
   Settings settings(MemoryMode memory, Precision precision, bool rearrangesSums) const;
 
   /// Each session has one of each, and opens a RunScope on its workers around a resize or a run.

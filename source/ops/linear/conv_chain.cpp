@@ -1,4 +1,6 @@
+#include "base/arithmetic.h"
 #include "ops/linear/linear_operators.h"
+#include "ops/linear/window.h"
 
 namespace linnet {
 namespace {
@@ -25,6 +27,21 @@ void convChainShapes(ShapeContext& context) {
 }
 
 }  // namespace
+
+bool suitsChannelWindow(const Dims& weights, const Attributes& attributes, int64_t lanes) {
+  const int64_t groups = attributes.integer("group", 1);
+  if (groups == 1 || weights.size() < 3 || weights.size() > 4) {
+    return false;
+  }
+  // As a product, a narrow group leaves lanes idle. As a window it needs shuffles instead, which
+  // only the tiles for a width of 3 share between outputs.
+  const int64_t groupWidth = weights[1];
+  const Window window(attributes, weights.size() - 2);
+  const bool tiled =
+      weights.back() == 3 && window.dilations.back() == 1 && window.strides.back() <= 2;
+  return groupWidth > 0 && weights[0] == checkedMultiply(groups, groupWidth) &&
+         lanes % groupWidth == 0 && (groupWidth == 1 || tiled || 4 * groupWidth <= lanes);
+}
 
 Attributes stageAttributes(const Attributes& chain, ChainStage stage) {
   const std::string prefix = stagePrefix(stage);

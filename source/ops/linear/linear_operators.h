@@ -36,8 +36,9 @@ inline constexpr std::string_view kChannelsLastPool = "ChannelsLastPool";
 inline constexpr std::string_view kIndexedMaxPool = "IndexedMaxPool";
 
 /// Up to three stages that run together on a few rows at a time: a dense convolution, then a
-/// depthwise one or a pool, then a pointwise one. Only the middle one is always there. Without the
-/// last, a second output can give the mean of each channel, as [N, 1, 1, C].
+/// window, then a pointwise convolution. The window, which alone is always there, is a pool or
+/// passes suitsChannelWindow. Without the last stage, a second output can give the mean of each
+/// channel, as [N, 1, 1, C].
 inline constexpr std::string_view kConvChain = "ConvChain";
 
 enum class ChainStage { kExpand, kWindow, kProject };
@@ -47,6 +48,10 @@ enum class ChainStage { kExpand, kWindow, kProject };
 constexpr int chainInput(ChainStage stage, ProductInput input) {
   return 3 * static_cast<int>(stage) + input;
 }
+
+/// Whether a convolution is depthwise, or has groups that are best computed within vectors of
+/// `lanes` channels.
+bool suitsChannelWindow(const Dims& weights, const Attributes& attributes, int64_t lanes);
 
 /// The attributes that a stage of a ConvChain would have as a node of its own.
 Attributes stageAttributes(const Attributes& chain, ChainStage stage);

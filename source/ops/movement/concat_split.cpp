@@ -46,6 +46,16 @@ void concatShapes(ShapeContext& context) {
   }
 }
 
+void interleaveShapes(ShapeContext& context) {
+  SymbolicShape output = context.shape(0);
+  const SymbolicShape& second = context.shape(1, output.size());
+  for (int axis = 0; axis < output.size(); ++axis) {
+    output[axis] = unify(output[axis], second[axis], "the sizes of the halves");
+  }
+  output.back() = output.back() * 2;
+  context.setShape(0, output);
+}
+
 void splitTypes(ShapeContext& context) {
   indexedTypes(context);
   const int64_t count = context.attributes().integer("num_outputs", context.outputCount());
@@ -106,6 +116,7 @@ Dim evenPieceSize(const Dim& total, int count, int piece) {
 
 void defineConcatAndSplit(OperatorRegistry& registry) {
   registry.add("Concat", {.inputs = {1, kVariadic}, .types = concatTypes, .shapes = concatShapes});
+  registry.add(kInterleave, {.inputs = {2}, .shapes = interleaveShapes, .internal = true});
   registry.add("Split", {.inputs = {1, 2},
                          .outputs = {1, kVariadic},
                          .types = splitTypes,

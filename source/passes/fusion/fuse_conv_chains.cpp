@@ -35,6 +35,17 @@ Node* channelMeanOf(const Graph& graph, const UseIndex& uses, ValueId image) {
   return nullptr;
 }
 
+/// Narrow groups lie between layers so large that strips slow them, so only a mean repays a chain.
+bool startsChain(const Graph& graph, const UseIndex& uses, const Node& node, int64_t lanes) {
+  if (node.op == kChannelsLastPool || isDepthwiseConv(graph, node)) {
+    return true;
+  }
+  const Constant* weights = constantConvWeights(graph, &node);
+  return weights != nullptr && node.input(kProductAddend) == kNoValue &&
+         suitsChannelWindow(weights->dims(), node.attributes, lanes) &&
+         channelMeanOf(graph, uses, node.outputs[0]) != nullptr;
+}
+
 void addStage(Node& chain, ChainStage stage, const Node& node) {
   setStageAttributes(chain.attributes, stage, node.attributes);
   for (const ProductInput input : {kProductWeights, kProductBias, kProductScale, kProductAddend}) {
@@ -46,11 +57,11 @@ void addStage(Node& chain, ChainStage stage, const Node& node) {
 
 }  // namespace
 
-void fuseConvChains(Graph& graph) {
+void fuseConvChains(Graph& graph, int64_t lanes) {
   const UseIndex uses(graph);
   for (Node& window : graph.nodes) {
-    if ((window.op != kChannelsLastPool && !isDepthwiseConv(graph, window)) ||
-        graph.rank(window.outputs[0]) != kImageRank) {
+    if (window.outputs.empty() || graph.rank(window.outputs[0]) != kImageRank ||
+        !startsChain(graph, uses, window, lanes)) {
       continue;
     }
     Node chain{.op = std::string(kConvChain),

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "graph/use_index.h"
 #include "ops/linear/linear_operators.h"
@@ -9,14 +8,6 @@
 
 namespace linnet::passes {
 namespace {
-
-bool permutesAs(const Node* transpose, const Integers& permutation) {
-  if (transpose == nullptr) {
-    return false;
-  }
-  const std::span<const int64_t> given = transpose->attributes.integers("perm");
-  return std::equal(given.begin(), given.end(), permutation.begin(), permutation.end());
-}
 
 /// Merges a Pad with zeros on the spatial axes, which begin at `firstSpatial` of its input.
 void absorbPad(const Graph& graph, const UseIndex& uses, Node& conv, int rank, int firstSpatial) {
@@ -71,14 +62,8 @@ void fuseConvInput(const Graph& graph, const UseIndex& uses, Node& conv, const D
 
 void fuseRightTranspose(const Graph& graph, const UseIndex& uses, Node& product) {
   const int rank = graph.rank(product.inputs[kProductWeights]).value_or(0);
-  if (rank < 2) {
-    return;
-  }
-  Integers swap(rank);
-  std::iota(swap.begin(), swap.end(), 0);
-  std::swap(swap[rank - 2], swap[rank - 1]);
   const Node* transpose = uses.producer(product.inputs[kProductWeights], "Transpose");
-  if (permutesAs(transpose, swap)) {
+  if (swapsLastAxes(transpose, rank)) {
     product.inputs[kProductWeights] = transpose->inputs[0];
     product.attributes.set("transposed", int64_t{product.attributes.flag("transposed") ? 0 : 1});
   }

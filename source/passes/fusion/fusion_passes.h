@@ -14,8 +14,12 @@ void fuseProductInputs(Graph& graph);
 /// convolution or product before them, and an activation into a binary operator.
 void fuseEpilogues(Graph& graph);
 
-/// Makes a ConvChain of each depthwise convolution or pool and its neighbours.
-void fuseConvChains(Graph& graph);
+/// Makes a ConvChain of each depthwise convolution or pool and its neighbours, and of groups that
+/// fit in `lanes` channels and their mean.
+void fuseConvChains(Graph& graph, int64_t lanes);
+
+/// Makes an Interleave of each Concat of two halves and the channel shuffle after it.
+void fuseChannelShuffles(Graph& graph);
 
 /// Merges the Mul that ends squeeze-and-excitation into the pointwise convolution after it. The
 /// passes above do not expect a gate, so this one follows them.

@@ -144,6 +144,7 @@ class GraphGrower {
   }
 
   ValueId excite(ValueId id) {
+    id = chance(50) ? conv(id) : id;
     const ValueId mean = model_.add("GlobalAveragePool", {id});
     const ValueId gate = model_.add("Sigmoid", {convolve(mean, dimsOf(id)[1], 1, 1, 1)});
     return model_.add("Mul", {gate, id});
@@ -170,6 +171,9 @@ class GraphGrower {
   }
 
   ValueId shuffle(ValueId id) {
+    if (chance(50)) {
+      id = model_.add("Concat", {id, partner(id)}, {{"axis", int64_t{1}}});
+    }
     const Dims dims = dimsOf(id);
     const int64_t groups = dims[1] % 2 == 0 ? 2 : 1;
     Integers grouped = {dims[0], groups, dims[1] / groups};

@@ -53,6 +53,17 @@ class FusionCase : public TestModel {
     return add("Mul", {id, add("HardSigmoid", {conv(squeezed, {channelsOf(id)})})});
   }
 
+  ValueId join(const std::vector<ValueId>& pieces, int64_t axis = 1) {
+    return add("Concat", pieces, {{"axis", axis}});
+  }
+
+  ValueId shuffle(ValueId id, int64_t groups = 2) {
+    const Dims dims = toConcrete(*value(id).shape).value();
+    const ValueId grouped = add("Reshape", {id, integers({dims[0], groups, -1, dims[2], dims[3]})});
+    return add("Reshape",
+               {transpose(grouped, {0, 2, 1, 3, 4}), integers({dims[0], -1, dims[2], dims[3]})});
+  }
+
   /// Returns the operators that ran.
   Texts verify(const std::vector<ValueId>& results) {
     for (const ValueId id : results) {
@@ -134,6 +145,30 @@ TEST(ConvChains, SqueezeAndExciteEachImageByItsOwnMean) {
   }
 }
 
+TEST(ConvChains, TakeTheMeanOfGroupsThatFitAVector) {
+  const bool hasVectors = check(cpuInfo()).isa != "portable";
+  for (const int64_t width : {2, 3, 4, 8, 16, 24}) {
+    for (const Dims& dims : {Dims{2, 6, 9, 11}, Dims{1, 400, 2, 3}}) {
+      SCOPED_TRACE(width);
+      FusionCase model;
+      const int64_t groups = dims[1] / 2;
+      const ValueId wide = model.add("Relu", {model.conv(model.feed(dims), {groups * width})});
+      const ValueId grouped = model.conv(wide, {groups * width, 3, dims[0], groups});
+      const Texts ran = model.verify({model.conv(model.excite(model.add("Relu", {grouped})), {7})});
+      if (hasVectors && (width == 2 || width == 4)) {
+        EXPECT_THAT(ran, Not(Contains("ReduceMean")));
+      }
+    }
+  }
+}
+
+TEST(ConvChains, LeaveGroupsThatAddAResidual) {
+  FusionCase model;
+  const ValueId x = model.conv(model.feed({2, 3, 6, 5}), {12});
+  const ValueId sums = model.add("Add", {model.conv(x, {12, 3, 1, 3}), x});
+  EXPECT_THAT(model.verify({model.conv(model.excite(sums), {7})}), Not(Contains("ConvChain")));
+}
+
 TEST(ChannelGates, AreOnlyThoseWithOneValueForEachImageAndChannel) {
   const Dims own{2, 10, 1, 1};
   for (const Dims& gate : {own, Dims{1, 10, 1, 1}, Dims{2, 1, 1, 1}, Dims{2, 10, 5, 1}}) {
@@ -181,19 +216,52 @@ TEST(Epilogues, KeepTheOrderOfAnActivationAndAResidual) {
   model.verify({model.add("Tanh", {model.add("Add", {scaled, x})})});
 }
 
-TEST(Layout, ConcatSplitAndShuffleKeepTheirOrder) {
-  for (const int64_t half : {1, 7, 16, 58}) {
+TEST(ChannelShuffles, ReadBothHalvesWhereTheyLie) {
+  for (const int64_t half : {2, 7, 8, 16, 17, 58}) {
+    SCOPED_TRACE(half);
     FusionCase model;
-    const ValueId x = model.conv(model.feed({2, 5, 4, 3}), {2 * half});
-    const auto parts =
-        model.addWithOutputs(2, "Split", {x, model.integers({half, half})}, {{"axis", int64_t{1}}});
-    const ValueId branch = model.conv(model.depthwise(model.conv(parts[1], {half})), {half});
-    const ValueId joined = model.add("Concat", {parts[0], branch}, {{"axis", int64_t{1}}});
-    const ValueId grouped = model.add("Reshape", {joined, model.integers({2, 2, half, 4, 3})});
-    const ValueId shuffled = model.add(
-        "Reshape", {model.transpose(grouped, {0, 2, 1, 3, 4}), model.integers({2, -1, 4, 3})});
-    model.verify({model.conv(shuffled, {9}), branch});
+    const ValueId first = model.conv(model.feed({2, 5, 24, 13}), {2 * half});
+    ValueId x = first;
+    for (int unit = 0; unit < 2; ++unit) {
+      const auto parts = model.addWithOutputs(2, "Split", {x, model.integers({half, half})},
+                                              {{"axis", int64_t{1}}});
+      const ValueId branch = model.conv(model.depthwise(model.conv(parts[1], {half})), {half});
+      x = model.shuffle(unit == 0 ? model.join({parts[0], branch})
+                                  : model.join({branch, parts[0]}));
+    }
+    // The last shuffle is stored inside this Concat.
+    const Texts ran = model.verify({model.conv(model.join({first, x}), {9})});
+    EXPECT_THAT(ran, Contains("Interleave").Times(2));
   }
+}
+
+TEST(ChannelShuffles, AreInterleavesOnlyOfTwoEqualHalves) {
+  struct Shuffle {
+    Integers pieces;
+    int64_t axis;
+    int64_t groups;
+  };
+  for (const Shuffle& shuffle :
+       {Shuffle{{4, 8}, 1, 2}, Shuffle{{6, 6}, 1, 3}, Shuffle{{6, 6}, 1, 6}, Shuffle{{12}, 1, 2},
+        Shuffle{{4, 4, 4}, 1, 2}, Shuffle{{6, 6}, 2, 2}, Shuffle{{1, 1}, 1, 2}}) {
+    FusionCase model;
+    const ValueId x = model.feed({2, 5, 4, 3});
+    std::vector<ValueId> pieces;
+    for (const int64_t channels : shuffle.pieces) {
+      pieces.push_back(model.conv(x, {channels}));
+    }
+    const ValueId shuffled = model.shuffle(model.join(pieces, shuffle.axis), shuffle.groups);
+    EXPECT_THAT(model.verify({model.conv(shuffled, {9})}), Not(Contains("Interleave")));
+  }
+}
+
+TEST(ChannelShuffles, KeepWhatSomethingElseReads) {
+  FusionCase model;
+  const ValueId half = model.conv(model.feed({1, 5, 4, 3}), {10});
+  const ValueId joined = model.join({half, model.depthwise(half)});
+  const Texts ran = model.verify({model.conv(model.shuffle(joined), {3}), model.conv(joined, {3}),
+                                  model.conv(model.shuffle(model.join({half, half})), {3}), half});
+  EXPECT_THAT(ran, Contains("Interleave").Times(1));
 }
 
 TEST(SiblingProducts, MergeWithAndWithoutBiases) {

@@ -21,6 +21,14 @@ struct CopyBlock {
   int64_t elementBytes = 1;
 };
 
+/// Strides are in floats. Each source has `columns` in a row, and the target twice as many.
+struct InterleavedRows {
+  int64_t columns = 0;
+  int64_t evenStride = 0;
+  int64_t oddStride = 0;
+  int64_t targetStride = 0;
+};
+
 using CopyKernel = void (*)(const CopyBlock& block, const std::byte* source, std::byte* target);
 
 struct CopyKernels {
@@ -35,6 +43,10 @@ struct CopyKernels {
 
   /// For columns that are adjacent in the target and rows that are adjacent in the source.
   CopyKernel transpose;
+
+  /// Fills the target's even columns from one source, and its odd columns from another.
+  void (*interleave)(InterleavedRows layout, int64_t rows, const float* even, const float* odd,
+                     float* target);
 
   /// Packs `count` runs of `bytes` bytes, of which run i starts `offsets[i]` bytes into `source`.
   void (*gather)(const std::byte* source, const int64_t* offsets, int64_t count, int64_t bytes,

@@ -123,6 +123,26 @@ HWY_FLATTEN void scatterRuns(const std::byte* source, const int64_t* offsets, in
   });
 }
 
+void interleaveRows(InterleavedRows layout, int64_t rows, const float* even, const float* odd,
+                    float* target) {
+  for (int64_t row = 0; row < rows; ++row) {
+    if (layout.columns >= kLanes) {
+      coverWith<kLanes>(layout.columns, [&](int64_t column) {
+        hn::StoreInterleaved2(load(even + column), load(odd + column), kFloats,
+                              target + 2 * column);
+      });
+    } else {
+      for (int64_t column = 0; column < layout.columns; ++column) {
+        target[2 * column] = even[column];
+        target[2 * column + 1] = odd[column];
+      }
+    }
+    even += layout.evenStride;
+    odd += layout.oddStride;
+    target += layout.targetStride;
+  }
+}
+
 }  // namespace
 
 HWY_FLATTEN HWY_NOINLINE void copyStrided(const CopyBlock& block, const std::byte* source,
@@ -147,6 +167,7 @@ extern constinit const CopyKernels kCopy{
     .runs = copyRuns,
     .repeat = copyRepeated,
     .transpose = copyTransposed,
+    .interleave = interleaveRows,
     .gather = gatherRuns,
     .scatter = scatterRuns,
 };

@@ -2,19 +2,6 @@
 #include "backend/cpu/ops/linear/linear_plans.h"
 
 namespace linnet::cpu {
-namespace {
-
-/// As a product, a narrow group leaves lanes idle. As a window it needs shuffles instead, which
-/// only the tiles for a width of 3 share between outputs.
-bool suitsChannelWindow(const ConvGeometry& geometry, int64_t lanes) {
-  const int64_t groupWidth = geometry.outputChannels / geometry.groups;
-  const WindowAxis& width = geometry.width();
-  const bool tiled = width.kernel == 3 && width.dilation == 1 && width.stride <= 2;
-  return geometry.groups > 1 && geometry.inputChannels == geometry.outputChannels &&
-         lanes % groupWidth == 0 && (groupWidth == 1 || tiled || 4 * groupWidth <= lanes);
-}
-
-}  // namespace
 
 Task planConv(Context& context) {
   const ConvGeometry geometry =
@@ -28,9 +15,8 @@ Task planConv(Context& context) {
   if (context.hasInput(kConvGate)) {
     return planGatedConv(context, geometry);
   }
-  if (suitsChannelWindow(geometry, context.kernels().lanes) && geometry.axes.size() == 2 &&
-      !geometry.planarInput && context.constant(kProductWeights) != nullptr &&
-      !context.hasInput(kProductAddend)) {
+  if (suitsChannelWindow(context.input(1).dims, context.attributes(), context.kernels().lanes) &&
+      context.constant(kProductWeights) != nullptr && !context.hasInput(kProductAddend)) {
     return planLoneWindow(context);
   }
   if (Task task = planWinogradConv(context, geometry)) {
