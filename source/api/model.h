@@ -21,7 +21,7 @@ namespace linnet {
 /// Gives the same graph each time that it is called.
 using ModelReader = std::function<ModelFile(const OperatorRegistry&)>;
 
-/// The options of a session that change its graph.
+/// What changes a session's graph: some of its options, and its kernels' vector length.
 struct Configuration {
   bool optimize = true;
   bool expandWeights = true;

@@ -50,7 +50,7 @@ void interleaveShapes(ShapeContext& context) {
   SymbolicShape output = context.shape(0);
   const SymbolicShape& second = context.shape(1, output.size());
   for (int axis = 0; axis < output.size(); ++axis) {
-    output[axis] = unify(output[axis], second[axis], "the sizes of the halves");
+    output[axis] = unify(output[axis], second[axis], "sizes on an axis that is not joined");
   }
   output.back() = output.back() * 2;
   context.setShape(0, output);

@@ -1,7 +1,7 @@
 #include "graph/use_index.h"
 #include "ops/movement/concat_split.h"
 #include "passes/fusion/fusion_passes.h"
-#include "passes/fusion/product_facts.h"
+#include "passes/fusion/transpose_facts.h"
 
 namespace linnet::passes {
 namespace {

@@ -5,6 +5,7 @@
 #include "ops/linear/window.h"
 #include "passes/fusion/fusion_passes.h"
 #include "passes/fusion/product_facts.h"
+#include "passes/fusion/transpose_facts.h"
 
 namespace linnet::passes {
 namespace {

@@ -1,7 +1,6 @@
 #include "passes/fusion/product_facts.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ops/arithmetic/fused_activation.h"
 #include "ops/linear/linear_operators.h"
@@ -39,21 +38,6 @@ bool isDepthwiseConv(const Graph& graph, const Node& node) {
 bool allEqual(const Node& node, std::string_view attribute, int64_t value) {
   const std::span<const int64_t> values = node.attributes.integers(attribute);
   return std::all_of(values.begin(), values.end(), [&](int64_t each) { return each == value; });
-}
-
-bool permutesAs(const Node* transpose, const Integers& permutation) {
-  return transpose != nullptr &&
-         std::ranges::equal(transpose->attributes.integers("perm"), permutation);
-}
-
-bool swapsLastAxes(const Node* transpose, int rank) {
-  if (rank < 2) {
-    return false;
-  }
-  Integers swap(rank);
-  std::iota(swap.begin(), swap.end(), 0);
-  std::swap(swap[rank - 2], swap[rank - 1]);
-  return permutesAs(transpose, swap);
 }
 
 bool hasActivation(const Node& node) {

@@ -20,11 +20,6 @@ bool isDepthwiseConv(const Graph& graph, const Node& node);
 /// Whether a list attribute is absent or holds only `value`.
 bool allEqual(const Node& node, std::string_view attribute, int64_t value);
 
-/// Whether it is a Transpose that lists this permutation.
-bool permutesAs(const Node* transpose, const Integers& permutation);
-
-bool swapsLastAxes(const Node* transpose, int rank);
-
 bool hasActivation(const Node& node);
 
 /// Sets an input that may lie past the node's last.

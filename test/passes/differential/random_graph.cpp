@@ -146,7 +146,11 @@ class GraphGrower {
   ValueId excite(ValueId id) {
     id = chance(50) ? conv(id) : id;
     const ValueId mean = model_.add("GlobalAveragePool", {id});
-    const ValueId gate = model_.add("Sigmoid", {convolve(mean, dimsOf(id)[1], 1, 1, 1)});
+    const ValueId pooled = chance(30)
+                               ? model_.add("Concat", {model_.add("GlobalMaxPool", {id}), mean},
+                                            {{"axis", int64_t{1}}})
+                               : mean;
+    const ValueId gate = model_.add("Sigmoid", {convolve(pooled, dimsOf(id)[1], 1, 1, 1)});
     return model_.add("Mul", {gate, id});
   }
 

@@ -162,6 +162,31 @@ TEST(ConvChains, TakeTheMeanOfGroupsThatFitAVector) {
   }
 }
 
+TEST(ConvChains, StoreEachImagesMeanInsideAConcat) {
+  for (const int64_t groups : {16, 4}) {
+    FusionCase model;
+    const ValueId x = model.conv(model.conv(model.feed({3, 5, 6, 7}), {16}), {16, 3, 1, groups});
+    const ValueId pooled =
+        model.join({model.add("GlobalMaxPool", {x}), model.add("GlobalAveragePool", {x})});
+    model.verify({model.conv(pooled, {7})});
+  }
+}
+
+TEST(ConvChains, GiveNanAsTheMeanOfNoPixels) {
+  FusionCase model;
+  const Dims dims{2, 6, 0, 5};
+  const ValueId x = model.add("Conv", {model.input(kFloat32, dims), model.weights({6, 1, 3, 3}, 9)},
+                              {{"group", int64_t{6}}, {"auto_pad", std::string("SAME_UPPER")}});
+  model.output(model.add("Neg", {model.add("GlobalAveragePool", {x})}));
+  const std::vector<Constant> inputs{randomTensor(dims, 1)};
+  EXPECT_THAT(model.executedOperators(inputs), Contains("ConvChain"));
+  const Constant means = model.run(inputs)[0];
+  ASSERT_EQ(means.count(), 12);
+  for (int64_t index = 0; index < means.count(); ++index) {
+    EXPECT_TRUE(std::isnan(means.real(index)));
+  }
+}
+
 TEST(ConvChains, LeaveGroupsThatAddAResidual) {
   FusionCase model;
   const ValueId x = model.conv(model.feed({2, 3, 6, 5}), {12});

@@ -1,6 +1,7 @@
 /// Runs a window, and the convolutions on either side of it, on a strip of rows at a time. The wide
 /// tensors between them then live only in each core's own cache.
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <optional>
 
@@ -60,6 +61,7 @@ class ConvChain {
   double flops_ = 0;
   int64_t outputStride_;
   bool givesMean_;
+  int64_t meanStride_;
 
   int64_t blockChannels_ = 0;
   int64_t blockPanels_ = 1;
@@ -80,7 +82,8 @@ class ConvChain {
 ConvChain::ConvChain(Context& context, bool lone)
     : kernels_(&context.kernels()),
       outputStride_(context.output(0).rowStride),
-      givesMean_(context.hasOutput(1)) {
+      givesMean_(context.hasOutput(1)),
+      meanStride_(givesMean_ ? context.output(1).rowStride : 0) {
   const auto attributesOf = [&](ChainStage stage) {
     return lone ? context.attributes() : stageAttributes(context.attributes(), stage);
   };
@@ -304,13 +307,24 @@ void ConvChain::run(const RunContext& run) const {
   for (int64_t image = 0; givesMean_ && image < geometry_.images; ++image) {
     sumLines(run.scratch(rowSums_) + image * height * channels, height, channels, channels,
              1 / static_cast<float>(height * geometry_.width().output),
-             run.output<float>(1) + image * channels);
+             run.output<float>(1) + image * meanStride_);
   }
+}
+
+/// As ReduceMean gives it.
+Task planMeanOfNoPixels(const Operand& means) {
+  return [images = means.dims[0], channels = means.dims.back(),
+          stride = means.rowStride](const RunContext& run) {
+    for (int64_t image = 0; image < images; ++image) {
+      std::fill_n(run.output<float>(1) + image * stride, channels, NAN);
+    }
+  };
 }
 
 Task planChain(Context& context, bool lone) {
   if (context.output(0).count() == 0) {
-    return {};
+    const bool givesMean = context.hasOutput(1) && context.output(1).count() > 0;
+    return givesMean ? planMeanOfNoPixels(context.output(1)) : Task();
   }
   return [chain = std::make_shared<const ConvChain>(context, lone)](const RunContext& run) {
     chain->run(run);
