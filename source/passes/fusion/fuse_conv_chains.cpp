@@ -60,8 +60,7 @@ void addStage(Node& chain, ChainStage stage, const Node& node) {
 void fuseConvChains(Graph& graph, int64_t lanes) {
   const UseIndex uses(graph);
   for (Node& window : graph.nodes) {
-    if (window.outputs.empty() || graph.rank(window.outputs[0]) != kImageRank ||
-        !startsChain(graph, uses, window, lanes)) {
+    if (!startsChain(graph, uses, window, lanes) || graph.rank(window.outputs[0]) != kImageRank) {
       continue;
     }
     Node chain{.op = std::string(kConvChain),

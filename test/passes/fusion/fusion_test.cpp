@@ -187,6 +187,15 @@ TEST(ConvChains, GiveNanAsTheMeanOfNoPixels) {
   }
 }
 
+TEST(ConvChains, PassOverANodeWithoutItsFirstOutput) {
+  FusionCase model;
+  const std::vector<ValueId> outputs = model.addWithOutputs(
+      2, "RNN", {model.feed({4, 1, 3}), model.weights({1, 5, 3}, 3), model.weights({1, 5, 5}, 5)},
+      {{"hidden_size", int64_t{5}}});
+  model.graph().nodes.back().outputs[0] = kNoValue;
+  model.verify({outputs[1]});
+}
+
 TEST(ConvChains, LeaveGroupsThatAddAResidual) {
   FusionCase model;
   const ValueId x = model.conv(model.feed({2, 3, 6, 5}), {12});
