@@ -35,6 +35,7 @@ std::byte* Buffer::reserve(int64_t bytes) {
   const int64_t size = std::max(bytes, this->bytes());
   release();  // First, so that the old and the new are never held together.
   std::shared_ptr<std::byte> memory = allocateBuffer(std::max<int64_t>(size, kAlignment), folder_);
+  spoilIfDebugging(memory.get(), size);
   memory_ = meter_ ? metered(std::move(memory), size, meter_) : std::move(memory);
   bytes_ = size;
   forkCount_ = forkCount();

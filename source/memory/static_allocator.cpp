@@ -11,8 +11,9 @@
 namespace linnet {
 
 std::shared_ptr<std::byte> StaticAllocator::allocate(int64_t bytes, int64_t upcoming) {
-  return {take(chunkBytes(bytes), upcoming),
-          [self = shared_from_this()](std::byte* start) { self->giveBack(start); }};
+  std::byte* const chunk = take(chunkBytes(bytes), upcoming);
+  spoilIfDebugging(chunk, bytes);
+  return {chunk, [self = shared_from_this()](std::byte* start) { self->giveBack(start); }};
 }
 
 int64_t StaticAllocator::chunkBytes(int64_t bytes) {

@@ -53,7 +53,8 @@ struct IntegerGemmKernels {
   int elementBytes;
 
   /// A panel is padded to whole vectors of columns. It has the int32 sum of each column, a byte for
-  /// each column and step of the padded depth, and on some tiers the order of those steps.
+  /// each column and step of the padded depth, and on some tiers the order of those steps. A depth
+  /// of zero is padded to one step.
   int64_t (*panelBytes)(int64_t paddedDepth, int64_t columns);
   void (*pack)(const IntegerWeights& weights, int64_t depth, int64_t columns, std::byte* panel);
 

@@ -41,7 +41,7 @@ int64_t integerPanelBytes(int64_t paddedDepth, int64_t columns) {
 void packIntegerPanel(const IntegerWeights& weights, int64_t depth, int64_t columns,
                       std::byte* panel) {
   const uint64_t width = (columns + kLanes - 1) / kLanes * kLanes;
-  const uint64_t paddedDepth = (depth + Dot::kDepth - 1) / Dot::kDepth * Dot::kDepth;
+  const uint64_t paddedDepth = (HWY_MAX(depth, 1) + Dot::kDepth - 1) / Dot::kDepth * Dot::kDepth;
   __builtin_memset(panel, 0, integerPanelBytes(static_cast<int64_t>(paddedDepth), columns));
   const int64_t taps = weights.taps;
   const int64_t channels = depth / taps;

@@ -16,7 +16,7 @@ class IntegerGemmTest : public TierTest {
                                        int64_t depth, const kernels::IntegerWeights& weights) {
     const kernels::IntegerGemmKernels& gemm = kernels().integerGemm;
     const int64_t width = roundUp(product.columns, kernels().lanes);
-    product.rowStride = product.paddedDepth = roundUp(depth, gemm.depthStep);
+    product.rowStride = product.paddedDepth = roundUp(std::max<int64_t>(depth, 1), gemm.depthStep);
     const auto padded = randomIntegers(product.rows * product.rowStride, 9);
     for (int64_t row = 0; row < product.rows; ++row) {
       std::copy_n(input + row * depth, depth, padded.data() + row * product.rowStride);
@@ -28,6 +28,7 @@ class IntegerGemmTest : public TierTest {
       product.input = converted.data();
     }
     const GuardedArray<std::byte> panel(gemm.panelBytes(product.paddedDepth, product.columns));
+    std::fill_n(panel.data(), panel.size(), std::byte{0x5A});
     gemm.pack(weights, depth, product.columns, panel.data());
     const GuardedArray<int32_t> sums(product.rows * width);
     product.panel = panel.data();
@@ -77,6 +78,14 @@ TEST_P(IntegerGemmTest, MatchesPlainSumsAtEveryTileEdge) {
           << rows << " x " << depth << " x " << columns;
     }
   }
+}
+
+TEST_P(IntegerGemmTest, GivesTheBiasAtDepthZero) {
+  const std::vector<int32_t> bias{7, -9};
+  const uint8_t unread = 1;
+  EXPECT_EQ(multiply({.rows = 1, .zeroPoint = 3, .columns = 2, .bias = bias.data()}, &unread, 0,
+                     {.data = &unread, .depthStride = 2, .columnStride = 1}),
+            bias);
 }
 
 TEST_P(IntegerGemmTest, NeverSaturates) {
