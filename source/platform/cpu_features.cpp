@@ -127,19 +127,6 @@ std::vector<Isa> supportedTiers() {
   return tiers;
 }
 
-SpareAdders spareAdders() {
-#if defined(__x86_64__)
-  constexpr unsigned kZen5Family = 0x1A;
-  const unsigned signature = cpuidLeaf(1, 0).eax;
-  const unsigned family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
-  // Zen 4 is the first of AMD's cores to have 512-bit vectors.
-  if (cpuidLeaf(0, 0).ebx == signature_AMD_ebx && supportedTiers().back() >= Isa::kAvx512) {
-    return family >= kZen5Family ? SpareAdders::kFullRate : SpareAdders::kHalfRate;
-  }
-#endif
-  return SpareAdders::kNone;
-}
-
 Isa chosenTier() {
   const std::vector<Isa> tiers = supportedTiers();
   const char* cap = std::getenv("LINNET_ISA");

@@ -13,12 +13,6 @@ std::vector<Isa> supportedTiers();
 /// no tier of this architecture is refused.
 Isa chosenTier();
 
-/// How many 512-bit additions a core runs beside its multiply-adds without slowing them: as many on
-/// Zen 5, and about half as many on Zen 4.
-enum class SpareAdders : uint8_t { kNone, kHalfRate, kFullRate };
-
-SpareAdders spareAdders();
-
 /// What a tier has besides fp32 arithmetic.
 struct TierAbilities {
   bool dotProduct = false;

@@ -22,9 +22,6 @@ struct Settings {
 
   /// Whether a product may be computed by an identity, such as Winograd's, that rounds differently.
   bool rearrangesSums = true;
-
-  /// Null unless products may trade multiplications for additions.
-  const kernels::PairedGemmKernels* pairedGemm = nullptr;
 };
 
 /// What the CPU backend lends to operators while they plan.

@@ -7,7 +7,6 @@
 #include <system_error>
 #include <utility>
 
-#include "backend/cpu/kernels/gemm.h"
 #include "base/failure.h"
 #include "memory/weight_store.h"
 #include "platform/cpu_features.h"
@@ -66,12 +65,6 @@ Settings CpuRuntime::settings(MemoryMode memory, Precision precision, bool rearr
     settings.halfGemm = &kernels::fp16GemmFor(tier_);
   } else if (precision == Precision::kBf16) {
     settings.halfGemm = &kernels::bf16GemmFor(tier_);
-  }
-  static const SpareAdders adders = spareAdders();
-  if (rearrangesSums && adders != SpareAdders::kNone) {
-    const kernels::GemmKernels& gemm = settings.kernels->gemm;
-    settings.pairedGemm =
-        adders == SpareAdders::kFullRate ? gemm.pairedInThrees : gemm.pairedInFours;
   }
   if (topology_.level1CacheBytes > 0) {
     settings.level1CacheBytes = topology_.level1CacheBytes;

@@ -26,22 +26,19 @@ struct GemmInput {
   int64_t firstRow = 0;  ///< The row, counted from `data`, that gives the first output.
 };
 
-/// What turns the sums of a paired or a 16-bit product into results.
+/// What turns the sums of a 16-bit product into results.
 struct ProductScales {
-  const float* rowTerms = nullptr;  ///< As `GemmInput::data`: each row's scale and correction.
+  const float* rowScales = nullptr;  ///< As `GemmInput::data`.
   const float* columnScales = nullptr;
-  const float* columnCorrections = nullptr;  ///< Null to leave out both corrections.
 };
 
 /// Rows for a kernel that cannot read them where they lie. Each becomes its values in that kernel's
-/// form, zeros up to `termsAt`, and a vector that begins with the row's terms.
+/// form, zeros up to `scaleAt`, and a vector that begins with the row's scale.
 struct RowsToPrepare {
   GemmInput input{};
   int64_t rows = 0;
-  const float* depthScales = nullptr;  ///< Of a paired product.
-  int pairedSteps = 0;                 ///< PairedGemmKernels::steps.
   float* target = nullptr;
-  int64_t termsAt = 0;  ///< The padded depth, rounded up to whole vectors.
+  int64_t scaleAt = 0;  ///< The padded depth, rounded up to whole vectors.
 };
 
 /// output = activation(bias + addend + input * weights)
@@ -81,7 +78,6 @@ struct GemmWeights {
   int64_t taps = 1;
 };
 
-struct PairedGemmKernels;
 struct SparseGemmKernels;
 
 struct GemmKernels {
@@ -106,9 +102,7 @@ struct GemmKernels {
   /// Runs independent multiply-adds and nothing else. Returns how many flops that was.
   double (*peakLoop)(int64_t iterations);
 
-  /// Null on a tier that has no CPU to gain from them.
-  const PairedGemmKernels* pairedInThrees;
-  const PairedGemmKernels* pairedInFours;
+  /// Null on a tier that has no CPU to gain from it.
   const SparseGemmKernels* sparse;
 };
 

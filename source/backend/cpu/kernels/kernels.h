@@ -13,7 +13,6 @@ struct DepthwiseKernels;
 struct ElementwiseKernels;
 struct GemmKernels;
 struct HalfGemmKernels;
-struct PairedGemmKernels;
 struct ImageKernels;
 struct IntegerBlockKernels;
 struct IntegerDepthwiseKernels;

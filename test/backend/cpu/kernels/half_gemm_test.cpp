@@ -46,13 +46,13 @@ class HalfGemmKernel : public TierTest {
         .outputStride = columns,
         .bias = bias.empty() ? nullptr : biases.data(),
         .scales = {.columnScales = scales.data()}};
-    const int64_t termsAt = roundUp(depth / 2, lanes);
-    const GuardedArray<float> narrow(rows * (termsAt + lanes));
+    const int64_t scaleAt = roundUp(depth / 2, lanes);
+    const GuardedArray<float> narrow(rows * (scaleAt + lanes));
     if (half.narrowRows != nullptr) {
       half.narrowRows(
-          {.input = product.input, .rows = rows, .target = narrow.data(), .termsAt = termsAt});
-      product.input = {.data = narrow.data(), .rowStride = termsAt + lanes, .runLength = depth / 2};
-      product.scales.rowTerms = narrow.data() + termsAt;
+          {.input = product.input, .rows = rows, .target = narrow.data(), .scaleAt = scaleAt});
+      product.input = {.data = narrow.data(), .rowStride = scaleAt + lanes, .runLength = depth / 2};
+      product.scales.rowScales = narrow.data() + scaleAt;
     }
     half.multiply(product, width, {});
     return output.values();

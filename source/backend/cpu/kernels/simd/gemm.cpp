@@ -2,7 +2,6 @@
 
 #include "backend/cpu/kernels/simd/gemm_pack.h"
 #include "backend/cpu/kernels/simd/gemm_tiles.h"
-#include "backend/cpu/kernels/simd/paired_gemm.h"
 #include "backend/cpu/kernels/simd/sparse_gemm.h"
 
 namespace linnet::kernels::LINNET_TIER {
@@ -177,8 +176,6 @@ extern constinit const GemmKernels kGemm{
     .multiply = multiplyPanel,
     .multiplyRowByTwo = multiplyRowByTwoPanels,
     .peakLoop = peakLoop,
-    .pairedInThrees = kPairedInThreesIfAny,
-    .pairedInFours = kPairedInFoursIfAny,
     .sparse = kSparseGemmIfAny,
 };
 

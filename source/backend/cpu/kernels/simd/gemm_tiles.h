@@ -9,8 +9,7 @@ namespace linnet::kernels::LINNET_TIER {
 /// More rows than this would spill their pointers on x86.
 inline constexpr int kMostTileRows = 8;
 
-/// Only the last panel of a paired product is wider than 4.
-inline constexpr int kMostTileVectors = kIsAvx512 ? 7 : 4;
+inline constexpr int kMostTileVectors = 4;
 
 inline constexpr bool kHasFma = HWY_NATIVE_FMA != 0;
 inline constexpr int kPanelVectors = kRegisters == 32 || kLanes == 1 ? 4 : 2;

@@ -97,7 +97,7 @@ void narrowRows(const RowsToPrepare& rows) {
   RowWalk sources(job.input);
   for (int64_t row = 0; row < job.rows; ++row) {
     const float* source = sources.next();
-    float* target = job.target + row * (job.termsAt + kLanes);
+    float* target = job.target + row * (job.scaleAt + kLanes);
     Vector scale = splat(1);
     if (Native::kSumsHalves) {
       Vector largest = zero();
@@ -107,12 +107,12 @@ void narrowRows(const RowsToPrepare& rows) {
       scale = fp16ScaleFor(hn::MaxOfLanes(kFloats, largest));
     }
     const Vector inverse = hn::Div(splat(1), scale);
-    // The last store may reach into the terms, which are written after it.
+    // The last store may reach into the scale, which is written after it.
     forEachRowVector(job.input, source, [&](Vector values, int64_t step) LINNET_INLINE {
       const auto halves = Native::narrow(hn::Mul(values, inverse));
       std::memcpy(reinterpret_cast<uint16_t*>(target) + step, &halves, sizeof(halves));
     });
-    target[job.termsAt] = hn::GetLane(scale);
+    target[job.scaleAt] = hn::GetLane(scale);
   }
 }
 
@@ -160,9 +160,9 @@ struct NativeTiles {
     } while (step < depth);
 
     if (Native::kSumsHalves) {
-      const int64_t termsAt = product.scales.rowTerms - product.input.data;
+      const int64_t scaleAt = product.scales.rowScales - product.input.data;
       sums.forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
-        sum = hn::Mul(load(totals[row][vector]), splat(tile.rows[row][termsAt]));
+        sum = hn::Mul(load(totals[row][vector]), splat(tile.rows[row][scaleAt]));
       });
     }
     sums.scaleAndFinish();

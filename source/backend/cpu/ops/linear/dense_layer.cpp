@@ -18,37 +18,20 @@ bool holdsOnlyIntegers(const Constant& weights) {
   return true;
 }
 
-bool pairingPays(const Context& context, const DenseLayer::Sizes& sizes) {
-  const kernels::PairedGemmKernels& paired = *context.settings().pairedGemm;
-  constexpr int64_t kLeastSaving = 6000;
-  constexpr int64_t kLeastRun = 16;
-  constexpr int64_t kLeastRows = 16;
-  const int64_t columns = roundUp(sizes.columns, context.kernels().lanes);
-  return sizes.depth >= paired.leastDepth && sizes.runLength >= kLeastRun &&
-         columns >= 2 * int64_t{paired.columnsToBalance} &&
-         sizes.depth * (columns - paired.columnsToBalance) > kLeastSaving &&
-         sizes.typicalRows >= kLeastRows;
-}
-
 bool suitsHalves(const kernels::HalfGemmKernels& half, const DenseLayer::Sizes& sizes) {
   // Shorter runs belong to first layers and small groups, whose weights are few.
   constexpr int64_t kLeastRun = 8;
   return sizes.runLength >= kLeastRun && (half.narrowRows != nullptr || sizes.runLength % 2 == 0);
 }
 
-Summation chooseSummation(const Context& context, ProductInputs inputs,
-                          const DenseLayer::Sizes& sizes, int64_t matrixCount) {
-  const Settings& settings = context.settings();
-  Summation wanted;
-  if (settings.halfGemm != nullptr && suitsHalves(*settings.halfGemm, sizes)) {
-    wanted.half = settings.halfGemm;
-  } else if (settings.pairedGemm != nullptr && matrixCount == 1 && pairingPays(context, sizes)) {
-    wanted.paired = settings.pairedGemm;
-  } else {
-    return {};
-  }
+/// Null to stay in float32.
+const kernels::HalfGemmKernels* chooseHalves(const Context& context, ProductInputs inputs,
+                                             const DenseLayer::Sizes& sizes) {
+  const kernels::HalfGemmKernels* half = context.settings().halfGemm;
   const Constant* weights = context.constant(inputs.weights);
-  return weights != nullptr && !holdsOnlyIntegers(*weights) ? wanted : Summation{};
+  const bool narrows = half != nullptr && suitsHalves(*half, sizes) && weights != nullptr &&
+                       !holdsOnlyIntegers(*weights);
+  return narrows ? half : nullptr;
 }
 
 }  // namespace
@@ -56,7 +39,7 @@ Summation chooseSummation(const Context& context, ProductInputs inputs,
 DenseLayer::DenseLayer(Context& context, ProductInputs inputs, const Sizes& sizes,
                        ConstantMatrices matrices)
     : multiplier_(context.settings(), sizes.depth, sizes.columns,
-                  chooseSummation(context, inputs, sizes, matrices.count)),
+                  chooseHalves(context, inputs, sizes)),
       weights_(context, inputs, layout(), std::move(matrices)) {}
 
 void DenseLayer::reserveForThreads(Context& context, int64_t rows) {
@@ -88,17 +71,9 @@ GemmInput DenseLayer::sharedRows(const RunContext& run) const {
   return preparedRows(run.scratch(prepared_));
 }
 
-void DenseLayer::prepareRows(const RunContext& run, const GemmInput& input, int64_t rows,
-                             float* target) const {
-  kernels::RowsToPrepare job{
-      .input = input, .rows = rows, .target = target, .termsAt = layout().rowTermsAt()};
-  if (layout().paired() != nullptr) {
-    job.pairedSteps = layout().paired()->steps;
-    job.depthScales = weights(run) + layout().depthScalesAt();
-    layout().paired()->balanceRows(job);
-  } else {
-    layout().half()->narrowRows(job);
-  }
+void DenseLayer::prepareRows(const GemmInput& input, int64_t rows, float* target) const {
+  layout().half()->narrowRows(
+      {.input = input, .rows = rows, .target = target, .scaleAt = layout().rowScaleAt()});
 }
 
 void DenseLayer::shareRows(const RunContext& run, const GemmInput& input, int64_t rows,
@@ -108,7 +83,7 @@ void DenseLayer::shareRows(const RunContext& run, const GemmInput& input, int64_
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
     GemmInput part = input;
     part.firstRow += begin;
-    prepareRows(run, part, end - begin, run.scratch(prepared_) + (first + begin) * rowSize);
+    prepareRows(part, end - begin, run.scratch(prepared_) + (first + begin) * rowSize);
   });
 }
 
@@ -123,7 +98,7 @@ void DenseLayer::multiply(const RunContext& run, const Product& product, int wor
     const int64_t evenRows = roundUp(ceilDivide(product.rows, blocks), layout().tileRows());
     Product block =
         rowsOf(product, row, std::min(row + std::min(evenRows, workerRows_), product.rows));
-    prepareRows(run, block.input, block.rows, prepared);
+    prepareRows(block.input, block.rows, prepared);
     block.input = preparedRows(prepared);
     multiplier_.multiply(block);
     row += block.rows;

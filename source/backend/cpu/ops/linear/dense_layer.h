@@ -5,17 +5,14 @@
 
 namespace linnet::cpu {
 
-/// A node's weights and the way to multiply by them: in 16 bits if the session asks, paired where
-/// that is faster, and otherwise plain. Inputs are given as they lie, and prepared here if need be.
+/// A node's weights and the way to multiply by them: in 16 bits if the session asks, and
+/// otherwise in float32. Inputs are given as they lie, and prepared here if need be.
 class DenseLayer {
  public:
   struct Sizes {
     int64_t depth = 0;
     int64_t columns = 0;
     int64_t runLength = 0;
-
-    /// The rows of one image, if they are known apart from the batch.
-    int64_t typicalRows = INT64_MAX;
   };
 
   DenseLayer(Context& context, ProductInputs inputs, const Sizes& sizes, ConstantMatrices matrices);
@@ -47,8 +44,7 @@ class DenseLayer {
 
  private:
   kernels::GemmInput preparedRows(const float* data) const;
-  void prepareRows(const RunContext& run, const kernels::GemmInput& input, int64_t rows,
-                   float* target) const;
+  void prepareRows(const kernels::GemmInput& input, int64_t rows, float* target) const;
 
   Multiplier multiplier_;
   ProductWeights weights_;

@@ -42,16 +42,12 @@ GatedConv::GatedConv(Context& context, const ConvGeometry& geometry)
       inputStride_(geometry.inputPixelStride),
       gateStride_(context.input(kConvGate).rowStride),
       layer_(context, {},
-             {.depth = channels_,
-              .columns = geometry.outputChannels,
-              .runLength = channels_,
-              .typicalRows = pixels_},
+             {.depth = channels_, .columns = geometry.outputChannels, .runLength = channels_},
              {.blob = nullptr, .depthStride = 1, .columnStride = channels_}),
       epilogue_(context, {}, context.attributes()) {
   const PanelLayout& layout = layer_.layout();
   // Only plain panels can be scaled. Their rows are short, so each value costs about double.
-  gatesWeights_ =
-      layout.paired() == nullptr && layout.half() == nullptr && 2 * layout.columns() <= pixels_;
+  gatesWeights_ = layout.half() == nullptr && 2 * layout.columns() <= pixels_;
   gated_ = context.scratch<float>(
       checkedMultiply(images_, gatesWeights_ ? layout.size() : pixels_ * channels_));
   layer_.reserveForThreads(context, gatesWeights_ ? pixels_ : images_ * pixels_);

@@ -44,13 +44,9 @@ void selectOutputs(const Product& whole, int64_t row, int64_t column, bool carri
                                           : nullptr;
 }
 
-kernels::ProductScales scalesOf(const PanelLayout& layout, const Product& product, int64_t panel,
-                                int64_t step) {
-  const float* tables = product.weights + layout.firstColumn(panel);
-  const bool corrects = layout.paired() != nullptr && step == 0;
-  return {.rowTerms = layout.preparesRows() ? product.input.data + layout.rowTermsAt() : nullptr,
-          .columnScales = tables + layout.columnScalesAt(),
-          .columnCorrections = corrects ? tables + layout.columnCorrectionsAt() : nullptr};
+kernels::ProductScales scalesOf(const PanelLayout& layout, const Product& product, int64_t panel) {
+  return {.rowScales = layout.preparesRows() ? product.input.data + layout.rowScaleAt() : nullptr,
+          .columnScales = product.weights + layout.columnScalesAt() + layout.firstColumn(panel)};
 }
 
 /// Some rows of the input or of the results, whichever are longer. In a large tensor they are far
@@ -79,13 +75,10 @@ Product rowsOf(Product product, int64_t begin, int64_t end) {
 }
 
 Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns,
-                       Summation summation)
-    : layout_(*settings.kernels, depth, columns, summation),
-      multiplyPanel_(layout_.gemm().multiply) {
-  if (summation.paired != nullptr) {
-    multiplyPanel_ = summation.paired->multiply;
-  } else if (summation.half != nullptr) {
-    multiplyPanel_ = summation.half->multiply;
+                       const kernels::HalfGemmKernels* half)
+    : layout_(*settings.kernels, depth, columns, half), multiplyPanel_(layout_.gemm().multiply) {
+  if (half != nullptr) {
+    multiplyPanel_ = half->multiply;
   } else if (layout_.gemm().sparse != nullptr &&
              layout_.panelWidth() == layout_.gemm().panelWidth) {
     sparsePanels_ = roundUp(columns, settings.kernels->lanes) / layout_.panelWidth();
@@ -95,7 +88,7 @@ Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns,
   const int64_t cacheFloats = settings.level2CacheBytes / static_cast<int64_t>(sizeof(float));
   const int64_t deepest = std::max<int64_t>(cacheFloats / 8 / layout_.gemm().panelWidth, 64);
   const int64_t steps = std::max<int64_t>(layout_.depth(), 1);
-  constexpr int64_t kDepthStep = 48;  // Whole cache lines, and whole groups of paired steps.
+  constexpr int64_t kDepthStep = 16;  // Whole cache lines.
   blockDepth_ = roundUp(ceilDivide(steps, ceilDivide(steps, deepest)), kDepthStep);
 
   // Weights that stay cached can be read again for free, so few rows at a time keep the input and
@@ -191,7 +184,7 @@ void Multiplier::multiplyBlock(const Product& product, int64_t row, int64_t begi
         next.start += (panel - begin) * next.count;
       }
       if (multiplyPanel_ != gemm.multiply) {
-        part.scales = scalesOf(layout_, product, panel, step);
+        part.scales = scalesOf(layout_, product, panel);
       }
       multiplyPanel_(part, layout_.strideOf(panel), next);
     }

@@ -24,7 +24,8 @@ void forEachGroup(int64_t begin, int64_t end, int64_t groupSize, const Body& bod
 class Multiplier {
  public:
   Multiplier() = default;
-  Multiplier(const Settings& settings, int64_t depth, int64_t columns, Summation summation = {});
+  Multiplier(const Settings& settings, int64_t depth, int64_t columns,
+             const kernels::HalfGemmKernels* half = nullptr);
 
   const PanelLayout& layout() const { return layout_; }
 

@@ -3,36 +3,32 @@
 namespace linnet::cpu {
 namespace {
 
-/// Packs some of the panels of one matrix.
-void packPanels(const PanelLayout& layout, const ConstantMatrices& matrices, int64_t matrix,
-                int64_t begin, int64_t end, float* packed) {
+void packPanelOf(const PanelLayout& layout, const ConstantMatrices& matrices, int64_t matrix,
+                 int64_t panel, float* packed) {
   const int64_t partColumns = layout.columns() / (1 + std::ssize(matrices.furtherColumns));
-  for (int64_t panel = begin; panel < end; ++panel) {
-    const int64_t part = layout.firstColumn(panel) / partColumns;
-    const Blob& blob = part > 0 ? *matrices.furtherColumns[part - 1] : *matrices.blob;
-    const int64_t offset = matrices.offset + matrix * matrices.matrixStride;
-    kernels::GemmWeights weights{.data = blob.bytes().data() + offset * sizeof(float),
-                                 .depthStride = matrices.depthStride,
-                                 .columnStride = matrices.columnStride,
-                                 .taps = matrices.taps};
-    if (matrices.scales != nullptr) {
-      weights.scales = reinterpret_cast<const float*>(matrices.scales->aligned(sizeof(float))) +
-                       matrix * layout.columns() + part * partColumns;
-    }
-    layout.packPanel(weights, panel, packed, part * partColumns);
+  const int64_t part = layout.firstColumn(panel) / partColumns;
+  const Blob& blob = part > 0 ? *matrices.furtherColumns[part - 1] : *matrices.blob;
+  const int64_t offset = matrices.offset + matrix * matrices.matrixStride;
+  kernels::GemmWeights weights{.data = blob.bytes().data() + offset * sizeof(float),
+                               .depthStride = matrices.depthStride,
+                               .columnStride = matrices.columnStride,
+                               .taps = matrices.taps};
+  if (matrices.scales != nullptr) {
+    weights.scales = reinterpret_cast<const float*>(matrices.scales->aligned(sizeof(float))) +
+                     matrix * layout.columns() + part * partColumns;
   }
+  layout.packPanel(weights, panel, packed, part * partColumns);
 }
 
 }  // namespace
 
 PanelLayout::PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t columns,
-                         Summation summation)
+                         const kernels::HalfGemmKernels* half)
     : gemm_(&kernels.gemm),
-      paired_(summation.paired),
-      half_(summation.half),
+      half_(half),
       lanes_(kernels.lanes),
       givenDepth_(depth),
-      depth_(roundUp(depth, paired_ != nullptr ? paired_->steps : 1)),
+      depth_(depth),
       columns_(columns),
       paddedColumns_(roundUp(columns, lanes_)),
       size_(checkedMultiply(depth_, paddedColumns_)) {
@@ -41,23 +37,10 @@ PanelLayout::PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t
     depth_ = ceilDivide(depth, 2) << widens_;
     size_ = columnScalesAt() + paddedColumns_;
   }
-  if (paired_ != nullptr) {
-    panelWidth_ = paired_->panelWidth;
-    panelCount_ = paddedColumns_ / panelWidth_;
-    size_ = depthScalesAt() + rowTermsAt();
-    return;
-  }
   // Panels of nearly equal width, as a narrow last one would load more than it multiplies.
   const int64_t fewest = columns <= gemm_->widestPanel ? 1 : ceilDivide(columns, gemm_->panelWidth);
   panelWidth_ = roundUp(std::max<int64_t>(ceilDivide(columns, fewest), 1), lanes_);
   panelCount_ = ceilDivide(columns, panelWidth_);
-}
-
-const char* PanelLayout::name() const {
-  if (half_ != nullptr) {
-    return half_->name;
-  }
-  return paired_ != nullptr ? "paired gemm" : "gemm";
 }
 
 void PanelLayout::packPanel(kernels::GemmWeights weights, int64_t panel, float* packed,
@@ -78,33 +61,11 @@ void PanelLayout::packPanel(kernels::GemmWeights weights, int64_t panel, float* 
     return;
   }
   gemm_->pack(weights, givenDepth_, columnsOf(panel), target);
-  std::fill(target + givenDepth_ * strideOf(panel), target + depth_ * strideOf(panel), 0.0F);
 }
 
 void PanelLayout::pack(const kernels::GemmWeights& weights, float* packed) const {
   for (int64_t panel = 0; panel < panelCount_; ++panel) {
     packPanel(weights, panel, packed);
-  }
-}
-
-void PanelLayout::balance(float* packed) const {
-  const auto panelAt = [&](int64_t panel) {
-    return kernels::PairedPanel{
-        .weights = packed + offsetOf(panel),
-        .depth = depth_,
-        .steps = paired_->steps,
-        .width = strideOf(panel),
-        .columnScales = packed + columnScalesAt() + firstColumn(panel),
-        .columnCorrections = packed + columnCorrectionsAt() + firstColumn(panel)};
-  };
-  float* depthScales = packed + depthScalesAt();
-  std::fill(depthScales, packed + size_, 0.0F);
-  for (int64_t panel = 0; panel < panelCount_; ++panel) {
-    paired_->measurePanel(panelAt(panel), depthScales);
-  }
-  paired_->chooseDepthScales(depthScales, depth_, columns_);
-  for (int64_t panel = 0; panel < panelCount_; ++panel) {
-    paired_->balancePanel(panelAt(panel), depthScales);
   }
 }
 
@@ -122,20 +83,11 @@ PackedWeightsPtr packMatrices(Context& context, const PanelLayout& layout,
                           matrices.depthStride, ",", matrices.columnStride, " taps ", matrices.taps,
                           " beside ", matrices.furtherColumns.size());
   request.bytes = byteSize(kFloat32, checkedMultiply(matrices.count, layout.size()));
-
-  // Balancing needs the whole matrix.
-  const int64_t piecesPerMatrix = layout.paired() != nullptr ? 1 : layout.panelCount();
-  request.pieces = matrices.count * piecesPerMatrix;
+  request.pieces = matrices.count * layout.panelCount();
   request.fill = [=](std::byte* packed, int64_t piece) {
-    const int64_t matrix = piece / piecesPerMatrix;
-    const int64_t panel = piece % piecesPerMatrix;
-    float* target = reinterpret_cast<float*>(packed) + matrix * layout.size();
-    if (layout.paired() != nullptr) {
-      packPanels(layout, matrices, matrix, 0, layout.panelCount(), target);
-      layout.balance(target);
-    } else {
-      packPanels(layout, matrices, matrix, panel, panel + 1, target);
-    }
+    const int64_t matrix = piece / layout.panelCount();
+    packPanelOf(layout, matrices, matrix, piece % layout.panelCount(),
+                reinterpret_cast<float*>(packed) + matrix * layout.size());
   };
   return context.pack(std::move(request));
 }

@@ -7,35 +7,27 @@
 
 #include "backend/cpu/cpu_context.h"
 #include "backend/cpu/kernels/half_gemm.h"
-#include "backend/cpu/kernels/paired_gemm.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
 
-/// How a product is computed. At most one is set; with neither it is plain float32.
-struct Summation {
-  const kernels::PairedGemmKernels* paired = nullptr;
-  const kernels::HalfGemmKernels* half = nullptr;
-};
-
 /// How a matrix is cut into panels. All have one width, but for the last. A 16-bit matrix is
-/// followed by its column scales, and a paired one also by column corrections and depth scales.
+/// followed by its column scales.
 class PanelLayout {
  public:
   PanelLayout() = default;
+
+  /// Without `half`, the matrix is float32.
   PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t columns,
-              Summation summation = {});
+              const kernels::HalfGemmKernels* half = nullptr);
 
   const kernels::GemmKernels& gemm() const { return *gemm_; }
-  const kernels::PairedGemmKernels* paired() const { return paired_; }
-  int64_t tileRows() const { return paired_ != nullptr ? paired_->tileRows : gemm_->tileRows; }
+  int64_t tileRows() const { return gemm_->tileRows; }
   const kernels::HalfGemmKernels* half() const { return half_; }
-  const char* name() const;
+  const char* name() const { return half_ != nullptr ? half_->name : "gemm"; }
 
-  /// Whether the kernel needs the left matrix balanced or narrowed first.
-  bool preparesRows() const {
-    return paired_ != nullptr || (half_ != nullptr && half_->narrowRows != nullptr);
-  }
+  /// Whether the kernel needs the left matrix narrowed first.
+  bool preparesRows() const { return half_ != nullptr && half_->narrowRows != nullptr; }
 
   /// The floats in a row of the left matrix as the kernel reads it, with any padding.
   int64_t depth() const { return depth_; }
@@ -60,24 +52,18 @@ class PanelLayout {
   }
 
   int64_t columnScalesAt() const { return (depth_ >> widens_) * paddedColumns_; }
-  int64_t columnCorrectionsAt() const { return columnScalesAt() + paddedColumns_; }
-  int64_t depthScalesAt() const { return columnCorrectionsAt() + paddedColumns_; }
 
-  /// The floats of a prepared row of the left matrix before its terms, and in all.
-  int64_t rowTermsAt() const { return roundUp(depth_, lanes_); }
-  int64_t preparedRowSize() const { return rowTermsAt() + lanes_; }
+  /// The floats of a prepared row of the left matrix before its scale, and in all.
+  int64_t rowScaleAt() const { return roundUp(depth_, lanes_); }
+  int64_t preparedRowSize() const { return rowScaleAt() + lanes_; }
 
   /// `packed` is the start of the whole matrix, and `weights` begin at `weightsColumn` of it.
   void packPanel(kernels::GemmWeights weights, int64_t panel, float* packed,
                  int64_t weightsColumn = 0) const;
   void pack(const kernels::GemmWeights& weights, float* packed) const;
 
-  /// Completes a paired matrix whose panels are all packed.
-  void balance(float* packed) const;
-
  private:
   const kernels::GemmKernels* gemm_ = nullptr;
-  const kernels::PairedGemmKernels* paired_ = nullptr;
   const kernels::HalfGemmKernels* half_ = nullptr;
   int widens_ = 0;  ///< 1 if two steps of depth share each float of a panel.
   int64_t lanes_ = 1;
