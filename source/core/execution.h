@@ -178,6 +178,11 @@ class RunContext {
     return static_cast<T*>(allocator_.allocate(index, dims));
   }
 
+  /// The same tensors, with loops going to other workers.
+  RunContext on(Workers& workers) const {
+    return {inputs_, outputs_, scratch_, workers, allocator_};
+  }
+
   Workers& workers() const { return workers_; }
   void parallelFor(const Loop& loop, LoopBody body) const { workers_.parallelFor(loop, body); }
 

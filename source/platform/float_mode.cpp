@@ -8,8 +8,9 @@ namespace linnet {
 
 #if defined(__x86_64__)
 
-/// MXCSR: flush to zero, denormals are zero, and every exception masked.
-constexpr uint64_t kRunFloatControl = 0x8000 | 0x0040 | 0x1F80;
+/// MXCSR: every exception masked; and flush to zero, with denormals read as zero.
+constexpr uint64_t kRunFloatControl = 0x1F80;
+constexpr uint64_t kFlushControl = 0x8000 | 0x0040;
 
 FloatModeScope::Registers FloatModeScope::read() {
   return {.control = __builtin_ia32_stmxcsr()};
@@ -21,8 +22,9 @@ void FloatModeScope::write(Registers registers) {
 
 #elif defined(__aarch64__)
 
-/// FPCR: flush to zero.
-constexpr uint64_t kRunFloatControl = uint64_t{1} << 24;
+/// FPCR.
+constexpr uint64_t kRunFloatControl = 0;
+constexpr uint64_t kFlushControl = uint64_t{1} << 24;
 
 FloatModeScope::Registers FloatModeScope::read() {
   Registers registers;
@@ -40,6 +42,7 @@ void FloatModeScope::write(Registers registers) {
 
 /// Standard C++ has no way to flush denormals.
 constexpr uint64_t kRunFloatControl = FE_TONEAREST;
+constexpr uint64_t kFlushControl = 0;
 
 FloatModeScope::Registers FloatModeScope::read() {
   return {.control = static_cast<uint64_t>(std::fegetround()),
@@ -53,8 +56,9 @@ void FloatModeScope::write(Registers registers) {
 
 #endif
 
-FloatModeScope::FloatModeScope() : saved_(read()) {
-  write({.control = kRunFloatControl, .status = saved_.status});
+FloatModeScope::FloatModeScope(Denormals denormals) : saved_(read()) {
+  write({.control = kRunFloatControl | (denormals == Denormals::kFlush ? kFlushControl : 0),
+         .status = saved_.status});
 }
 
 FloatModeScope::~FloatModeScope() {

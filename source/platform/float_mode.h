@@ -4,11 +4,13 @@
 
 namespace linnet {
 
-/// While it lives, this thread flushes denormals to zero, rounds to nearest and traps nothing, so
-/// that every thread computes the same bits at full speed. It restores modes and exception flags.
+enum class Denormals : uint8_t { kKeep, kFlush };
+
+/// While it lives, this thread rounds to nearest, traps nothing and treats denormals as it is told,
+/// so that every thread computes the same bits. It restores modes and exception flags.
 class FloatModeScope {
  public:
-  FloatModeScope();
+  explicit FloatModeScope(Denormals denormals = Denormals::kKeep);
   FloatModeScope(const FloatModeScope&) = delete;
   FloatModeScope& operator=(const FloatModeScope&) = delete;
   ~FloatModeScope();

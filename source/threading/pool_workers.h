@@ -39,7 +39,7 @@ class PoolWorkers final : public Workers {
   alignas(kFalseSharingBytes) std::atomic<bool> cancelled_ = false;
 };
 
-/// Surrounds a run, and the packing before it. It forgets an earlier `cancel`, flushes denormals,
+/// Surrounds a run, and the packing before it. It forgets an earlier `cancel`, sets the float mode,
 /// binds the caller and wakes the workers; at its end the caller has its flags and affinity back.
 /// Once a pool has served as many runs at once, it allocates nothing. An inner scope on the same
 /// workers does nothing.

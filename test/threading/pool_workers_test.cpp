@@ -207,11 +207,12 @@ TEST(PoolWorkersTest, AResetWaitsForAnOpenRun) {
   EXPECT_EQ(workers.count(), 3);
 }
 
-TEST(PoolWorkersTest, EveryWorkerFlushesDenormalsAndTheCallerKeepsItsFlags) {
+TEST(PoolWorkersTest, EveryWorkerHasTheStandardFloatModeAndTheCallerKeepsItsOwn) {
   const auto halfOfSmallest = [] {
     const volatile float smallest = std::numeric_limits<float>::min();
     return std::bit_cast<uint32_t>(smallest / 2);
   };
+  const FloatModeScope host(Denormals::kFlush);
   std::fesetround(FE_UPWARD);
   PoolWorkers workers(poolOf(3));
   std::feclearexcept(FE_ALL_EXCEPT);
@@ -220,12 +221,12 @@ TEST(PoolWorkersTest, EveryWorkerFlushesDenormalsAndTheCallerKeepsItsFlags) {
     const RunScope scope(workers);
     onEveryWorker(workers, [&](int) {
       const volatile float tiny = 1e-10F;
-      EXPECT_EQ(halfOfSmallest(), 0);
+      EXPECT_NE(halfOfSmallest(), 0);
       EXPECT_EQ(1 + tiny, 1);
     });
   }
   EXPECT_EQ(std::fetestexcept(FE_ALL_EXCEPT), FE_DIVBYZERO);
-  EXPECT_NE(halfOfSmallest(), 0);
+  EXPECT_EQ(halfOfSmallest(), 0);
   const volatile float tiny = 1e-10F;
   EXPECT_GT(1 + tiny, 1);
   std::fesetround(FE_TONEAREST);

@@ -5,22 +5,51 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/kernels/half_gemm.h"
+#include "platform/float_mode.h"
 
 namespace linnet::cpu {
 namespace {
 
-class StatelessExecution final : public Execution {
+/// Flushes denormals on whichever thread runs a part of a loop.
+class FlushingWorkers final : public Workers {
  public:
-  StatelessExecution(Task (*plan)(Context&), Services& services)
-      : plan_(plan), services_(services) {}
+  explicit FlushingWorkers(Workers& workers) : workers_(workers) {}
 
-  Task resize(ResizeContext& context) override {
-    Context withServices(context, services_);
-    return plan_(withServices);
+  int count() const override { return workers_.count(); }
+  void checkCancelled() const override { workers_.checkCancelled(); }
+
+  void parallelFor(const Loop& loop, LoopBody body) override {
+    workers_.parallelFor(loop, [body](int64_t begin, int64_t end, int worker) {
+      const FloatModeScope mode(Denormals::kFlush);
+      body(begin, end, worker);
+    });
   }
 
  private:
-  Task (*plan_)(Context&);
+  Workers& workers_;
+};
+
+Task flushingDenormals(Task task) {
+  return [task = std::move(task)](const RunContext& run) {
+    const FloatModeScope mode(Denormals::kFlush);
+    FlushingWorkers workers(run.workers());
+    task(run.on(workers));
+  };
+}
+
+class StatelessExecution final : public Execution {
+ public:
+  StatelessExecution(const Creator& creator, Services& services)
+      : creator_(creator), services_(services) {}
+
+  Task resize(ResizeContext& context) override {
+    Context withServices(context, services_);
+    Task task = creator_.plan(withServices);
+    return task && creator_.flushesDenormals ? flushingDenormals(std::move(task)) : std::move(task);
+  }
+
+ private:
+  const Creator& creator_;
   Services& services_;
 };
 
@@ -44,7 +73,7 @@ std::unique_ptr<Execution> CpuBackend::createExecution(const Graph& graph, const
   if (creator->create != nullptr) {
     return creator->create(node, services);
   }
-  return std::make_unique<StatelessExecution>(creator->plan, services);
+  return std::make_unique<StatelessExecution>(*creator, services);
 }
 
 int64_t CpuBackend::packedWeightBytes() const {

@@ -25,6 +25,11 @@ struct Creator {
 
   /// Whether it honours Operand::rowStride, on all its inputs and outputs.
   bool stridedRows = false;
+
+  /// Whether its planned tasks take denormals as zero. Some CPUs need a hundred times as long to
+  /// multiply one, so products ask for this: they multiply each value many times, and trained
+  /// weights and decaying states hold denormals that mean nothing.
+  bool flushesDenormals = false;
 };
 
 class CreatorRegistry {

@@ -130,7 +130,7 @@ TEST_P(SparseGemmKernel, FlushesAndSignsAZeroAsTheDenseKernelDoes) {
   const GuardedArray input(std::vector<float>(2 * kDepth));
   const GuardedArray weights(std::vector<float>(kDepth * columns, -1));
   weights[kDepth * columns - 1] = 1;
-  const FloatModeScope flushing;
+  const FloatModeScope flushing(Denormals::kFlush);
   for (const float start : {-0.0F, -1e-40F, 1e-40F}) {
     const GuardedArray bias(std::vector<float>(columns, start));
     const GuardedArray output(std::vector<float>(2 * columns, 5));

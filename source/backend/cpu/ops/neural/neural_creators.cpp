@@ -9,14 +9,17 @@ void addNeuralCreators(CreatorRegistry& registry) {
   constexpr TypeSet kSingle{kFloat32};
   constexpr TypeSet kSingleAndDouble{kFloat32, kFloat64};
 
-  registry.add(kFusedAttention, {.plan = planAttention, .types = kSingle});
-  registry.add("FloatLinearAttention", {.plan = planLinearAttention, .types = kSingle});
+  registry.add(kFusedAttention,
+               {.plan = planAttention, .types = kSingle, .flushesDenormals = true});
+  registry.add("FloatLinearAttention",
+               {.plan = planLinearAttention, .types = kSingle, .flushesDenormals = true});
   registry.add("RotaryEmbedding", {.plan = planRotaryEmbedding, .types = kSingle});
   for (const char* op : {"GRU", "LSTM", "RNN"}) {
-    registry.add(op, {.plan = planRecurrent, .types = kSingle});
+    registry.add(op, {.plan = planRecurrent, .types = kSingle, .flushesDenormals = true});
   }
 
-  registry.add(kChannelsLastConvTranspose, {.plan = planConvTranspose, .types = kSingle});
+  registry.add(kChannelsLastConvTranspose,
+               {.plan = planConvTranspose, .types = kSingle, .flushesDenormals = true});
   registry.add("Resize", {.plan = planResize});
   registry.add("GridSample", {.plan = planGridSample, .types = kSingle});
   registry.add("AffineGrid", {.plan = planAffineGrid, .types = kSingleAndDouble});

@@ -16,7 +16,7 @@ void addQuantizedCreators(CreatorRegistry& registry) {
   registry.add(kQuantizedAveragePool, {.plan = planQuantizedAveragePool});
   registry.add(kQuantizedConv, {.plan = planQuantizedConv});
   registry.add(kQuantizedMatMul, {.plan = planQuantizedMatMul});
-  registry.add(kBlockMatMul, {.plan = planBlockMatMul});
+  registry.add(kBlockMatMul, {.plan = planBlockMatMul, .flushesDenormals = true});
 }
 
 }  // namespace linnet::cpu
