@@ -83,7 +83,8 @@ class DataFlow {
 
 class GraphValidator {
  public:
-  explicit GraphValidator(const OperatorRegistry& registry) : unknown_(registry) {}
+  explicit GraphValidator(const OperatorRegistry& registry)
+      : registry_(registry), unknown_(registry) {}
 
   void validateModel(const Graph& graph) {
     validate(graph, 0);
@@ -118,6 +119,7 @@ class GraphValidator {
       unknown_.check(node.op);
       try {
         flow.run(node);
+        validateSignature(graph, node);
         validateAttributes(node, depth);
       } catch (const Failure& failure) {
         fail(failure.error().code(), describe(node), ": ", failure.error().message());
@@ -125,6 +127,15 @@ class GraphValidator {
     }
     for (const ValueId id : graph.outputs) {
       flow.read(id);
+    }
+  }
+
+  void validateSignature(const Graph& graph, const Node& node) const {
+    const OperatorDefinition* definition = registry_.find(node.op);
+    if (definition != nullptr && !definition->internal && !definition->customRule) {
+      checkAttributes(node.attributes, definition->attributes);
+      refuseSurplus(graph, node.inputs, definition->inputs.most, "input");
+      refuseSurplus(graph, node.outputs, definition->outputs.most, "output");
     }
   }
 
@@ -148,6 +159,7 @@ class GraphValidator {
     }
   }
 
+  const OperatorRegistry& registry_;
   UnknownOperators unknown_;
   Budget nodes_{kNodeLimit};
   Budget values_{kValueLimit};

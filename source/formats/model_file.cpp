@@ -12,7 +12,7 @@ namespace {
 ModelFile readAnyFormat(const BlobPtr& file, const ReadOptions& options,
                         const OperatorRegistry& registry) {
   if (lnn::isLnnFile(file->bytes())) {
-    return lnn::readLnn(file);
+    return lnn::readLnn(file, registry);
   }
   const std::string_view kind = recognizeForeignFile(file->bytes());
   require(kind.empty(), "expected an ONNX, .mnn or .lnn model, but the file is ", kind);

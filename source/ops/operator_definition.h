@@ -5,22 +5,14 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
-#include <limits>
 #include <vector>
 
 #include "ops/shape_context.h"
+#include "ops/signature.h"
 
 namespace linnet {
 
 class GraphBuilder;
-
-inline constexpr int kVariadic = std::numeric_limits<int>::max();
-
-/// How many inputs or outputs a node may have. The first `least` inputs must be present.
-struct Arity {
-  int least = 1;
-  int most = least;
-};
 
 /// Positions among a node's inputs.
 class InputSet {
@@ -43,6 +35,10 @@ class InputSet {
 struct OperatorDefinition {
   Arity inputs{};
   Arity outputs{};
+
+  /// All that a file may give it: any other is refused. Declare one only if it is honoured, cannot
+  /// change the result, or is refused where it would. Internal and custom operators declare none.
+  AttributeDeclarations attributes{};
 
   /// Checks attributes and input types, and sets output types. It always runs, even where ranks are
   /// unknown. Every output starts with the first input's type.

@@ -1,7 +1,9 @@
 #include <cmath>
+#include <cstring>
 
 #include "base/mapped_file.h"
 #include "formats/lnn/lnn_layout.h"
+#include "formats/lnn/lnn_reader.h"
 #include "lnn_generated.h"
 #include "model_bytes.h"
 #include "support/temporary_folder.h"
@@ -23,6 +25,19 @@ class LnnTest : public testing::Test {
     writeModel(model.graph(), "tests", path);
     const BlobPtr file = mapFile(path);
     return {reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size()};
+  }
+
+  /// Version 1 was laid out as its successor is.
+  std::string writtenAsVersion1() {
+    std::string bytes = written();
+    const auto* root = flatbuffers::GetSizePrefixedRoot<flatbuffers::Table>(bytes.data());
+    const auto setField = [&](flatbuffers::voffset_t field, uint32_t value) {
+      const auto* place = reinterpret_cast<const char*>(root->GetAddressOf(field));
+      std::memcpy(bytes.data() + (place - bytes.data()), &value, sizeof(value));
+    };
+    setField(lnn::schema::Model::VT_FORMAT_VERSION, 1);
+    setField(lnn::schema::Model::VT_OPSET, lnn::kFirstOpset);
+    return bytes;
   }
 
   TemporaryFolder folder;
@@ -61,7 +76,7 @@ TEST_F(LnnTest, KeepsEveryKindOfAttribute) {
   const auto subgraph = std::make_shared<Graph>(model.graph());
   model.graph().nodes[0].attributes = attributes;
   model.graph().nodes[1].attributes.set("graph", GraphPtr(subgraph));
-  const Graph copy = readBytes(written()).graph;
+  const Graph copy = lnn::readLnn(blobOf(written()), builtinOperators()).graph;
   EXPECT_EQ(copy.nodes[0].attributes, attributes);
   EXPECT_TRUE(std::signbit(copy.nodes[0].attributes.real("real", 1)));
   EXPECT_EQ(copy.nodes[1].attributes.graph("graph")->nodes[0].attributes,
@@ -90,6 +105,43 @@ TEST_F(LnnTest, ANewerVersionIsRefusedByNumberWhateverElseItHolds) {
                           builder.GetSize());
   EXPECT_TRUE(isRefused(bytes, ErrorCode::kUnsupported,
                         concat("format version ", lnn::kFormatVersion + 6)));
+}
+
+TEST_F(LnnTest, AnUnknownAttributeIsRefusedUnlessVersion1IgnoredIt) {
+  const std::vector<Constant> expected = model.run({input});
+  model.graph().nodes[1].attributes.set("temperature", 2.0F);
+  EXPECT_TRUE(isRefused(written(), ErrorCode::kUnsupported, "'temperature'"));
+  EXPECT_EQ(runModel(loadBytes(writtenAsVersion1()), {input}), expected);
+}
+
+TEST_F(LnnTest, Version1LosesAttributesThatHaveGainedAMeaning) {
+  const ValueId x = model.graph().inputs[0];
+  model.output(model.add("Attention", {x, x, x}, {{"is_causal", int64_t{1}}}));
+  const std::vector<Constant> expected = model.run({input});
+  model.graph().nodes.back().attributes = {{"is_causal", int64_t{2}},
+                                           {"left_window_size", int64_t{0}}};
+  EXPECT_EQ(runModel(loadBytes(writtenAsVersion1()), {input}), expected);
+}
+
+TEST_F(LnnTest, Version1LosesPadsThatAutoPadOverrode) {
+  model.graph().nodes[0].attributes.set("auto_pad", std::string("VALID"));
+  EXPECT_TRUE(isRefused(written(), ErrorCode::kInvalidModel, "both auto_pad and pads"));
+  EXPECT_EQ(runModel(loadBytes(writtenAsVersion1()), {input})[0].dims(), Dims({2, 3, 2, 2}));
+}
+
+TEST_F(LnnTest, Version1IsMigratedInSubgraphsButNotInCustomOperators) {
+  const Attributes odd{{"temperature", 2.0F}};
+  model.graph().nodes[1].attributes = odd;
+  model.graph().nodes[0].op = "acme.Warp";
+  model.graph().nodes[0].attributes = odd;
+  model.graph().nodes[1] = {"Loop", {}, {}, {{"body", std::make_shared<Graph>(model.graph())}}};
+  OperatorRegistry registry = builtinOperators();
+  registry.add("acme.Warp", {.customRule = [](ShapeContext&) {}});
+  const Graph copy = lnn::readLnn(blobOf(writtenAsVersion1()), registry).graph;
+  EXPECT_EQ(copy.nodes[0].attributes, odd);
+  const Graph& body = *copy.nodes[1].attributes.graph("body");
+  EXPECT_EQ(body.nodes[0].attributes, odd);
+  EXPECT_EQ(body.nodes[1].attributes, Attributes());
 }
 
 TEST_F(LnnTest, ACutFileIsNamed) {

@@ -114,10 +114,11 @@ std::string modelProto(const GraphParts& parts, int64_t opset) {
 }
 
 std::string localFunction(const std::string& name, const Texts& nodes, const Attributes& defaults,
-                          int64_t opset) {
+                          int64_t opset, const Texts& otherAttributes) {
   return bytesField(25, bytesField(1, name) + bytesField(4, "x") + bytesField(5, "y") +
                             repeatedField(7, nodes) + bytesField(9, integerField(2, opset)) +
-                            bytesField(10, "local") + attributeFields(11, defaults));
+                            bytesField(10, "local") + attributeFields(11, defaults) +
+                            repeatedField(6, otherAttributes));
 }
 
 }  // namespace linnet::test

@@ -40,6 +40,7 @@ std::string modelProto(const GraphParts& parts, int64_t opset = 21);
 
 /// A field of a ModelProto, for the function "local.NAME" from x to y.
 std::string localFunction(const std::string& name, const Texts& nodes,
-                          const Attributes& defaults = {}, int64_t opset = 21);
+                          const Attributes& defaults = {}, int64_t opset = 21,
+                          const Texts& otherAttributes = {});
 
 }  // namespace linnet::test

@@ -122,7 +122,8 @@ TEST(OnnxFunctions, TakeAttributesFromTheCallOrTheirDefaults) {
       "Leak", {nodeProto("LeakyRelu", {"x"}, {"y"}) + referenceAttribute("alpha", "slope")},
       {{"slope", 0.5F}});
   const std::string outer = localFunction(
-      "Outer", {nodeProto("local.Leak", {"x"}, {"y"}) + referenceAttribute("slope", "given")});
+      "Outer", {nodeProto("local.Leak", {"x"}, {"y"}) + referenceAttribute("slope", "given")}, {},
+      21, {"given"});
   const std::string model =
       modelProto({.inputs = {inputX()},
                   .nodes = {nodeProto("local.Outer", {"x"}, {"t"}, {{"given", 0.25F}}),

@@ -6,8 +6,9 @@
 
 namespace linnet::lnn {
 
-/// The newest version that can be read. Version 1 is the first.
-inline constexpr uint32_t kFormatVersion = 1;
+/// The version that is written, and the newest that can be read. Version 1 could hold attributes
+/// that meant nothing: see migration.h.
+inline constexpr uint32_t kFormatVersion = 2;
 
 /// The oldest opset that any file has. When a newer one changes an operator, the reader must
 /// upgrade the nodes of older files.

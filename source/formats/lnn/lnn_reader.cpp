@@ -3,11 +3,13 @@
 #include <cstring>
 #include <iterator>
 #include <memory>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "base/arithmetic.h"
 #include "formats/lnn/lnn_layout.h"
+#include "formats/lnn/migration.h"
 #include "formats/model_limits.h"
 #include "lnn_generated.h"
 
@@ -62,8 +64,9 @@ DataType toDataType(schema::ElementType stored) {
 
 class GraphDecoder {
  public:
-  GraphDecoder(std::vector<BlobPtr> blobs, size_t bufferSize)
-      : blobs_(std::move(blobs)), bytesLeft_(bufferSize) {}
+  GraphDecoder(std::vector<BlobPtr> blobs, size_t bufferSize, uint32_t version,
+               const OperatorRegistry& registry)
+      : blobs_(std::move(blobs)), bytesLeft_(bufferSize), version_(version), registry_(registry) {}
 
   Graph decode(const schema::Graph& stored, int depth) {
     kGraphDepthLimit.check(depth);
@@ -124,8 +127,14 @@ class GraphDecoder {
     if (stored.attributes() != nullptr) {
       kAttributeLimit.check(stored.attributes()->size());
       for (const schema::Attribute* attribute : *stored.attributes()) {
-        node.attributes.set(text(attribute->name()), decode(*attribute, depth));
+        const std::string name = text(attribute->name());
+        require(!node.attributes.has(name), "the file is damaged: attribute ", quote(name),
+                " is given twice");
+        node.attributes.set(name, decode(*attribute, depth));
       }
+    }
+    if (version_ == 1) {
+      migrateFromVersion1(node, registry_);
     }
     return node;
   }
@@ -182,6 +191,8 @@ class GraphDecoder {
 
   std::vector<BlobPtr> blobs_;
   size_t bytesLeft_;
+  uint32_t version_;
+  const OperatorRegistry& registry_;
   Budget nodes_{kNodeLimit};
   Budget values_{kValueLimit};
 };
@@ -196,7 +207,7 @@ bool isLnnFile(std::span<const std::byte> bytes) {
          flatbuffers::BufferHasIdentifier(bytes.data(), schema::ModelIdentifier(), true);
 }
 
-ModelFile readLnn(const BlobPtr& file) {
+ModelFile readLnn(const BlobPtr& file, const OperatorRegistry& registry) {
   flatbuffers::uoffset_t prefix = 0;
   std::memcpy(&prefix, file->bytes().data(), sizeof(prefix));
   const size_t size = sizeof(prefix) + prefix;
@@ -218,7 +229,7 @@ ModelFile readLnn(const BlobPtr& file) {
           model.opset());
 
   const int64_t weights = roundUp(static_cast<int64_t>(size), kWeightAlignment);
-  GraphDecoder decoder(sliceBlobs(model, *file, weights), size);
+  GraphDecoder decoder(sliceBlobs(model, *file, weights), size, version, registry);
   return {decoder.decode(*model.graph(), 0), "lnn", decoder.text(model.producer())};
 }
 

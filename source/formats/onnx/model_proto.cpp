@@ -129,7 +129,7 @@ class StructureParser {
 
   FunctionProto parseFunction(std::string_view bytes) {
     enum { kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpsetImport = 9, kDomain = 10 };
-    enum { kDefault = 11, kOverload = 13 };
+    enum { kAttribute = 6, kDefault = 11, kOverload = 13 };
     nodes_.spend(1);
     FunctionProto function;
     for (ProtoReader reader(bytes); reader.next();) {
@@ -155,8 +155,13 @@ class StructureParser {
         case kOpsetImport:
           parseOpsetImport(reader.bytes(), function.opset);
           break;
+        case kAttribute:
+          function.attributeNames.insert(reader.bytes());
+          kAttributeLimit.check(std::ssize(function.attributeNames));
+          break;
         case kDefault:
           appendAttribute(reader.bytes(), 0, function.defaults);
+          function.attributeNames.insert(function.defaults.back().name);
           break;
         default:
           break;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -85,6 +86,7 @@ struct GraphProto {
 struct FunctionProto {
   OperatorId id;
   GraphProto body;
+  std::set<std::string_view> attributeNames;  ///< With or without a default.
   std::vector<AttributeProto> defaults;
   std::optional<int64_t> opset;  ///< Of ONNX's own domain.
 };

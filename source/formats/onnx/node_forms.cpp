@@ -1,5 +1,6 @@
 #include "formats/onnx/node_forms.h"
 
+#include <array>
 #include <iterator>
 
 #include "formats/onnx/type_proto.h"
@@ -13,8 +14,11 @@ void dropAbsentAtEnd(std::vector<ValueId>& ids) {
   }
 }
 
-void checkTypeAttributes(Attributes& attributes) {
+void checkTypeAttributes(Attributes& attributes, const OperatorDefinition& definition) {
   for (const char* name : {"to", "dtype", "output_dtype", "output_datatype"}) {
+    if (findDeclaration(definition.attributes, name) == nullptr) {
+      continue;
+    }
     const auto* number = std::get_if<int64_t>(attributes.find(name));
     if (number != nullptr && *number == 0) {
       attributes.erase(name);
@@ -26,8 +30,14 @@ void checkTypeAttributes(Attributes& attributes) {
 
 }  // namespace
 
-Constant constantOf(const Node& node) {
+Constant constantOf(const Node& node, const Graph& graph) {
+  static constexpr std::array kForms{attr::tensor("sparse_value"), attr::tensor("value"),
+                                     attr::real("value_float"),    attr::reals("value_floats"),
+                                     attr::integer("value_int"),   attr::integers("value_ints"),
+                                     attr::text("value_string"),   attr::texts("value_strings")};
   const Attributes& attributes = node.attributes;
+  checkAttributes(attributes, kForms);
+  refuseSurplus(graph, node.inputs, 0, "input");
   require(attributes.end() - attributes.begin() == 1, "it must have exactly one attribute");
   const std::string& name = attributes.begin()->name;
   if (name == "value" || name == "sparse_value") {
@@ -43,7 +53,6 @@ Constant constantOf(const Node& node) {
     return Constant::of({}, Reals{attributes.real(name, 0)});
   }
   requireSupported(!name.starts_with("value_string"), "the type string is not supported");
-  require(name == "value_floats", "it has the unknown attribute ", quote(name));
   const std::span<const float> values = attributes.reals(name);
   return {kFloat32, {std::ssize(values)}, Blob::copyOf(std::as_bytes(values))};
 }
@@ -61,9 +70,7 @@ void normalizeNode(Node& node, const OperatorDefinition& definition, OpenGraph& 
       output = output == kNoValue ? graph.addValue() : output;
     }
   }
-  if (!definition.customRule) {
-    checkTypeAttributes(node.attributes);
-  }
+  checkTypeAttributes(node.attributes, definition);
 }
 
 }  // namespace linnet::onnx

@@ -6,7 +6,7 @@
 namespace linnet::onnx {
 
 /// The value of a Constant node.
-Constant constantOf(const Node& node);
+Constant constantOf(const Node& node, const Graph& graph);
 
 /// Drops the absent inputs and outputs that end a node's lists, gives a value to every output of
 /// an operator whose outputs are counted, and checks the attributes that name a type.

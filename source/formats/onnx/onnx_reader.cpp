@@ -12,6 +12,7 @@
 #include "formats/onnx/tensor_reader.h"
 #include "formats/onnx/type_proto.h"
 #include "formats/onnx/upgrades.h"
+#include "ops/control/subgraphs.h"
 
 namespace linnet::onnx {
 namespace {
@@ -60,6 +61,16 @@ struct Scope {
 };
 
 using Subgraphs = std::vector<std::pair<std::string_view, OpenGraph>>;
+
+/// Runs before the subgraphs are attached, as that adds an attribute which is not the file's.
+void checkSubgraphNames(const Subgraphs& subgraphs, const Node& node,
+                        const OperatorDefinition& definition) {
+  requireSupported(!node.attributes.has(kOuterInputs), "attribute '", kOuterInputs,
+                   "' is not known for this operator");
+  for (const auto& [name, subgraph] : subgraphs) {
+    checkAttributes({{std::string(name), GraphPtr()}}, definition.attributes);
+  }
+}
 
 /// All the subgraphs of a node take the same outer values.
 void attachSubgraphs(Subgraphs subgraphs, Node& node) {
@@ -165,7 +176,7 @@ class GraphReader {
     if (node.op == "Constant") {
       require(source.outputs.size() == 1, "it must have one output");
       const std::string_view name = source.outputs.front();
-      scope.names[name] = graph.addConstant(constantOf(node), scope.valueName(name));
+      scope.names[name] = graph.addConstant(constantOf(node, graph.graph()), scope.valueName(name));
       return;
     }
     for (const std::string_view name : source.outputs) {
@@ -175,7 +186,11 @@ class GraphReader {
         scope.names[name] = node.outputs.back();
       }
     }
-    normalizeNode(node, registry_.at(currentName(node.op)), graph);
+    const OperatorDefinition& definition = registry_.at(currentName(node.op));
+    normalizeNode(node, definition, graph);
+    if (!definition.customRule) {
+      checkSubgraphNames(subgraphs, node, definition);
+    }
     if (!subgraphs.empty()) {
       attachSubgraphs(std::move(subgraphs), node);
     }
@@ -191,6 +206,8 @@ class GraphReader {
     BoundAttributes bound;
     for (const AttributeProto& attribute : source.attributes) {
       countCopy(attribute.copiedBytes);
+      require(!bound.contains(attribute.name), "attribute ", quote(attribute.name),
+              " is given twice");
       if (attribute.reference.empty()) {
         bound[attribute.name] = {&attribute, &scope};
         continue;
@@ -233,6 +250,10 @@ class GraphReader {
         source.inputs.size() <= body.inputs.size() && source.outputs.size() <= body.outputs.size(),
         "it has ", source.inputs.size(), " inputs and ", source.outputs.size(),
         " outputs; its function has ", body.inputs.size(), " and ", body.outputs.size());
+    for (const AttributeProto& attribute : source.attributes) {
+      require(function.attributeNames.contains(attribute.name), "attribute ", quote(attribute.name),
+              " is not declared by its function");
+    }
     Call call{node.name, bindAttributes(source, caller),
               function.opset ? function.opset : model_.opset, caller.call.depth + 1};
     kCallDepthLimit.check(++openCalls_);

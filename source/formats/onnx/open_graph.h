@@ -13,9 +13,6 @@
 
 namespace linnet::onnx {
 
-/// The attribute of a node with subgraphs that counts the outer values at the end of its inputs.
-inline constexpr std::string_view kOuterInputs = "outer_inputs";
-
 /// A graph while it is being read. It may still use the values of the graphs that enclose it.
 ///
 /// Unlike GraphBuilder it infers facts only when asked, and a rule that fails merely leaves them

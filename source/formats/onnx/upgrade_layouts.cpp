@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "formats/onnx/upgrade_steps.h"
+#include "ops/control/subgraphs.h"
 
 namespace linnet::onnx {
 namespace {
@@ -23,6 +24,7 @@ void alignSecondInput(const OldNode& old, int64_t axis) {
 
 /// For statistics that have the shape of one whole image.
 void normalizeEachElement(const OldNode& old) {
+  old.requireForm(5, {attr::real("epsilon"), attr::real("momentum")});
   const ValueId variance = old.input(4);
   const ValueId epsilon = old.scalarLike(old.node.attributes.real("epsilon", 1e-5F), variance);
   const ValueId deviation = old.add("Sqrt", {old.add("Add", {variance, epsilon})});
@@ -42,12 +44,11 @@ std::vector<ValueId> addValues(Graph& graph, size_t count) {
 }  // namespace
 
 void upgradeBroadcast(const OldNode& old) {
-  Attributes& attributes = old.node.attributes;
-  if (attributes.flag("broadcast") && attributes.has("axis")) {
-    alignSecondInput(old, attributes.integer("axis"));
+  const bool broadcasts = old.take(attr::integer("broadcast")).flag("broadcast");
+  const Attributes alignment = old.take(attr::integer("axis"));
+  if (broadcasts && alignment.has("axis")) {
+    alignSecondInput(old, alignment.integer("axis"));
   }
-  attributes.erase("broadcast");
-  attributes.erase("axis");
 }
 
 /// A list of slopes had one for each channel.
@@ -61,6 +62,7 @@ void upgradePRelu(const OldNode& old) {
 
 /// All the axes from `axis` on were taken as one.
 void upgradeSoftmax(const OldNode& old) {
+  old.requireForm(1, {attr::integer("axis")});
   const int64_t axis = old.node.attributes.integer("axis", 1);
   const ValueId data = old.input(0);
   old.node.attributes.set("axis", axis);
@@ -78,14 +80,11 @@ void upgradeSoftmax(const OldNode& old) {
 }
 
 void upgradeBatchNormalization(const OldNode& old) {
-  Attributes& attributes = old.node.attributes;
-  if (attributes.flag("is_test") && !old.node.outputs.empty()) {
+  if (old.take(attr::integer("is_test"), 7).flag("is_test") && !old.node.outputs.empty()) {
     old.node.outputs = {old.node.outputs.front()};
   }
   requireSupported(old.node.outputs.size() <= 1, "training is not supported before opset 14");
-  const bool spatial = attributes.flag("spatial", true);
-  attributes.erase("is_test");
-  attributes.erase("spatial");
+  const bool spatial = old.take(attr::integer("spatial"), 9).flag("spatial", true);
   // Some exporters clear the flag but still give statistics for each channel.
   if (!spatial && old.rankOfInput(1) > 1) {
     normalizeEachElement(old);
@@ -126,6 +125,8 @@ void upgradeScan(const OldNode& old) {
   body->outputs = addValues(*body, node.outputs.size());
   Attributes attributes = node.attributes;
   if (const Attribute::Content* directions = node.attributes.find("directions")) {
+    require(!attributes.has("scan_input_directions"),
+            "it has both directions and scan_input_directions");
     attributes.set("scan_input_directions", *directions);
     attributes.erase("directions");
   }

@@ -39,7 +39,15 @@ ScaleDirections directionsOf(const Constant* scales) {
 
 void upgradeUpsample(const OldNode& old) {
   const Attributes& attributes = old.node.attributes;
-  if (old.node.input(1) == kNoValue) {
+  if (old.node.input(1) != kNoValue) {
+    old.requireForm(2, {attr::text("mode")});
+  } else {
+    if (old.opset < 7 && !attributes.has("scales")) {
+      old.requireForm(1,
+                      {attr::real("height_scale"), attr::text("mode"), attr::real("width_scale")});
+    } else {
+      old.requireForm(1, {attr::text("mode"), attr::reals("scales")});
+    }
     const std::span<const float> listed = attributes.reals("scales");
     const Reals scales =
         attributes.has("height_scale")
@@ -54,6 +62,7 @@ void upgradeUpsample(const OldNode& old) {
 /// The nearest pixel was found by rounding down on an axis that grows and up on one that shrinks.
 /// Where there may be both, each kind of axis has a Resize of its own.
 void upgradeResize10(const OldNode& old) {
+  old.requireForm(2, {attr::text("mode")});
   const std::string mode = modeWithoutRank(old.node, "nearest");
   ValueId data = old.input(0);
   ValueId scales = old.input(1);

@@ -15,6 +15,12 @@ void OldNode::setInput(size_t index, ValueId id) const {
   node.inputs[index] = id;
 }
 
+void OldNode::addInput(size_t index, ValueId id) const {
+  require(node.input(index) == kNoValue, "input ", index, " is surplus: in opset ", opset,
+          " an attribute takes its place");
+  setInput(index, id);
+}
+
 int OldNode::rankOfInput(size_t index) const {
   const ValueFacts& facts = graph.facts(input(index));
   requireSupported(facts.shape.has_value(), "in opset ", opset, " the rank of input ", index,
@@ -32,6 +38,21 @@ ValueId OldNode::scalarLike(double number, ValueId like) const {
     return graph.addConstant(Constant::scalar(type, number));
   }
   return add("CastLike", {graph.addConstant(Constant::scalar(kFloat32, number)), like});
+}
+
+void OldNode::requireForm(int inputs, const AttributeDeclarations& attributes) const {
+  checkAttributes(node.attributes, attributes);
+  refuseSurplus(graph.graph(), node.inputs, inputs, "input");
+}
+
+Attributes OldNode::take(AttributeDeclaration attribute, int64_t retired) const {
+  Attributes taken;
+  if (opset < retired && node.attributes.has(attribute.name)) {
+    taken.set(attribute.name, *node.attributes.find(attribute.name));
+    checkAttributes(taken, {&attribute, 1});
+    node.attributes.erase(attribute.name);
+  }
+  return taken;
 }
 
 void OldNode::become(std::string_view op, std::vector<ValueId> inputs,

@@ -4,7 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "formats/model_limits.h"
 #include "formats/onnx/open_graph.h"
+#include "ops/signature.h"
 
 namespace linnet::onnx {
 
@@ -18,6 +20,9 @@ struct OldNode {
   ValueId input(size_t index) const;
   void setInput(size_t index, ValueId id) const;
 
+  /// For what was an attribute. Refuses a node that has this input already.
+  void addInput(size_t index, ValueId id) const;
+
   /// Refuses an input whose rank is not known before a run.
   int rankOfInput(size_t index) const;
 
@@ -26,7 +31,15 @@ struct OldNode {
   /// A scalar of the type of the value `like`.
   ValueId scalarLike(double number, ValueId like) const;
 
-  /// Makes the node another operator with the same outputs.
+  /// Refuses more than `inputs` inputs, and any attribute but those listed.
+  void requireForm(int inputs, const AttributeDeclarations& attributes) const;
+
+  /// Erases an attribute that ONNX dropped in opset `retired`, and returns it as `Attributes` of
+  /// its own. Under a later opset it stays, to be refused.
+  Attributes take(AttributeDeclaration attribute, int64_t retired = kNewestOpset + 1) const;
+
+  /// Makes the node another operator with the same outputs. All else is lost, so a step that calls
+  /// this first calls `requireForm`.
   void become(std::string_view op, std::vector<ValueId> inputs, Attributes attributes = {}) const;
 };
 

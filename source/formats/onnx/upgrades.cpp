@@ -12,7 +12,7 @@ namespace {
 void moveIntegers(const OldNode& old, std::string_view name, size_t position) {
   if (old.node.attributes.has(name)) {
     const Constant values = Constant::ofIntegers(old.node.attributes.integers(name));
-    old.setInput(position, old.graph.addConstant(values));
+    old.addInput(position, old.graph.addConstant(values));
     old.node.attributes.erase(name);
   }
 }
@@ -28,7 +28,7 @@ void moveIntegersIfAny(const OldNode& old, std::string_view name, size_t positio
 /// Turns a float into a scalar input of the first input's type, if the node has it.
 void moveReal(const OldNode& old, std::string_view name, size_t position) {
   if (old.node.attributes.has(name)) {
-    old.setInput(position, old.scalarLike(old.node.attributes.real(name, 0), old.input(0)));
+    old.addInput(position, old.scalarLike(old.node.attributes.real(name, 0), old.input(0)));
     old.node.attributes.erase(name);
   }
 }
@@ -54,13 +54,16 @@ void upgradeConcat(const OldNode& old) {
 
 void upgradeDft(const OldNode& old) {
   const int64_t axis = old.node.attributes.integer("axis", 1);
-  old.setInput(2, old.graph.addConstant(Constant::of({}, Integers{axis})));
+  old.addInput(2, old.graph.addConstant(Constant::of({}, Integers{axis})));
   old.node.attributes.erase("axis");
 }
 
 /// Until it had a training_mode input, it did nothing in inference.
 void upgradeDropout(const OldNode& old) {
   constexpr int64_t kFirstBoolMask = 10;
+  old.take(attr::integer("is_test"), 7);
+  old.requireForm(1, {attr::real("ratio")});
+  refuseSurplus(old.graph.graph(), old.node.outputs, 2, "output");
   const ValueId data = old.input(0);
   if (const ValueId mask = old.node.output(1); mask != kNoValue) {
     const ValueId one = old.opset < kFirstBoolMask
@@ -76,7 +79,7 @@ void upgradeDropout(const OldNode& old) {
 }
 
 void upgradeGemm(const OldNode& old) {
-  old.node.attributes.erase("broadcast");
+  old.take(attr::integer("broadcast"));
 }
 
 /// A negative index once selected nothing, as one past the end still does.
@@ -95,7 +98,7 @@ void upgradePad(const OldNode& old) {
 }
 
 void upgradeRecurrent(const OldNode& old) {
-  old.node.attributes.erase("output_sequence");
+  old.take(attr::integer("output_sequence"));
 }
 
 void upgradeReshape(const OldNode& old) {
@@ -116,13 +119,17 @@ void upgradeSlice(const OldNode& old) {
 void upgradeSplit(const OldNode& old) {
   moveIntegersIfAny(old, "split", 1);
   if (old.node.input(1) == kNoValue) {
-    old.node.attributes.set("num_outputs", int64_t{std::ssize(old.node.outputs)});
+    setDefault(old, "num_outputs", int64_t{std::ssize(old.node.outputs)});
   }
 }
 
 void upgradeTopK(const OldNode& old) {
-  old.setInput(1, old.graph.integers({old.node.attributes.integer("k")}));
+  old.addInput(1, old.graph.integers({old.node.attributes.integer("k")}));
   old.node.attributes.erase("k");
+}
+
+void upgradeScatter(const OldNode& old) {
+  old.requireForm(3, {attr::integer("axis")});
 }
 
 void refuseOldForm(const OldNode& old) {
@@ -181,6 +188,7 @@ constexpr auto kUpgradeSteps = std::to_array<UpgradeStep>({
     {"Resize", kNewestOpset + 1, upgradeResize11},
     {"RoiAlign", 16, upgradeRoiAlign},
     {"Scan", 9, upgradeScan},
+    {"Scatter", kNewestOpset + 1, upgradeScatter},
     {"Selu", 6, upgradeSelu},
     {"Slice", 10, upgradeSlice},
     {"Softmax", 13, upgradeSoftmax},
@@ -204,11 +212,12 @@ std::string_view currentName(std::string_view op) {
 }
 
 void upgradeNode(Node& node, int64_t opset, OpenGraph& graph) {
-  // A hint about memory, from before opset 6.
-  node.attributes.erase("consumed_inputs");
+  const OldNode old{node, opset, graph};
+  // A hint about memory.
+  old.take(attr::integers("consumed_inputs"), 6);
   for (const UpgradeStep& step : kUpgradeSteps) {
     if (opset < step.before && node.op == step.op) {
-      step.apply({node, opset, graph});
+      step.apply(old);
       break;
     }
   }

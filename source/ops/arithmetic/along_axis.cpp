@@ -55,18 +55,26 @@ void cumulativeShapes(ShapeContext& context) {
 
 void defineOperatorsAlongAxis(OperatorRegistry& registry) {
   for (const char* op : {"LogSoftmax", "Softmax"}) {
-    registry.add(op, {.types = uniformTypes<kFloatTypes>, .shapes = softmaxShapes});
+    registry.add(op, {.attributes = {attr::integer("axis")},
+                      .types = uniformTypes<kFloatTypes>,
+                      .shapes = softmaxShapes});
   }
-  registry.add(
-      "Hardmax",
-      {.types = uniformTypes<kFloatTypes>, .shapes = softmaxShapes, .lower = lowerHardmax});
+  registry.add("Hardmax", {.attributes = {attr::integer("axis")},
+                           .types = uniformTypes<kFloatTypes>,
+                           .shapes = softmaxShapes,
+                           .lower = lowerHardmax});
   for (const char* op : {"ArgMax", "ArgMin"}) {
-    registry.add(op, {.types = argExtremeTypes, .shapes = argExtremeShapes});
+    registry.add(op, {.attributes = {attr::integer("axis"), attr::flag("keepdims"),
+                                     attr::flag("select_last_index")},
+                      .types = argExtremeTypes,
+                      .shapes = argExtremeShapes});
   }
   for (const char* op : {"CumProd", "CumSum"}) {
-    registry.add(
-        op,
-        {.inputs = {2}, .types = cumulativeTypes, .shapes = cumulativeShapes, .shapeInputs = {1}});
+    registry.add(op, {.inputs = {2},
+                      .attributes = {attr::flag("exclusive"), attr::flag("reverse")},
+                      .types = cumulativeTypes,
+                      .shapes = cumulativeShapes,
+                      .shapeInputs = {1}});
   }
 }
 

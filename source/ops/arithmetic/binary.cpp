@@ -103,8 +103,10 @@ std::vector<ValueId> lowerBitwiseNot(const Node& node, GraphBuilder& builder) {
 
 void defineBinaryOperators(OperatorRegistry& registry) {
   using Rule = void (*)(ShapeContext&);
-  const auto add = [&](std::string_view op, Rule types, Rule shapes, bool internal = false) {
+  const auto add = [&](std::string_view op, Rule types, Rule shapes,
+                       AttributeDeclarations attributes = {}, bool internal = false) {
     registry.add(op, {.inputs = {2},
+                      .attributes = std::move(attributes),
                       .types = types,
                       .shapes = shapes,
                       .elementwise = true,
@@ -114,15 +116,15 @@ void defineBinaryOperators(OperatorRegistry& registry) {
   add("Sub", uniformTypes<kNumberTypes>, broadcastShapesAndElements<differenceElement>);
   add("Mul", uniformTypes<kNumberTypes>, broadcastShapesAndElements<productElement>);
   add("Div", uniformTypes<kNumberTypes>, broadcastShapesAndElements<quotientElement>);
-  add("Mod", modTypes, broadcastShapesAndElements<remainderElement>);
+  add("Mod", modTypes, broadcastShapesAndElements<remainderElement>, {attr::flag("fmod")});
   add("Pow", powTypes, broadcastShapes);
   add("PRelu", uniformTypes<kNumberTypes>, preluShapes);
-  add("BitShift", bitShiftTypes, broadcastShapes);
+  add("BitShift", bitShiftTypes, broadcastShapes, {attr::text("direction")});
   for (const char* op : {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}) {
     add(op, uniformTypes<kIntegerTypes>, broadcastShapes);
   }
   for (const std::string_view op : {kMaximum, kMinimum}) {
-    add(op, uniformTypes<kNumberTypes>, broadcastShapes, /*internal=*/true);
+    add(op, uniformTypes<kNumberTypes>, broadcastShapes, {}, /*internal=*/true);
   }
   for (const std::string_view op : {"Max", "Mean", "Min", "Sum"}) {
     registry.add(op, {.inputs = {1, kVariadic},

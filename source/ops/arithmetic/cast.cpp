@@ -12,7 +12,13 @@ DataType castTarget(const ShapeContext& context) {
   return target;
 }
 
+/// Like `saturate`, it matters only for 8-bit floats, which are refused.
+void checkRoundMode(const Attributes& attributes) {
+  attributes.choice("round_mode", {"up", "down", "nearest"});
+}
+
 void castTypes(ShapeContext& context) {
+  checkRoundMode(context.attributes());
   context.requireType(0, kAllTypes);
   context.setType(0, castTarget(context));
 }
@@ -35,6 +41,7 @@ void castShapes(ShapeContext& context) {
 }
 
 void castLikeTypes(ShapeContext& context) {
+  checkRoundMode(context.attributes());
   context.requireType(0, kAllTypes);
   context.requireType(1, kAllTypes);
   context.setType(0, context.type(1));
@@ -53,8 +60,13 @@ std::vector<ValueId> lowerCastLike(const Node& node, GraphBuilder& builder) {
 }  // namespace
 
 void defineCasts(OperatorRegistry& registry) {
-  registry.add("Cast", {.types = castTypes, .shapes = castShapes, .elementwise = true});
+  registry.add("Cast", {.attributes = {attr::text("round_mode"), attr::flag("saturate"),
+                                       attr::integer("to")},
+                        .types = castTypes,
+                        .shapes = castShapes,
+                        .elementwise = true});
   registry.add("CastLike", {.inputs = {2},
+                            .attributes = {attr::text("round_mode"), attr::flag("saturate")},
                             .types = castLikeTypes,
                             .shapes = castLikeShapes,
                             .lower = lowerCastLike,

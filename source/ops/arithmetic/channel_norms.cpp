@@ -136,15 +136,26 @@ std::vector<ValueId> lowerResponseNorm(const Node& node, GraphBuilder& builder) 
 void defineChannelNorms(OperatorRegistry& registry) {
   registry.add("BatchNormalization", {.inputs = {5},
                                       .outputs = {1, 3},
+                                      .attributes = {attr::real("epsilon"), attr::real("momentum"),
+                                                     attr::flag("training_mode")},
                                       .types = batchNormTypes,
                                       .shapes = batchNormShapes,
                                       .lower = lowerBatchNorm});
-  registry.add("InstanceNormalization",
-               {.inputs = {3}, .types = uniformTypes<kFloatTypes>, .shapes = channelNormShapes});
+  registry.add("InstanceNormalization", {.inputs = {3},
+                                         .attributes = {attr::real("epsilon")},
+                                         .types = uniformTypes<kFloatTypes>,
+                                         .shapes = channelNormShapes});
   registry.add("GroupNormalization",
-               {.inputs = {3}, .types = uniformTypes<kFloatTypes>, .shapes = groupNormShapes});
-  registry.add(
-      "LRN", {.types = responseNormTypes, .shapes = channelNormShapes, .lower = lowerResponseNorm});
+               {.inputs = {3},
+                .attributes = {attr::real("epsilon"), attr::integer("num_groups"),
+                               attr::integer("stash_type")},
+                .types = uniformTypes<kFloatTypes>,
+                .shapes = groupNormShapes});
+  registry.add("LRN", {.attributes = {attr::real("alpha"), attr::real("beta"), attr::real("bias"),
+                                      attr::integer("size")},
+                       .types = responseNormTypes,
+                       .shapes = channelNormShapes,
+                       .lower = lowerResponseNorm});
 }
 
 }  // namespace linnet

@@ -1,5 +1,6 @@
 // The operators that make or read bools: comparisons, logic and Where.
 #include <limits>
+#include <utility>
 
 #include "ops/arithmetic/elementwise_rules.h"
 #include "ops/arithmetic/lowering_steps.h"
@@ -61,8 +62,10 @@ std::vector<ValueId> lowerIsInf(const Node& node, GraphBuilder& builder) {
 void defineLogicOperators(OperatorRegistry& registry) {
   using Rule = void (*)(ShapeContext&);
   const auto add = [&](const char* op, int inputs, Rule types, Rule shapes,
-                       decltype(OperatorDefinition::lower) lower = nullptr) {
+                       decltype(OperatorDefinition::lower) lower = nullptr,
+                       AttributeDeclarations attributes = {}) {
     registry.add(op, {.inputs = {inputs},
+                      .attributes = std::move(attributes),
                       .types = types,
                       .shapes = shapes,
                       .lower = lower,
@@ -77,7 +80,8 @@ void defineLogicOperators(OperatorRegistry& registry) {
   }
   add("Not", 1, uniformTypes<kBoolType>, sameShape, lowerNot);
   add("IsNaN", 1, predicateTypes<kFloatTypes>, sameShape, lowerIsNan);
-  add("IsInf", 1, predicateTypes<kFloatTypes>, sameShape, lowerIsInf);
+  add("IsInf", 1, predicateTypes<kFloatTypes>, sameShape, lowerIsInf,
+      {attr::flag("detect_negative"), attr::flag("detect_positive")});
   add("Where", 3, whereTypes, broadcastShapesAndElements<chosenElement>);
 }
 

@@ -88,14 +88,19 @@ std::vector<ValueId> lowerCrossEntropyLoss(const Node& node, GraphBuilder& build
 }  // namespace
 
 void defineLosses(OperatorRegistry& registry) {
-  registry.add(
-      "NegativeLogLikelihoodLoss",
-      {.inputs = {2, 3}, .types = lossTypes, .shapes = lossShapes, .lower = lowerLikelihoodLoss});
-  registry.add("SoftmaxCrossEntropyLoss", {.inputs = {2, 3},
-                                           .outputs = {1, 2},
-                                           .types = lossTypes,
-                                           .shapes = lossShapes,
-                                           .lower = lowerCrossEntropyLoss});
+  registry.add("NegativeLogLikelihoodLoss",
+               {.inputs = {2, 3},
+                .attributes = {attr::integer("ignore_index"), attr::text("reduction")},
+                .types = lossTypes,
+                .shapes = lossShapes,
+                .lower = lowerLikelihoodLoss});
+  registry.add("SoftmaxCrossEntropyLoss",
+               {.inputs = {2, 3},
+                .outputs = {1, 2},
+                .attributes = {attr::integer("ignore_index"), attr::text("reduction")},
+                .types = lossTypes,
+                .shapes = lossShapes,
+                .lower = lowerCrossEntropyLoss});
 }
 
 }  // namespace linnet

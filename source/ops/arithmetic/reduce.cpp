@@ -134,9 +134,12 @@ void defineReductions(OperatorRegistry& registry) {
   using Rule = void (*)(ShapeContext&);
   const auto add = [&](const char* op, Rule types, Rule shapes,
                        decltype(OperatorDefinition::lower) lower = nullptr) {
-    registry.add(
-        op,
-        {.inputs = {1, 2}, .types = types, .shapes = shapes, .shapeInputs = {1}, .lower = lower});
+    registry.add(op, {.inputs = {1, 2},
+                      .attributes = {attr::flag("keepdims"), attr::flag("noop_with_empty_axes")},
+                      .types = types,
+                      .shapes = shapes,
+                      .shapeInputs = {1},
+                      .lower = lower});
   };
   const Rule summed = reduceTypes<kSummedTypes>;
   add("ReduceMax", reduceTypes<kRankedTypes>, reduceShapes);

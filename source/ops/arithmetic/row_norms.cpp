@@ -100,22 +100,30 @@ std::vector<ValueId> lowerMeanVarianceNorm(const Node& node, GraphBuilder& build
 void defineRowNorms(OperatorRegistry& registry) {
   registry.add("LayerNormalization", {.inputs = {2, 3},
                                       .outputs = {1, 3},
+                                      .attributes = {attr::integer("axis"), attr::real("epsilon"),
+                                                     attr::integer("stash_type")},
                                       .types = layerNormTypes,
                                       .shapes = rowNormShapes,
                                       .lower = lowerRowNorm});
-  registry.add(
-      "RMSNormalization",
-      {.inputs = {2}, .types = rmsNormTypes, .shapes = rowNormShapes, .lower = lowerRowNorm});
+  registry.add("RMSNormalization", {.inputs = {2},
+                                    .attributes = {attr::integer("axis"), attr::real("epsilon"),
+                                                   attr::integer("stash_type")},
+                                    .types = rmsNormTypes,
+                                    .shapes = rowNormShapes,
+                                    .lower = lowerRowNorm});
   registry.add(kRowNorm, {.inputs = {1, 4},
                           .outputs = {1, 4},
                           .types = uniformTypes<kFloatTypes>,
                           .shapes = rowNormShapes,
                           .internal = true});
-  registry.add("LpNormalization",
-               {.types = lpNormTypes, .shapes = lpNormShapes, .lower = lowerLpNorm});
-  registry.add(
-      "MeanVarianceNormalization",
-      {.types = uniformTypes<kFloatTypes>, .shapes = sameShape, .lower = lowerMeanVarianceNorm});
+  registry.add("LpNormalization", {.attributes = {attr::integer("axis"), attr::integer("p")},
+                                   .types = lpNormTypes,
+                                   .shapes = lpNormShapes,
+                                   .lower = lowerLpNorm});
+  registry.add("MeanVarianceNormalization", {.attributes = {attr::integers("axes")},
+                                             .types = uniformTypes<kFloatTypes>,
+                                             .shapes = sameShape,
+                                             .lower = lowerMeanVarianceNorm});
 }
 
 }  // namespace linnet

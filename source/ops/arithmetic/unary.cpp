@@ -1,4 +1,5 @@
 // Functions of one number, activations among them.
+#include <utility>
 #include "ops/arithmetic/elementwise_rules.h"
 #include "ops/arithmetic/fused_activation.h"
 #include "ops/arithmetic/lowering_steps.h"
@@ -58,25 +59,36 @@ std::vector<ValueId> lowerShrink(const Node& node, GraphBuilder& builder) {
 
 void defineUnaryOperators(OperatorRegistry& registry) {
   const auto add = [&](const char* op, decltype(OperatorDefinition::types) types,
+                       AttributeDeclarations attributes = {},
                        decltype(OperatorDefinition::lower) lower = nullptr) {
-    registry.add(op, {.types = types, .shapes = sameShape, .lower = lower, .elementwise = true});
+    registry.add(op, {.attributes = std::move(attributes),
+                      .types = types,
+                      .shapes = sameShape,
+                      .lower = lower,
+                      .elementwise = true});
   };
-  for (const char* op :
-       {"Acos",       "Acosh", "Asin", "Asinh", "Atan", "Atanh",    "Ceil", "Celu",
-        "Cos",        "Cosh",  "Elu",  "Erf",   "Exp",  "Floor",    "Log",  "Mish",
-        "Reciprocal", "Round", "Selu", "Sin",   "Sinh", "Softplus", "Sqrt", "Tan"}) {
+  for (const char* op : {"Acos",       "Acosh", "Asin", "Asinh", "Atan",     "Atanh", "Ceil",
+                         "Cos",        "Cosh",  "Erf",  "Exp",   "Floor",    "Log",   "Mish",
+                         "Reciprocal", "Round", "Sin",  "Sinh",  "Softplus", "Sqrt",  "Tan"}) {
     add(op, uniformTypes<kFloatTypes>);
   }
-  for (const char* op :
-       {"Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Sigmoid", "Swish", "Tanh"}) {
+  for (const char* op : {"HardSwish", "Relu", "Sigmoid", "Tanh"}) {
     add(op, activationTypes);
   }
+  constexpr AttributeDeclaration kAlpha = attr::real("alpha");
   add("Abs", uniformTypes<kNumberTypes>);
+  add("Celu", uniformTypes<kFloatTypes>, {kAlpha});
+  add("Elu", uniformTypes<kFloatTypes>, {kAlpha});
+  add("Gelu", activationTypes, {attr::text("approximate")});
+  add("HardSigmoid", activationTypes, {kAlpha, attr::real("beta")});
+  add("LeakyRelu", activationTypes, {kAlpha});
   add("Neg", uniformTypes<kTypesWithSign>);
-  add("Shrink", uniformTypes<kNumberTypes>, lowerShrink);
-  add("Sign", uniformTypes<kNumberTypes>, lowerSign);
-  add("Softsign", uniformTypes<kFloatTypes>, lowerSoftsign);
-  add("ThresholdedRelu", uniformTypes<kFloatTypes>, lowerThresholdedRelu);
+  add("Selu", uniformTypes<kFloatTypes>, {kAlpha, attr::real("gamma")});
+  add("Shrink", uniformTypes<kNumberTypes>, {attr::real("bias"), attr::real("lambd")}, lowerShrink);
+  add("Sign", uniformTypes<kNumberTypes>, {}, lowerSign);
+  add("Softsign", uniformTypes<kFloatTypes>, {}, lowerSoftsign);
+  add("Swish", activationTypes, {kAlpha});
+  add("ThresholdedRelu", uniformTypes<kFloatTypes>, {kAlpha}, lowerThresholdedRelu);
   registry.add("Clip", {.inputs = {1, 3},
                         .types = uniformTypes<kNumberTypes>,
                         .shapes = clipShapes,

@@ -1,3 +1,4 @@
+#include <utility>
 #include "ops/control/subgraphs.h"
 #include "ops/operator_registry.h"
 
@@ -111,9 +112,12 @@ void scanRule(ShapeContext& context) {
 }
 
 /// Types and shapes both come from one walk through the subgraphs, so there is a single rule.
-OperatorDefinition controlFlow(int leastInputs, void (*rule)(ShapeContext&)) {
+OperatorDefinition controlFlow(int leastInputs, void (*rule)(ShapeContext&),
+                               AttributeDeclarations attributes) {
+  attributes.push_back(attr::integer(kOuterInputs));
   return {.inputs = {leastInputs, kVariadic},
           .outputs = {1, kVariadic},
+          .attributes = std::move(attributes),
           .shapes = rule,
           .acceptsUnknownRank = true,
           .dataDependentShape = true};
@@ -122,9 +126,15 @@ OperatorDefinition controlFlow(int leastInputs, void (*rule)(ShapeContext&)) {
 }  // namespace
 
 void defineControlOperators(OperatorRegistry& registry) {
-  registry.add("If", controlFlow(1, ifRule));
-  registry.add("Loop", controlFlow(0, loopRule));
-  registry.add("Scan", controlFlow(1, scanRule));
+  registry.add("If",
+               controlFlow(1, ifRule, {attr::graph("else_branch"), attr::graph("then_branch")}));
+  registry.add("Loop", controlFlow(0, loopRule, {attr::graph("body")}));
+  registry.add(
+      "Scan",
+      controlFlow(1, scanRule,
+                  {attr::graph("body"), attr::integer("num_scan_inputs"),
+                   attr::integers("scan_input_axes"), attr::integers("scan_input_directions"),
+                   attr::integers("scan_output_axes"), attr::integers("scan_output_directions")}));
 }
 
 }  // namespace linnet

@@ -143,7 +143,7 @@ int outerInputCount(const Node& node) {
   if (node.op == "If") {
     return static_cast<int>(node.inputs.size()) - 1;
   }
-  const int64_t count = node.attributes.integer("outer_inputs", 0);
+  const int64_t count = node.attributes.integer(kOuterInputs, 0);
   require(count >= 0 && count <= std::ssize(node.inputs), "it has ", node.inputs.size(),
           " inputs, which cannot include ", count, " outer values");
   return static_cast<int>(count);

@@ -10,6 +10,9 @@
 
 namespace linnet {
 
+/// The attribute of a node with subgraphs that counts the outer values at the end of its inputs.
+inline constexpr std::string_view kOuterInputs = "outer_inputs";
+
 bool isControlFlow(const Node& node);
 
 /// The attributes that hold a node's subgraphs: for an If, the one for true and then the other.

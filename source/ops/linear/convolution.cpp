@@ -94,6 +94,7 @@ SymbolicShape convOutputShape(const SymbolicShape& input, const SymbolicShape& w
 
 void defineConvolutions(OperatorRegistry& registry) {
   registry.add("Conv", {.inputs = {2, 3},
+                        .attributes = windowAttributes({attr::integer("group")}),
                         .types = convTypes,
                         .shapes = convShapes,
                         .lower = lowerConv,

@@ -102,8 +102,12 @@ void defineMatrixProducts(OperatorRegistry& registry) {
   registry.add(
       "MatMul",
       {.inputs = {2}, .types = matrixProductTypes, .shapes = matMulShapes, .lower = lowerMatMul});
-  registry.add("Gemm",
-               {.inputs = {2, 3}, .types = gemmTypes, .shapes = gemmShapes, .lower = lowerGemm});
+  registry.add("Gemm", {.inputs = {2, 3},
+                        .attributes = {attr::real("alpha"), attr::real("beta"),
+                                       attr::integer("transA"), attr::integer("transB")},
+                        .types = gemmTypes,
+                        .shapes = gemmShapes,
+                        .lower = lowerGemm});
   registry.add(kFusedMatMul, {.inputs = {2, kVariadic},
                               .types = matrixProductTypes,
                               .shapes = fusedMatMulShapes,

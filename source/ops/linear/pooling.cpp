@@ -1,4 +1,5 @@
 #include <numeric>
+#include <utility>
 
 #include "ops/linear/linear_operators.h"
 #include "ops/linear/window.h"
@@ -164,27 +165,35 @@ SymbolicShape unpooledShape(SymbolicShape shape, const Attributes& attributes) {
 }
 
 void definePools(OperatorRegistry& registry) {
-  const auto addWindowed = [&](const char* op, int outputs, auto types, auto lower) {
+  const auto addWindowed = [&](const char* op, int outputs, AttributeDeclaration option, auto types,
+                               auto lower) {
     registry.add(op, {.outputs = {1, outputs},
+                      .attributes = windowAttributes({attr::flag("ceil_mode"), option}),
                       .types = types,
                       .shapes = poolShapes,
                       .lower = lower,
                       .acceptsUnknownRank = true});
   };
-  addWindowed("AveragePool", 1, floatPoolTypes, lowerAveragePool);
-  addWindowed("LpPool", 1, floatPoolTypes, lowerLpPool);
-  addWindowed("MaxPool", 2, maxPoolTypes, lowerMaxPool);
+  addWindowed("AveragePool", 1, attr::flag("count_include_pad"), floatPoolTypes, lowerAveragePool);
+  addWindowed("LpPool", 1, attr::integer("p"), floatPoolTypes, lowerLpPool);
+  addWindowed("MaxPool", 2, attr::flag("storage_order"), maxPoolTypes, lowerMaxPool);
 
-  const auto addGlobal = [&](const char* op, auto lower) {
-    registry.add(op, {.types = floatPoolTypes, .shapes = globalPoolShapes, .lower = lower});
+  const auto addGlobal = [&](const char* op, auto lower, AttributeDeclarations attributes = {}) {
+    registry.add(op, {.attributes = std::move(attributes),
+                      .types = floatPoolTypes,
+                      .shapes = globalPoolShapes,
+                      .lower = lower});
   };
   addGlobal("GlobalAveragePool", lowerGlobalAveragePool);
-  addGlobal("GlobalLpPool", lowerGlobalLpPool);
+  addGlobal("GlobalLpPool", lowerGlobalLpPool, {attr::integer("p")});
   addGlobal("GlobalMaxPool", lowerGlobalMaxPool);
 
-  registry.add(
-      "MaxUnpool",
-      {.inputs = {2, 3}, .types = maxUnpoolTypes, .shapes = maxUnpoolShapes, .shapeInputs = {2}});
+  registry.add("MaxUnpool", {.inputs = {2, 3},
+                             .attributes = {attr::integers("kernel_shape"), attr::integers("pads"),
+                                            attr::integers("strides")},
+                             .types = maxUnpoolTypes,
+                             .shapes = maxUnpoolShapes,
+                             .shapeInputs = {2}});
   registry.add(kChannelsLastPool, {.shapes = channelsLastPoolShapes, .internal = true});
   registry.add(kIndexedMaxPool, {.outputs = {1, 2},
                                  .types = maxPoolTypes,

@@ -52,9 +52,9 @@ Window::Window(const Attributes& attributes, int rank)
                   : static_cast<Padding>(attributes.choice(
                         "auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}))),
       ceilMode(attributes.flag("ceil_mode")) {
-  if (padding != Padding::kExplicit) {
-    padsBefore = padsAfter = Dims(rank, 0);
-  }
+  const Dims none(rank, 0);
+  require(padding == Padding::kExplicit || (padsBefore == none && padsAfter == none),
+          "it has both auto_pad and pads; expected one of them");
 }
 
 Dim Window::outputSize(int axis, const Dim& input, const Dim& kernel) const {
@@ -95,6 +95,13 @@ WindowAxes Window::resolve(const Dims& input, const Dims& kernel) const {
     axes.pushBack(axis);
   }
   return axes;
+}
+
+AttributeDeclarations windowAttributes(AttributeDeclarations others) {
+  others.insert(others.end(), {attr::text("auto_pad"), attr::integers("dilations"),
+                               attr::integers("kernel_shape"), attr::integers("pads"),
+                               attr::integers("strides")});
+  return others;
 }
 
 Integers toChannelsLast(int rank) {

@@ -5,6 +5,7 @@
 
 #include "graph/attributes.h"
 #include "graph/dim.h"
+#include "ops/signature.h"
 
 namespace linnet {
 
@@ -58,6 +59,9 @@ struct Window {
   Padding padding;
   bool ceilMode;
 };
+
+/// The attributes of every convolution and pool, and `others`.
+AttributeDeclarations windowAttributes(AttributeDeclarations others);
 
 /// The permutations between [N, C, ...] and [N, ..., C].
 Integers toChannelsLast(int rank);

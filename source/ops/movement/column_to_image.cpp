@@ -38,6 +38,8 @@ void columnToImageShapes(ShapeContext& context) {
 
 void defineColumnToImage(OperatorRegistry& registry) {
   registry.add("Col2Im", {.inputs = {3},
+                          .attributes = {attr::integers("dilations"), attr::integers("pads"),
+                                         attr::integers("strides")},
                           .types = columnToImageTypes,
                           .shapes = columnToImageShapes,
                           .shapeInputs = {1, 2}});

@@ -115,10 +115,14 @@ Dim evenPieceSize(const Dim& total, int count, int piece) {
 }
 
 void defineConcatAndSplit(OperatorRegistry& registry) {
-  registry.add("Concat", {.inputs = {1, kVariadic}, .types = concatTypes, .shapes = concatShapes});
+  registry.add("Concat", {.inputs = {1, kVariadic},
+                          .attributes = {attr::integer("axis")},
+                          .types = concatTypes,
+                          .shapes = concatShapes});
   registry.add(kInterleave, {.inputs = {2}, .shapes = interleaveShapes, .internal = true});
   registry.add("Split", {.inputs = {1, 2},
                          .outputs = {1, kVariadic},
+                         .attributes = {attr::integer("axis"), attr::integer("num_outputs")},
                          .types = splitTypes,
                          .shapes = splitShapes,
                          .shapeInputs = {1}});

@@ -44,6 +44,7 @@ void defineFilters(OperatorRegistry& registry) {
                            .acceptsUnknownRank = true,
                            .dataDependentShape = true});
   registry.add("Compress", {.inputs = {2},
+                            .attributes = {attr::integer("axis")},
                             .types = compressTypes,
                             .shapes = compressShapes,
                             .lower = lowerCompress,

@@ -119,13 +119,26 @@ ScatterReduction scatterReductionOf(const Attributes& attributes) {
 }
 
 void defineIndexing(OperatorRegistry& registry) {
-  registry.add("Gather", {.inputs = {2}, .types = indexedTypes, .shapes = gatherShapes});
-  registry.add("GatherElements",
-               {.inputs = {2}, .types = indexedTypes, .shapes = gatherElementsShapes});
-  registry.add("GatherND", {.inputs = {2}, .types = indexedTypes, .shapes = gatherNdShapes});
-  registry.add("ScatterElements",
-               {.inputs = {3}, .types = scatterTypes, .shapes = scatterElementsShapes});
-  registry.add("ScatterND", {.inputs = {3}, .types = scatterTypes, .shapes = scatterNdShapes});
+  registry.add("Gather", {.inputs = {2},
+                          .attributes = {attr::integer("axis")},
+                          .types = indexedTypes,
+                          .shapes = gatherShapes});
+  registry.add("GatherElements", {.inputs = {2},
+                                  .attributes = {attr::integer("axis")},
+                                  .types = indexedTypes,
+                                  .shapes = gatherElementsShapes});
+  registry.add("GatherND", {.inputs = {2},
+                            .attributes = {attr::integer("batch_dims")},
+                            .types = indexedTypes,
+                            .shapes = gatherNdShapes});
+  registry.add("ScatterElements", {.inputs = {3},
+                                   .attributes = {attr::integer("axis"), attr::text("reduction")},
+                                   .types = scatterTypes,
+                                   .shapes = scatterElementsShapes});
+  registry.add("ScatterND", {.inputs = {3},
+                             .attributes = {attr::text("reduction")},
+                             .types = scatterTypes,
+                             .shapes = scatterNdShapes});
 }
 
 }  // namespace linnet

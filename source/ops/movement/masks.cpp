@@ -55,10 +55,19 @@ void oneHotShapes(ShapeContext& context) {
 }  // namespace
 
 void defineMasks(OperatorRegistry& registry) {
-  registry.add("Trilu", {.inputs = {1, 2}, .types = indexedTypes, .shapes = triluShapes});
-  registry.add("EyeLike", {.types = eyeLikeTypes, .shapes = eyeLikeShapes, .lower = lowerEyeLike});
-  registry.add("OneHot",
-               {.inputs = {3}, .types = oneHotTypes, .shapes = oneHotShapes, .shapeInputs = {1}});
+  registry.add("Trilu", {.inputs = {1, 2},
+                         .attributes = {attr::flag("upper")},
+                         .types = indexedTypes,
+                         .shapes = triluShapes});
+  registry.add("EyeLike", {.attributes = {attr::integer("dtype"), attr::integer("k")},
+                           .types = eyeLikeTypes,
+                           .shapes = eyeLikeShapes,
+                           .lower = lowerEyeLike});
+  registry.add("OneHot", {.inputs = {3},
+                          .attributes = {attr::integer("axis")},
+                          .types = oneHotTypes,
+                          .shapes = oneHotShapes,
+                          .shapeInputs = {1}});
 }
 
 }  // namespace linnet

@@ -46,12 +46,15 @@ void uniqueShapes(ShapeContext& context) {
 }  // namespace
 
 void defineOrderings(OperatorRegistry& registry) {
-  registry.add("TopK", {.inputs = {2},
-                        .outputs = {2},
-                        .types = topKTypes,
-                        .shapes = topKShapes,
-                        .shapeInputs = {1}});
+  registry.add("TopK",
+               {.inputs = {2},
+                .outputs = {2},
+                .attributes = {attr::integer("axis"), attr::flag("largest"), attr::flag("sorted")},
+                .types = topKTypes,
+                .shapes = topKShapes,
+                .shapeInputs = {1}});
   registry.add("Unique", {.outputs = {1, 4},
+                          .attributes = {attr::integer("axis"), attr::flag("sorted")},
                           .types = uniqueTypes,
                           .shapes = uniqueShapes,
                           .dataDependentShape = true});

@@ -91,11 +91,16 @@ Dims croppedAxes(const Attributes& attributes, int rank) {
 }
 
 void definePads(OperatorRegistry& registry) {
-  registry.add("Pad",
-               {.inputs = {2, 4}, .types = padTypes, .shapes = padShapes, .shapeInputs = {1, 3}});
-  registry.add(
-      "CenterCropPad",
-      {.inputs = {2}, .types = indexedTypes, .shapes = centerCropPadShapes, .shapeInputs = {1}});
+  registry.add("Pad", {.inputs = {2, 4},
+                       .attributes = {attr::text("mode")},
+                       .types = padTypes,
+                       .shapes = padShapes,
+                       .shapeInputs = {1, 3}});
+  registry.add("CenterCropPad", {.inputs = {2},
+                                 .attributes = {attr::integers("axes")},
+                                 .types = indexedTypes,
+                                 .shapes = centerCropPadShapes,
+                                 .shapeInputs = {1}});
 }
 
 }  // namespace linnet

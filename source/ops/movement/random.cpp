@@ -103,19 +103,32 @@ bool isIdleDropout(const Node& node, const Graph& graph) {
 }
 
 void defineRandomOperators(OperatorRegistry& registry) {
-  for (const char* op : {"RandomNormal", "RandomUniform"}) {
-    registry.add(op, {.inputs = {0}, .types = randomTypes, .shapes = randomShapes, .random = true});
-  }
-  for (const char* op : {"RandomNormalLike", "RandomUniformLike"}) {
-    registry.add(op, {.types = randomTypes, .shapes = randomShapes, .random = true});
-  }
-  registry.add("Multinomial",
-               {.types = multinomialTypes, .shapes = multinomialShapes, .random = true});
-  registry.add(
-      "Bernoulli",
-      {.types = bernoulliTypes, .shapes = randomShapes, .lower = lowerBernoulli, .random = true});
+  const auto addDistribution = [&](std::string_view op, const char* first, const char* second) {
+    OperatorDefinition definition{.attributes = {attr::integer("dtype"), attr::real("seed"),
+                                                 attr::real(first), attr::real(second)},
+                                  .types = randomTypes,
+                                  .shapes = randomShapes,
+                                  .random = true};
+    registry.add(concat(op, "Like"), definition);
+    definition.inputs = {0};
+    definition.attributes.push_back(attr::integers("shape"));
+    registry.add(op, definition);
+  };
+  addDistribution("RandomNormal", "mean", "scale");
+  addDistribution("RandomUniform", "low", "high");
+  registry.add("Multinomial", {.attributes = {attr::integer("dtype"), attr::integer("sample_size"),
+                                              attr::real("seed")},
+                               .types = multinomialTypes,
+                               .shapes = multinomialShapes,
+                               .random = true});
+  registry.add("Bernoulli", {.attributes = {attr::integer("dtype"), attr::real("seed")},
+                             .types = bernoulliTypes,
+                             .shapes = randomShapes,
+                             .lower = lowerBernoulli,
+                             .random = true});
   registry.add("Dropout", {.inputs = {1, 3},
                            .outputs = {1, 2},
+                           .attributes = {attr::integer("seed")},
                            .types = dropoutTypes,
                            .shapes = dropoutShapes,
                            .lower = lowerDropout,

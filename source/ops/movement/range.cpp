@@ -59,6 +59,7 @@ void rangeShapes(ShapeContext& context) {
 
 void defineRange(OperatorRegistry& registry) {
   registry.add("Range", {.inputs = {3},
+                         .attributes = {attr::integer("stash_type")},
                          .types = rangeTypes,
                          .shapes = rangeShapes,
                          .shapeInputs = {0, 1, 2},

@@ -76,9 +76,10 @@ void defineRepeats(OperatorRegistry& registry) {
                {.inputs = {2}, .types = indexedTypes, .shapes = expandShapes, .shapeInputs = {1}});
   registry.add("Tile",
                {.inputs = {2}, .types = indexedTypes, .shapes = tileShapes, .shapeInputs = {1}});
-  registry.add(
-      "ConstantOfShape",
-      {.types = constantOfShapeTypes, .shapes = constantOfShapeShapes, .shapeInputs = {0}});
+  registry.add("ConstantOfShape", {.attributes = {attr::tensor("value")},
+                                   .types = constantOfShapeTypes,
+                                   .shapes = constantOfShapeShapes,
+                                   .shapeInputs = {0}});
 }
 
 }  // namespace linnet

@@ -160,13 +160,19 @@ SymbolicShape reshapedShape(const SymbolicShape& input, const SymbolicShape& tar
 
 void defineReshapes(OperatorRegistry& registry) {
   registry.add("Identity", {.shapes = identityShapes});
-  registry.add("BitCast", {.types = bitCastTypes, .shapes = bitCastShapes, .elementwise = true});
+  registry.add("BitCast", {.attributes = {attr::integer("to")},
+                           .types = bitCastTypes,
+                           .shapes = bitCastShapes,
+                           .elementwise = true});
   registry.add("Reshape", {.inputs = {2},
+                           .attributes = {attr::flag("allowzero")},
                            .types = indexedTypes,
                            .shapes = reshapeShapes,
                            .shapeInputs = {1},
                            .acceptsUnknownRank = true});
-  registry.add("Flatten", {.shapes = flattenShapes, .acceptsUnknownRank = true});
+  registry.add(
+      "Flatten",
+      {.attributes = {attr::integer("axis")}, .shapes = flattenShapes, .acceptsUnknownRank = true});
   registry.add(
       "Squeeze",
       {.inputs = {1, 2}, .types = indexedTypes, .shapes = squeezeShapes, .shapeInputs = {1}});

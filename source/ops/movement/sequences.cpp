@@ -50,9 +50,14 @@ bool isCircularCache(const Attributes& attributes) {
 
 void defineSequenceMoves(OperatorRegistry& registry) {
   registry.add("ReverseSequence",
-               {.inputs = {2}, .types = indexedTypes, .shapes = reverseSequenceShapes});
-  registry.add("TensorScatter",
-               {.inputs = {2, 3}, .types = tensorScatterTypes, .shapes = tensorScatterShapes});
+               {.inputs = {2},
+                .attributes = {attr::integer("batch_axis"), attr::integer("time_axis")},
+                .types = indexedTypes,
+                .shapes = reverseSequenceShapes});
+  registry.add("TensorScatter", {.inputs = {2, 3},
+                                 .attributes = {attr::integer("axis"), attr::text("mode")},
+                                 .types = tensorScatterTypes,
+                                 .shapes = tensorScatterShapes});
 }
 
 }  // namespace linnet

@@ -40,7 +40,8 @@ ReportedAxes reportedAxes(const Attributes& attributes, int rank) {
 }
 
 void defineShapeQueries(OperatorRegistry& registry) {
-  registry.add("Shape", {.types = shapeQueryTypes,
+  registry.add("Shape", {.attributes = {attr::integer("end"), attr::integer("start")},
+                         .types = shapeQueryTypes,
                          .shapes = shapeShapes,
                          .acceptsUnknownRank = true,
                          .readsOnlyShapes = true});

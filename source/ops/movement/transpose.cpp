@@ -82,9 +82,15 @@ BlockShuffle spaceToDepthShuffle(const Attributes& attributes, const Dims& input
 }
 
 void defineTransposes(OperatorRegistry& registry) {
-  registry.add("Transpose", {.shapes = transposeShapes, .acceptsUnknownRank = true});
-  registry.add("DepthToSpace", {.types = blockShuffleTypes, .shapes = depthToSpaceShapes});
-  registry.add("SpaceToDepth", {.types = blockShuffleTypes, .shapes = spaceToDepthShapes});
+  registry.add("Transpose", {.attributes = {attr::integers("perm")},
+                             .shapes = transposeShapes,
+                             .acceptsUnknownRank = true});
+  registry.add("DepthToSpace", {.attributes = {attr::integer("blocksize"), attr::text("mode")},
+                                .types = blockShuffleTypes,
+                                .shapes = depthToSpaceShapes});
+  registry.add("SpaceToDepth", {.attributes = {attr::integer("blocksize"), attr::text("mode")},
+                                .types = blockShuffleTypes,
+                                .shapes = spaceToDepthShapes});
 }
 
 }  // namespace linnet

@@ -90,9 +90,7 @@ void attentionTypes(ShapeContext& context) {
     context.requireType(kUnpaddedLengths, {kInt64});
   }
   requireStage(context.attributes());
-  for (int index = 0; index < 3; ++index) {
-    require(!HeadView::isStored(context.attributes(), index), "it has an unknown attribute");
-  }
+
   context.setType(2, context.type(2));
 }
 
@@ -183,11 +181,16 @@ Dims attendedOrder(const Attributes& attributes) {
 }
 
 void defineAttention(OperatorRegistry& registry) {
-  registry.add("Attention", {.inputs = {3, 7},
-                             .outputs = {1, 4},
-                             .types = attentionTypes,
-                             .shapes = attentionShapes,
-                             .lower = lowerAttention});
+  registry.add("Attention",
+               {.inputs = {3, 7},
+                .outputs = {1, 4},
+                .attributes = {attr::flag("is_causal"), attr::integer("kv_num_heads"),
+                               attr::integer("q_num_heads"), attr::integer("qk_matmul_output_mode"),
+                               attr::real("scale"), attr::real("softcap"),
+                               attr::integer("softmax_precision")},
+                .types = attentionTypes,
+                .shapes = attentionShapes,
+                .lower = lowerAttention});
   registry.add(kFusedAttention, {.inputs = {3, FusedAttentionInput::kCount},
                                  .outputs = {1, 2},
                                  .types = fusedAttentionTypes,

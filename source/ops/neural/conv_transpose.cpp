@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/linear/linear_operators.h"
+#include "ops/linear/window.h"
 #include "ops/neural/neural_operators.h"
 #include "ops/neural/rule_checks.h"
 
@@ -136,6 +137,9 @@ WindowAxes transposedAxes(const Attributes& attributes, const Dims& operand, con
 
 void defineConvTranspose(OperatorRegistry& registry) {
   registry.add("ConvTranspose", {.inputs = {2, 3},
+                                 .attributes = windowAttributes({attr::integer("group"),
+                                                                 attr::integers("output_padding"),
+                                                                 attr::integers("output_shape")}),
                                  .types = convTransposeTypes,
                                  .shapes = convTransposeShapes,
                                  .lower = lowerConvTranspose,

@@ -57,10 +57,14 @@ std::vector<ValueId> lowerDeformConv(const Node& node, GraphBuilder& builder) {
 }  // namespace
 
 void defineDeformConv(OperatorRegistry& registry) {
-  registry.add("DeformConv", {.inputs = {3, 5},
-                              .types = deformConvTypes,
-                              .shapes = deformConvShapes,
-                              .lower = lowerDeformConv});
+  registry.add("DeformConv",
+               {.inputs = {3, 5},
+                .attributes = {attr::integers("dilations"), attr::integer("group"),
+                               attr::integers("kernel_shape"), attr::integer("offset_group"),
+                               attr::integers("pads"), attr::integers("strides")},
+                .types = deformConvTypes,
+                .shapes = deformConvShapes,
+                .lower = lowerDeformConv});
   registry.add("DeformedPatches", {.inputs = {3, 5},
                                    .types = deformConvTypes,
                                    .shapes = deformedPatchShapes,

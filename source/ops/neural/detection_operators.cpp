@@ -59,9 +59,20 @@ void suppressionShapes(ShapeContext& context) {
 }  // namespace
 
 void defineDetectionOperators(OperatorRegistry& registry) {
-  registry.add("RoiAlign", {.inputs = {3}, .types = roiAlignTypes, .shapes = roiAlignShapes});
-  registry.add("MaxRoiPool", {.inputs = {2}, .types = maxRoiPoolTypes, .shapes = maxRoiPoolShapes});
+  registry.add("RoiAlign",
+               {.inputs = {3},
+                .attributes = {attr::text("coordinate_transformation_mode"), attr::text("mode"),
+                               attr::integer("output_height"), attr::integer("output_width"),
+                               attr::integer("sampling_ratio"), attr::real("spatial_scale")},
+                .types = roiAlignTypes,
+                .shapes = roiAlignShapes});
+  registry.add("MaxRoiPool",
+               {.inputs = {2},
+                .attributes = {attr::integers("pooled_shape"), attr::real("spatial_scale")},
+                .types = maxRoiPoolTypes,
+                .shapes = maxRoiPoolShapes});
   registry.add("NonMaxSuppression", {.inputs = {2, 5},
+                                     .attributes = {attr::flag("center_point_box")},
                                      .types = suppressionTypes,
                                      .shapes = suppressionShapes,
                                      .dataDependentShape = true});

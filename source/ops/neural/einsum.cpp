@@ -213,6 +213,7 @@ void einsumShapes(ShapeContext& context) {
 
 void defineEinsum(OperatorRegistry& registry) {
   registry.add("Einsum", {.inputs = {1, kVariadic},
+                          .attributes = {attr::text("equation")},
                           .types = einsumTypes,
                           .shapes = einsumShapes,
                           .lower = lowerEinsum});

@@ -60,10 +60,16 @@ GridSampleOptions::GridSampleOptions(const Attributes& attributes)
       alignCorners(attributes.flag("align_corners")) {}
 
 void defineGridOperators(OperatorRegistry& registry) {
-  registry.add("GridSample", {.inputs = {2}, .types = gridSampleTypes, .shapes = gridSampleShapes});
-  registry.add(
-      "AffineGrid",
-      {.inputs = {2}, .types = affineGridTypes, .shapes = affineGridShapes, .shapeInputs = {1}});
+  registry.add("GridSample", {.inputs = {2},
+                              .attributes = {attr::flag("align_corners"), attr::text("mode"),
+                                             attr::text("padding_mode")},
+                              .types = gridSampleTypes,
+                              .shapes = gridSampleShapes});
+  registry.add("AffineGrid", {.inputs = {2},
+                              .attributes = {attr::flag("align_corners")},
+                              .types = affineGridTypes,
+                              .shapes = affineGridShapes,
+                              .shapeInputs = {1}});
 }
 
 }  // namespace linnet

@@ -1,5 +1,6 @@
 /// Products and convolutions of 8-bit integers. They lower to int32 arithmetic, which is exact.
 
+#include "ops/linear/window.h"
 #include "ops/neural/neural_operators.h"
 #include "ops/neural/rule_checks.h"
 
@@ -144,6 +145,7 @@ void defineIntegerProducts(OperatorRegistry& registry) {
                                  .shapes = matMulIntegerShapes,
                                  .lower = lowerMatMulInteger});
   registry.add("ConvInteger", {.inputs = {2, 4},
+                               .attributes = windowAttributes({attr::integer("group")}),
                                .types = integerTypes,
                                .shapes = convIntegerShapes,
                                .lower = lowerConvInteger});
@@ -152,6 +154,7 @@ void defineIntegerProducts(OperatorRegistry& registry) {
                                  .shapes = qLinearMatMulShapes,
                                  .lower = lowerQLinearMatMul});
   registry.add("QLinearConv", {.inputs = {8, 9},
+                               .attributes = windowAttributes({attr::integer("group")}),
                                .types = qLinearTypes,
                                .shapes = qLinearConvShapes,
                                .lower = lowerQLinearConv});

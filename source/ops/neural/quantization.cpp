@@ -88,9 +88,18 @@ std::vector<ValueId> lowerDynamicQuantize(const Node& node, GraphBuilder& builde
 
 void defineQuantization(OperatorRegistry& registry) {
   registry.add("QuantizeLinear",
-               {.inputs = {2, 3}, .types = quantizeTypes, .shapes = quantizationShapes});
+               {.inputs = {2, 3},
+                .attributes = {attr::integer("axis"), attr::integer("block_size"),
+                               attr::integer("output_dtype"), attr::integer("precision"),
+                               attr::flag("saturate")},
+                .types = quantizeTypes,
+                .shapes = quantizationShapes});
   registry.add("DequantizeLinear",
-               {.inputs = {2, 3}, .types = dequantizeTypes, .shapes = quantizationShapes});
+               {.inputs = {2, 3},
+                .attributes = {attr::integer("axis"), attr::integer("block_size"),
+                               attr::integer("output_dtype")},
+                .types = dequantizeTypes,
+                .shapes = quantizationShapes});
   registry.add("DynamicQuantizeLinear", {.outputs = {3},
                                          .types = dynamicQuantizeTypes,
                                          .shapes = dynamicQuantizeShapes,

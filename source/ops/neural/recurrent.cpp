@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "ops/neural/neural_operators.h"
 #include "ops/neural/rule_checks.h"
@@ -151,14 +152,20 @@ RecurrentOptions::RecurrentOptions(const Node& node)
 }
 
 void defineRecurrentOperators(OperatorRegistry& registry) {
-  for (const char* op : {"RNN", "GRU"}) {
-    registry.add(
-        op,
-        {.inputs = {3, 6}, .outputs = {0, 2}, .types = recurrentTypes, .shapes = recurrentShapes});
-  }
-  registry.add(
-      "LSTM",
-      {.inputs = {3, 8}, .outputs = {0, 3}, .types = recurrentTypes, .shapes = recurrentShapes});
+  const auto add = [&](const char* op, int inputs, int outputs, AttributeDeclarations attributes) {
+    attributes.insert(attributes.end(),
+                      {attr::reals("activation_alpha"), attr::reals("activation_beta"),
+                       attr::texts("activations"), attr::real("clip"), attr::text("direction"),
+                       attr::integer("hidden_size"), attr::flag("layout")});
+    registry.add(op, {.inputs = {3, inputs},
+                      .outputs = {0, outputs},
+                      .attributes = std::move(attributes),
+                      .types = recurrentTypes,
+                      .shapes = recurrentShapes});
+  };
+  add("RNN", 6, 2, {});
+  add("GRU", 6, 2, {attr::integer("linear_before_reset")});
+  add("LSTM", 8, 3, {attr::flag("input_forget")});
 }
 
 }  // namespace linnet

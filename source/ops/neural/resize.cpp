@@ -168,6 +168,12 @@ AxisVector<ResizeAxis> resizeGeometry(const Attributes& attributes, const Dims& 
 
 void defineResize(OperatorRegistry& registry) {
   registry.add("Resize", {.inputs = {1, 4},
+                          .attributes = {attr::flag("antialias"), attr::integers("axes"),
+                                         attr::text("coordinate_transformation_mode"),
+                                         attr::real("cubic_coeff_a"), attr::flag("exclude_outside"),
+                                         attr::real("extrapolation_value"),
+                                         attr::text("keep_aspect_ratio_policy"), attr::text("mode"),
+                                         attr::text("nearest_mode")},
                           .types = resizeTypes,
                           .shapes = resizeShapes,
                           .shapeInputs = {kResizeRegion, kResizeScales, kResizeSizes}});

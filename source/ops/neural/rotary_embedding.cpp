@@ -43,7 +43,12 @@ void rotaryShapes(ShapeContext& context) {
 }  // namespace
 
 void defineRotaryEmbedding(OperatorRegistry& registry) {
-  registry.add("RotaryEmbedding", {.inputs = {3, 4}, .types = rotaryTypes, .shapes = rotaryShapes});
+  registry.add("RotaryEmbedding",
+               {.inputs = {3, 4},
+                .attributes = {attr::flag("interleaved"), attr::integer("num_heads"),
+                               attr::integer("rotary_embedding_dim")},
+                .types = rotaryTypes,
+                .shapes = rotaryShapes});
 }
 
 }  // namespace linnet

@@ -107,14 +107,24 @@ void melShapes(ShapeContext& context) {
 }  // namespace
 
 void defineSignalOperators(OperatorRegistry& registry) {
-  registry.add("DFT",
-               {.inputs = {1, 3}, .types = dftTypes, .shapes = dftShapes, .shapeInputs = {1, 2}});
-  registry.add("STFT",
-               {.inputs = {2, 4}, .types = stftTypes, .shapes = stftShapes, .shapeInputs = {1, 3}});
+  registry.add("DFT", {.inputs = {1, 3},
+                       .attributes = {attr::flag("inverse"), attr::flag("onesided")},
+                       .types = dftTypes,
+                       .shapes = dftShapes,
+                       .shapeInputs = {1, 2}});
+  registry.add("STFT", {.inputs = {2, 4},
+                        .attributes = {attr::flag("onesided")},
+                        .types = stftTypes,
+                        .shapes = stftShapes,
+                        .shapeInputs = {1, 3}});
   for (const char* op : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
-    registry.add(op, {.types = generatedTypes, .shapes = taperShapes, .shapeInputs = {0}});
+    registry.add(op, {.attributes = {attr::integer("output_datatype"), attr::flag("periodic")},
+                      .types = generatedTypes,
+                      .shapes = taperShapes,
+                      .shapeInputs = {0}});
   }
   registry.add("MelWeightMatrix", {.inputs = {5},
+                                   .attributes = {attr::integer("output_datatype")},
                                    .types = generatedTypes,
                                    .shapes = melShapes,
                                    .shapeInputs = {0, 1, 2, 3, 4}});

@@ -120,11 +120,14 @@ std::vector<ValueId> lowerCausalConv(const Node& node, GraphBuilder& builder) {
 }  // namespace
 
 void defineStateSpaceOperators(OperatorRegistry& registry) {
-  OperatorDefinition linearAttention{.inputs = {3, 6},
-                                     .outputs = {1, 2},
-                                     .types = linearAttentionTypes,
-                                     .shapes = linearAttentionShapes,
-                                     .lower = lowerLinearAttention};
+  OperatorDefinition linearAttention{
+      .inputs = {3, 6},
+      .outputs = {1, 2},
+      .attributes = {attr::integer("chunk_size"), attr::integer("kv_num_heads"),
+                     attr::integer("q_num_heads"), attr::real("scale"), attr::text("update_rule")},
+      .types = linearAttentionTypes,
+      .shapes = linearAttentionShapes,
+      .lower = lowerLinearAttention};
   registry.add("LinearAttention", linearAttention);
   linearAttention.lower = nullptr;
   linearAttention.internal = true;
@@ -132,6 +135,7 @@ void defineStateSpaceOperators(OperatorRegistry& registry) {
   registry.add("FloatLinearAttention", linearAttention);
   registry.add("CausalConvWithState", {.inputs = {2, 4},
                                        .outputs = {1, 2},
+                                       .attributes = {attr::text("activation")},
                                        .types = causalConvTypes,
                                        .shapes = causalConvShapes,
                                        .lower = lowerCausalConv});

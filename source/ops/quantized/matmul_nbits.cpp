@@ -17,6 +17,10 @@ void nbitsTypes(ShapeContext& context) {
     context.requireType(kNBitsZeroPoints, {kUInt8, context.type(0)});
   }
   requireSupported(!context.hasInput(kNBitsGroups), "g_idx is not supported");
+  requireSupported(!context.attributes().flag("weight_prepacked"),
+                   "weight_prepacked is set: weights that are packed for a GPU are not supported");
+  const int64_t accuracy = context.attributes().integer("accuracy_level", 0);
+  require(accuracy >= 0 && accuracy <= 4, "accuracy_level is ", accuracy, "; expected 0 to 4");
 }
 
 void nbitsShapes(ShapeContext& context) {
@@ -114,11 +118,15 @@ NBitsLayout::NBitsLayout(const Attributes& attributes)
 }
 
 void defineMatMulNBits(OperatorRegistry& registry) {
-  registry.add(kMatMulNBits, {.inputs = {3, kNBitsBias + 1},
-                              .types = nbitsTypes,
-                              .shapes = nbitsShapes,
-                              .lower = lowerMatMulNBits,
-                              .acceptsUnknownRank = true});
+  registry.add(kMatMulNBits,
+               {.inputs = {3, kNBitsBias + 1},
+                .attributes = {attr::integer("K"), attr::integer("N"),
+                               attr::integer("accuracy_level"), attr::integer("bits"),
+                               attr::integer("block_size"), attr::integer("weight_prepacked")},
+                .types = nbitsTypes,
+                .shapes = nbitsShapes,
+                .lower = lowerMatMulNBits,
+                .acceptsUnknownRank = true});
 }
 
 }  // namespace linnet

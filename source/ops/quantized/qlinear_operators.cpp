@@ -2,6 +2,7 @@
 /// QuantizeLinear, whose tensors come as three inputs: the data, its scale and its zero point.
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/inference.h"
 #include "ops/linear/window.h"
@@ -164,12 +165,24 @@ bool lowersToQdq(std::string_view op) {
 }
 
 void defineQLinearOperators(OperatorRegistry& registry) {
-  for (const QLinearForm& form : kQLinearForms) {
-    registry.add(concat(kMicrosoftDomain, form.name), {.inputs = form.inputs,
-                                                       .types = qlinearTypes,
-                                                       .shapes = qlinearShapes,
-                                                       .lower = lowerQLinear});
-  }
+  const auto add = [&](std::string_view name, AttributeDeclarations attributes = {}) {
+    const std::string op = concat(kMicrosoftDomain, name);
+    registry.add(op, {.inputs = findQLinearForm(op)->inputs,
+                      .attributes = std::move(attributes),
+                      .types = qlinearTypes,
+                      .shapes = qlinearShapes,
+                      .lower = lowerQLinear});
+  };
+  add("QGemm", {attr::real("alpha"), attr::integer("transA"), attr::integer("transB")});
+  add("QLinearAdd");
+  add("QLinearAveragePool", windowAttributes({attr::flag("ceil_mode"), attr::flag("channels_last"),
+                                              attr::flag("count_include_pad")}));
+  add("QLinearConcat", {attr::integer("axis")});
+  add("QLinearGlobalAveragePool", {attr::flag("channels_last")});
+  add("QLinearLeakyRelu", {attr::real("alpha")});
+  add("QLinearMul");
+  add("QLinearSigmoid");
+  add("QLinearSoftmax", {attr::integer("axis"), attr::integer("opset")});
 }
 
 }  // namespace linnet
