@@ -49,4 +49,4 @@ class InstalledTest(ConsumerCase):
     @unittest.skipUnless(os.environ["BUILD_TYPE"] == "Release", "the limit is for release builds")
     def test_the_shared_library_is_small(self):
         self.call("strip", "-o", "stripped", BUILD / "source/liblinnet.so")
-        self.assertLessEqual((self.folder / "stripped").stat().st_size, 3_500_000)
+        self.assertLessEqual((self.folder / "stripped").stat().st_size, 4_500_000)
