@@ -29,6 +29,10 @@ struct HalfGemmKernels {
 struct WideningGemmKernels {
   HalfGemmKernels fp16;
   HalfGemmKernels bf16;
+
+  /// Undoes `fp16.narrowPanel`, for any even run of its steps.
+  void (*widenFp16Panel)(const float* panel, int64_t depth, int64_t width, float* target,
+                         const float* columnScales);
 };
 
 }  // namespace linnet::kernels

@@ -33,15 +33,26 @@ struct WinogradOutput {
 /// The last row and column of positions reach only the last row and column of a tile.
 /// Transformed values lie `positionStride` apart, with their channels padded to whole vectors.
 struct WinogradTransform {
+  static constexpr int kLongestSide = 6;
+
   int kernel;
   int stride;
   int tile;
   int side;  ///< Of the square of input pixels that a tile needs.
 
-  /// In place: the first positions hold the taps. `count` is a whole number of vectors.
-  void (*transformWeights)(float* positions, int64_t count);
+  /// In place: the first positions hold the taps. `count` is a whole number of vectors. False if a
+  /// result is not finite, and so of no use.
+  bool (*transformWeights)(float* positions, int64_t count);
 
-  void (*transformInput)(const float* image, const WinogradSquare& square, int64_t channels,
+  /// Undoes that, in place. Taps come back within rounding of their kernel's largest, and zeros
+  /// exactly.
+  void (*restoreWeights)(float* positions, int64_t count);
+
+  /// The transforms mix all pixels of a square, and rely on those outside an output's window to
+  /// cancel. An infinity or a NaN never does, and a value that dwarfs its neighbours leaves its
+  /// rounding error behind. For such a square this returns false. The window of each output that
+  /// is needed must reach into the image.
+  bool (*transformInput)(const float* image, const WinogradSquare& square, int64_t channels,
                          float* positions, int64_t positionStride);
 
   void (*transformOutput)(const float* positions, int64_t positionStride, int64_t channels,

@@ -1,5 +1,7 @@
 #include "backend/cpu/kernels/winograd.h"
 
+#include <cmath>
+
 #include "base/arithmetic.h"
 #include "support/guarded_array.h"
 #include "support/numbers.h"
@@ -37,10 +39,10 @@ class WinogradKernel : public TierTest {
     }
 
     const GuardedArray<float> positions(count);
-    transform.transformWeights(weights.data(), width);
-    transform.transformInput(
+    EXPECT_TRUE(transform.transformWeights(weights.data(), width));
+    EXPECT_TRUE(transform.transformInput(
         image.data(), {-(size + 1) * channels, size * channels, channels, 1, size + 1, 1, size + 1},
-        channels, positions.data(), width);
+        channels, positions.data(), width));
     for (int64_t index = 0; index < count; ++index) {
       positions[index] *= weights[index];
     }
@@ -65,6 +67,48 @@ TEST_P(WinogradKernel, ThereAndBackIsAConvolution) {
         expectConvolves(transform, size, channels);
       }
     }
+  }
+}
+
+TEST_P(WinogradKernel, WeightsComeBackAndZerosExactly) {
+  for (const kernels::WinogradTransform& transform : kernels().winograd.transforms) {
+    const int64_t count = int64_t{64} * kernels().lanes;
+    std::vector<float> taps = randomFloats(count * transform.kernel * transform.kernel, 1);
+    std::ranges::replace_if(
+        taps, [](float tap) { return std::abs(tap) < 0.3F; }, 0);
+    const GuardedArray<float> positions(count * transform.side * transform.side);
+    std::ranges::copy(taps, positions.data());
+    ASSERT_TRUE(transform.transformWeights(positions.data(), count));
+    transform.restoreWeights(positions.data(), count);
+    EXPECT_TRUE(allClose({positions.data(), taps.size()}, taps, 4e-6));
+    EXPECT_EQ(std::count(positions.data(), positions.data() + taps.size(), 0),
+              std::ranges::count(taps, 0));
+    positions[count + 1] = INFINITY;
+    EXPECT_FALSE(transform.transformWeights(positions.data(), count));
+  }
+}
+
+TEST_P(WinogradKernel, TellsOfSquaresThatItWouldSpoil) {
+  for (const kernels::WinogradTransform& transform : kernels().winograd.transforms) {
+    const int side = transform.side;
+    const int64_t channels = 2 * kernels().lanes + 1;
+    const GuardedArray<float> positions(int64_t{3} * kernels().lanes * side * side);
+    const auto isEven = [&](float background, int64_t pixel, float value) {
+      const GuardedArray image(std::vector<float>(channels * side * side, background));
+      image[pixel * channels + channels - 1] = value;
+      return transform.transformInput(image.data(),
+                                      {0, side * channels, channels, 0, side, 0, side}, channels,
+                                      positions.data(), int64_t{3} * kernels().lanes);
+    };
+    for (int pixel = 0; pixel < side * side; ++pixel) {
+      EXPECT_TRUE(isEven(1, pixel, 100));
+      EXPECT_TRUE(isEven(0, pixel, 0));
+      for (const float marker : {INFINITY, NAN, -3.4e38F}) {
+        EXPECT_FALSE(isEven(1, pixel, marker));
+      }
+    }
+    EXPECT_FALSE(isEven(1, 1, -9999));
+    EXPECT_FALSE(isEven(0, side, 1));
   }
 }
 

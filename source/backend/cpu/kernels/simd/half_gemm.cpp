@@ -81,6 +81,15 @@ void multiplyWidened(const Product& product, int64_t weightStride, Prefetch pref
   multiplyInTiles(kTiles, product, weightStride, prefetch);
 }
 
+void widenFp16Panel(const float* panel, int64_t depth, int64_t width, float* target,
+                    const float* columnScales) {
+  for (int vector = 0; vector < depth * width / kLanes; ++vector) {
+    const int64_t index = int64_t{vector} * kLanes;
+    store(hn::Mul(Fp16Steps::widen<1>(panel, 0, vector), load(columnScales + index % width)),
+          target + index);
+  }
+}
+
 }  // namespace
 
 extern constinit const WideningGemmKernels kWideningGemm{
@@ -92,6 +101,7 @@ extern constinit const WideningGemmKernels kWideningGemm{
              .narrowPanel = narrowToBf16Pairs,
              .narrowRows = nullptr,
              .multiply = multiplyWidened<Bf16Pairs>},
+    .widenFp16Panel = widenFp16Panel,
 };
 
 }  // namespace linnet::kernels::LINNET_TIER

@@ -32,35 +32,96 @@ HWY_INLINE int64_t offsetIn(const WinogradSquare& square, int row, int column) {
 }
 
 template <typename Scheme>
-void transformWeights(float* positions, int64_t count) {
+bool transformWeights(float* positions, int64_t count) {
   constexpr int kSide = kSideOf<Scheme>;
+  Vector zeroIfFinite = zero();
   for (float* values = positions; values < positions + count; values += kLanes) {
     transformSquare<Scheme::kKernel, kSide, Scheme::weights>(
         [&](int row, int column)
             LINNET_INLINE { return load(values + (row * Scheme::kKernel + column) * count); },
-        [&](Vector value, int row, int column)
-            LINNET_INLINE { store(value, values + (row * kSide + column) * count); });
+        [&](Vector value, int row, int column) LINNET_INLINE {
+          zeroIfFinite = hn::Or(zeroIfFinite, hn::Sub(value, value));
+          store(value, values + (row * kSide + column) * count);
+        });
+  }
+  return hn::AllTrue(kFloats, hn::Eq(zeroIfFinite, zero()));
+}
+
+template <typename Scheme>
+void restoreWeights(float* positions, int64_t count) {
+  // What is left of a zero, as a share of the kernel's largest tap. It has to go: a model may rely
+  // on a zero to keep a huge value out.
+  constexpr float kRoundingNoise = 0x1p-19F;
+  constexpr int kSide = kSideOf<Scheme>;
+  for (float* values = positions; values < positions + count; values += kLanes) {
+    Vector largest = zero();
+    transformSquare<kSide, Scheme::kKernel, Scheme::taps>(
+        [&](int row, int column)
+            LINNET_INLINE { return load(values + (row * kSide + column) * count); },
+        [&](Vector value, int row, int column) LINNET_INLINE {
+          largest = hn::Max(largest, hn::Abs(value));
+          store(value, values + (row * Scheme::kKernel + column) * count);
+        });
+    const Vector noise = hn::Mul(largest, splat(kRoundingNoise));
+    for (int tap = 0; tap < Scheme::kKernel * Scheme::kKernel; ++tap) {
+      const Vector value = load(values + tap * count);
+      store(hn::IfThenZeroElse(hn::Lt(hn::Abs(value), noise), value), values + tap * count);
+    }
   }
 }
 
+/// Whether a square with this energy, its sum of squares by lane, leaves in no window an error much
+/// above that of the window's own rounding. Each window holds one of the four pixels nearest to
+/// the middle, so it is enough that none of those is far weaker than the whole.
+HWY_INLINE bool isEven(const float* image, const WinogradSquare& square, int side, int64_t channels,
+                       Vector energy) {
+  // A value that just passes, at 256 times a pixel's norm, adds an error of about 1e-5 of an
+  // output.
+  constexpr float kLeastShare = 0x1p-16F;
+  const float least = hn::GetLane(hn::SumOfLanes(kFloats, energy)) * kLeastShare;
+  const auto isStrong = [&](int row, int column) LINNET_INLINE {
+    const float* pixel =
+        image + offsetIn(square, HWY_MAX(HWY_MIN(row, square.endRow - 1), square.firstRow),
+                         HWY_MAX(HWY_MIN(column, square.endColumn - 1), square.firstColumn));
+    Vector sums = zero();
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      const Vector value = loadFirst(pixel + channel, HWY_MIN(channels - channel, kLanes));
+      sums = hn::MulAdd(value, value, sums);
+      // As a rule one lane of the first vector settles it.
+      if (HWY_LIKELY(!hn::AllFalse(kFloats, hn::Ge(sums, splat(least))))) {
+        return true;
+      }
+    }
+    return hn::GetLane(hn::SumOfLanes(kFloats, sums)) >= least;
+  };
+  const int before = (side - 1) / 2;
+  const int after = side / 2;
+  return least < __builtin_inff() && isStrong(before, before) && isStrong(before, after) &&
+         isStrong(after, before) && isStrong(after, after);
+}
+
 template <int kSide, auto kTransform>
-void transformInput(const float* image, const WinogradSquare& sharedSquare, int64_t channels,
+bool transformInput(const float* image, const WinogradSquare& sharedSquare, int64_t channels,
                     float* positions, int64_t positionStride) {
   const WinogradSquare square = sharedSquare;
+  Vector energies[2] = {zero(), zero()};
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
     const int64_t count = HWY_MIN(channels - channel, kLanes);
     transformSquare<kSide, kSide, kTransform>(
         [&](int row, int column) LINNET_INLINE {
           const bool inside = row >= square.firstRow && row < square.endRow &&
                               column >= square.firstColumn && column < square.endColumn;
-          return HWY_LIKELY(inside)
-                     ? loadFirst(image + offsetIn(square, row, column) + channel, count)
-                     : zero();
+          const Vector value =
+              HWY_LIKELY(inside) ? loadFirst(image + offsetIn(square, row, column) + channel, count)
+                                 : zero();
+          energies[row % 2] = hn::MulAdd(value, value, energies[row % 2]);
+          return value;
         },
         [&](Vector value, int row, int column) LINNET_INLINE {
           store(value, positions + (row * kSide + column) * positionStride + channel);
         });
   }
+  return isEven(image, square, kSide, channels, hn::Add(energies[0], energies[1]));
 }
 
 template <typename Scheme>
@@ -105,6 +166,7 @@ constexpr WinogradTransform kTransformOf{
     .tile = Scheme::kTile,
     .side = kSideOf<Scheme>,
     .transformWeights = transformWeights<Scheme>,
+    .restoreWeights = restoreWeights<Scheme>,
     .transformInput = transformInput<kSideOf<Scheme>, Scheme::input>,
     .transformOutput = transformOutput<Scheme>};
 

@@ -1,4 +1,5 @@
 /// Winograd's transforms along one axis. F(m, r) gives m pixels of a convolution with r taps.
+/// `taps` is the inverse of `weights`.
 #pragma once
 
 #include "backend/cpu/kernels/simd/vector.h"
@@ -25,6 +26,12 @@ struct TwoPixels {
     points[1] = hn::Mul(hn::Add(even, taps[1]), splat(0.5F));
     points[2] = hn::Mul(hn::Sub(even, taps[1]), splat(0.5F));
     points[3] = taps[2];
+  }
+
+  static HWY_INLINE void taps(const Vector (&points)[4], Vector (&taps)[3]) {
+    taps[0] = points[0];
+    taps[1] = hn::Sub(points[1], points[2]);
+    taps[2] = points[3];
   }
 
   static HWY_INLINE void input(const Vector (&pixels)[4], Vector (&points)[4]) {
@@ -58,6 +65,12 @@ struct FourPixels {
     points[3] = hn::Mul(addMultiple(farEven, kFar, taps[1]), splat(1.0F / 6));
     points[4] = hn::Mul(subtractMultiple(farEven, kFar, taps[1]), splat(1.0F / 6));
     points[5] = taps[2];
+  }
+
+  static HWY_INLINE void taps(const Vector (&points)[6], Vector (&taps)[3]) {
+    taps[0] = points[0];
+    taps[1] = hn::Mul(hn::Sub(points[2], points[1]), splat(0.75F / kNear));
+    taps[2] = points[5];
   }
 
   static HWY_INLINE void input(const Vector (&pixels)[6], Vector (&points)[6]) {
@@ -103,6 +116,17 @@ struct FiveTaps : FourPixels {
     points[5] = taps[4];
   }
 
+  static HWY_INLINE void taps(const Vector (&points)[6], Vector (&taps)[5]) {
+    const Vector nearEven = hn::Mul(hn::Add(points[1], points[2]), splat(-0.75F));
+    const Vector nearOdd = hn::Mul(hn::Sub(points[2], points[1]), splat(0.75F / kNear));
+    const Vector farOdd = hn::Mul(hn::Sub(points[3], points[4]), splat(3 / kFar));
+    taps[0] = points[0];
+    taps[2] = hn::Mul(subtractMultiple(hn::Sub(nearEven, points[0]), 0.25F, points[5]), splat(2));
+    taps[3] = hn::Mul(hn::Sub(farOdd, nearOdd), splat(2.0F / 3));
+    taps[1] = subtractMultiple(nearOdd, 0.5F, taps[3]);
+    taps[4] = points[5];
+  }
+
   static HWY_INLINE void output(const Vector (&points)[6], Vector (&pixels)[2]) {
     const Vector nearEven = hn::Add(points[1], points[2]);
     pixels[0] = hn::Add(hn::Add(nearEven, hn::Add(points[3], points[4])), points[0]);
@@ -124,6 +148,12 @@ struct StridedPixels {
     points[2] = hn::Add(taps[0], taps[2]);
     points[3] = taps[1];
     points[4] = taps[2];
+  }
+
+  static HWY_INLINE void taps(const Vector (&points)[5], Vector (&taps)[3]) {
+    taps[0] = points[0];
+    taps[1] = points[1];
+    taps[2] = points[4];
   }
 
   static HWY_INLINE void input(const Vector (&pixels)[5], Vector (&points)[5]) {

@@ -1,11 +1,12 @@
 #include <algorithm>
+#include <array>
 #include <memory>
 
 #include "backend/cpu/kernels/winograd.h"
 #include "backend/cpu/ops/linear/linear_plans.h"
-#include "backend/cpu/ops/linear/multiplier.h"
 #include "backend/cpu/ops/linear/product_inputs.h"
 #include "backend/cpu/ops/linear/winograd_tiles.h"
+#include "backend/cpu/ops/linear/winograd_weights.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
@@ -19,7 +20,10 @@ int64_t positionsOf(const WinogradTransform& transform) {
 
 bool computes(const WinogradTransform& transform, const ConvGeometry& geometry) {
   return std::all_of(geometry.axes.begin(), geometry.axes.end(), [&](const WindowAxis& axis) {
-    return axis.kernel == transform.kernel && axis.stride == transform.stride && axis.dilation == 1;
+    const bool windowsReachImage =
+        axis.input > 0 && axis.padBefore < axis.kernel && axis.start(axis.output - 1) < axis.input;
+    return axis.kernel == transform.kernel && axis.stride == transform.stride &&
+           axis.dilation == 1 && windowsReachImage;
   });
 }
 
@@ -57,6 +61,10 @@ const WinogradTransform* chooseTransform(const Settings& settings, const ConvGeo
 
 /// Tiles are taken in blocks. For each panel of output channels, a block's positions are multiplied
 /// one after another and then turned back into pixels, all within the second-level cache.
+///
+/// A tile whose square holds an infinity, a NaN or a value that dwarfs its neighbours is computed
+/// by the direct product instead, so that such a value reaches only the windows that hold it. That
+/// depends on the square alone, and so not on the threads or the batch.
 class WinogradConv {
  public:
   WinogradConv(Context& context, const ConvGeometry& geometry, const WinogradTransform& transform);
@@ -64,23 +72,27 @@ class WinogradConv {
   void run(const RunContext& run) const;
 
  private:
-  void packWeights(Context& context);
+  /// Input channels that the direct product takes at a time. It decides the order of the sums.
+  static constexpr int64_t kDirectChannels = 8;
+
+  const PanelLayout& layout() const { return weights_.layout(); }
+  int64_t firstTileOf(int64_t block) const { return tiles_.count() * block / blockCount_; }
   kernels::WinogradSquare squareOf(int64_t tile, bool input, int64_t pixelStride) const;
   void transformTiles(const RunContext& run, int64_t begin, int64_t end, float* target) const;
   void computePanel(const RunContext& run, const float* transformed, int64_t firstTile,
                     int64_t tiles, int64_t panel, int worker) const;
-  int64_t weightsPerFloat() const { return half_ != nullptr ? 2 : 1; }
-  int64_t columnScalesAt() const { return positions_ * layout_.size() / weightsPerFloat(); }
-  int64_t firstTileOf(int64_t block) const { return tiles_.count() * block / blockCount_; }
+  void multiplyPositions(const float* transformed, int64_t firstTile, int64_t tiles, int64_t panel,
+                         float* products) const;
+
+  /// Adds some input channels' part of one tile to the output. `whole` holds the epilogue, and the
+  /// restored taps of those channels.
+  void addDirectly(const float* input, int64_t tile, int64_t firstChannel, int64_t channels,
+                   const kernels::Product& whole, int64_t weightStride) const;
 
   ConvGeometry geometry_;
   const WinogradTransform* transform_;
-  PanelLayout layout_;
-
-  /// The transforms magnify rounding, so 16-bit weights are always fp16, and are widened.
-  const kernels::HalfGemmKernels* half_;
+  WinogradWeights weights_;
   Epilogue epilogue_;
-  PackedWeightsPtr weights_;
   int64_t positions_;
   WinogradTiles tiles_;
   int64_t inputWidth_;
@@ -91,35 +103,32 @@ class WinogradConv {
   int64_t inputPositionStride_ = 0;
   int64_t productPositionStride_ = 0;
   Scratch<float> transformed_;
-  Scratch<float> products_;
+  Scratch<float> products_;  ///< Also holds the taps of the direct product.
+  Scratch<bool> isEven_;     ///< For each tile, whether its square suits the transform.
 };
 
 WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
                            const WinogradTransform& transform)
     : geometry_(geometry),
       transform_(&transform),
-      layout_(context.kernels(), geometry.inputChannels, geometry.outputChannels),
-      half_(context.settings().halfGemm != nullptr && geometry.inputChannels % 2 == 0
-                ? &context.kernels().wideningGemm.fp16
-                : nullptr),
+      weights_(context, transform, geometry.inputChannels, geometry.outputChannels),
       epilogue_(context, {}, context.attributes()),
       positions_(positionsOf(transform)),
       tiles_(geometry, transform),
       inputWidth_(roundUp(geometry.inputChannels, context.kernels().lanes)) {
-  packWeights(context);
   epilogue_.allowInPlace(context);
 
   // Each block reads all the weights, so larger weights call for larger blocks.
   const int64_t cacheFloats = context.settings().level2CacheBytes / int64_t{sizeof(float)};
-  const int64_t tileRows = layout_.gemm().tileRows;
-  const int64_t tileSize = positions_ * (inputWidth_ + layout_.panelWidth());
-  const bool weightsStayCached = columnScalesAt() < cacheFloats * 2 / 3;
+  const int64_t tileRows = layout().gemm().tileRows;
+  const int64_t tileSize = positions_ * (inputWidth_ + layout().panelWidth());
+  const bool weightsStayCached = weights_.size() < cacheFloats * 2 / 3;
   const int64_t goodTiles =
       weightsStayCached ? 2 * tileRows
                         : std::clamp(cacheFloats * 3 / 4 / tileSize, 4 * tileRows, 8 * tileRows);
   blockCount_ = std::max<int64_t>((tiles_.count() + goodTiles / 2) / goodTiles, 1);
   const int64_t workers = context.workerCount();
-  sharesInput_ = blockCount_ < workers && layout_.panelCount() > 1;
+  sharesInput_ = blockCount_ < workers && layout().panelCount() > 1;
   if (!sharesInput_) {
     blockCount_ = std::min(roundUp(blockCount_, workers), tiles_.count());
   }
@@ -129,57 +138,16 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
   const auto strideFor = [](int64_t size) { return roundUp(size, 2 * kLineFloats) + kLineFloats; };
   const int64_t blockTiles = ceilDivide(tiles_.count(), blockCount_);
   inputPositionStride_ = strideFor((sharesInput_ ? tiles_.count() : blockTiles) * inputWidth_);
-  productPositionStride_ = strideFor(blockTiles * layout_.panelWidth());
+  productPositionStride_ = strideFor(std::max(blockTiles, kDirectChannels) * layout().panelWidth());
   transformed_ = sharesInput_ ? context.scratch<float>(positions_ * inputPositionStride_)
                               : context.workerScratch<float>(positions_ * inputPositionStride_);
   products_ = context.workerScratch<float>(positions_ * productPositionStride_);
+  isEven_ = context.scratch<bool>(tiles_.count());
   context.describe(
       concat("winograd ", transform.tile, "x", transform.tile,
              transform.stride > 1 ? " strided" : "", transform.kernel > 3 ? " by 5x5" : "",
-             half_ != nullptr ? " of fp16 weights" : ""),
+             weights_.areHalves() ? " of fp16 weights" : ""),
       geometry.flops());
-}
-
-/// They are laid out [panel][position][input channel][column], the order that they are read in.
-void WinogradConv::packWeights(Context& context) {
-  const BlobPtr taps = context.takeConstant(kProductWeights)->blob();
-  const BlobPtr scales = ProductInputs{}.takeScales(context);
-  PackRequest request;
-  request.sources = {taps};
-  if (scales != nullptr) {
-    request.sources.push_back(scales);
-  }
-  request.recipe = concat("winograd ", transform_->tile, " of ", transform_->kernel, " by ",
-                          transform_->stride, " ", context.kernels().name, " ", layout_.depth(),
-                          "x", layout_.columns(), half_ != nullptr ? " fp16" : "");
-  const int64_t scaleCount = half_ != nullptr ? layout_.size() / layout_.depth() : 0;
-  request.bytes = byteSize(kFloat32, columnScalesAt() + scaleCount);
-  request.pieces = layout_.panelCount();
-  request.fill = [=, layout = layout_, transform = transform_, half = half_,
-                  scalesAt = columnScalesAt()](std::byte* bytes, int64_t panel) {
-    const int64_t tapCount = int64_t{transform->kernel} * transform->kernel;
-    const int64_t depth = tapCount * layout.depth();
-    const int64_t first = layout.firstColumn(panel);
-    kernels::GemmWeights weights{.data = taps->bytes().data() + first * depth * sizeof(float),
-                                 .depthStride = 1,
-                                 .columnStride = depth,
-                                 .taps = tapCount};
-    if (scales != nullptr) {
-      weights.scales = reinterpret_cast<const float*>(scales->aligned(sizeof(float))) + first;
-    }
-    auto* packed = reinterpret_cast<float*>(bytes);
-    const int64_t steps = positionsOf(*transform) * layout.depth();
-    const int64_t stride = layout.strideOf(panel);
-    std::vector<float> wide(half != nullptr ? steps * stride : 0);
-    float* target = half != nullptr ? wide.data() : packed + steps * first;
-    layout.gemm().pack(weights, depth, layout.columnsOf(panel), target);
-    transform->transformWeights(target, layout.depth() * stride);
-    if (half != nullptr) {
-      half->narrowPanel(target, steps, stride, packed + steps / 2 * first,
-                        packed + scalesAt + first);
-    }
-  };
-  weights_ = context.pack(std::move(request));
 }
 
 kernels::WinogradSquare WinogradConv::squareOf(int64_t tile, bool input,
@@ -207,28 +175,18 @@ kernels::WinogradSquare WinogradConv::squareOf(int64_t tile, bool input,
 void WinogradConv::transformTiles(const RunContext& run, int64_t begin, int64_t end,
                                   float* target) const {
   for (int64_t tile = begin; tile < end; ++tile) {
-    transform_->transformInput(
+    run.scratch(isEven_)[tile] = transform_->transformInput(
         run.input<float>(0), squareOf(tile, true, geometry_.inputPixelStride),
         geometry_.inputChannels, target + (tile - begin) * inputWidth_, inputPositionStride_);
   }
 }
 
-void WinogradConv::computePanel(const RunContext& run, const float* transformed, int64_t firstTile,
-                                int64_t tiles, int64_t panel, int worker) const {
-  const int64_t stride = layout_.strideOf(panel);
-  const int64_t panelSize = layout_.depth() * stride / weightsPerFloat();
-  float* products = run.scratch(products_, worker);
-  kernels::Product product{
-      .input = {.rowStride = inputWidth_, .runLength = layout_.depth()},
-      .weights = weights_->data<float>() + positions_ * layout_.offsetOf(panel) / weightsPerFloat(),
-      .columns = stride,
-      .outputStride = stride};
-  auto multiply = layout_.gemm().multiply;
-  if (half_ != nullptr) {
-    multiply = half_->multiply;
-    product.scales.columnScales =
-        weights_->data<float>() + columnScalesAt() + layout_.firstColumn(panel);
-  }
+void WinogradConv::multiplyPositions(const float* transformed, int64_t firstTile, int64_t tiles,
+                                     int64_t panel, float* products) const {
+  const int64_t stride = layout().strideOf(panel);
+  kernels::Product product{.input = {.rowStride = inputWidth_, .runLength = layout().depth()},
+                           .columns = stride,
+                           .outputStride = stride};
   for (int row = 0; row < transform_->side; ++row) {
     for (int column = 0; column < transform_->side; ++column) {
       const int position = row * transform_->side + column;
@@ -237,33 +195,100 @@ void WinogradConv::computePanel(const RunContext& run, const float* transformed,
       product.rows = std::clamp(needed.end - firstTile, first, tiles) - first;
       product.input.data = transformed + position * inputPositionStride_ + first * inputWidth_;
       product.output = products + position * productPositionStride_ + first * stride;
-      multiply(product, stride, {product.weights + panelSize, panelSize});
-      product.weights += panelSize;
+      weights_.multiply(product, panel, position);
+    }
+  }
+}
+
+void WinogradConv::addDirectly(const float* input, int64_t tile, int64_t firstChannel,
+                               int64_t channels, const kernels::Product& whole,
+                               int64_t weightStride) const {
+  constexpr int64_t kLongestSide = kernels::WinogradTransform::kLongestSide;
+  const int64_t lineSize = transform_->side * channels;
+  const kernels::WinogradSquare square = squareOf(tile, true, geometry_.inputPixelStride);
+  std::array<float, kLongestSide * kLongestSide * kDirectChannels> pixels{};
+  std::array<int64_t, kLongestSide> lineOffsets{};
+  for (int row = 0; row < transform_->side; ++row) {
+    lineOffsets[row] = row * lineSize;
+  }
+  for (int row = square.firstRow; row < square.endRow; ++row) {
+    for (int column = square.firstColumn; column < square.endColumn; ++column) {
+      const int64_t pixel = square.origin + row * square.lineStride + column * square.pixelStride;
+      std::copy_n(input + pixel + firstChannel, channels,
+                  &pixels[lineOffsets[row] + column * channels]);
     }
   }
 
-  kernels::Product result;
-  epilogue_.finishInto(result, run, 0, layout_.firstColumn(panel));
-  kernels::WinogradOutput output{.image = result.output,
-                                 .bias = result.bias,
-                                 .addend = result.addend,
-                                 .activation = result.activation};
-  for (int64_t tile = 0; tile < tiles; ++tile) {
-    output.square = squareOf(firstTile + tile, false, result.outputStride);
-    if (result.addend != nullptr) {
-      output.addendSquare = squareOf(firstTile + tile, false, result.addendStride);
+  const kernels::WinogradSquare output = squareOf(tile, false, whole.outputStride);
+  const kernels::WinogradSquare addend = squareOf(tile, false, whole.addendStride);
+  kernels::Product line = whole;
+  line.input = {.rowStride = transform_->stride * channels,
+                .runLength = transform_->kernel * channels,
+                .runCount = transform_->kernel,
+                .runOffsets = lineOffsets.data()};
+  line.rows = output.endColumn;
+  if (firstChannel + channels < geometry_.inputChannels) {
+    line.activation = {};
+  }
+  for (int row = 0; row < output.endRow; ++row) {
+    line.input.data = &pixels[lineOffsets[row] * transform_->stride];
+    line.output = whole.output + output.origin + row * output.lineStride;
+    if (firstChannel > 0) {
+      line.bias = nullptr;
+      line.addend = line.output;
+      line.addendStride = line.outputStride;
+    } else if (whole.addend != nullptr) {
+      line.addend = whole.addend + addend.origin + row * addend.lineStride;
     }
-    transform_->transformOutput(products + tile * stride, productPositionStride_,
-                                layout_.columnsOf(panel), output);
+    layout().gemm().multiply(line, weightStride, {});
+  }
+}
+
+void WinogradConv::computePanel(const RunContext& run, const float* transformed, int64_t firstTile,
+                                int64_t tiles, int64_t panel, int worker) const {
+  const int64_t stride = layout().strideOf(panel);
+  float* products = run.scratch(products_, worker);
+  const bool* isEven = run.scratch(isEven_) + firstTile;
+  const int64_t evenTiles =
+      weights_.isTransformed(panel) ? std::count(isEven, isEven + tiles, true) : 0;
+  kernels::Product result{.weights = products, .columns = layout().columnsOf(panel)};
+  epilogue_.finishInto(result, run, 0, layout().firstColumn(panel));
+
+  if (evenTiles > 0) {
+    multiplyPositions(transformed, firstTile, tiles, panel, products);
+    kernels::WinogradOutput output{.image = result.output,
+                                   .bias = result.bias,
+                                   .addend = result.addend,
+                                   .activation = result.activation};
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      output.square = squareOf(firstTile + tile, false, result.outputStride);
+      if (result.addend != nullptr) {
+        output.addendSquare = squareOf(firstTile + tile, false, result.addendStride);
+      }
+      if (isEven[tile]) {
+        transform_->transformOutput(products + tile * stride, productPositionStride_,
+                                    result.columns, output);
+      }
+    }
+  }
+  for (int64_t channel = 0; evenTiles < tiles && channel < geometry_.inputChannels;
+       channel += kDirectChannels) {
+    const int64_t channels = std::min(kDirectChannels, geometry_.inputChannels - channel);
+    weights_.restoreTaps(panel, channel, channels, products);
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      if (evenTiles == 0 || !isEven[tile]) {
+        addDirectly(run.input<float>(0), firstTile + tile, channel, channels, result, stride);
+      }
+    }
   }
 }
 
 void WinogradConv::run(const RunContext& run) const {
-  const int64_t panels = layout_.panelCount();
+  const int64_t panels = layout().panelCount();
   const auto tileValues = static_cast<double>(positions_ * inputWidth_);
   const double blockFlops =
       2 * tileValues *
-      static_cast<double>(layout_.columns() * ceilDivide(tiles_.count(), blockCount_));
+      static_cast<double>(layout().columns() * ceilDivide(tiles_.count(), blockCount_));
   if (!sharesInput_) {
     run.parallelFor({.count = blockCount_, .flopsPerItem = blockFlops},
                     [&](int64_t begin, int64_t end, int worker) {
