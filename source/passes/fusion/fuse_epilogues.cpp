@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <optional>
 
 #include "graph/use_index.h"
@@ -31,6 +32,44 @@ std::optional<int64_t> productChannels(const Graph& graph, const Node& node) {
     return std::nullopt;
   }
   return shape->back().value();
+}
+
+/// A product flushes denormals, so one that the model means, such as a floor before Log, stays out.
+bool isDenormal(float value) {
+  return std::fpclassify(value) == FP_SUBNORMAL;
+}
+
+bool holdsDenormals(const Constant* constant) {
+  return constant != nullptr && std::ranges::any_of(constant->values<float>(), isDenormal);
+}
+
+/// Whether `value * factor` neither overflows nor vanishes.
+bool survivesScaling(float value, float factor) {
+  return value == 0 || factor == 0 || std::isnormal(value * factor);
+}
+
+/// The same for every normal weight of a product, and the scale of its channel.
+bool weightsSurviveScaling(const Node& product, const Constant& weights, const Reals& scales) {
+  // Quantised weights are never multiplied by the scale: their sums are.
+  if (weights.type() != kFloat32) {
+    return true;
+  }
+  const int last = weights.dims().size() - 1;
+  const int64_t run = product.op == kChannelsLastConv ? elementCount(weights.dims(), 1, last + 1)
+                      : product.attributes.flag("transposed") ? weights.dims()[last]
+                                                              : 1;
+  const std::byte* next = weights.blob()->bytes().data();
+  bool survive = true;
+  for (int64_t first = 0; first < weights.count(); first += run * std::ssize(scales)) {
+    for (const float scale : scales) {
+      for (int64_t step = 0; step < run; ++step, next += sizeof(float)) {
+        float weight = 0;
+        std::memcpy(&weight, next, sizeof(float));
+        survive &= survivesScaling(weight, scale) || isDenormal(weight);
+      }
+    }
+  }
+  return survive;
 }
 
 /// A constant as one finite value for each channel, if it varies along no other axis. An absent
@@ -72,14 +111,22 @@ bool absorbAffine(Graph& graph, Node& product, const Node& reader, ValueId opera
     const float value = (*values)[channel];
     if (!scales) {
       (*bias)[channel] += commutes ? value : -value;
+      if (!std::isfinite((*bias)[channel])) {
+        return false;
+      }
       continue;
     }
     const float factor = commutes ? value : 1 / value;
-    if (!std::isfinite(factor)) {
+    if (!survivesScaling(1, factor) || !survivesScaling((*bias)[channel], factor) ||
+        !survivesScaling((*scale)[channel], factor)) {
       return false;
     }
     (*bias)[channel] *= factor;
     (*scale)[channel] *= factor;
+  }
+  if (scales &&
+      !weightsSurviveScaling(product, *graph.constant(product.inputs[kProductWeights]), *scale)) {
+    return false;
   }
   setInput(product, kProductBias, graph.addConstant(Constant::of({channels}, *bias)));
   if (scales) {
@@ -96,6 +143,9 @@ bool absorbBinary(Graph& graph, Node& product, const Node& reader) {
     return false;
   }
   const ValueId operand = reader.inputs[reader.inputs[0] == product.outputs[0] ? 1 : 0];
+  if (holdsDenormals(graph.constant(operand))) {
+    return false;
+  }
   if (absorbAffine(graph, product, reader, operand, *channels)) {
     return true;
   }
@@ -124,6 +174,10 @@ void fuseEpilogues(Graph& graph) {
     }
     Node merged = node;
     if (const std::optional<Activation> activation = activationOf(*reader, graph)) {
+      if (!isFusableBinary(node) &&
+          (isDenormal(activation->alpha) || isDenormal(activation->beta))) {
+        continue;
+      }
       setFusedActivation(merged.attributes, *activation);
     } else if (!absorbBinary(graph, merged, *reader)) {
       continue;
