@@ -115,7 +115,10 @@ ValueId addQGemmBias(const Node& node, GraphBuilder& builder) {
   const ValueId step =
       builder.add("Mul", {builder.add("Mul", {node.inputs[1], node.inputs[kTripleSize + 1]}),
                           builder.scalar(kFloat32, node.attributes.real("alpha", 1))});
-  return builder.add("DequantizeLinear", {node.inputs[kQGemmBias], step}, {{"axis", int64_t{-1}}});
+  // It may be the same along a row, where the steps are not.
+  const ValueId bias =
+      builder.add("Expand", {node.inputs[kQGemmBias], builder.add("Shape", {step})});
+  return builder.add("DequantizeLinear", {bias, step}, {{"axis", int64_t{-1}}});
 }
 
 /// Before opset 13, Softmax ran over all the axes from `axis` on.

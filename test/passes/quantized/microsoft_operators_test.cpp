@@ -88,6 +88,21 @@ TEST(MicrosoftOperators, QGemm) {
       matches(runOperator("com.microsoft.QGemm", inputs, attributes), bytesOf({1, 2}, {23, 19})));
 }
 
+TEST(MicrosoftOperators, QGemmBroadcastsItsBiasOverTheScalesOfTheColumns) {
+  const auto multiply = [](const Constant& bias) {
+    return runOperator("com.microsoft.QGemm", {bytesOf({2, 1}, {1, 2}), scaleOf(1), byteOf(0),
+                                               tensor(kInt8, {1, 2}, {1, 1}), floats({2}, {1, 4}),
+                                               tensor(kInt8, {2}, {0, 0}), bias});
+  };
+  EXPECT_TRUE(
+      matches(multiply(tensor(kInt32, {2, 1}, {10, 20})), floats({2, 2}, {11, 44, 22, 88})));
+  EXPECT_TRUE(
+      matches(multiply(tensor(kInt32, {1, 2}, {10, 20})), floats({2, 2}, {11, 84, 12, 88})));
+  EXPECT_TRUE(matches(multiply(tensor(kInt32, {}, {10})), floats({2, 2}, {11, 44, 12, 48})));
+  EXPECT_TRUE(
+      matches(multiply(tensor(kInt32, {2, 2}, {1, 2, 3, 4})), floats({2, 2}, {2, 12, 5, 24})));
+}
+
 TEST(MicrosoftOperators, MatMulNBitsReadsLowBitsFirst) {
   const auto multiply = [](int64_t bits, const std::optional<Constant>& zeroPoint) {
     std::vector<double> weights(2 * bits);
