@@ -210,5 +210,15 @@ TEST(Dropout, DropsOnlyInTraining) {
   EXPECT_NEAR(kept, 1000, 150);
 }
 
+TEST(Pow, TakesTheSignFromAnIntegerExponentOfAnySize) {
+  const Constant exponents = int64s({4}, {(1 << 24) + 1, 1 << 25, (int64_t{1} << 60) + 1, -3});
+  for (const DataType type : {kFloat16, kFloat32, kFloat64}) {
+    EXPECT_TRUE(matches(runOperator("Pow", {tensor(type, {4}, {-1, -1, -2, -0.0}), exponents}),
+                        tensor(type, {4}, {-1, 1, -INFINITY, -INFINITY}), 0));
+  }
+  EXPECT_TRUE(matches(runOperator("Pow", {floats({1}, {-1}), tensor(kFloat64, {1}, {0x1p24 + 1})}),
+                      floats({1}, {-1}), 0));
+}
+
 }  // namespace
 }  // namespace linnet::test

@@ -25,7 +25,7 @@ struct UnaryFunction {
     kErf,
     kSoftplus,
     kMish,
-    kElu,  ///< x < 0 ? alpha * (exp(beta * x) - 1) : gamma * x
+    kElu,  ///< x < 0 ? alpha * (exp(x / beta) - 1) : gamma * x
   };
 
   Kind kind = Kind::kAbs;

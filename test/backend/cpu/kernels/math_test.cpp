@@ -61,6 +61,10 @@ std::vector<MathCase> mathCases() {
       {"sigmoid", Activation{Active::kSigmoid}, logisticOf, 4, 1e-30, 1},
       {"silu", Activation{Active::kSilu, 1}, [](double x) { return x * logisticOf(x); }, 4, 1e-28,
        1},
+      {"steep silu", Activation{Active::kSilu, 0x1p127f},
+       [](double x) { return x * logisticOf(x * 0x1p127); }, 8, 1e-28},
+      {"flat silu", Activation{Active::kSilu, 0x1p-125f},
+       [](double x) { return x * logisticOf(x * 0x1p-125); }, 8},
       {"tanh", Activation{Active::kTanh}, [](double x) { return std::tanh(x); }, 5},
       {"gelu", Activation{Active::kGelu}, geluOf, 8, 1},
       {"gelu with tanh", Activation{Active::kGeluTanh}, geluTanhOf, 8, 1},
@@ -82,18 +86,18 @@ std::vector<MathCase> mathCases() {
       {"softplus", unaryOf(Unary::kSoftplus), softplusOf, 5},
       {"mish", unaryOf(Unary::kMish), [](double x) { return x * std::tanh(softplusOf(x)); }, 6,
        1e-28},
-      {"elu", unaryOf(Unary::kElu, 2, 0.5f, 3),
-       [](double x) { return x < 0 ? 2 * std::expm1(x / 2) : 3 * x; }, 3, 2},
+      {"elu", unaryOf(Unary::kElu, 2, 2, 3),
+       [](double x) { return x < 0 ? 2 * std::expm1(x / 2) : 3 * x; }, 8},
   };
 }
 
-/// The range where the functions bend, every normal exponent, and the special values.
+/// The range where the functions bend, every exponent, and the special values.
 std::vector<float> mathArguments() {
   std::vector<float> values = randomFloats(6000, 1, -10, 10);
   for (const float value : randomFloats(1000, 2, -110, 110)) {
     values.push_back(value);
   }
-  for (uint32_t bits = 0x00800000; bits < 0x7F800000; bits += 0x001F3A57) {
+  for (uint32_t bits = 1; bits < 0x7F800000; bits += 0x001F3A57) {
     values.insert(values.end(), {std::bit_cast<float>(bits), -std::bit_cast<float>(bits)});
   }
   for (const float value :

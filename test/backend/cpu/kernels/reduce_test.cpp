@@ -149,6 +149,16 @@ TEST_P(ReduceKernels, SoftmaxSurvivesLargeAndMaskedScores) {
   }
 }
 
+TEST_P(ReduceKernels, SoftmaxGivesDenormalProbabilities) {
+  for (const int64_t length : {2, 40}) {
+    const GuardedArray row(std::vector<float>(length, -95));
+    row[0] = 0;
+    kernels().reduce.softmax(row.data(), row.data(), 1, length);
+    EXPECT_EQ(row[0], 1);
+    EXPECT_NEAR(std::log(row[length - 1]), -95, 1e-3);
+  }
+}
+
 TEST_P(ReduceKernels, NormsMatchDoubles) {
   for (const int64_t length : {3, 12, 48, 201, 9000}) {
     for (int variant = 0; variant < 16; ++variant) {

@@ -116,8 +116,8 @@ void mapUnary(const float* input, float* output, int64_t count, const UnaryFunct
     case kMish:
       return map([](Vector x) { return mish(x); });
     case kElu:
-      return map([=](Vector x) {
-        const Vector below = hn::Mul(alpha, hn::Sub(exponential(hn::Mul(beta, x)), splat(1)));
+      return map([=, divides = function.beta != 1](Vector x) {
+        const Vector below = hn::Mul(alpha, exponentialLessOne(divides ? hn::Div(x, beta) : x));
         return hn::IfThenElse(hn::Lt(x, zero()), below, hn::Mul(gamma, x));
       });
   }

@@ -75,16 +75,20 @@ HWY_INLINE Vector powerOfTwo(Vector rounded) {
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(words, rounded)));
 }
 
-/// 2^x for x up to 127, and exactly 0 from -150 down. Results below 2^-126 may be 0.
+/// 2^(x + kShift) for a power up to 127, and exactly 0 from -150 down. Results below 2^-126 may be
+/// 0. The shift adds no rounding.
+template <int kShift = 0>
 HWY_INLINE Vector exp2Bounded(Vector x) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  static_assert(kShift == 0);
   // The fraction of an infinity is 0, and scalef saturates, so nothing needs a clamp.
   const Vector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)};
   return Vector{_mm512_scalef_ps(exp2OfFraction(fraction).raw, hn::Sub(x, fraction).raw)};
 #else
-  const Vector bounded = atLeast(x, splat(-127));
-  const Vector rounded = hn::Add(bounded, splat(kExponentRounder));
-  const Vector fraction = hn::Sub(bounded, hn::Sub(rounded, splat(kExponentRounder)));
+  const Vector rounder = splat(kExponentRounder + kShift);
+  const Vector bounded = atLeast(x, splat(-127 - kShift));
+  const Vector rounded = hn::Add(bounded, rounder);
+  const Vector fraction = hn::Sub(bounded, hn::Sub(rounded, rounder));
   return hn::Mul(exp2OfFraction(fraction), powerOfTwo(rounded));
 #endif
 }
@@ -108,45 +112,36 @@ HWY_INLINE Vector exponential(Vector x) {
 #endif
 }
 
-/// e^x for x <= 0, with a relative error under 3e-7 + 1e-7 |x|. Exactly 0 from -105 down.
-HWY_INLINE Vector expNonPositive(Vector x) {
-  return exp2Bounded(hn::Mul(x, splat(kLog2OfE)));
+/// e^x - 1 with a relative error under 1e-6, also where e^x is near 1.
+HWY_INLINE Vector exponentialLessOne(Vector x) {
+  const Vector series =
+      polynomial(x, 1.0f, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720, 1.0f / 5040);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.4f)), hn::Mul(x, series),
+                        hn::Sub(exponential(x), splat(1)));
 }
 
-/// numerator / (1 + e^(-steepness * x))
-class Logistic {
- public:
-  HWY_INLINE explicit Logistic(float steepness)
-      : slope_(splat(-kLog2OfE * steepness)),
-        low_(splat((steepness > 0 ? -128 : -127) / (kLog2OfE * __builtin_fabsf(steepness)))),
-        high_(splat((steepness > 0 ? 127 : 128) / (kLog2OfE * __builtin_fabsf(steepness)))) {}
-
-  HWY_INLINE Vector operator()(Vector numerator, Vector x) const {
-    const Vector one = splat(1);
+/// numerator / (1 + e^-x)
+HWY_INLINE Vector logistic(Vector numerator, Vector x) {
+  const Vector one = splat(1);
+  const Vector slope = splat(-kLog2OfE);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-    const Vector divisor = hn::Add(exp2Bounded(hn::Mul(x, slope_)), one);
-    const Vector estimate{_mm512_rcp14_ps(divisor.raw)};
-    // One Newton step. An infinite divisor makes the error NaN, which Min replaces by 1.
-    const Vector error = hn::Min(hn::NegMulAdd(divisor, estimate, one), one);
-    return hn::Mul(numerator, hn::MulAdd(estimate, error, estimate));
+  const Vector divisor = hn::Add(exp2Bounded(hn::Mul(x, slope)), one);
+  const Vector estimate{_mm512_rcp14_ps(divisor.raw)};
+  // One Newton step. An infinite divisor makes the error NaN, which Min replaces by 1.
+  const Vector error = hn::Min(hn::NegMulAdd(divisor, estimate, one), one);
+  return hn::Mul(numerator, hn::MulAdd(estimate, error, estimate));
 #else
-    // Bounding x, and not the power, lets each use of the power be one multiply-add.
-    const Vector bounded = clampTo(x, low_, high_);
-    const Vector rounded = hn::MulAdd(bounded, slope_, splat(kExponentRounder));
-    const Vector fraction = hn::MulSub(bounded, slope_, hn::Sub(rounded, splat(kExponentRounder)));
-    return hn::Div(numerator, hn::MulAdd(exp2OfFraction(fraction), powerOfTwo(rounded), one));
+  // Bounding x, and not the power, lets each use of the power be one multiply-add.
+  const Vector bounded = clampTo(x, splat(-128 / kLog2OfE), splat(127 / kLog2OfE));
+  const Vector rounded = hn::MulAdd(bounded, slope, splat(kExponentRounder));
+  const Vector fraction = hn::MulSub(bounded, slope, hn::Sub(rounded, splat(kExponentRounder)));
+  return hn::Div(numerator, hn::MulAdd(exp2OfFraction(fraction), powerOfTwo(rounded), one));
 #endif
-  }
-
- private:
-  Vector slope_;
-  [[maybe_unused]] Vector low_;
-  [[maybe_unused]] Vector high_;
-};
+}
 
 /// With a relative error under 4e-7 + 1e-7 |x|.
 HWY_INLINE Vector sigmoid(Vector x) {
-  return Logistic(1)(splat(1), x);
+  return logistic(splat(1), x);
 }
 
 /// With a relative error under 6e-7. Past the end of the fit the quotient grows, and is clamped.
@@ -217,10 +212,11 @@ HWY_INLINE void withActivation(const Activation& activation, Body body) {
       return body([=](Vector x) LINNET_INLINE_LAMBDA { return hn::Mul(x, hardSigmoid(x)); });
     case Activation::Kind::kSigmoid:
       return body([](Vector x) LINNET_INLINE_LAMBDA { return sigmoid(x); });
-    case Activation::Kind::kSilu: {
-      const Logistic logistic(activation.alpha);
-      return body([=](Vector x) LINNET_INLINE_LAMBDA { return logistic(x, x); });
-    }
+    case Activation::Kind::kSilu:
+      if (activation.alpha == 1) {
+        return body([](Vector x) LINNET_INLINE_LAMBDA { return logistic(x, x); });
+      }
+      return body([=](Vector x) LINNET_INLINE_LAMBDA { return logistic(x, hn::Mul(x, alpha)); });
     case Activation::Kind::kTanh:
       return body([](Vector x) LINNET_INLINE_LAMBDA { return hyperbolicTangent(x); });
     case Activation::Kind::kGelu:

@@ -71,11 +71,24 @@ void reduceColumns(const float* input, float* output, const Columns& shape, Redu
   });
 }
 
-HWY_NOINLINE Vector logOfLanes(Vector value) {
+/// Without AVX-512, exp2Bounded gives no denormals, and a model may take the logarithm of a
+/// probability that small. So softmax shifts its powers up, which the division by their sum undoes.
+constexpr int kSoftmaxShift = kIsAvx512 ? 0 : 24;
+
+/// In proportion to e^x for x <= 0, with a relative error under 3e-7 + 1e-7 |x|.
+HWY_INLINE Vector softmaxPower(Vector x) {
+  return exp2Bounded<kSoftmaxShift>(hn::Mul(x, splat(kLog2OfE)));
+}
+
+HWY_INLINE float logOfTotal(float total) {
+  return __builtin_logf(total / (1 << kSoftmaxShift));
+}
+
+HWY_NOINLINE Vector logOfTotals(Vector value) {
   float lanes[kLanes];
   store(value, lanes);
   for (float& lane : lanes) {
-    lane = __builtin_logf(lane);
+    lane = logOfTotal(lane);
   }
   return load(lanes);
 }
@@ -91,11 +104,11 @@ void softmaxColumns(const float* input, float* output, const Columns& shape, boo
     Vector total = zero();
     for (int64_t offset = 0; offset < end; offset += stride) {
       const Vector shifted = hn::Sub(place.read(input + offset), peak);
-      const Vector power = expNonPositive(shifted);
+      const Vector power = softmaxPower(shifted);
       total = hn::Add(total, power);
       place.write(logarithmic ? shifted : power, output + offset);
     }
-    const Vector factor = logarithmic ? logOfLanes(total) : hn::Div(splat(1), total);
+    const Vector factor = logarithmic ? logOfTotals(total) : hn::Div(splat(1), total);
     for (int64_t offset = 0; offset < end; offset += stride) {
       const Vector value = place.read(output + offset);
       place.write(logarithmic ? hn::Sub(value, factor) : hn::Mul(value, factor), output + offset);
@@ -144,12 +157,12 @@ void softmaxRows(const float* input, float* output, int64_t rows, int64_t length
     const Vector peak = peakOf(input, length);
     const Vector total = sumOver(length, [&](auto place) LINNET_INLINE_LAMBDA {
       const Vector shifted = hn::Sub(place.read(input), peak);
-      const Vector power = expNonPositive(shifted);
+      const Vector power = softmaxPower(shifted);
       place.write(kLogarithmic ? shifted : power, output);
       return power;
     });
     const float sum = hn::GetLane(total);
-    const Vector factor = splat(kLogarithmic ? __builtin_logf(sum) : 1 / sum);
+    const Vector factor = splat(kLogarithmic ? logOfTotal(sum) : 1 / sum);
     forEachVector(length, [&](auto place) LINNET_INLINE_LAMBDA {
       const Vector value = place.read(output);
       place.write(kLogarithmic ? hn::Sub(value, factor) : hn::Mul(value, factor), output);

@@ -22,13 +22,19 @@ int64_t integerPower(int64_t base, int64_t exponent) {
 
 template <typename T>
 T raiseElement(T base, DataType exponentType, const void* exponents, int64_t index) {
-  if constexpr (std::is_floating_point_v<T>) {
-    return std::pow(base, static_cast<T>(readReal(exponentType, exponents, index)));
-  } else if (kFloatTypes.contains(exponentType)) {
-    return saturate<T>(
-        std::pow(static_cast<double>(base), readReal(exponentType, exponents, index)));
+  const double exponent = readReal(exponentType, exponents, index);
+  const bool isWhole = !kFloatTypes.contains(exponentType);
+  if constexpr (std::is_integral_v<T>) {
+    return isWhole ? static_cast<T>(integerPower(base, readInteger(exponentType, exponents, index)))
+                   : saturate<T>(std::pow(static_cast<double>(base), exponent));
+  } else if (isWhole) {
+    // No float is odd past its precision, so the sign comes from the integer itself.
+    const double size = std::pow(std::abs(static_cast<double>(base)), exponent);
+    const bool isOdd = (readInteger(exponentType, exponents, index) & 1) != 0;
+    return static_cast<T>(isOdd ? std::copysign(size, base) : size);
   } else {
-    return static_cast<T>(integerPower(base, readInteger(exponentType, exponents, index)));
+    return exponentType == kFloat64 ? static_cast<T>(std::pow(static_cast<double>(base), exponent))
+                                    : std::pow(base, static_cast<T>(exponent));
   }
 }
 

@@ -79,7 +79,7 @@ double evaluate(const kernels::UnaryFunction& function, double x) {
     case Kind::kMish:
       return x * std::tanh(softplus(x));
     case Kind::kElu:
-      return x < 0 ? function.alpha * std::expm1(function.beta * x) : function.gamma * x;
+      return x < 0 ? function.alpha * std::expm1(x / function.beta) : function.gamma * x;
   }
   return x;
 }

@@ -67,7 +67,7 @@ UnaryFunction withParameters(UnaryFunction::Kind kind, const Node& node) {
     return {kind, gamma * node.attributes.real("alpha", kSeluAlpha), 1, gamma};
   }
   const float alpha = node.attributes.real("alpha", 1);
-  return {kind, alpha, node.op == "Celu" ? 1 / alpha : 1, 1};
+  return {kind, alpha, node.op == "Celu" ? alpha : 1, 1};
 }
 
 Task planUnaryFunction(Context& context, UnaryFunction::Kind kind) {
