@@ -75,11 +75,13 @@ void fuseConvChains(Graph& graph, int64_t lanes) {
       addStage(chain, ChainStage::kExpand, *expand);
     }
     Node* project = uses.onlyReader(window.outputs[0]);
+    // A chain flushes denormals, which a pool on its own must keep.
+    const bool convolves = expands || window.op != kChannelsLastPool;
     if (isPointwiseConv(graph, project) && project->inputs[0] == window.outputs[0]) {
       addStage(chain, ChainStage::kProject, *project);
       chain.outputs = project->outputs;
       *project = std::move(chain);
-    } else if (Node* mean = channelMeanOf(graph, uses, window.outputs[0])) {
+    } else if (Node* mean = convolves ? channelMeanOf(graph, uses, window.outputs[0]) : nullptr) {
       Value channelMeans;
       static_cast<ValueFacts&>(channelMeans) = graph.values[mean->outputs[0]];
       chain.outputs.push_back(graph.addValue(std::move(channelMeans)));

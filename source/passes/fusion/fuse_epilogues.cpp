@@ -48,11 +48,30 @@ bool survivesScaling(float value, float factor) {
   return value == 0 || factor == 0 || std::isnormal(value * factor);
 }
 
-/// The same for every normal weight of a product, and the scale of its channel.
-bool weightsSurviveScaling(const Node& product, const Constant& weights, const Reals& scales) {
-  // Quantised weights are never multiplied by the scale: their sums are.
-  if (weights.type() != kFloat32) {
+/// The same for every block's scale. Which channel a block belongs to is not looked into.
+bool blockScalesSurviveScaling(const Constant& blockScales, Reals scales) {
+  std::erase(scales, 0.0F);
+  if (scales.empty()) {
     return true;
+  }
+  const auto [least, most] = std::ranges::minmax(scales, {}, [](float x) { return std::abs(x); });
+  for (int64_t index = 0; index < blockScales.count(); ++index) {
+    const auto blockScale = static_cast<float>(blockScales.real(index));
+    if (!survivesScaling(blockScale, least) || !survivesScaling(blockScale, most)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// The same for whatever packing multiplies by the scale of a channel.
+bool weightsSurviveScaling(const Graph& graph, const Node& product, const Reals& scales) {
+  if (product.op == kBlockMatMul) {
+    return blockScalesSurviveScaling(*graph.constant(product.inputs[kBlockScales]), scales);
+  }
+  const Constant& weights = *graph.constant(product.inputs[kProductWeights]);
+  if (weights.type() != kFloat32) {
+    return true;  // The scale meets their sums.
   }
   const int last = weights.dims().size() - 1;
   const int64_t run = product.op == kChannelsLastConv ? elementCount(weights.dims(), 1, last + 1)
@@ -124,8 +143,7 @@ bool absorbAffine(Graph& graph, Node& product, const Node& reader, ValueId opera
     (*bias)[channel] *= factor;
     (*scale)[channel] *= factor;
   }
-  if (scales &&
-      !weightsSurviveScaling(product, *graph.constant(product.inputs[kProductWeights]), *scale)) {
+  if (scales && !weightsSurviveScaling(graph, product, *scale)) {
     return false;
   }
   setInput(product, kProductBias, graph.addConstant(Constant::of({channels}, *bias)));

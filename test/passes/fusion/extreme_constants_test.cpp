@@ -75,6 +75,27 @@ TEST(Scales, StayApartWhereTheyWouldOverflowOrVanish) {
   }
 }
 
+TEST(Scales, StayApartFromTheScalesOfBlocksLikewise) {
+  TestModel model;
+  const ValueId product =
+      model.add("com.microsoft.MatMulNBits",
+                {model.input(kFloat32, {4, 1}),
+                 model.constant(tensor(kUInt8, {1, 1, 8}, std::vector<double>(8, 9))),
+                 model.constant(floats({1}, {1e-30F}))},
+                {{"K", int64_t{1}}, {"N", int64_t{1}}, {"block_size", int64_t{16}}});
+  model.output(model.add("Mul", {product, model.scalar(kFloat32, 1e-20)}));
+  EXPECT_FLOAT_EQ(model.run({floats({4, 1}, {1e30F, 0, 0, 0})})[0].values<float>()[0], 1e-20F);
+}
+
+TEST(Denormals, PassThroughAPoolWhoseMeanIsTaken) {
+  TestModel model;
+  const ValueId pooled = model.add("MaxPool", {model.input(kFloat32, {1, 2, 1, 2})},
+                                   {{"kernel_shape", Integers{1, 2}}});
+  model.output(model.add("GlobalAveragePool", {pooled}));
+  EXPECT_EQ(model.run({floats({1, 2, 1, 2}, {0, 1e-40F, 1e-39F, 0})})[0],
+            floats({1, 2, 1, 1}, {1e-40F, 1e-39F}));
+}
+
 TEST(Gates, DoNotOverflowOrVanishInTheWeights) {
   for (const float extreme : {1e25F, 1e-25F}) {
     TestModel model;
