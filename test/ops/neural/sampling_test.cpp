@@ -135,6 +135,14 @@ TEST(RoiAlign, AveragesASlopeToItsValueAtEachCentre) {
   EXPECT_THAT(refusal([&] { align(2); }), testing::HasSubstr("image 2 of a batch of 2"));
 }
 
+TEST(RoiAlign, TakesTheLargestOfFourTermsAtTheEdgeToo) {
+  EXPECT_TRUE(matches(
+      runOperator("RoiAlign",
+                  {floats({1, 1, 1, 1}, {-3}), floats({1, 4}, {0, 0, 1, 1}), int64s({1}, {0})},
+                  {{"mode", std::string("max")}}),
+      floats({1, 1, 1, 1}, {0})));
+}
+
 TEST(MaxRoiPool, TakesTheLargestOfEachBin) {
   EXPECT_EQ(
       runOperator("MaxRoiPool", {slopedImage(), floats({2, 5}, {1, 0, 1, 3, 2, 0, 4, 4, 9, 9})},

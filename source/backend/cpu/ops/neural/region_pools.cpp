@@ -50,7 +50,12 @@ struct BinSamples {
     if (!(coordinate >= -1 && coordinate <= size)) {
       return {};
     }
-    return AxisSample::linear(std::clamp(coordinate, 0.0F, size - 1), pixels);
+    AxisSample sample = AxisSample::linear(std::clamp(coordinate, 0.0F, size - 1), pixels);
+    // The last pixel is its own neighbour. Its term of zero counts where the largest is taken.
+    if (sample.count == 1) {
+      sample.add(pixels - 1, 0);
+    }
+    return sample;
   }
 
   float start;
