@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "quantized_model.h"
 
 namespace linnet::test {
@@ -118,6 +120,25 @@ TEST(MicrosoftOperators, MatMulNBitsReadsLowBitsFirst) {
   EXPECT_TRUE(matches(multiply(4, bytesOf({1}, {0xF2})), floats({1, 1}, {2 * (10 + 70 + 300)})));
   EXPECT_TRUE(matches(multiply(4, floats({1}, {0.5F})), floats({1, 1}, {23 + 170 + 900})));
   EXPECT_TRUE(matches(multiply(2, std::nullopt), floats({1, 1}, {2 * (-2 + 10 - 100)})));
+}
+
+TEST(MicrosoftOperators, MatMulNBitsKeepsAnOutlierAndItsNeighbours) {
+  for (const int64_t blockSize : {16, 32}) {
+    // Every weight is 1, but for the first of the second column, which is 0.
+    std::vector<double> weights(32, 0x99);
+    weights[16] = 0x98;
+    const int64_t blocks = 32 / blockSize;
+    for (const float marker : {1e10F, -3.4e38F, INFINITY}) {
+      std::vector<float> row(32, 1);
+      row[0] = marker;
+      const Constant result =
+          runOperator("com.microsoft.MatMulNBits",
+                      {floats({1, 32}, row), bytesOf({2, blocks, blockSize / 2}, weights),
+                       floats({2, blocks}, std::vector<float>(2 * blocks, 1))},
+                      {{"K", int64_t{32}}, {"N", int64_t{2}}, {"block_size", blockSize}});
+      EXPECT_TRUE(matches(result, floats({1, 2}, {marker, marker * 0 + 31})));
+    }
+  }
 }
 
 TEST(MicrosoftOperators, MatMulNBitsRefusesTooFewWeights) {

@@ -1,7 +1,9 @@
 /// The four ways to multiply by compressed weights.
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
+#include <span>
 
 #include "backend/cpu/kernels/gemm.h"
 #include "backend/cpu/ops/quantized/block_weights.h"
@@ -182,6 +184,37 @@ Task planSlicedRows(Context& context, const BlockProduct& product) {
   };
 }
 
+/// Whether a row holds an infinity, a NaN, or a value that dwarfs most others, or lies near an end
+/// of the float range.
+bool holdsOutlier(std::span<const float> row) {
+  // Magnitudes are ordered as their bits are, with NaN last, and loops over integers vectorise.
+  const auto bitsOf = [](float value) { return std::bit_cast<int32_t>(value) & INT32_MAX; };
+  constexpr int32_t kDwarfingRatio = 14 << 23;  // 2^14, as a difference of exponents.
+  int32_t largest = 0;
+  for (const float value : row) {
+    largest = std::max(largest, bitsOf(value));
+  }
+  int32_t balance = 0;
+  for (const float value : row) {
+    balance += bitsOf(value) >= largest - kDwarfingRatio ? 1 : bitsOf(value) > 0 ? -1 : 0;
+  }
+  return largest > bitsOf(0x1p100F) || (largest > 0 && largest < bitsOf(0x1p-100F)) || balance < 0;
+}
+
+/// Both ways for a few rows take the zero points off whole sums, and one gives its inputs a common
+/// scale. An outlier would not survive the first, and its neighbours would not survive the second.
+Task planFewRows(Context& context, const BlockProduct& product) {
+  return [quick = (suitsIntegers(product) ? planSlicedRows : planBlockRows)(context, product),
+          widened = planWidenedPanels(context, product), rows = product.rows,
+          depth = static_cast<size_t>(product.depth)](const RunContext& run) {
+    bool hasOutlier = false;
+    for (int64_t row = 0; row < rows; ++row) {
+      hasOutlier |= holdsOutlier({run.input<float>(0) + row * depth, depth});
+    }
+    (hasOutlier ? widened : quick)(run);
+  };
+}
+
 /// Where the model allows it: the input is rounded to 8 bits, and the sums of a run are integers.
 Task planRoundedInput(Context& context, const BlockProduct& product) {
   constexpr int64_t kRunLength = kernels::RoundedRows::kRunLength;
@@ -247,7 +280,7 @@ Task planBlockMatMul(Context& context) {
   }
   if (product.rows <= kMostSingleRows) {
     describe(" rows");
-    return (suitsIntegers(product) ? planSlicedRows : planBlockRows)(context, product);
+    return planFewRows(context, product);
   }
   describe(" widened");
   return planWidenedPanels(context, product);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 namespace linnet::cpu {
 
@@ -17,10 +16,6 @@ kernels::SlicedRun sliceRun(const float* values) {
     exponent = std::max(exponent, std::bit_cast<int32_t>(values[step]) & kExponentMask);
   }
   kernels::SlicedRun run{};
-  if (exponent == kExponentMask) {
-    run.scale = NAN;
-    return run;
-  }
   run.scale = std::bit_cast<float>(exponent - kToScale);
   const float factor = 1 / run.scale;
   for (int64_t step = 0; step < kRunLength; ++step) {

@@ -4,8 +4,7 @@
 
 namespace linnet::cpu {
 
-/// One run of an input row in fixed point. The scale is a power of two, or NaN if a value is not
-/// finite.
+/// One run of finite inputs in fixed point. The scale is a power of two.
 kernels::SlicedRun sliceRun(const float* values);
 
 }  // namespace linnet::cpu
