@@ -31,7 +31,7 @@ std::optional<GatedForm> formOfActivation(const Activation& gate, const Polynomi
       }
       break;
     case Activation::Kind::kSigmoid:
-      if (argument.resembles({.plain = {0, slope}})) {
+      if (std::isnormal(static_cast<float>(slope)) && argument.resembles({.plain = {0, slope}})) {
         return GatedForm{"Swish", 0, 1, {{"alpha", static_cast<float>(slope)}}};
       }
       break;

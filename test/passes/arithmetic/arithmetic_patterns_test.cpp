@@ -103,6 +103,8 @@ TEST(ArithmeticPatterns, LeaveNearMissesAlone) {
   EXPECT_THAT(operatorsFor([](Term x) { return x * ((x / 1.41).call("Erf") + 1.0) * 0.5; }),
               lacks("Gelu"));
   EXPECT_THAT(operatorsFor([](Term x) { return x * (x + 1.0).call("Sigmoid"); }), lacks("Swish"));
+  EXPECT_THAT(operatorsFor([](Term x) { return x * (x * 1e30 * 1e30).call("Sigmoid"); }),
+              lacks("Swish"));
   EXPECT_THAT(operatorsFor([](Term x) { return x * x.call("HardSigmoid"); }), lacks("HardSwish"));
   EXPECT_THAT(operatorsFor([](Term x) {
                 const Term addsAnAxis{x.model, x.model->constant(floats({1, 1, 1, 1}, {2}))};
