@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Linnet VERSION 0.1.0 DESCRIPTION "Fast neural network inference on the CPU" LANGUAGES CXX)
+project(Linnet VERSION 0.2.0 DESCRIPTION "Fast neural network inference on the CPU" LANGUAGES CXX)
 
 option(LINNET_BUILD_TOOLS "Build the linnet command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LINNET_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
