@@ -1,6 +1,7 @@
 #include "platform/cpu_quota.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
 #include <string_view>
@@ -25,6 +26,23 @@ bool listsCpuController(std::string_view controllers) {
   return std::find(names.begin(), names.end(), "cpu") != names.end();
 }
 
+/// The kernel writes a space, a tab, a newline or a backslash in a path as a backslash and three
+/// octal digits. Groups that systemd names often have a backslash.
+std::string unescapedPath(std::string_view field) {
+  constexpr size_t kEscapeLength = 4;
+  std::string path;
+  while (!field.empty()) {
+    unsigned char code = 0;
+    const bool isEscape =
+        field.size() >= kEscapeLength && field.front() == '\\' &&
+        std::from_chars(field.data() + 1, field.data() + kEscapeLength, code, 8).ptr ==
+            field.data() + kEscapeLength;
+    path += isEscape ? static_cast<char>(code) : field.front();
+    field.remove_prefix(isEscape ? kEscapeLength : 1);
+  }
+  return path;
+}
+
 /// A line of mountinfo is "id parent device top folder options... - type source options".
 std::vector<CgroupMount> cgroupMounts(const std::string& root) {
   std::vector<CgroupMount> mounts;
@@ -36,7 +54,8 @@ std::vector<CgroupMount> cgroupMounts(const std::string& root) {
     }
     const std::string_view type = fields[fields.size() - 3];
     if (type == "cgroup2" || (type == "cgroup" && listsCpuController(fields.back()))) {
-      mounts.push_back({type == "cgroup2", std::string(fields[3]), concat(root, fields[4])});
+      mounts.push_back(
+          {type == "cgroup2", unescapedPath(fields[3]), root + unescapedPath(fields[4])});
     }
   }
   if (mounts.empty()) {
@@ -56,8 +75,11 @@ std::string_view groupBelow(const CgroupMount& mount, std::string_view membershi
       continue;
     }
     const std::string_view path = line.substr(fields[0].size() + fields[1].size() + 2);
-    if (path.starts_with(mount.top)) {
-      return path.substr(mount.top == "/" ? 0 : mount.top.size());
+    if (mount.top == "/") {
+      return path;
+    }
+    if (path.starts_with(mount.top + "/")) {
+      return path.substr(mount.top.size());
     }
   }
   return {};

@@ -16,9 +16,12 @@ namespace {
 /// are up to about 6% faster than the rest; an Arm prime core is 12% or more above its big cores.
 constexpr double kSameGroupSpeed = 0.9;
 
+/// The kinds of core in Intel's hybrid parts, fastest first. All other cores count as the first.
+enum class CoreKind { kPerformance, kEfficient, kLowPower };
+
 struct PhysicalCore {
   std::vector<int> cpus;
-  bool efficient = false;  ///< One of Intel's E cores.
+  CoreKind kind = CoreKind::kPerformance;
   int64_t capacity = 0;
   int64_t frequencyKhz = 0;
 };
@@ -32,8 +35,17 @@ std::vector<int> smtSiblings(const std::string& folder) {
 }
 
 std::vector<PhysicalCore> readCores(const std::string& root, const std::vector<int>& allowed) {
-  const CpuMask efficient =
-      maskOf(parseCpuList(readSystemFile(root + "/sys/devices/cpu_atom/cpus")));
+  const auto cpusOf = [&](const char* device) {
+    return maskOf(parseCpuList(readSystemFile(concat(root, "/sys/devices/", device, "/cpus"))));
+  };
+  const CpuMask efficient = cpusOf("cpu_atom");
+  const CpuMask lowPower = cpusOf("cpu_lowpower");
+  const auto kindOf = [&](int cpu) {
+    if (lowPower[cpu]) {
+      return CoreKind::kLowPower;
+    }
+    return efficient[cpu] ? CoreKind::kEfficient : CoreKind::kPerformance;
+  };
   std::vector<PhysicalCore> cores;
   std::map<int, size_t> coreOfSibling;
   for (const int cpu : allowed) {
@@ -47,7 +59,7 @@ std::vector<PhysicalCore> readCores(const std::string& root, const std::vector<i
     }
     cores.push_back(
         {.cpus = {cpu},
-         .efficient = efficient[cpu],
+         .kind = kindOf(cpu),
          .capacity = leadingNumber(readSystemFile(folder + "/cpu_capacity")),
          .frequencyKhz = leadingNumber(readSystemFile(folder + "/cpufreq/cpuinfo_max_freq"))});
   }
@@ -76,14 +88,14 @@ std::vector<CoreGroup> groupCores(const std::vector<PhysicalCore>& cores) {
     }
     return byFrequency ? static_cast<double>(core.frequencyKhz) : 1.0;
   };
-  std::multimap<std::pair<bool, double>, const PhysicalCore*> fastestFirst;
+  std::multimap<std::pair<CoreKind, double>, const PhysicalCore*> fastestFirst;
   for (const PhysicalCore& core : cores) {
-    fastestFirst.emplace(std::pair(core.efficient, -speedOf(core)), &core);
+    fastestFirst.emplace(std::pair(core.kind, -speedOf(core)), &core);
   }
   std::vector<CoreGroup> groups;
   const PhysicalCore* leader = nullptr;
   for (const auto& [rank, core] : fastestFirst) {
-    if (leader == nullptr || core->efficient != leader->efficient ||
+    if (leader == nullptr || core->kind != leader->kind ||
         speedOf(*core) < kSameGroupSpeed * speedOf(*leader)) {
       leader = core;
       groups.emplace_back();

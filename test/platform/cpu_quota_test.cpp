@@ -11,13 +11,14 @@ namespace {
 /// The parameter is the version of control groups.
 class CpuQuotaTest : public testing::TestWithParam<int> {
  protected:
-  void join(const std::string& group, const std::string& mountedGroup = "/") {
+  void join(const std::string& group, const std::string& mountedGroup = "/",
+            const std::string& folder = "/groups") {
     const bool second = GetParam() == 2;
     root.write("proc/self/cgroup", second ? "0::" + group + "\n"
                                           : "5:cpuset:/other\n3:cpu,cpuacct:" + group + "\n0::/\n");
     root.write("proc/self/mountinfo",
-               "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n30 22 0:26 " + mountedGroup +
-                   " /groups rw shared:4 - " +
+               "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n30 22 0:26 " + mountedGroup + " " + folder +
+                   " rw shared:4 - " +
                    (second ? "cgroup2 cgroup2 rw\n" : "cgroup cgroup rw,cpu,cpuacct\n"));
   }
 
@@ -64,6 +65,19 @@ TEST_P(CpuQuotaTest, FollowsAContainerThatMountsItsOwnGroup) {
   EXPECT_EQ(readCpuQuota(root.path()), 3);
   limit("groups/job", "100000");
   EXPECT_EQ(readCpuQuota(root.path()), 1);
+}
+
+TEST_P(CpuQuotaTest, DecodesTheEscapesInMountedPaths) {
+  join(R"(/machine\x2d1 a.scope/job)", R"(/machine\134x2d1\040a.scope)",
+       R"(/my\040\011groups\134040)");
+  limit("my \tgroups\\040/job", "200000");
+  EXPECT_EQ(readCpuQuota(root.path()), 2);
+}
+
+TEST_P(CpuQuotaTest, IsNotBelowAGroupWhoseNameOnlyBeginsAlike) {
+  join("/docker/abcjob", "/docker/abc");
+  limit("groups/job", "100000");
+  EXPECT_EQ(readCpuQuota(root.path()), std::nullopt);
 }
 
 TEST_P(CpuQuotaTest, LooksInTheUsualPlaceWithoutProc) {

@@ -102,6 +102,19 @@ TEST_F(TopologyTest, FindsEfficientCoresWithoutFrequencies) {
   EXPECT_EQ(groupsOf(read()), (CpuLists{parseCpuList("0-15"), parseCpuList("16-31")}));
 }
 
+TEST_F(TopologyTest, PutsLowPowerCoresAfterEfficientOnes) {
+  addCores(6, 0, 5400000);
+  addCores(8, 0, 4500000);
+  addCores(2, 0, 2500000);
+  root.write("sys/devices/cpu_core/cpus", "0-5\n");
+  root.write("sys/devices/cpu_atom/cpus", "6-13\n");
+  root.write("sys/devices/cpu_lowpower/cpus", "14-15\n");
+  const CpuLists expected{parseCpuList("0-5"), parseCpuList("6-13"), {14, 15}};
+  EXPECT_EQ(groupsOf(read()), expected);
+  describe(0, "cpufreq/cpuinfo_max_freq", "");
+  EXPECT_EQ(groupsOf(read()), expected);
+}
+
 TEST_F(TopologyTest, UniformCoresAreOneGroup) {
   addCores(2, 1024, 3000000, 2);
   ASSERT_EQ(read().groups.size(), 1);
