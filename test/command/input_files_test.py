@@ -1,6 +1,8 @@
 """Every form of array and picture that --input takes."""
 
 import io
+import struct
+import zlib
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
@@ -11,6 +13,31 @@ from command_case import CommandCase
 TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 BLOCK = np.arange(24).reshape(2, 3, 4)
 PICTURE = np.random.RandomState(0).randint(0, 256, (5, 7, 3)).astype(np.uint8)
+DEEP_PICTURE = np.random.RandomState(0).randint(0, 65536, (6, 8, 4))
+
+# Exif data that asks for a quarter turn clockwise, in a field of 16 bits and of 32.
+TURN = b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, 6, 0, 0)
+WIDE_TURN = b"MM\0*" + struct.pack(">IHHHIII", 8, 1, 0x112, 4, 1, 6, 0)
+
+
+def png_of_16_bits(samples: np.ndarray, *extra_chunks: tuple[bytes, bytes]) -> bytes:
+    """From [height, width, channels]. Pillow writes only grey at this depth."""
+    height, width, channels = samples.shape
+    colour_type = {1: 0, 2: 4, 3: 2, 4: 6}[channels]
+    chunks = [
+        (b"IHDR", struct.pack(">IIBBBBB", width, height, 16, colour_type, 0, 0, 0)),
+        *extra_chunks,
+        (b"IDAT", zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples))),
+        (b"IEND", b""),
+    ]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+        for name, data in chunks
+    )
+
+
+def jpeg_segment(code: int, content: bytes) -> bytes:
+    return struct.pack(">BBH", 0xFF, code, len(content) + 2) + content
 
 
 class ArrayTest(CommandCase):
@@ -126,6 +153,24 @@ class PictureTest(CommandCase):
                 self.outputs(model, "--input", "x.jpg")[0][0], expected, atol=2
             )
 
+    def test_exif_is_found_behind_whatever_a_jpeg_may_hold(self) -> None:
+        model = self.identity([1, "height", "width", 3], TensorProto.UINT8)
+        Image.fromarray(PICTURE).save(self.folder / "x.jpg")
+        expected = np.rot90(self.outputs(model, "--input", "x.jpg")[0], -1, (1, 2))
+        plain = (self.folder / "x.jpg").read_bytes()
+        exif = jpeg_segment(0xE1, b"Exif\0\0" + TURN)
+        comment = jpeg_segment(0xFE, b"\xff\xda")
+        for lead in [
+            b"\xff" + exif,
+            b"\xff\xff" + comment + b"\xff\xff\xff" + exif,
+            comment + b"\0\0" + exif,
+            jpeg_segment(0xE1, b"http://ns.adobe.com/xap/1.0/\0") + exif,
+            jpeg_segment(0xE1, b"Exif\0\xff" + WIDE_TURN),
+        ]:
+            with self.subTest(lead):
+                self.write("x.jpg", plain[:2] + lead + plain[2:])
+                self.assert_same(self.outputs(model, "--input", "x.jpg")[0], expected)
+
     def test_refusals(self) -> None:
         Image.fromarray(PICTURE).save(self.folder / "x.png")
         self.assert_refused(["run", self.identity([1, 10]), "--input", "x.png"], "NCHW", "[1, 10]")
@@ -134,3 +179,52 @@ class PictureTest(CommandCase):
         self.assert_refused([*run, "x.png", "--std", "0"], "--std", status=2)
         cut = self.write("cut.png", (self.folder / "x.png").read_bytes()[:60])
         self.assert_refused([*run, cut], "cut.png", "cut short")
+
+
+class DeepPictureTest(CommandCase):
+    def through(self, model: str, picture: np.ndarray, *flags: str) -> np.ndarray:
+        file = self.write("x.png", png_of_16_bits(picture))
+        return self.outputs(model, "--input", file, *flags)[0]
+
+    def test_a_depth_map_keeps_every_bit(self) -> None:
+        depths = DEEP_PICTURE[..., :1]
+        for element, expected in [
+            (TensorProto.FLOAT, (depths / 65535).astype("f4")),
+            (TensorProto.DOUBLE, depths / 65535),
+            (TensorProto.UINT16, depths.astype("u2")),
+            (TensorProto.INT32, depths.astype("i4")),
+            (TensorProto.UINT8, (depths >> 8).astype("u1")),
+        ]:
+            with self.subTest(element):
+                self.assert_same(self.through(self.identity([6, 8, 1], element), depths), expected)
+
+    def test_colours_are_normalised_for_each_of_a_batch(self) -> None:
+        flags = ["--mean", "0.1,0.2,0.3,0.4", "--std", "0.5"]
+        output = self.through(self.identity([2, 4, 6, 8]), DEEP_PICTURE, *flags)
+        expected = (DEEP_PICTURE / 65535 - [0.1, 0.2, 0.3, 0.4]) / 0.5
+        np.testing.assert_allclose(output, [expected.transpose(2, 0, 1)] * 2, atol=2e-7)
+
+    def test_grey_and_transparency(self) -> None:
+        model = self.identity([6, 8, 1])
+        values = DEEP_PICTURE / 65535
+        luma = values[..., :3] @ [[0.299], [0.587], [0.114]]
+        np.testing.assert_allclose(self.through(model, DEEP_PICTURE[..., :3]), luma, atol=1e-6)
+        on_white = 1 - (1 - values[..., :1]) * values[..., 1:2]
+        np.testing.assert_allclose(self.through(model, DEEP_PICTURE[..., :2]), on_white, atol=8e-6)
+
+    def test_shrinking_matches_pillow(self) -> None:
+        output = self.through(self.identity([1, 1, 4, 3]), DEEP_PICTURE[..., :1])
+        depths = Image.fromarray(DEEP_PICTURE[..., 0].astype("f4"))
+        expected = np.array(depths.resize((3, 4), Image.Resampling.BILINEAR))
+        np.testing.assert_allclose(65535 * output[0, 0], expected, atol=0.05)
+
+    def test_it_is_turned_upright(self) -> None:
+        model = self.identity(["height", "width", 4], TensorProto.INT64)
+        for exif in (TURN, b"Exif\0\0" + TURN):
+            self.write("x.png", png_of_16_bits(DEEP_PICTURE, (b"eXIf", exif)))
+            self.assert_same(self.outputs(model, "--input", "x.png")[0], np.rot90(DEEP_PICTURE, -1))
+
+    def test_a_sample_that_does_not_fit_is_refused(self) -> None:
+        file = self.write("x.png", png_of_16_bits(DEEP_PICTURE))
+        model = self.identity([6, 8, 4], TensorProto.INT16)
+        self.assert_refused(["run", model, "--input", file], "x.png", "int16")

@@ -42,6 +42,21 @@ class RunTest(CommandCase):
         self.write(labels, b"ant\nbee\n")
         self.assert_refused([*run, "--output-dir", "out"], "2 labels", "3 classes")
 
+    def test_a_blank_line_is_a_label_only_if_a_class_needs_it(self) -> None:
+        run = ["run", self.identity([3]), "--input", self.array("x.npy", [3, 2, 1])]
+        for text, expected in [
+            (b"ant\nbee\ncat\n   \n", ["ant", "bee", "cat"]),
+            (b" \r\nant\r\n\t\r\nbee\r\n\r\ncat", ["ant", "bee", "cat"]),
+            (b"ant\n \ncat\n  \n", ["ant", "", "cat"]),
+            (b"ant\nbee\n \n", ["ant", "bee", ""]),
+        ]:
+            with self.subTest(text):
+                table = self.succeed(*run, "--labels", self.write("labels.txt", text))
+                rows = [line.split() for line in table.splitlines() if "." in line]
+                self.assertEqual(["".join(row[2:]) for row in rows], expected)
+        self.write("labels.txt", b"ant\n \n \nbee\n")
+        self.assert_refused([*run, "--labels", "labels.txt"], "2 labels on 4 lines", "3 classes")
+
     def test_the_demo_reads_its_digit(self) -> None:
         arguments = ["--input", DIGITS / "seven.png", "--top", 1, "--labels", DIGITS / "labels.txt"]
         _, score, label = self.succeed("run", DIGITS / "digits.onnx", *arguments).split()[-3:]

@@ -9,8 +9,10 @@
 
 namespace linnet::command {
 
+/// A sample is a uint8_t or a uint16_t, and runs over its whole range.
+template <typename Sample>
 struct Image {
-  using Rgba = std::array<uint8_t, 4>;
+  using Rgba = std::array<Sample, 4>;
 
   ImageSize size;
   std::vector<Rgba> pixels;
@@ -19,10 +21,11 @@ struct Image {
 /// Whether the file begins as a JPEG or a PNG does.
 bool isImageFile(std::string_view file);
 
-/// Decodes a JPEG or PNG, and turns it upright.
-Image decodeImage(std::string_view file);
+bool has16BitSamples(std::string_view file);
 
-/// Lays the image on white paper. The colour of a clear pixel is arbitrary, and must not show.
-void removeTransparency(Image& image);
+/// Decodes a JPEG or PNG, and turns it upright. Unless `keepsAlpha`, it is laid on white paper: the
+/// colour of a clear pixel is arbitrary, and must not show.
+template <typename Sample>
+Image<Sample> decodeImage(std::string_view file, bool keepsAlpha);
 
 }  // namespace linnet::command

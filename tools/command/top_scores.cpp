@@ -34,6 +34,28 @@ std::vector<size_t> bestClasses(std::span<const double> scores, size_t count) {
   return classes;
 }
 
+/// A blank line may be a label, as the space is in a recogniser's alphabet, or may only set labels
+/// apart. The number of classes tells which. Empty if there are no lines.
+std::vector<std::string> labelsOfClasses(std::vector<std::string> lines, const Shape& shape) {
+  const size_t classCount = classCountOf(shape);
+  const auto isBlank = [](const std::string& line) {
+    return line.find_first_not_of(" \t\f\v") == std::string::npos;
+  };
+  const size_t filled = lines.size() - std::ranges::count_if(lines, isBlank);
+  if (filled == classCount) {
+    std::erase_if(lines, isBlank);
+  }
+  while (lines.size() > classCount && isBlank(lines.back())) {
+    lines.pop_back();
+  }
+  if (!lines.empty() && lines.size() != classCount) {
+    fail(ErrorCode::kBadInput, "there are ", filled, " labels",
+         filled < lines.size() ? concat(" on ", lines.size(), " lines") : "", ", but the output ",
+         shape.toString(), " has ", classCount, " classes");
+  }
+  return lines;
+}
+
 }  // namespace
 
 std::vector<std::string> readLabels(const std::string& path) {
@@ -57,12 +79,9 @@ std::vector<std::string> readLabels(const std::string& path) {
 }
 
 std::string describeTopScores(const TensorView& scores, size_t count,
-                              const std::vector<std::string>& labels) {
+                              const std::vector<std::string>& lines) {
   const size_t classCount = classCountOf(scores.shape());
-  if (!labels.empty() && labels.size() != classCount) {
-    fail(ErrorCode::kBadInput, "there are ", labels.size(), " labels, but the output ",
-         scores.shape().toString(), " has ", classCount, " classes");
-  }
+  const std::vector<std::string> labels = labelsOfClasses(lines, scores.shape());
   std::string text;
   const Tensor reals = convertedTo(DataType::kFloat64, scores);
   for (auto rest = reals.values<double>(); !rest.empty(); rest = rest.subspan(classCount)) {

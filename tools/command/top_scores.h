@@ -12,8 +12,8 @@ namespace linnet::command {
 std::vector<std::string> readLabels(const std::string& path);
 
 /// A table of the `count` highest scores in each row. Classes lie along the last axis whose size
-/// is not 1. There must be a label for each class, or none.
+/// is not 1. Any `lines` are a label for each class, and perhaps blank ones besides.
 std::string describeTopScores(const TensorView& scores, size_t count,
-                              const std::vector<std::string>& labels);
+                              const std::vector<std::string>& lines);
 
 }  // namespace linnet::command
