@@ -115,7 +115,8 @@ class LINNET_API Session {
   /// What the current plan uses.
   MemoryPlan memory() const noexcept;
 
-  /// Drops plans, outputs and the arena. The next run makes them again at the size it needs.
+  /// Gives plans, their packed weights, outputs and the arena back to the system. The next run
+  /// makes them again at the size it needs.
   void releaseMemory() noexcept;
 
   Runtime runtime() const noexcept;

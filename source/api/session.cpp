@@ -113,7 +113,9 @@ std::size_t Session::outputCount() const noexcept {
 }
 
 MemoryPlan Session::memory() const noexcept {
-  return state_ ? state_->memory() : MemoryPlan();
+  const Result<MemoryPlan> plan =
+      withSession(state_, [](const State& state) { return state.memory(); });
+  return plan ? *plan : MemoryPlan();
 }
 
 void Session::releaseMemory() noexcept {

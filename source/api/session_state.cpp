@@ -131,8 +131,7 @@ void Session::State::run(CallbackObserver* callbacks, Profiler* profiler) {
 void Session::State::releaseMemory() {
   const Turn turn(*this);
   bindings_.forgetResults();
-  executor_.release();
-  environment_.budget.forgetArena();
+  environment_.budget.release();
   host_.releaseArena();
   if (device_) {
     device_->releaseArena();
@@ -143,7 +142,7 @@ void Session::State::beginPlanning(bool exposeValues) {
   bindings_.checkInputsSet();
   bindings_.forgetResults();
   environment_.exposeValues = exposeValues || checkNan_;
-  environment_.budget.forgetArena();
+  environment_.budget.beginRun();
 }
 
 }  // namespace linnet

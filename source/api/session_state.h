@@ -30,7 +30,7 @@ struct Session::State {
   void resize();
   void run(CallbackObserver* callbacks, Profiler* profiler);
   void cancel() { host_.workers().cancel(); }
-  MemoryPlan memory() const { return environment_.budget.report(environment_.budget.need); }
+  MemoryPlan memory() const { return environment_.budget.report(); }
   void releaseMemory();
 
  private:

@@ -7,6 +7,7 @@
 
 #include "core/execution.h"
 #include "memory/arena.h"
+#include "memory/weight_set.h"
 
 namespace linnet {
 
@@ -43,12 +44,11 @@ class HostBackend : public Backend {
   /// Separate storage.
   virtual Buffer makeBuffer() = 0;
 
-  /// What the arena holds for this session alone: nothing if it is shared.
-  virtual int64_t privateArenaBytes() const = 0;
+  /// Null if the arena is shared with other sessions.
+  virtual Arena* privateArena() = 0;
 
-  /// Includes the weights that live plans have asked for, and that are not packed yet.
-  virtual int64_t packedWeightBytes() const = 0;
-  virtual void packWeights() = 0;
+  /// Where its executions ask for packed weights.
+  virtual WeightSet& weights() = 0;
 };
 
 }  // namespace linnet

@@ -10,8 +10,8 @@ class Branching final : public ControlFlow {
  public:
   explicit Branching(const ControlFlowSite& site)
       : site_(site),
-        then_(site.subprograms[0], site.environment),
-        else_(site.subprograms[1], site.environment),
+        then_(site.subprograms[0], site.environment, site.subgraphScope()),
+        else_(site.subprograms[1], site.environment, site.subgraphScope()),
         outerCount_(outerInputCount(site.node)) {}
 
   void run() override {
@@ -23,11 +23,6 @@ class Branching final : public ControlFlow {
         output->forward(branch.output(index));
       }
     }
-  }
-
-  void release() override {
-    then_.release();
-    else_.release();
   }
 
  private:

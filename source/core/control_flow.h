@@ -15,9 +15,6 @@ class ControlFlow {
 
   /// Reads and writes the slots of the node's values in the executor that it belongs to.
   virtual void run() = 0;
-
-  /// As in Executor.
-  virtual void release() = 0;
 };
 
 struct ControlFlowSite {
@@ -25,6 +22,11 @@ struct ControlFlowSite {
   std::span<const Program> subprograms;
   Executor& outer;
   Environment& environment;
+
+  /// The scopes of what the node keeps between the runs of a subgraph, and of the subgraph's
+  /// values.
+  int nodeScope() const { return outer.scope() + 1; }
+  int subgraphScope() const { return outer.scope() + 2; }
 
   Slot& input(int index) const { return outer.slot(node.inputs[index]); }
 

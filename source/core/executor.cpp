@@ -10,21 +10,25 @@
 
 namespace linnet {
 
-Executor::Executor(const Program& program, Environment& environment)
+Executor::Executor(const Program& program, Environment& environment, int scope)
     : program_(program),
       environment_(environment),
       workers_(environment.host.workers()),
+      scope_(scope),
       planner_(program, environment),
       segments_(program.segments().size()) {
-  slots_.reserve(program.slots().size());
   for (const ValueId id : program.slots()) {
-    Slot& added =
-        slots_.emplace_back(graph().values[id].type, environment.host, environment.budget);
+    const DataType type = graph().values[id].type;
     if (const Constant* constant = graph().constant(id)) {
-      added.borrow(constant->dims(), constant->data());
+      slots_.emplace_back(type, Slot::kModelScope, environment)
+          .borrow(constant->dims(), constant->data());
+    } else {
+      const bool isModelInput = scope == Slot::kModelScope && program.value(id).producer < 0;
+      slots_.emplace_back(type, isModelInput ? Slot::kCallerScope : scope, environment);
     }
   }
   for (size_t index = 0; index < segments_.size(); ++index) {
+    environment.budget.watch(segments_[index].plans);
     const int first = program.segments()[index].nodes.first;
     if (const Node& node = graph().nodes[first]; isControlFlow(node)) {
       segments_[index].controlFlow =
@@ -52,74 +56,73 @@ void Executor::resize() {
 }
 
 bool Executor::resizeSizes(size_t output) const {
-  return !segments_.empty() && !segments_[0].controlFlow &&
-         std::ranges::count(program_.segments()[0].exits, graph().outputs[output]) > 0;
+  const int producer = program_.value(graph().outputs[output]).producer;
+  return producer < program_.segments()[0].nodes.end &&
+         !program_.node(producer).definition->dataDependentShape;
 }
 
 MemoryPlan Executor::planMemory(std::span<const Dims> inputShapes) {
   MemoryNeed need;
-  const bool hasPlan = !segments_.empty() && !segments_[0].controlFlow;
   for (size_t index = 0; index < inputShapes.size(); ++index) {
-    const ValueId id = graph().inputs[index];
+    planner_.setEntry(graph().inputs[index], inputShapes[index], nullptr);
+    need.separate =
+        checkedAdd(need.separate, byteSize(input(index).type(), elementCount(inputShapes[index])));
+  }
+  if (segments_.empty() || segments_[0].controlFlow) {
+    return environment_.budget.report(need, {});
+  }
+  const Segment& segment = program_.segments()[0];
+  for (const ValueId id : segment.keyedEntries) {
     const Slot& current = slot(id);
-    const Dims& dims = inputShapes[index];
-    const bool isKeyed = hasPlan && std::ranges::count(program_.segments()[0].keyedEntries, id) > 0;
-    if (isKeyed && (current.data() == nullptr || current.dims() != dims)) {
+    if (current.data() == nullptr || current.dims() != planner_.entryDims(id)) {
       fail(ErrorCode::kBadInput, "shapes depend on the values of input ",
            quote(graph().values[id].name), ", so it must be set first");
     }
-    planner_.setEntry(id, dims, isKeyed ? current.data() : nullptr);
-    need.separate = checkedAdd(need.separate, byteSize(current.type(), elementCount(dims)));
+    planner_.setEntry(id, current.dims(), current.data());
   }
-  if (!hasPlan) {
-    return environment_.budget.report(need);
-  }
-  const std::unique_ptr<Plan> plan = planner_.plan(program_.segments()[0]);
+  const std::unique_ptr<Plan> plan = planner_.plan(segment);
+  need.add(*plan);
   for (const Plan::Exit& exit : plan->exits) {
     need.separate = checkedAdd(need.separate, exit.bytes);
   }
-  need.constants = plan->constantBytes;
-  need.arena = plan->arenaBytes;
-  need.peakLive = plan->peakLiveBytes;
-  return environment_.budget.report(need);
-}
-
-void Executor::release() {
-  for (SegmentState& segment : segments_) {
-    segment.plans.clear();
-    environment_.budget.need.constants -= std::exchange(segment.constantBytes, 0);
-    if (segment.controlFlow) {
-      segment.controlFlow->release();
-    }
-  }
-  for (const ValueId id : program_.slots()) {
-    if (program_.value(id).producer >= 0) {
-      slot(id).release();
-    }
-  }
+  return environment_.budget.report(need, plan->weights);
 }
 
 const Plan& Executor::prepare(size_t index) {
   const Segment& segment = program_.segments()[index];
+  PlanCache& plans = segments_[index].plans;
   makeKey(segment);
-  Plan* plan = segments_[index].plans.find(key_);
+  Plan* plan = plans.find(key_);
   if (plan != nullptr) {
-    admit(index, *plan);
+    admit(segment, plans, *plan);
   } else {
-    for (const ValueId id : segment.entries) {
-      planner_.setEntry(id, slot(id).dims(), nullptr);
-    }
-    for (const ValueId id : segment.keyedEntries) {
-      planner_.setEntry(id, slot(id).dims(), slot(id).data());
-    }
-    std::unique_ptr<Plan> made = planner_.plan(segment);
-    made->key = key_;
-    admit(index, *made);
-    environment_.host.packWeights();
-    plan = &segments_[index].plans.insert(std::move(made), environment_.planCacheSize);
+    plan = &makePlan(segment, plans);
   }
+  plans.current = plan;
   bindMemory(segment, *plan);
   return *plan;
+}
+
+/// Other plans go only once the new one holds the weights that it shares with them, and has been
+/// admitted; and before its own are packed.
+Plan& Executor::makePlan(const Segment& segment, PlanCache& plans) {
+  for (const ValueId id : segment.entries) {
+    planner_.setEntry(id, slot(id).dims(), nullptr);
+  }
+  for (const ValueId id : segment.keyedEntries) {
+    planner_.setEntry(id, slot(id).dims(), slot(id).data());
+  }
+  std::unique_ptr<Plan> plan = planner_.plan(segment);
+  plan->key = key_;
+  admit(segment, plans, *plan);
+  if (plans.size() >= environment_.planCacheSize) {
+    plans.dropOldest();
+  }
+  environment_.budget.makeRoom();
+  WeightSet& weights = environment_.host.weights();
+  weights.trim();
+  weights.fill(workers_);
+  return plans.insert(std::move(plan));
 }
 
 void Executor::makeKey(const Segment& segment) {
@@ -139,23 +142,13 @@ void Executor::makeKey(const Segment& segment) {
   }
 }
 
-void Executor::admit(size_t index, const Plan& plan) {
-  MemoryBudget& budget = environment_.budget;
-  MemoryNeed need = budget.need;
-  need.constants += plan.constantBytes - segments_[index].constantBytes;
-  need.arena = std::max(need.arena, plan.arenaBytes);
-  need.peakLive = std::max(need.peakLive, plan.peakLiveBytes);
-  if (budget.limited()) {
-    MemoryNeed withExits = need;
-    const std::vector<ValueId>& exits = program_.segments()[index].exits;
-    for (size_t exit = 0; exit < exits.size(); ++exit) {
-      const int64_t growth = slot(exits[exit]).growthFor(plan.exits[exit].bytes);
-      withExits.separate = checkedAdd(withExits.separate, growth);
-    }
-    budget.check(withExits);
+void Executor::admit(const Segment& segment, PlanCache& plans, const Plan& plan) {
+  int64_t exitGrowth = 0;
+  for (size_t exit = 0; environment_.budget.limited() && exit < segment.exits.size(); ++exit) {
+    exitGrowth =
+        checkedAdd(exitGrowth, slot(segment.exits[exit]).growthFor(plan.exits[exit].bytes));
   }
-  budget.need = need;
-  segments_[index].constantBytes = plan.constantBytes;
+  environment_.budget.admit(plans, plan, exitGrowth);
 }
 
 void Executor::bindMemory(const Segment& segment, Plan& plan) {
@@ -167,11 +160,7 @@ void Executor::bindMemory(const Segment& segment, Plan& plan) {
     bases_.push_back(
         slot(segment.exits[exit]).resize(plan.exits[exit].dims, plan.exits[exit].bytes));
   }
-  const MemoryBudget& budget = environment_.budget;
-  if (budget.limited() &&
-      budget.shouldShrink(environment_.host.privateArenaBytes(), budget.need.arena)) {
-    environment_.host.releaseArena();
-  }
+  environment_.budget.makeRoom();
   bases_[Plan::kArenaBase] = environment_.host.reserveArena(plan.arenaBytes);
   if (environment_.device != nullptr) {
     bases_[Plan::kDeviceArenaBase] = environment_.device->reserveArena(plan.deviceArenaBytes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
@@ -18,16 +19,19 @@ class ControlFlow;
 /// any failure. The program and the environment must outlive it.
 class Executor final : private OutputAllocator {
  public:
-  Executor(const Program& program, Environment& environment);
+  /// `scope` is that of its values; see Slot.
+  Executor(const Program& program, Environment& environment, int scope = Slot::kModelScope);
   Executor(const Executor&) = delete;
   ~Executor();
 
   const Graph& graph() const { return program_.graph(); }
+  int scope() const { return scope_; }
   Slot& slot(ValueId id) { return slots_[program_.value(id).slot]; }
   Slot& input(size_t index) { return slot(graph().inputs[index]); }
   Slot& output(size_t index) { return slot(graph().outputs[index]); }
 
-  /// Every input must hold a tensor. The outputs never share memory with them.
+  /// Every input must hold a tensor. The model's outputs never share memory with them, but a
+  /// subgraph's may.
   void run();
 
   /// Does all that the first segment needs but run it.
@@ -40,19 +44,16 @@ class Executor final : private OutputAllocator {
   /// input's elements, that input must hold a tensor of the shape given.
   MemoryPlan planMemory(std::span<const Dims> inputShapes);
 
-  /// Drops the plans, and every tensor but the inputs.
-  void release();
-
  private:
   struct SegmentState {
     PlanCache plans;
     std::unique_ptr<ControlFlow> controlFlow;
-    int64_t constantBytes = 0;  ///< Its share of the session's need.
   };
 
   const Plan& prepare(size_t index);
   void makeKey(const Segment& segment);
-  void admit(size_t index, const Plan& plan);
+  Plan& makePlan(const Segment& segment, PlanCache& plans);
+  void admit(const Segment& segment, PlanCache& plans, const Plan& plan);
   void bindMemory(const Segment& segment, Plan& plan);
   void execute(const Plan& plan);
   void runStep(const Plan& plan, const Plan::Step& step);
@@ -62,8 +63,9 @@ class Executor final : private OutputAllocator {
   const Program& program_;
   Environment& environment_;
   Workers& workers_;
+  int scope_;
   Planner planner_;
-  std::vector<Slot> slots_;
+  std::deque<Slot> slots_;
   std::vector<SegmentState> segments_;
   int runningNode_ = 0;
 

@@ -1,8 +1,8 @@
 #include "core/iteration.h"
 
 #include <algorithm>
+#include <deque>
 #include <limits>
-#include <utility>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -21,19 +21,25 @@ class SliceSequence {
             byteSize(whole.type(), elementCount(whole.dims(), axis + 1, whole.dims().size()))),
         runs_(runBytes_ > 0 ? elementCount(whole.dims(), 0, axis) : 0) {}
 
-  void read(int64_t position, std::byte* slice) const {
+  void read(int64_t position, std::byte* slice, CancelPoll& poll) const {
     for (int64_t run = 0; run < runs_; ++run) {
-      std::copy_n(address(run, position), runBytes_, slice + run * runBytes_);
+      copyRun(address(run, position), slice + run * runBytes_, poll);
     }
   }
 
-  void write(int64_t position, const std::byte* slice) const {
+  void write(int64_t position, const std::byte* slice, CancelPoll& poll) const {
     for (int64_t run = 0; run < runs_; ++run) {
-      std::copy_n(slice + run * runBytes_, runBytes_, address(run, position));
+      copyRun(slice + run * runBytes_, address(run, position), poll);
     }
   }
 
  private:
+  void copyRun(const std::byte* source, std::byte* target, CancelPoll& poll) const {
+    poll.forEachStretch(runBytes_, [&](int64_t begin, int64_t end) {
+      std::copy(source + begin, source + end, target + begin);
+    });
+  }
+
   std::byte* address(int64_t run, int64_t position) const {
     return data_ + (run * length_ + position) * runBytes_;
   }
@@ -45,40 +51,45 @@ class SliceSequence {
 };
 
 /// What Loop and Scan have in common: a body, its states, and outputs that stack its results.
+///
+/// The body borrows all its inputs. A state is copied only where the next turn would overwrite it,
+/// so one that is passed on unchanged, or that is a value from outside, costs nothing.
 class Iteration : public ControlFlow {
- public:
-  void release() override {
-    body_.release();
-    for (size_t input = 0; input < body_.graph().inputs.size(); ++input) {
-      body_.input(input).release();
-    }
-  }
-
  protected:
   explicit Iteration(const ControlFlowSite& site)
       : site_(site),
         layout_(iterationLayout(site.node)),
         outerCount_(outerInputCount(site.node)),
-        body_(site.subprograms[0], site.environment),
-        sliceDims_(layout_.scanOutputs) {}
+        workers_(site.environment.host.workers()),
+        body_(site.subprograms[0], site.environment, site.subgraphScope()),
+        sliceDims_(layout_.scanOutputs) {
+    for (int index = 0; index < layout_.states; ++index) {
+      addSlot(states_, stateInput(index).type());
+      addSlot(staged_, stateInput(index).type());
+    }
+  }
 
-  Slot& state(int index) { return body_.input(layout_.firstState + index); }
+  void addSlot(std::deque<Slot>& slots, DataType type) const {
+    slots.emplace_back(type, site_.nodeScope(), site_.environment);
+  }
+
   Slot& slice(int index) { return body_.output(layout_.firstStateResult + layout_.states + index); }
   Slot* stack(int index) const { return site_.output(layout_.states + index); }
 
   void begin() {
     site_.passOuterValues(body_, outerCount_);
     for (int index = 0; index < layout_.states; ++index) {
-      state(index).copyFrom(site_.input(layout_.firstState + index));
+      states_[index].borrow(site_.input(layout_.firstState + index));
     }
   }
 
+  /// The results are valid until `advanceStates`.
   void runBody(int64_t iteration) {
-    site_.environment.host.workers().checkCancelled();
-    body_.run();
+    workers_.checkCancelled();
     for (int index = 0; index < layout_.states; ++index) {
-      state(index).copyFrom(body_.output(layout_.firstStateResult + index));
+      stateInput(index).borrow(states_[index]);
     }
+    body_.run();
     for (int index = 0; index < layout_.scanOutputs; ++index) {
       if (iteration == 0) {
         sliceDims_[index] = slice(index).dims();
@@ -88,10 +99,27 @@ class Iteration : public ControlFlow {
     }
   }
 
+  void advanceStates() {
+    // One state may become another, so it is set aside before any is overwritten.
+    for (int index = 0; index < layout_.states; ++index) {
+      if (changes(index) && stateResult(index).dataScope() == site_.nodeScope()) {
+        staged_[index].copyFrom(stateResult(index));
+      }
+    }
+    for (int index = 0; index < layout_.states; ++index) {
+      const Slot& result = stateResult(index);
+      if (result.dataScope() < site_.nodeScope()) {
+        states_[index].borrow(result);
+      } else if (changes(index)) {
+        states_[index].copyFrom(result.dataScope() == site_.nodeScope() ? staged_[index] : result);
+      }
+    }
+  }
+
   void end(int64_t iterations) {
     for (int index = 0; index < layout_.states; ++index) {
       if (Slot* output = site_.output(index)) {
-        output->forward(state(index));
+        output->forward(states_[index]);
       }
     }
     for (int index = 0; index < layout_.scanOutputs && iterations == 0; ++index) {
@@ -104,10 +132,19 @@ class Iteration : public ControlFlow {
   ControlFlowSite site_;
   IterationLayout layout_;
   int outerCount_;
+  Workers& workers_;
   Executor body_;
   std::vector<Dims> sliceDims_;
 
  private:
+  Slot& stateInput(int index) { return body_.input(layout_.firstState + index); }
+  Slot& stateResult(int index) { return body_.output(layout_.firstStateResult + index); }
+
+  bool changes(int index) {
+    return stateResult(index).data() != states_[index].data() ||
+           stateResult(index).dims() != states_[index].dims();
+  }
+
   /// With no slice to go by, the sizes are those that the model fixes, and otherwise 0.
   Dims emptyStackDims(int index) const {
     const Value& value = site_.outer.graph().values[site_.node.outputs[layout_.states + index]];
@@ -117,49 +154,45 @@ class Iteration : public ControlFlow {
     }
     return dims;
   }
+
+  std::deque<Slot> states_;
+  std::deque<Slot> staged_;
 };
 
 class LoopIteration final : public Iteration {
  public:
   explicit LoopIteration(const ControlFlowSite& site) : Iteration(site) {
-    for (int index = 0; index < 2 * layout_.scanOutputs; ++index) {
-      buffers_.emplace_back(kUInt8, site.environment.host, site.environment.budget);
+    for (int index = 0; index < layout_.scanOutputs; ++index) {
+      addSlot(collected_, slice(index).type());
     }
   }
 
   void run() override {
     const bool hasCondition = site_.node.inputs[1] != kNoValue;
-    const int64_t tripCount = site_.node.inputs[0] != kNoValue
-                                  ? site_.singleElement(site_.input(0), "the trip count")
-                                  : std::numeric_limits<int64_t>::max();
+    tripCount_ = site_.node.inputs[0] != kNoValue
+                     ? site_.singleElement(site_.input(0), "the trip count")
+                     : std::numeric_limits<int64_t>::max();
     condition_ = !hasCondition || site_.singleElement(site_.input(1), "the condition") != 0;
     begin();
     body_.input(0).borrow(counterDims(0), &iteration_);
     body_.input(1).borrow(counterDims(1), &condition_);
-    for (iteration_ = 0; iteration_ < tripCount && (condition_ || !hasCondition); ++iteration_) {
+    for (iteration_ = 0; iteration_ < tripCount_ && (condition_ || !hasCondition); ++iteration_) {
       runBody(iteration_);
-      condition_ = site_.singleElement(body_.output(0), "the body's condition") != 0;
+      const bool goesOn = site_.singleElement(body_.output(0), "the body's condition") != 0;
       for (int index = 0; index < layout_.scanOutputs; ++index) {
         if (stack(index) != nullptr) {
           append(index);
         }
       }
+      advanceStates();
+      condition_ = goesOn;
     }
     end(iteration_);
     for (int index = 0; index < layout_.scanOutputs && iteration_ > 0; ++index) {
       if (Slot* output = stack(index)) {
-        Dims dims = sliceDims_[index];
-        dims.insert(0, iteration_);
-        std::byte* target = output->allocate(dims);
-        std::copy_n(collected(index).data(), output->bytes(), target);
+        collected_[index].extend(stackDims(index, iteration_));
+        output->forward(collected_[index]);
       }
-    }
-  }
-
-  void release() override {
-    Iteration::release();
-    for (Slot& buffer : buffers_) {
-      buffer.release();
     }
   }
 
@@ -169,25 +202,29 @@ class LoopIteration final : public Iteration {
     return body.rank(body.inputs[input]).value_or(0) == 0 ? Dims() : Dims{1};
   }
 
-  /// The slices of a scan output so far, and the buffer that they move to when it is full.
-  Slot& collected(int index) { return buffers_[index]; }
-  Slot& larger(int index) { return buffers_[layout_.scanOutputs + index]; }
-
-  void append(int index) {
-    const int64_t bytes = slice(index).bytes();
-    const int64_t used = checkedMultiply(iteration_, bytes);
-    if (collected(index).data() == nullptr || used + bytes > collected(index).bytes()) {
-      std::byte* target = larger(index).allocate({checkedMultiply(used + bytes, 2)});
-      std::copy_n(collected(index).data(), used, target);
-      std::swap(collected(index), larger(index));
-      larger(index).release();
-    }
-    std::copy_n(slice(index).data(), bytes, collected(index).data() + used);
+  Dims stackDims(int index, int64_t length) const {
+    Dims dims = sliceDims_[index];
+    dims.insert(0, length);
+    return dims;
   }
 
+  void append(int index) {
+    Slot& slices = collected_[index];
+    if (iteration_ == 0) {
+      slices.allocate(stackDims(index, 1));
+    } else if (iteration_ == slices.dims()[0]) {
+      slices.extend(stackDims(index, std::min(checkedMultiply(iteration_, 2), tripCount_)));
+    }
+    const int64_t bytes = slice(index).bytes();
+    copyInParallel(slice(index).data(), bytes, slices.data() + iteration_ * bytes, workers_);
+  }
+
+  int64_t tripCount_ = 0;
   int64_t iteration_ = 0;
   bool condition_ = true;
-  std::vector<Slot> buffers_;
+
+  /// The slices of each scan output so far, with room for up to as many again.
+  std::deque<Slot> collected_;
 };
 
 class ScanIteration final : public Iteration {
@@ -195,6 +232,7 @@ class ScanIteration final : public Iteration {
   explicit ScanIteration(const ControlFlowSite& site) : Iteration(site) {
     for (int index = 0; index < layout_.scanInputs; ++index) {
       inputAxes_.push_back(scanInputAxis(site.node, index));
+      addSlot(inputSlices_, scanned(index).type());
     }
     for (int index = 0; index < layout_.scanOutputs; ++index) {
       outputAxes_.push_back(scanOutputAxis(site.node, index));
@@ -203,13 +241,14 @@ class ScanIteration final : public Iteration {
 
   void run() override {
     const int64_t length = commonLength();
+    CancelPoll poll(workers_);
     begin();
     for (int64_t iteration = 0; iteration < length; ++iteration) {
       const auto position = [&](ScanAxis along) {
         return along.reversed ? length - 1 - iteration : iteration;
       };
       for (int index = 0; index < layout_.scanInputs; ++index) {
-        readSlice(index, position(inputAxes_[index]));
+        readSlice(index, position(inputAxes_[index]), poll);
       }
       runBody(iteration);
       for (int index = 0; index < layout_.scanOutputs; ++index) {
@@ -220,9 +259,11 @@ class ScanIteration final : public Iteration {
             dims.insert(axis, length);
             output->allocate(dims);
           }
-          SliceSequence(*output, axis).write(position(outputAxes_[index]), slice(index).data());
+          SliceSequence(*output, axis)
+              .write(position(outputAxes_[index]), slice(index).data(), poll);
         }
       }
+      advanceStates();
     }
     end(length);
   }
@@ -248,16 +289,17 @@ class ScanIteration final : public Iteration {
     return length;
   }
 
-  void readSlice(int index, int64_t position) {
+  void readSlice(int index, int64_t position, CancelPoll& poll) {
     Dims dims = scanned(index).dims();
     const int axis = axisWithin(inputAxes_[index], dims.size());
     dims.erase(axis);
-    std::byte* target = body_.input(layout_.states + index).allocate(dims);
-    SliceSequence(scanned(index), axis).read(position, target);
+    SliceSequence(scanned(index), axis).read(position, inputSlices_[index].allocate(dims), poll);
+    body_.input(layout_.states + index).borrow(inputSlices_[index]);
   }
 
   std::vector<ScanAxis> inputAxes_;
   std::vector<ScanAxis> outputAxes_;
+  std::deque<Slot> inputSlices_;
 };
 
 }  // namespace

@@ -1,12 +1,23 @@
+/// Keeps a session within its memory limit.
+///
+/// What a session holds is of two kinds. Its need is what the run in progress has asked for so far,
+/// and only that can be refused, so a run fits or not whatever came before it. The rest is left
+/// over from earlier runs: other plans with their packed weights, and buffers larger than their
+/// tensors. That is kept to make those shapes quick, and given up when the room is wanted.
 #pragma once
 
 #include <linnet/session.h>
 
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "core/backend.h"
+#include "core/plan_cache.h"
 
 namespace linnet {
+
+class Slot;
 
 /// The bytes that a session's current plans need, packed weights aside.
 struct MemoryNeed {
@@ -14,43 +25,71 @@ struct MemoryNeed {
   int64_t arena = 0;
   int64_t separate = 0;
   int64_t peakLive = 0;
+
+  void add(const Plan& plan);
 };
 
-/// Keeps a session within its memory limit.
 class MemoryBudget {
  public:
   /// A limit of 0 is none.
-  MemoryBudget(const HostBackend& host, uint64_t limit) : host_(host), limit_(limit) {}
+  MemoryBudget(HostBackend& host, uint64_t limit) : host_(host), limit_(limit) {}
+
+  /// Each slot and cache of the session is given once, and must stay where it is.
+  void watch(Slot& slot) { slots_.push_back(&slot); }
+  void watch(PlanCache& plans) { caches_.push_back(&plans); }
 
   bool limited() const { return limit_ != 0; }
 
-  /// Refuses a need that passes the limit, and says how large it is.
-  void check(const MemoryNeed& wanted) const;
+  /// All that the session holds, but for its inputs, becomes left over.
+  void beginRun();
 
-  /// Refuses a tensor with an axis that alone passes the limit. Planning comes before `check`, and
+  /// Has `plan` take the place of the current one of `plans` in the need, or refuses it and says
+  /// how large that would be. Its exits are about to grow by `exitGrowth`.
+  void admit(PlanCache& plans, const Plan& plan, int64_t exitGrowth);
+
+  /// Refuses separate storage that the need has no room for.
+  void checkGrowth(int64_t bytes) const;
+
+  /// Refuses what passes the limit on its own. It is for memory that is taken before the rest of
+  /// the need is known.
+  void checkAlone(const MemoryNeed& wanted, std::span<const PackedWeightsPtr> weights = {}) const;
+
+  /// Refuses a tensor with an axis that alone passes the limit. Planning comes before `admit`, and
   /// may build a table for each position along an axis.
   void checkAxes(const Operand& tensor) const;
 
-  MemoryPlan report(const MemoryNeed& wanted) const;
-
-  /// Whether a buffer should give up what larger shapes left over, as the session would otherwise
-  /// hold more than its limit.
-  bool shouldShrink(int64_t heldBytes, int64_t neededBytes) const;
-
-  /// The arena's need is the largest of the plans admitted since this was called.
-  void forgetArena() {
-    need.arena = 0;
-    need.peakLive = 0;
+  /// Counts a change in a slot's tensor, and in what its buffer holds beyond that.
+  void account(int64_t neededChange, int64_t spareChange) {
+    need_.separate += neededChange;
+    spareBytes_ += spareChange;
   }
 
-  MemoryNeed need;
+  /// Gives up what is left over, cheapest first, until the need fits beside the rest. It comes
+  /// before each allocation, and moves nothing that is in use.
+  void makeRoom();
 
-  /// What separate storage holds beyond its need.
-  int64_t spareBytes = 0;
+  /// Ends the need, and gives up all that is then left over but the arena.
+  void release();
+
+  MemoryPlan report() const { return report(need_, currentWeights()); }
+  MemoryPlan report(const MemoryNeed& wanted, std::span<const PackedWeightsPtr> weights) const;
 
  private:
-  const HostBackend& host_;
+  std::vector<PackedWeightsPtr> currentWeights() const;
+
+  /// Whether a need fits even beside the weights of every plan.
+  bool fitsWithAllWeights(const MemoryNeed& wanted) const;
+
+  /// `weights` are wanted besides those of the current plans.
+  void check(const MemoryNeed& wanted, std::span<const PackedWeightsPtr> weights) const;
+  bool holdsTooMuch() const;
+
+  HostBackend& host_;
   uint64_t limit_;
+  MemoryNeed need_;
+  int64_t spareBytes_ = 0;  ///< Of the slots.
+  std::vector<Slot*> slots_;
+  std::vector<PlanCache*> caches_;
 };
 
 }  // namespace linnet

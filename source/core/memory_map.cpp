@@ -1,6 +1,8 @@
 #include "core/memory_map.h"
 
 #include <algorithm>
+#include <bit>
+#include <limits>
 #include <utility>
 
 #include "memory/arena_planner.h"
@@ -76,8 +78,10 @@ std::vector<int> MemoryMap::placeOutputs(int index, const StepPlan& step) {
     if (id == kNoValue) {
       continue;
     }
-    for (int input = 0; input < std::ssize(node.inputs) && !isPlaced(id); ++input) {
-      if (mayOverwrite(index, step, output, input)) {
+    for (uint32_t inputs = step.outputs[output].mayOverwrite; inputs != 0 && !isPlaced(id);
+         inputs &= inputs - 1) {
+      if (const int input = std::countr_zero(inputs);
+          input < std::ssize(node.inputs) && mayOverwrite(index, step, output, input)) {
         share(id, placements_[node.inputs[input]].location);
       }
     }
@@ -161,7 +165,7 @@ bool MemoryMap::mayOverwrite(int index, const StepPlan& step, int output, int in
            (result.mayOverwrite >> position & 1) != 0;
   };
   const ValueId id = node.inputs[input];
-  if (!reuse_ || !isAllowed(input) || result.viewOf >= 0 || id == kNoValue || !isPlaced(id)) {
+  if (!reuse_ || result.viewOf >= 0 || id == kNoValue || !isPlaced(id)) {
     return false;
   }
   const Location location = placements_[id].location;

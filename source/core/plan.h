@@ -7,6 +7,7 @@
 
 #include "base/aligned_bytes.h"
 #include "core/execution.h"
+#include "memory/packed_weights.h"
 
 namespace linnet {
 
@@ -62,6 +63,9 @@ struct Plan {
 
   /// The values computed at resize that steps read.
   std::vector<AlignedBytes> knownValues;
+
+  /// Those that its steps read, and those that went into its known values.
+  std::vector<PackedWeightsPtr> weights;
 
   int64_t constantBytes = 0;
   int64_t arenaBytes = 0;

@@ -24,15 +24,17 @@ class PlanCache {
     return plans_.front().get();
   }
 
-  /// Drops the plan longest unused if there would be more than `capacity`, which is at least 1.
-  Plan& insert(std::unique_ptr<Plan> plan, size_t capacity) {
-    if (plans_.size() >= capacity) {
-      plans_.pop_back();
-    }
+  Plan& insert(std::unique_ptr<Plan> plan) {
     return **plans_.insert(plans_.begin(), std::move(plan));
   }
 
-  void clear() { plans_.clear(); }
+  size_t size() const { return plans_.size(); }
+
+  /// Drops the plan longest unused.
+  void dropOldest() { plans_.pop_back(); }
+
+  /// The plan that the run in progress, or else the last run, has used last. It is the first.
+  const Plan* current = nullptr;
 
  private:
   std::vector<std::unique_ptr<Plan>> plans_;

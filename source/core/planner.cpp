@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iterator>
 #include <utility>
 
 #include "ops/control/subgraphs.h"
@@ -38,15 +39,15 @@ struct ViewCopy {
     const std::byte* source = context.input(input) + sourceOffset;
     std::byte* target = context.output(output);
     if (targetRowBytes != rowBytes) {
-      for (int64_t row = 0; row < bytes / rowBytes; ++row) {
-        std::memcpy(target + row * targetRowBytes, source + row * rowBytes, rowBytes);
-      }
+      const Loop rows{.count = bytes / rowBytes, .bytesPerItem = 2 * static_cast<double>(rowBytes)};
+      context.parallelFor(rows, [&](int64_t begin, int64_t end, int /*worker*/) {
+        for (int64_t row = begin; row < end; ++row) {
+          std::memcpy(target + row * targetRowBytes, source + row * rowBytes, rowBytes);
+        }
+      });
       return;
     }
-    context.parallelFor({.count = bytes, .grain = kAlignment, .bytesPerItem = 2},
-                        [&](int64_t begin, int64_t end, int /*worker*/) {
-                          std::memcpy(target + begin, source + begin, end - begin);
-                        });
+    copyInParallel(source, bytes, target, context.workers());
   }
 };
 
@@ -80,9 +81,11 @@ Planner::Planner(const Program& program, Environment& environment)
       memory_(program, sizer_) {}
 
 std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
-  sizer_.size(segment);
-
+  WeightSet& weights = environment_.host.weights();
+  weights.forgetRequests();
   auto plan = std::make_unique<Plan>();
+  sizer_.size(segment, plan->weights);
+
   size_t stepCount = 0;
   size_t operandCount = 0;
   for (int index = segment.nodes.first; index < segment.nodes.end; ++index) {
@@ -98,6 +101,7 @@ std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
   locations_.clear();
   memory_.begin(segment, *plan, !environment_.exposeValues);
   for (int node = segment.nodes.first; node < segment.nodes.end; ++node) {
+    environment_.host.workers().checkCancelled();
     if (sizer_.evaluated(node)) {
       addKnownExits(node, *plan);
     } else {
@@ -105,6 +109,7 @@ std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
     }
   }
   memory_.finish(locations_);
+  std::ranges::move(weights.requests(), std::back_inserter(plan->weights));
   for (const ValueId id : segment.exits) {
     const Operand& operand = sizer_.value(id).operand;
     plan->exits.push_back({operand.dims, operand.bytes()});

@@ -23,6 +23,9 @@ class Planner {
     sizer_.setEntry(id, dims, known);
   }
 
+  const Dims& entryDims(ValueId id) { return sizer_.value(id).operand.dims; }
+
+  /// The weights that the plan asks for are then the requests of the host's WeightSet.
   std::unique_ptr<Plan> plan(const Segment& segment);
 
  private:

@@ -27,10 +27,6 @@ void separateOutputs(Graph& graph) {
   }
 }
 
-bool readsValue(const Node& node, ValueId id) {
-  return std::find(node.inputs.begin(), node.inputs.end(), id) != node.inputs.end();
-}
-
 /// Whether resize needs the elements of one of a node's inputs.
 bool decidesShapes(const Program::NodeRole& role, size_t input) {
   return role.definition->shapeInputs.contains(input) ||
@@ -39,9 +35,11 @@ bool decidesShapes(const Program::NodeRole& role, size_t input) {
 
 }  // namespace
 
-Program::Program(Graph graph, const OperatorRegistry& registry)
+Program::Program(Graph graph, const OperatorRegistry& registry, bool isSubgraph)
     : graph_(std::move(graph)), registry_(&registry) {
-  separateOutputs(graph_);
+  if (!isSubgraph) {
+    separateOutputs(graph_);
+  }
   compactValues(graph_);
   values_.resize(graph_.values.size());
   const std::vector<bool> derived = findDerivedValues(graph_, registry);
@@ -84,7 +82,7 @@ void Program::describeNodes(const std::vector<bool>& derived) {
       }
     }
     for (const std::string_view name : subgraphNames(node)) {
-      role.subprograms.emplace_back(*node.attributes.graph(name), *registry_);
+      role.subprograms.emplace_back(*node.attributes.graph(name), *registry_, /*isSubgraph=*/true);
     }
   }
 }
@@ -146,16 +144,24 @@ void Program::findGuests(const std::vector<bool>& derived) {
   const auto inArena = [&](ValueId id) {
     return values_[id].slot < 0 && !values_[id].onDevice && !derived[id];
   };
-  for (ValueId id = 0; id < std::ssize(values_); ++id) {
-    const ValueId host = graph_.values[id].host;
-    if (host == kNoValue || !inArena(id) || !inArena(host)) {
-      continue;
+  const auto hasHost = [&](ValueId id) {
+    const ValueId host = id != kNoValue ? graph_.values[id].host : kNoValue;
+    return host != kNoValue && inArena(id) && inArena(host);
+  };
+  std::vector<int> lastReader(values_.size(), -1);
+  for (int index = 0; index < std::ssize(nodes_); ++index) {
+    for (const ValueId id : graph_.nodes[index].inputs) {
+      if (id != kNoValue) {
+        lastReader[id] = index;
+      }
+      if (hasHost(id) && values_[graph_.values[id].host].producer == index) {
+        values_[id].guest = Guest::kJoined;
+      }
     }
-    if (values_[host].producer > values_[id].producer) {
-      const bool joined = readsValue(graph_.nodes[values_[host].producer], id);
-      values_[id].guest = joined ? Guest::kJoined : Guest::kNone;
-    } else if (readsValue(graph_.nodes[values_[id].producer], host)) {
-      values_[id].guest = Guest::kSplit;
+    for (const ValueId id : graph_.nodes[index].outputs) {
+      if (hasHost(id) && lastReader[graph_.values[id].host] == index) {
+        values_[id].guest = Guest::kSplit;
+      }
     }
   }
 }

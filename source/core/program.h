@@ -49,9 +49,9 @@ class Program {
   };
 
   /// Every node must be one that a backend runs. The registry must outlive the program.
-  Program(Graph graph, const OperatorRegistry& registry);
+  Program(Graph graph, const OperatorRegistry& registry, bool isSubgraph = false);
 
-  /// Each of its outputs is written by a node, and is listed once.
+  /// Unless it is a subgraph, each of its outputs is written by a node, and is listed once.
   const Graph& graph() const { return graph_; }
   const OperatorRegistry& registry() const { return *registry_; }
   const std::vector<Segment>& segments() const { return segments_; }

@@ -55,8 +55,9 @@ void Sizer::setEntry(ValueId id, const Dims& dims, const void* known) {
   values_[id].known = known;
 }
 
-void Sizer::size(const Segment& segment) {
+void Sizer::size(const Segment& segment, std::vector<PackedWeightsPtr>& weights) {
   for (int node = segment.nodes.first; node < segment.nodes.end; ++node) {
+    environment_.host.workers().checkCancelled();
     try {
       applyShapeRule(node);
     } catch (const Failure& failure) {
@@ -64,7 +65,7 @@ void Sizer::size(const Segment& segment) {
     }
     evaluated_[node] = program_.node(node).derived && takeKnownElements(node);
     if (!evaluated_[node] && shouldEvaluate(node)) {
-      evaluate(node);
+      evaluate(node, weights);
       evaluated_[node] = true;
     }
   }
@@ -145,19 +146,22 @@ bool Sizer::shouldEvaluate(int index) const {
           std::all_of(node.inputs.begin(), node.inputs.end(), isKnown));
 }
 
-void Sizer::evaluate(int index) {
+void Sizer::evaluate(int index, std::vector<PackedWeightsPtr>& weights) {
   const Node& node = program_.graph().nodes[index];
   StepPlan step;
   describeStep(index, step);
   const Task task = resize(index, step, 1);
 
-  MemoryNeed wanted = environment_.budget.need;
-  wanted.arena = step.scratchBytes;
+  MemoryNeed wanted{.arena = step.scratchBytes};
   for (const StepPlan::Output& output : step.outputs) {
     wanted.arena = checkedAdd(wanted.arena, output.bytes());
   }
-  environment_.budget.check(wanted);
-  environment_.host.packWeights();
+  WeightSet& packed = environment_.host.weights();
+  const std::vector<PackedWeightsPtr> requests = packed.requests();
+  environment_.budget.checkAlone(wanted, requests);
+  packed.fill(environment_.host.workers());
+  packed.forgetRequests();
+  weights.insert(weights.end(), requests.begin(), requests.end());
 
   std::vector<void*> inputs;
   inputs.reserve(step.inputs.size());

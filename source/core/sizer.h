@@ -30,7 +30,9 @@ class Sizer {
 
   /// Each entry of a segment is given before it is sized; `known` only for those that are keyed.
   void setEntry(ValueId id, const Dims& dims, const void* known);
-  void size(const Segment& segment);
+
+  /// Adds to `weights` those that were packed to compute a value, so that the next plan finds them.
+  void size(const Segment& segment, std::vector<PackedWeightsPtr>& weights);
 
   SizedValue& value(ValueId id) { return values_[id]; }
 
@@ -47,7 +49,7 @@ class Sizer {
   void applyShapeRule(int index);
   bool takeKnownElements(int index);
   bool shouldEvaluate(int index) const;
-  void evaluate(int index);
+  void evaluate(int index, std::vector<PackedWeightsPtr>& weights);
 
   const Program& program_;
   Environment& environment_;

@@ -1,9 +1,8 @@
 #include "core/slot.h"
 
-#include <algorithm>
 #include <array>
 
-#include "base/arithmetic.h"
+#include "threading/workers.h"
 
 namespace linnet {
 namespace {
@@ -16,16 +15,27 @@ std::byte* orPlaceholder(const void* data) {
 
 }  // namespace
 
+Slot::Slot(DataType type, int scope, Environment& environment)
+    : type_(type),
+      scope_(scope),
+      dataScope_(scope),
+      buffer_(environment.host.makeBuffer()),
+      budget_(environment.budget),
+      workers_(environment.host.workers()) {
+  budget_.watch(*this);
+}
+
 TensorView Slot::view() const {
   return {type_, data_, toShape(dims_)};
 }
 
 std::byte* Slot::allocate(const Dims& dims) {
   const int64_t bytes = byteSize(type_, elementCount(dims));
-  if (budget_->limited() && growthFor(bytes) > 0) {
-    MemoryNeed wanted = budget_->need;
-    wanted.separate = checkedAdd(wanted.separate, growthFor(bytes));
-    budget_->check(wanted);
+  if (scope_ == kCallerScope) {
+    // The other inputs may still be those of the last run.
+    budget_.checkAlone({.separate = bytes});
+  } else {
+    budget_.checkGrowth(growthFor(bytes));
   }
   return resize(dims, bytes);
 }
@@ -39,28 +49,41 @@ std::byte* Slot::resize(const Dims& dims, int64_t bytes) {
     release();
     data_ = orPlaceholder(bound_.data());
   } else {
-    if (budget_->shouldShrink(neededBytes_ + spareBytes_, bytes)) {
-      release();
-    }
+    announce(bytes);
     data_ = nullptr;  // The old memory is gone even if there is no new.
     data_ = buffer_.reserve(bytes);
-    account(bytes);
   }
   dims_ = dims;
+  dataScope_ = isBound_ ? kCallerScope : scope_;
   return data_;
+}
+
+void Slot::extend(const Dims& dims) {
+  const int64_t bytes = byteSize(type_, elementCount(dims));
+  budget_.checkGrowth(growthFor(bytes));
+  announce(bytes);
+  data_ = buffer_.extend(bytes);
+  dims_ = dims;
 }
 
 void Slot::borrow(const Dims& dims, const void* data) {
   dims_ = dims;
   data_ = orPlaceholder(data);
+  dataScope_ = scope_;
+  account(0, buffer_.bytes());
+}
+
+void Slot::borrow(const Slot& source) {
+  borrow(source.dims_, source.data_);
+  dataScope_ = source.dataScope_;
 }
 
 void Slot::copyFrom(const Slot& source) {
-  std::copy_n(source.data_, source.bytes(), allocate(source.dims_));
+  copyInParallel(source.data_, source.bytes(), allocate(source.dims_), workers_);
 }
 
 void Slot::forward(const Slot& source) {
-  if (isBound_) {
+  if (isBound_ || (scope_ == kModelScope && source.dataScope_ == kCallerScope)) {
     copyFrom(source);
   } else {
     borrow(source);
@@ -73,24 +96,41 @@ void Slot::bind(std::span<std::byte> memory, std::string_view name) {
   boundName_ = name;
 }
 
-void Slot::release() {
-  if (buffer_.data() != nullptr) {
+void Slot::retire() {
+  if (scope_ != kCallerScope) {
+    data_ = usesBuffer() ? nullptr : data_;
+    account(0, buffer_.bytes());
+  }
+}
+
+void Slot::trim() {
+  if (usesBuffer()) {
+    buffer_.trim(neededBytes_);
+  } else {
     buffer_.release();
   }
+  account(neededBytes_, 0);
+}
+
+void Slot::release() {
+  buffer_.release();
   data_ = nullptr;
-  account(0);
+  account(0, 0);
 }
 
 std::span<const std::byte> Slot::ownMemory() const {
   return {buffer_.data(), static_cast<size_t>(buffer_.bytes())};
 }
 
-void Slot::account(int64_t neededBytes) {
-  const int64_t spareBytes = buffer_.bytes() - neededBytes;
-  budget_->need.separate += neededBytes - neededBytes_;
-  budget_->spareBytes += spareBytes - spareBytes_;
+void Slot::account(int64_t neededBytes, int64_t spareBytes) {
+  budget_.account(neededBytes - neededBytes_, spareBytes - spareBytes_);
   neededBytes_ = neededBytes;
   spareBytes_ = spareBytes;
+}
+
+void Slot::announce(int64_t bytes) {
+  account(bytes, buffer_.spareBytes(bytes));
+  budget_.makeRoom();
 }
 
 Shape toShape(const Dims& dims) {

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "base/dims.h"
-#include "core/memory_budget.h"
+#include "core/environment.h"
 #include "memory/arena.h"
 
 namespace linnet {
@@ -17,8 +17,15 @@ namespace linnet {
 /// elements are in a buffer of its own, in memory that the caller has bound, or borrowed.
 class Slot {
  public:
-  Slot(DataType type, HostBackend& host, MemoryBudget& budget)
-      : type_(type), buffer_(host.makeBuffer()), budget_(&budget) {}
+  /// A scope says how long memory stays as it is. The model's own values last for a run, and those
+  /// of a subgraph, which has a higher scope, only until that runs again.
+  static constexpr int kModelScope = 0;
+
+  /// A session's inputs and bound outputs, which its caller may change after a run.
+  static constexpr int kCallerScope = -1;
+
+  Slot(DataType type, int scope, Environment& environment);
+  Slot(const Slot&) = delete;
 
   DataType type() const { return type_; }
   const Dims& dims() const { return dims_; }
@@ -28,28 +35,41 @@ class Slot {
   std::byte* data() const { return data_; }
   TensorView view() const;
 
+  /// That of the memory that the tensor is in, which is another slot's if it is borrowed.
+  int dataScope() const { return dataScope_; }
+
   /// Makes room for a tensor. What it held is lost, unless the budget refuses.
   std::byte* allocate(const Dims& dims);
 
   /// The same, for a size that the budget has already accepted.
   std::byte* resize(const Dims& dims, int64_t bytes);
 
+  /// Changes the shape of a tensor that `allocate` made room for, and keeps its leading bytes.
+  void extend(const Dims& dims);
+
   /// How much `allocate` would add to the session's need.
   int64_t growthFor(int64_t bytes) const { return (isBound_ ? 0 : bytes) - neededBytes_; }
 
   /// Refers to memory that is never written through it.
   void borrow(const Dims& dims, const void* data);
-  void borrow(const Slot& source) { borrow(source.dims_, source.data_); }
+  void borrow(const Slot& source);
 
   void copyFrom(const Slot& source);
 
-  /// Takes the value of a slot that stays as it is for as long: copied only into bound memory.
+  /// Takes the value of a slot that stays as it is for as long. It is copied only into bound
+  /// memory, and where an output of the model would otherwise lie in the caller's.
   void forward(const Slot& source);
 
   /// Has `allocate` use the caller's memory. The name must outlive the binding.
   void bind(std::span<std::byte> memory, std::string_view name);
   void unbind() { isBound_ = false; }
   std::span<std::byte> boundMemory() const { return isBound_ ? bound_ : std::span<std::byte>(); }
+
+  /// Forgets a tensor of the last run, but keeps its buffer. An input stays.
+  void retire();
+
+  /// Frees as much of its buffer as the tensor does not need.
+  void trim();
 
   /// Frees its buffer and holds nothing. A binding stays.
   void release();
@@ -58,14 +78,21 @@ class Slot {
   std::span<const std::byte> ownMemory() const;
 
  private:
-  void account(int64_t neededBytes);
+  bool usesBuffer() const { return data_ != nullptr && data_ == buffer_.data(); }
+  void account(int64_t neededBytes, int64_t spareBytes);
+
+  /// Tells the budget that the buffer is about to hold this much, and has it make room.
+  void announce(int64_t bytes);
 
   DataType type_;
+  int scope_;
+  int dataScope_;
   Dims dims_;
   std::byte* data_ = nullptr;
 
   Buffer buffer_;
-  MemoryBudget* budget_;
+  MemoryBudget& budget_;
+  Workers& workers_;
   int64_t neededBytes_ = 0;
   int64_t spareBytes_ = 0;
 

@@ -36,13 +36,33 @@ std::byte* Buffer::reserve(int64_t bytes) {
   release();  // First, so that the old and the new are never held together.
   std::shared_ptr<std::byte> memory = allocateBuffer(std::max<int64_t>(size, kAlignment), folder_);
   spoilIfDebugging(memory.get(), size);
-  memory_ = meter_ ? metered(std::move(memory), size, meter_) : std::move(memory);
+  metered_ = meter_ ? metered(memory, size, meter_) : nullptr;
+  memory_ = std::move(memory);
   bytes_ = size;
+  isMapped_ = !folder_.empty() || size >= kLeastMappedBufferBytes;
   forkCount_ = forkCount();
   return memory_.get();
 }
 
+std::byte* Buffer::extend(int64_t bytes) {
+  if (!memory_ || bytes > bytes_) {
+    Buffer larger(meter_, folder_);
+    std::copy_n(data(), this->bytes(), larger.reserve(bytes));
+    *this = std::move(larger);
+  }
+  return memory_.get();
+}
+
+void Buffer::trim(int64_t bytes) {
+  if (const int64_t spare = spareBytes(bytes); spare > 0) {
+    metered_ = meter_ ? metered(memory_, bytes, meter_) : nullptr;
+    bytes_ = bytes;
+    discardPages({data() + bytes, static_cast<size_t>(spare)});
+  }
+}
+
 void Buffer::release() {
+  metered_.reset();
   memory_.reset();
 }
 
@@ -53,6 +73,11 @@ std::byte* Arena::reserve(int64_t bytes) {
   std::byte* const data = buffer_.reserve(bytes);
   bytes_.store(buffer_.bytes(), std::memory_order_relaxed);
   return data;
+}
+
+void Arena::trim(int64_t bytes) {
+  buffer_.trim(bytes);
+  bytes_.store(buffer_.bytes(), std::memory_order_relaxed);
 }
 
 void Arena::release() {

@@ -1,6 +1,7 @@
 /// Memory for activations.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -23,6 +24,18 @@ class Buffer {
   /// which gets a new one here, so call this before each run and expect the address to change.
   std::byte* reserve(int64_t bytes);
 
+  /// As `reserve`, but the contents are kept.
+  std::byte* extend(int64_t bytes);
+
+  /// Gives back what lies beyond the first `bytes`, which stay where they are. A small buffer is
+  /// left as it is.
+  void trim(int64_t bytes);
+
+  /// How much that would give back.
+  int64_t spareBytes(int64_t bytes) const {
+    return isMapped_ ? std::max<int64_t>(this->bytes() - bytes, 0) : 0;
+  }
+
   /// Gives the memory back to the system.
   void release();
 
@@ -34,7 +47,9 @@ class Buffer {
   std::shared_ptr<MemoryMeter> meter_;
   std::string folder_;
   std::shared_ptr<std::byte> memory_;
+  std::shared_ptr<std::byte> metered_;  ///< The same, while it counts on the meter.
   int64_t bytes_ = 0;
+  bool isMapped_ = false;
   int forkCount_ = 0;
 };
 
@@ -50,6 +65,8 @@ class Arena {
 
   /// As in Buffer.
   std::byte* reserve(int64_t bytes);
+  void trim(int64_t bytes);
+  int64_t spareBytes(int64_t bytes) const { return buffer_.spareBytes(bytes); }
   void release();
   std::byte* data() const { return buffer_.data(); }
 

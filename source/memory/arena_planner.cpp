@@ -1,6 +1,10 @@
 #include "memory/arena_planner.h"
 
 #include <algorithm>
+#include <iterator>
+#include <map>
+#include <numeric>
+#include <set>
 #include <utility>
 
 #include "base/aligned_bytes.h"
@@ -16,11 +20,77 @@ constexpr int kMostLayoutAttempts = 100;
 /// Large graphs get fewer tries: only as many as look at this many pairs of blocks.
 constexpr int64_t kLayoutPairBudget = 1'000'000;
 
+/// Placing by size takes time for each pair of blocks that are live together. Beyond that budget
+/// and this many pairs for each block, they are placed by birth instead.
+constexpr int64_t kMostPairsPerBlock = 64;
+
 /// How many of the blocks freed last are taken to be still in cache.
 constexpr size_t kWarmBlocks = 4;
 
 /// Block indices, each after the key to sort it by.
 using BlockRanking = std::vector<std::pair<int64_t, int64_t>>;
+
+/// The gaps in an arena whose blocks come and go.
+class FreeList {
+ public:
+  int64_t top() const { return top_; }
+
+  /// From the smallest gap that is large enough, or else at the top.
+  int64_t take(int64_t bytes) {
+    if (const auto best = bySize_.lower_bound({bytes, 0}); best != bySize_.end()) {
+      const auto [size, offset] = *best;
+      remove(byOffset_.find(offset));
+      if (size > bytes) {
+        add(offset + bytes, size - bytes);
+      }
+      return offset;
+    }
+    const int64_t offset = absorbGapBefore(top_);
+    top_ = offset + bytes;
+    return offset;
+  }
+
+  void giveBack(int64_t offset, int64_t bytes) {
+    int64_t end = offset + bytes;
+    if (const auto next = byOffset_.find(end); next != byOffset_.end()) {
+      end += next->second;
+      remove(next);
+    }
+    const int64_t start = absorbGapBefore(offset);
+    add(start, end - start);
+  }
+
+ private:
+  using Gaps = std::map<int64_t, int64_t>;
+
+  void add(int64_t offset, int64_t bytes) {
+    byOffset_.emplace(offset, bytes);
+    bySize_.emplace(bytes, offset);
+  }
+
+  void remove(Gaps::iterator gap) {
+    bySize_.erase({gap->second, gap->first});
+    byOffset_.erase(gap);
+  }
+
+  /// Removes the gap that ends at `end`, if there is one, and returns where the free space began.
+  int64_t absorbGapBefore(int64_t end) {
+    auto gap = byOffset_.lower_bound(end);
+    if (gap == byOffset_.begin()) {
+      return end;
+    }
+    const auto [start, bytes] = *--gap;
+    if (start + bytes != end) {
+      return end;
+    }
+    remove(gap);
+    return start;
+  }
+
+  Gaps byOffset_;
+  std::set<std::pair<int64_t, int64_t>> bySize_;
+  int64_t top_ = 0;
+};
 
 class ArenaPlanner {
  public:
@@ -43,40 +113,48 @@ class ArenaPlanner {
     return ranking;
   }
 
-  /// Calls `visit` with each other block that is live together with this one.
-  template <typename Visit>
-  void forEachNeighbour(int64_t index, Visit visit) {
-    const ArenaBlock& block = blocks_[index];
-    for (size_t group = 0; group < lastStepOfGroup_.size(); ++group) {
-      if (lastStepOfGroup_[group] < block.firstStep) {
-        continue;
+  /// Calls `born` and `died` with each block in the order of time, up to the last birth.
+  template <typename Born, typename Died>
+  void replay(Born born, Died died) const {
+    auto dying = byDeath_.begin();
+    for (const auto& [step, index] : byBirth_) {
+      for (; dying->first < step; ++dying) {
+        died(dying->second);
       }
-      const size_t end = std::min((group + 1) * kGroupSize, byBirth_.size());
-      for (size_t rank = group * kGroupSize; rank < end; ++rank) {
-        const auto [firstStep, other] = byBirth_[rank];
-        if (firstStep > block.lastStep) {
-          return;
-        }
-        if (other != index && blocks_[other].lastStep >= block.firstStep) {
-          ++pairsSeen_;
-          visit(other);
-        }
+      born(index);
+    }
+  }
+
+  /// Calls `visit` with each pair of blocks that are live together.
+  template <typename Visit>
+  void forEachPair(Visit visit) const {
+    for (auto elder = byBirth_.begin(); elder != byBirth_.end(); ++elder) {
+      const int lastStep = blocks_[elder->second].lastStep;
+      for (auto other = elder + 1; other != byBirth_.end() && other->first <= lastStep; ++other) {
+        visit(elder->second, other->second);
       }
     }
   }
 
-  int64_t peakLive() const;
-  int64_t placeInOrder(const BlockRanking& order, std::vector<int64_t>& offsets);
-  void preferWarmMemory(ArenaLayout& layout);
+  /// The other blocks that are live together with this one.
+  std::span<const int> neighboursOf(int64_t index) const {
+    return {neighbours_.data() + firstNeighbour_[index],
+            neighbours_.data() + firstNeighbour_[index + 1]};
+  }
 
-  /// `byBirth_` is searched in groups, most of which died too early to need a closer look.
-  static constexpr size_t kGroupSize = 16;
+  void findNeighbours();
+  ArenaLayout placeBySize();
+  ArenaLayout placeByBirth() const;
+  int64_t placeInOrder(const BlockRanking& order, std::vector<int64_t>& offsets) const;
+  void preferWarmMemory(ArenaLayout& layout) const;
 
   std::vector<ArenaBlock> blocks_;  ///< With aligned sizes.
   BlockRanking byBirth_;
   BlockRanking byDeath_;
-  std::vector<int> lastStepOfGroup_;
-  int64_t pairsSeen_ = 0;
+  int64_t peakLive_ = 0;
+  int64_t pairs_ = 0;  ///< Of blocks that are live together.
+  std::vector<int> neighbours_;
+  std::vector<int64_t> firstNeighbour_;
 };
 
 ArenaPlanner::ArenaPlanner(std::span<const ArenaBlock> blocks)
@@ -89,17 +167,46 @@ ArenaPlanner::ArenaPlanner(std::span<const ArenaBlock> blocks)
   }
   byBirth_ = rankBy([](const ArenaBlock& block) { return block.firstStep; });
   byDeath_ = rankBy([](const ArenaBlock& block) { return block.lastStep; });
-  lastStepOfGroup_.resize((byBirth_.size() + kGroupSize - 1) / kGroupSize);
-  for (size_t rank = 0; rank < byBirth_.size(); ++rank) {
-    int& last = lastStepOfGroup_[rank / kGroupSize];
-    last = std::max(last, blocks_[byBirth_[rank].second].lastStep);
-  }
+  int64_t liveBytes = 0;
+  int64_t liveBlocks = 0;
+  replay(
+      [&](int64_t born) {
+        pairs_ += liveBlocks++;
+        liveBytes += blocks_[born].bytes;
+        peakLive_ = std::max(peakLive_, liveBytes);
+      },
+      [&](int64_t dead) {
+        --liveBlocks;
+        liveBytes -= blocks_[dead].bytes;
+      });
+}
+
+ArenaLayout ArenaPlanner::plan() {
+  const bool crowded =
+      pairs_ > std::max(kLayoutPairBudget, kMostPairsPerBlock * std::ssize(blocks_));
+  return crowded ? placeByBirth() : placeBySize();
+}
+
+void ArenaPlanner::findNeighbours() {
+  // Each entry becomes the end of its block's list, and moves to the start as that is filled.
+  firstNeighbour_.assign(blocks_.size() + 1, 0);
+  forEachPair([&](int64_t one, int64_t other) {
+    ++firstNeighbour_[one];
+    ++firstNeighbour_[other];
+  });
+  std::partial_sum(firstNeighbour_.begin(), firstNeighbour_.end(), firstNeighbour_.begin());
+  neighbours_.resize(firstNeighbour_.back());
+  forEachPair([&](int64_t one, int64_t other) {
+    neighbours_[--firstNeighbour_[one]] = static_cast<int>(other);
+    neighbours_[--firstNeighbour_[other]] = static_cast<int>(one);
+  });
 }
 
 /// Placing the largest blocks first is usually as good as can be. When it is not, a block that
 /// stuck out goes first in the next try.
-ArenaLayout ArenaPlanner::plan() {
-  ArenaLayout best{.offsets = {}, .bytes = INT64_MAX, .peakLive = peakLive()};
+ArenaLayout ArenaPlanner::placeBySize() {
+  findNeighbours();
+  ArenaLayout best{.offsets = {}, .bytes = INT64_MAX, .peakLive = peakLive_};
   BlockRanking order = rankBy([](const ArenaBlock& block) { return -block.bytes; });
   std::vector<int64_t> offsets;
   for (int attempt = 0; attempt < kMostLayoutAttempts; ++attempt) {
@@ -110,7 +217,8 @@ ArenaLayout ArenaPlanner::plan() {
     }
     const bool ambitious = attempt < kAmbitiousLayoutAttempts;
     const int64_t slack = best.peakLive / (ambitious ? 32 : 10);
-    if (best.bytes - best.peakLive <= slack || pairsSeen_ > kLayoutPairBudget) {
+    if (best.bytes - best.peakLive <= slack ||
+        (attempt + 1) * std::ssize(neighbours_) > kLayoutPairBudget) {
       break;
     }
     auto promoted = std::find_if(order.begin(), order.end(), [&](const auto& entry) {
@@ -127,33 +235,28 @@ ArenaLayout ArenaPlanner::plan() {
   return best;
 }
 
-int64_t ArenaPlanner::peakLive() const {
-  int64_t live = 0;
-  int64_t peak = 0;
-  auto dying = byDeath_.begin();
-  for (const auto& [step, index] : byBirth_) {
-    for (; dying->first < step; ++dying) {
-      live -= blocks_[dying->second].bytes;
-    }
-    live += blocks_[index].bytes;
-    peak = std::max(peak, live);
-  }
-  return peak;
+/// As an allocator would while the plan runs. It wastes more, but takes n log n.
+ArenaLayout ArenaPlanner::placeByBirth() const {
+  std::vector<int64_t> offsets(blocks_.size());
+  FreeList gaps;
+  replay([&](int64_t born) { offsets[born] = gaps.take(blocks_[born].bytes); },
+         [&](int64_t dead) { gaps.giveBack(offsets[dead], blocks_[dead].bytes); });
+  return {std::move(offsets), gaps.top(), peakLive_};
 }
 
 /// Puts each block at the lowest offset where it fits. Returns the size of the whole.
-int64_t ArenaPlanner::placeInOrder(const BlockRanking& order, std::vector<int64_t>& offsets) {
+int64_t ArenaPlanner::placeInOrder(const BlockRanking& order, std::vector<int64_t>& offsets) const {
   offsets.assign(blocks_.size(), 0);
   std::vector<char> placed(blocks_.size());
   BlockRanking obstacles;
   int64_t top = 0;
   for (const auto& [key, index] : order) {
     obstacles.clear();
-    forEachNeighbour(index, [&](int64_t other) {
+    for (const int other : neighboursOf(index)) {
       if (placed[other] != 0) {
         obstacles.emplace_back(offsets[other], other);
       }
-    });
+    }
     std::sort(obstacles.begin(), obstacles.end());
     int64_t offset = 0;
     for (const auto& [start, other] : obstacles) {
@@ -171,7 +274,7 @@ int64_t ArenaPlanner::placeInOrder(const BlockRanking& order, std::vector<int64_
 
 /// Moves blocks onto memory that has just been freed, wherever that fits into the layout: writing
 /// to lines that are still in cache fetches nothing.
-void ArenaPlanner::preferWarmMemory(ArenaLayout& layout) {
+void ArenaPlanner::preferWarmMemory(ArenaLayout& layout) const {
   std::vector<int64_t>& offsets = layout.offsets;
   size_t freed = 0;
   for (const auto& entry : byBirth_) {
@@ -196,8 +299,8 @@ void ArenaPlanner::preferWarmMemory(ArenaLayout& layout) {
     for (const auto& candidate : warm) {
       const int64_t offset = std::min(offsets[candidate.second], layout.bytes - block.bytes);
       if (offset != offsets[index] && warmth(offset) > warmth(offsets[index])) {
-        bool fits = true;
-        forEachNeighbour(index, [&](int64_t other) { fits = fits && overlap(offset, other) == 0; });
+        const bool fits = std::ranges::all_of(
+            neighboursOf(index), [&](int other) { return overlap(offset, other) == 0; });
         offsets[index] = fits ? offset : offsets[index];
       }
     }

@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <thread>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -43,33 +45,71 @@ void fillClaimed(const SharedWeights::List& claimed, WeightStore& store, Workers
 
 }  // namespace
 
-PackedWeightsPtr WeightSet::request(PackRequest request) {
-  std::shared_ptr<SharedWeights> weights = SharedWeights::find(std::move(request), store_->name());
-  if (!held_.contains(weights)) {
-    // Plans that are refused again and again must not make the list grow.
-    if (pending_.size() == pending_.capacity()) {
-      std::erase_if(pending_, [](const auto& entry) { return entry.expired(); });
+/// Other sessions may hold the same weights, so this one counts its own uses of them.
+struct WeightSet::Ledger {
+  struct Entry {
+    std::shared_ptr<SharedWeights> weights;
+    int64_t bytes = 0;
+    int64_t uses = 0;
+    bool filled = false;
+  };
+
+  void add(const std::shared_ptr<SharedWeights>& weights) {
+    const int64_t added = residentBytes(weights->request());
+    const int64_t total = checkedAdd(bytes, added);
+    if (entries.try_emplace(weights.get(), Entry{weights, added}).first->second.uses++ == 0) {
+      bytes = total;
     }
-    pending_.push_back(weights);
   }
-  return weights;
+
+  void drop(const PackedWeights* weights) {
+    const auto entry = entries.find(weights);
+    if (--entry->second.uses == 0) {
+      bytes -= entry->second.bytes;
+      hasFreed = hasFreed || entry->second.filled;
+      entries.erase(entry);
+    }
+  }
+
+  std::unordered_map<const PackedWeights*, Entry> entries;
+  int64_t bytes = 0;
+  bool hasFreed = false;  ///< Since the last trim.
+};
+
+WeightSet::WeightSet(std::shared_ptr<WeightStore> store)
+    : store_(std::move(store)), ledger_(std::make_shared<Ledger>()) {}
+
+PackedWeightsPtr WeightSet::request(PackRequest request) {
+  const std::shared_ptr<SharedWeights> weights =
+      SharedWeights::find(std::move(request), store_->name());
+  ledger_->add(weights);
+  PackedWeightsPtr use(weights.get(),
+                       [ledger = ledger_](const PackedWeights* used) { ledger->drop(used); });
+  requests_.push_back(use);
+  return use;
 }
 
-int64_t WeightSet::pendingBytes() const {
-  int64_t bytes = 0;
-  for (const std::shared_ptr<SharedWeights>& weights : livePending()) {
-    bytes = checkedAdd(bytes, residentBytes(weights->request()));
+std::vector<PackedWeightsPtr> WeightSet::requests() const {
+  std::vector<PackedWeightsPtr> live;
+  for (const std::weak_ptr<const PackedWeights>& request : requests_) {
+    if (PackedWeightsPtr weights = request.lock()) {
+      live.push_back(std::move(weights));
+    }
   }
-  return bytes;
+  return live;
 }
 
 void WeightSet::fill(Workers& workers) {
-  if (pending_.empty()) {
-    return;
+  SharedWeights::List wanted;
+  std::unordered_set<const PackedWeights*> seen;
+  for (const PackedWeightsPtr& weights : requests()) {
+    const Ledger::Entry& entry = ledger_->entries.at(weights.get());
+    if (!entry.filled && seen.insert(weights.get()).second) {
+      wanted.push_back(entry.weights);
+    }
   }
-  const SharedWeights::List wanted = livePending();
   // No claim is held while waiting, so sessions cannot wait for each other in a circle.
-  for (bool waiting = true; waiting;) {
+  for (bool waiting = !wanted.empty(); waiting;) {
     const SharedWeights::Claim claim = SharedWeights::claim(wanted);
     waiting = claim.othersBusy;
     if (!claim.toFill.empty()) {
@@ -80,22 +120,27 @@ void WeightSet::fill(Workers& workers) {
     }
   }
   for (const std::shared_ptr<SharedWeights>& weights : wanted) {
-    held_.insert(weights);
-    heldBytes_ += residentBytes(weights->request());
+    ledger_->entries.at(weights.get()).filled = true;
   }
-  pending_.clear();
 }
 
-SharedWeights::List WeightSet::livePending() const {
-  SharedWeights::List live;
-  std::unordered_set<std::shared_ptr<SharedWeights>> seen;
-  for (const std::weak_ptr<SharedWeights>& entry : pending_) {
-    std::shared_ptr<SharedWeights> weights = entry.lock();
-    if (weights && !held_.contains(weights) && seen.insert(weights).second) {
-      live.push_back(std::move(weights));
-    }
+int64_t WeightSet::bytes() const {
+  return ledger_->bytes;
+}
+
+int64_t WeightSet::bytesOf(std::span<const PackedWeightsPtr> weights) const {
+  int64_t bytes = 0;
+  std::unordered_set<const PackedWeights*> seen;
+  for (const PackedWeightsPtr& each : weights) {
+    bytes += seen.insert(each.get()).second ? ledger_->entries.at(each.get()).bytes : 0;
   }
-  return live;
+  return bytes;
+}
+
+void WeightSet::trim() {
+  if (std::exchange(ledger_->hasFreed, false)) {
+    store_->heap().releaseUnused();
+  }
 }
 
 }  // namespace linnet

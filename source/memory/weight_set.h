@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <memory>
-#include <unordered_set>
+#include <span>
 #include <vector>
 
 #include "memory/packed_weights.h"
@@ -13,38 +13,44 @@ namespace linnet {
 class SharedWeights;
 class WeightStore;
 
-/// One session's packed weights. Requests with the same recipe and the same source addresses share
-/// one copy across the process, so sessions of one model share them whatever their runtimes.
+/// One session's packed weights, each for as long as a plan holds a pointer to it. Requests with
+/// the same recipe and the same source addresses share one copy across the process, so sessions of
+/// one model share them whatever their runtimes.
 class WeightSet {
  public:
-  explicit WeightSet(std::shared_ptr<WeightStore> store) : store_(std::move(store)) {}
+  explicit WeightSet(std::shared_ptr<WeightStore> store);
+  WeightSet(WeightSet&&) = default;
+  WeightSet& operator=(WeightSet&&) = default;
 
-  /// Allocates and packs nothing. To abandon a request before `fill`, drop the pointer: a refused
-  /// plan does so by being destroyed.
+  /// Allocates and packs nothing. To abandon a request, drop the pointer: a refused plan does so by
+  /// being destroyed.
   PackedWeightsPtr request(PackRequest request);
 
-  /// The bytes that `fill` would add to `heldBytes`.
-  int64_t pendingBytes() const;
+  /// The requests since `forgetRequests` that have not been abandoned. There may be repeats.
+  std::vector<PackedWeightsPtr> requests() const;
+  void forgetRequests() { requests_.clear(); }
 
-  /// The bytes that are filled, and their folded sources. The set keeps them, so a plan that is
-  /// made again packs nothing.
-  int64_t heldBytes() const { return heldBytes_; }
-
-  /// Makes every request readable: packs it, finds it in the cache, or waits for the session that
-  /// is packing it. After a failure the requests are still pending. With none, it costs nothing.
+  /// Makes each of those readable: packs it, finds it in the cache, or waits for the session that
+  /// is packing it. It may be called again after a failure.
   void fill(Workers& workers);
 
+  /// The bytes of all its weights, filled or not, and of their folded sources.
+  int64_t bytes() const;
+
+  /// The same for some of them. Repeats count once.
+  int64_t bytesOf(std::span<const PackedWeightsPtr> weights) const;
+
+  /// Gives the memory of the weights that have been dropped back to the system.
+  void trim();
+
  private:
-  /// Each request that is still wanted, once.
-  std::vector<std::shared_ptr<SharedWeights>> livePending() const;
+  struct Ledger;
 
   std::shared_ptr<WeightStore> store_;
+  std::shared_ptr<Ledger> ledger_;
 
-  /// In the order of the requests, which names the cache's files. It may hold repeats.
-  std::vector<std::weak_ptr<SharedWeights>> pending_;
-
-  std::unordered_set<std::shared_ptr<SharedWeights>> held_;
-  int64_t heldBytes_ = 0;
+  /// In the order in which they came, which names the cache's files.
+  std::vector<std::weak_ptr<const PackedWeights>> requests_;
 };
 
 }  // namespace linnet

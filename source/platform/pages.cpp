@@ -83,6 +83,14 @@ void unmapPages(std::span<std::byte> pages) {
   }
 }
 
+void discardPages(std::span<std::byte> memory) {
+  const size_t lead = -reinterpret_cast<uintptr_t>(memory.data()) % pageBytes();
+  if (memory.size() > lead) {
+    madvise(memory.data() + lead, (memory.size() - lead) / pageBytes() * pageBytes(),
+            MADV_DONTNEED);
+  }
+}
+
 std::shared_ptr<std::byte> ownPages(std::span<std::byte> pages) {
   return {pages.data(), [pages](std::byte*) { unmapPages(pages); }};
 }

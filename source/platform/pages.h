@@ -18,6 +18,9 @@ std::span<std::byte> mapPages(int64_t bytes);
 /// Takes any run of whole pages.
 void unmapPages(std::span<std::byte> pages);
 
+/// Frees the whole pages within a part of a mapping. They stay mapped, but may lose their contents.
+void discardPages(std::span<std::byte> memory);
+
 /// Unmaps the pages along with the last copy of the pointer.
 std::shared_ptr<std::byte> ownPages(std::span<std::byte> pages);
 

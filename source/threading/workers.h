@@ -1,6 +1,8 @@
 /// How operators hand out parallel work.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 
 #include "base/function_ref.h"
@@ -37,9 +39,72 @@ class Workers {
   /// A body must not start another loop.
   virtual void parallelFor(const Loop& loop, LoopBody body) = 0;
 
-  /// Throws kCancelled if the run was cancelled. For long serial loops.
+  /// Throws kCancelled if the run was cancelled. Any thread of the run may call it.
   virtual void checkCancelled() const = 0;
 };
+
+/// How a loop sees a cancellation where `parallelFor` cannot: outside one, or within a single item
+/// that may be long. It counts steps of work, each about as long as a scalar operation or a cache
+/// miss at worst, and looks every so often. Each thread has its own.
+class CancelPoll {
+ public:
+  explicit CancelPoll(const Workers& workers) : workers_(workers) {}
+
+  /// Throws kCancelled, sooner or later, once the run is cancelled.
+  void step(int64_t count = 1) {
+    stepsLeft_ -= count;
+    if (stepsLeft_ <= 0) {
+      stepsLeft_ = kStepsBetweenLooks;
+      workers_.checkCancelled();
+    }
+  }
+
+  /// Calls `body(index)` for each index below `count`, as one step each, and keeps the counting out
+  /// of the inner loop.
+  template <typename Body>
+  void forEach(int64_t count, const Body& body) {
+    forEachStretch(count, [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) {
+        body(index);
+      }
+    });
+  }
+
+  /// The same, with a call of `body(begin, end)` for many indices at a time.
+  template <typename Body>
+  void forEachStretch(int64_t count, const Body& body) {
+    for (int64_t begin = 0; begin < count; begin += kStepsBetweenLooks) {
+      const int64_t end = std::min(begin + kStepsBetweenLooks, count);
+      body(begin, end);
+      step(end - begin);
+    }
+  }
+
+  /// A comparison that counts as a step, for sorts and heaps.
+  template <typename Compare>
+  auto counting(Compare compare) {
+    return [this, compare](const auto& left, const auto& right) {
+      step();
+      return compare(left, right);
+    };
+  }
+
+ private:
+  static constexpr int64_t kStepsBetweenLooks = int64_t{1} << 14;
+
+  const Workers& workers_;
+  int64_t stepsLeft_ = kStepsBetweenLooks;
+};
+
+/// The two must not overlap.
+inline void copyInParallel(const std::byte* source, int64_t bytes, std::byte* target,
+                           Workers& workers) {
+  constexpr int64_t kCacheLineBytes = 64;
+  workers.parallelFor({.count = bytes, .grain = kCacheLineBytes, .bytesPerItem = 2},
+                      [&](int64_t begin, int64_t end, int /*worker*/) {
+                        std::copy(source + begin, source + end, target + begin);
+                      });
+}
 
 /// Runs every loop on the calling thread.
 class SerialWorkers final : public Workers {

@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "support/sample_models.h"
+#include "support/temporary_folder.h"
 
 namespace linnet::test {
 namespace {
@@ -84,6 +87,108 @@ TEST(SessionMemory, ThePlannedSizeIsKnownBeforeAnythingIsAllocated) {
   EXPECT_EQ(session.memory().separate, planned.separate);
   EXPECT_GT(planned.peakLive, 0);
   EXPECT_LE(planned.peakLive, planned.arena);
+}
+
+/// Small and large maps take different algorithms, each of which packs the weights its own way.
+ValueId addConvolution(GraphBuilder& model, ValueId image) {
+  return model.add("Conv", {image, model.constant(randomTensor({64, 64, 3, 3}, 1))},
+                   {{"pads", Integers{1, 1, 1, 1}}});
+}
+
+Interpreter convolutionModel() {
+  TestModel model;
+  model.output(addConvolution(model, model.input(kFloat32, {1, 64, -1, -1})));
+  return model.load();
+}
+
+Constant imageOfSide(int64_t side) {
+  return randomTensor({1, 64, side, side}, 2);
+}
+
+size_t totalOf(const MemoryPlan& plan) {
+  return plan.weights + plan.arena + plan.separate;
+}
+
+/// Runs each set of inputs after each other, under the tightest limit that all fit when fresh.
+void expectEachToFitAfterAny(const Interpreter& model,
+                             const std::vector<std::vector<Constant>>& inputSets) {
+  std::vector<size_t> needs;
+  std::vector<std::vector<Constant>> results;
+  for (const std::vector<Constant>& inputs : inputSets) {
+    Session fresh = check(model.createSession({.threads = 1}));
+    results.push_back(run(fresh, inputs));
+    needs.push_back(totalOf(fresh.memory()));
+  }
+  const size_t limit = std::ranges::max(needs);
+  Session session = check(model.createSession({.threads = 1, .memoryLimit = limit}));
+  for (size_t first = 0; first < inputSets.size(); ++first) {
+    for (size_t second = first + 1; second < inputSets.size(); ++second) {
+      for (const size_t index : {first, second, first}) {
+        EXPECT_EQ(run(session, inputSets[index]), results[index]);
+        EXPECT_EQ(totalOf(session.memory()), needs[index]);
+        // Buffers that are too small to trim may each keep a little.
+        const MemoryUse held = session.runtime().memoryUse();
+        EXPECT_LE(held.weights + held.activations, limit + kMebibyte / 8);
+      }
+    }
+  }
+}
+
+TEST(SessionMemory, WhatFitsAFreshSessionFitsAfterOtherShapes) {
+  expectEachToFitAfterAny(convolutionModel(),
+                          {{imageOfSide(2)}, {imageOfSide(9)}, {imageOfSide(40)}});
+}
+
+TEST(SessionMemory, WhatABranchOrAnotherInputHeldIsNoObstacle) {
+  using Ids = std::vector<ValueId>;
+  const auto branch = [](size_t taken) {
+    return subgraph({kFloat32, kFloat32}, [taken](GraphBuilder& body, const Ids& inputs) {
+      return Ids{
+          body.add("ReduceSum", {body.add("NonZero", {addConvolution(body, inputs[taken])})})};
+    });
+  };
+  TestModel model;
+  const Ids inputs = {model.input(kBool, {}), model.input(kFloat32, {1, 64, -1, -1}),
+                      model.input(kFloat32, {1, 64, -1, -1})};
+  model.output(model.add("If", inputs, {{"then_branch", branch(0)}, {"else_branch", branch(1)}}));
+  expectEachToFitAfterAny(model.load(),
+                          {{tensor(kBool, {}, {1}), imageOfSide(32), imageOfSide(2)},
+                           {tensor(kBool, {}, {0}), imageOfSide(2), imageOfSide(32)},
+                           {tensor(kBool, {}, {0}), imageOfSide(32), imageOfSide(2)}});
+}
+
+TEST(SessionMemory, PackedWeightsGoWithTheLastPlanThatNeedsThem) {
+  const Interpreter model = convolutionModel();
+  Session session = check(model.createSession({.threads = 1, .planCacheSize = 1}));
+  const size_t small = check(session.planMemory(std::array{Shape{1, 64, 2, 2}})).weights;
+  run(session, {imageOfSide(40)});
+  ASSERT_GT(session.runtime().memoryUse().weights, small);
+  EXPECT_EQ(check(session.planMemory(std::array{Shape{1, 64, 2, 2}})).weights, small);
+  run(session, {imageOfSide(2)});
+  EXPECT_EQ(session.runtime().memoryUse().weights, small);
+  session.releaseMemory();
+  EXPECT_EQ(session.memory().weights, 0);
+  EXPECT_EQ(session.runtime().memoryUse().weights, 0);
+  EXPECT_EQ(session.runtime().memoryUse().reclaimable, 0);
+}
+
+TEST(SessionMemory, WeightsThatTheNextPlanNeedsAreNotPackedAgain) {
+  const TemporaryFolder folder;
+  const Runtime runtime =
+      check(Runtime::create({.threads = 1, .weightFolder = folder.path(), .cacheWeights = true}));
+  TestModel model;
+  model.output(addDenseLayer(model, model.input(kFloat32, {-1, 64}), 64, 64, 1));
+  Session session = check(model.load().createSession(
+      {.memoryLimit = kMebibyte, .runtime = runtime, .planCacheSize = 1}));
+  run(session, {randomTensor({20, 64}, 2)});
+  // Any packing from now on would write its file again.
+  ASSERT_EQ(folder.entries().size(), 1);
+  std::filesystem::remove(folder.entries().front());
+  run(session, {randomTensor({30, 64}, 2)});
+  check(session.setInput(0, viewOf(randomTensor({3000, 64}, 2))));
+  EXPECT_TRUE(failsWith(session.run(), ErrorCode::kOutOfMemory));
+  run(session, {randomTensor({20, 64}, 2)});
+  EXPECT_EQ(folder.entries(), Texts());
 }
 
 TEST(SessionMemory, AChainWorksInPlaceAndReshapesCopyNothing) {

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <future>
+#include <set>
 
 #include "support/sample_models.h"
 
@@ -114,6 +115,89 @@ TEST(Loop, AStateMayGrowAndTheBodyMayBranch) {
   model.output(model.add("Loop", {model.scalar(kInt64, 2), kNoValue, model.input(kFloat32, {1})},
                          {{"body", body}}));
   EXPECT_EQ(model.run({floats({1}, {3})})[0], floats({4}, {3, -3, 3, 3}));
+}
+
+/// The addresses at which the Gathers of a run read their tables.
+std::set<const void*> gatheredTables(Session& session) {
+  std::set<const void*> tables;
+  check(session.run({.before = [&](const OperatorEvent& event) {
+    if (event.op == "Gather") {
+      tables.insert(event.inputs[0].data());
+    }
+    return true;
+  }}));
+  return tables;
+}
+
+TEST(Loop, CopiesNoStateThatATurnPassesOn) {
+  // The states are passed directly, through Identity, through an If, and from outside.
+  const GraphPtr same =
+      subgraph({kFloat32}, [](GraphBuilder&, const Ids& inputs) { return inputs; });
+  const GraphPtr body =
+      subgraph({kInt64, kBool, kFloat32, kFloat32, kFloat32, kFloat32, kFloat32},
+               [&](GraphBuilder& step, const Ids& inputs) {
+                 Ids entries;
+                 for (int state = 2; state < 6; ++state) {
+                   entries.push_back(step.add("Gather", {inputs[state], inputs[0]}));
+                 }
+                 const ValueId isFirst = step.add("Equal", {inputs[0], step.scalar(kInt64, 0)});
+                 return Ids{inputs[1],
+                            inputs[2],
+                            step.add("Identity", {inputs[3]}),
+                            addIf(step, isFirst, inputs[4], same, same),
+                            inputs[6],
+                            step.add("Sum", entries)};
+               });
+  TestModel model;
+  const ValueId table = model.input(kFloat32, {3});
+  for (const ValueId id : model.addWithOutputs(
+           5, "Loop", {model.scalar(kInt64, 3), kNoValue, table, table, table, table, table},
+           {{"body", body}, {"outer_inputs", int64_t{1}}})) {
+    model.output(id);
+  }
+  Session session = check(model.load().createSession({.threads = 1}));
+  std::vector<float> values = {1, 2, 3};
+  check(session.bindInput(0, {values, {3}}));
+  EXPECT_EQ(gatheredTables(session), std::set<const void*>{values.data()});
+  values = {0, 0, 0};
+  for (size_t state = 0; state < 4; ++state) {
+    EXPECT_EQ(copyOf(check(session.output(state))), floats({3}, {1, 2, 3}));
+  }
+  EXPECT_EQ(copyOf(check(session.output(4))), floats({3}, {4, 8, 12}));
+}
+
+TEST(Loop, StatesMayTakeEachOthersPlacesOrTheCounters) {
+  // (a, b, c, turn) becomes (b + 10, a, b, the turn's number), and the old c is stacked.
+  const GraphPtr body = subgraph(
+      {kInt64, kBool, kInt64, kInt64, kInt64, kInt64}, [](GraphBuilder& step, const Ids& inputs) {
+        return Ids{inputs[1], step.add("Add", {inputs[3], step.scalar(kInt64, 10)}),
+                   inputs[2], inputs[3],
+                   inputs[0], inputs[4]};
+      });
+  TestModel model;
+  const Ids inputs = {model.scalar(kInt64, 5), kNoValue,
+                      model.input(kInt64, {}), model.scalar(kInt64, 2),
+                      model.scalar(kInt64, 3), model.scalar(kInt64, -1)};
+  for (const ValueId id : model.addWithOutputs(5, "Loop", inputs, {{"body", body}})) {
+    model.output(id);
+  }
+  EXPECT_EQ(model.run({int64s({}, {1})}),
+            (std::vector{int64s({}, {32}), int64s({}, {21}), int64s({}, {22}), int64s({}, {4}),
+                         int64s({5}, {3, 2, 1, 12, 11})}));
+}
+
+TEST(Scan, AStateMayBeTheLastSlice) {
+  const GraphPtr body = subgraph({kFloat32, kFloat32}, [](GraphBuilder&, const Ids& inputs) {
+    return Ids{inputs[1], inputs[0]};
+  });
+  TestModel model;
+  for (const ValueId id :
+       model.addWithOutputs(2, "Scan", {model.scalar(kFloat32, 9), model.input(kFloat32, {3})},
+                            {{"body", body}, {"num_scan_inputs", int64_t{1}}})) {
+    model.output(id);
+  }
+  EXPECT_EQ(model.run({floats({3}, {1, 2, 3})}),
+            (std::vector{floats({}, {3}), floats({3}, {9, 1, 2})}));
 }
 
 TEST(Loop, OneWithoutEndCanBeCancelled) {

@@ -71,6 +71,18 @@ TEST(ArenaPlannerTest, ComesWithinATenthOfTheLivePeakOnNetworks) {
   }
 }
 
+TEST(ArenaPlannerTest, ComesWithinATenthWhenThousandsAreLiveAtOnce) {
+  std::mt19937 random(1);
+  std::vector<ArenaBlock> blocks;
+  for (int step = 0; step < 3000; ++step) {
+    blocks.push_back(
+        {static_cast<int64_t>(random() % 5000), step, step + static_cast<int>(random() % 1500)});
+  }
+  const ArenaLayout layout = planArena(blocks);
+  expectSound(blocks, layout);
+  EXPECT_LE(layout.bytes, layout.peakLive + layout.peakLive / 10);
+}
+
 TEST(ArenaPlannerTest, ReusesTheMemoryThatWasFreedLast) {
   const std::vector<ArenaBlock> blocks = {{4096, 0, 1}, {1024, 1, 5}, {1024, 6, 7}};
   const ArenaLayout layout = planArena(blocks);

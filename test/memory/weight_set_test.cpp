@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <array>
 #include <future>
 #include <thread>
 
@@ -33,19 +34,35 @@ TEST_F(WeightSetTest, PacksEqualRequestsOnceAndOnlyOnFill) {
   const PackedWeightsPtr weights = set.request(packer.request(source));
   EXPECT_EQ(set.request(packer.request(source)), weights);
   const PackedWeightsPtr other = set.request(packer.request(source, "another recipe"));
-  EXPECT_EQ(set.pendingBytes(), 2048);
+  EXPECT_EQ(set.bytes(), 2048);
+  EXPECT_EQ(set.bytesOf(std::array{other, other}), 1024);
   EXPECT_EQ(store->heap().usedBytes(), 0);
   set.fill(serial);
   EXPECT_TRUE(CountedPacker::isPackingOf(*weights, source));
   EXPECT_EQ(packer.pieces, 2 * CountedPacker::kPieces);
-  EXPECT_EQ(set.heldBytes(), 2048);
   EXPECT_EQ(set.request(packer.request(source)), weights);
-  EXPECT_EQ(set.pendingBytes(), 0);
+  set.fill(serial);
+  EXPECT_EQ(packer.pieces, 2 * CountedPacker::kPieces);
+}
+
+TEST_F(WeightSetTest, LetsGoOfWeightsWithTheirLastPointer) {
+  source = test::randomBlob(320'000, 1);
+  PackedWeightsPtr first = set.request(packer.request(source));
+  PackedWeightsPtr second = set.request(packer.request(source));
+  set.fill(serial);
+  first.reset();
+  EXPECT_EQ(set.bytes(), 320'000);
+  second.reset();
+  EXPECT_EQ(set.bytes(), 0);
+  EXPECT_EQ(store->heap().usedBytes(), 0);
+  EXPECT_GT(store->heap().reclaimableBytes(), 0);
+  set.trim();
+  EXPECT_EQ(store->heap().reclaimableBytes(), 0);
 }
 
 TEST_F(WeightSetTest, ForgetsAnAbandonedRequest) {
   set.request(packer.request(source));
-  EXPECT_EQ(set.pendingBytes(), 0);
+  EXPECT_EQ(set.bytes(), 0);
   set.fill(serial);
   EXPECT_EQ(packer.pieces, 0);
 }
@@ -66,17 +83,19 @@ TEST_F(WeightSetTest, ConcurrentSessionsShareOneCopy) {
     sources.push_back(test::randomBlob(320'000, seed));
   }
   const auto pool = test::poolOf(3);
-  std::vector<WeightSet> sets(8, set);
+  std::vector<std::vector<PackedWeightsPtr>> held(8);
   std::vector<std::jthread> threads;
-  for (size_t index = 0; index < sets.size(); ++index) {
+  for (size_t index = 0; index < held.size(); ++index) {
     threads.emplace_back([&, index] {
       PoolWorkers workers(pool);
       const RunScope scope(workers);
       const BlobPtr& one = sources[index % sources.size()];
       const BlobPtr& two = sources[(index + 1) % sources.size()];
-      const PackedWeightsPtr first = sets[index].request(packer.request(one));
-      const PackedWeightsPtr second = sets[index].request(packer.request(two));
-      sets[index].fill(workers);
+      WeightSet own(store);
+      const PackedWeightsPtr first = own.request(packer.request(one));
+      const PackedWeightsPtr second = own.request(packer.request(two));
+      own.fill(workers);
+      held[index] = {first, second};
       EXPECT_TRUE(CountedPacker::isPackingOf(*first, one));
       EXPECT_TRUE(CountedPacker::isPackingOf(*second, two));
     });
@@ -84,7 +103,7 @@ TEST_F(WeightSetTest, ConcurrentSessionsShareOneCopy) {
   threads.clear();
   EXPECT_EQ(packer.pieces, 6 * CountedPacker::kPieces);
   EXPECT_EQ(store->heap().usedBytes(), 6 * 320'000);
-  sets.clear();
+  held.clear();
   EXPECT_EQ(store->heap().usedBytes(), 0);
 }
 
@@ -92,7 +111,8 @@ TEST_F(WeightSetTest, AChildDoesNotWaitForItsParentsPacking) {
   std::promise<void> begun;
   std::promise<void> forked;
   const PackedWeightsPtr weights = set.request(packer.request(source));
-  WeightSet childSet = set;
+  WeightSet childSet(store);
+  const PackedWeightsPtr childWeights = childSet.request(packer.request(source));
   packer.beforePiece = [&, parent = getpid()] {
     if (packer.pieces == 0 && getpid() == parent) {
       begun.set_value();
@@ -134,7 +154,6 @@ TEST_F(WeightSetTest, TemporaryFilesHaveNoNames) {
   EXPECT_THAT(folder.entries(), testing::IsEmpty());
   EXPECT_EQ(store->mappedBytes(), 1024);
   EXPECT_EQ(store->heap().usedBytes(), 0);
-  set = WeightSet(store);
   weights.reset();
   EXPECT_EQ(store->mappedBytes(), 0);
 }

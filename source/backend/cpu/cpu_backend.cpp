@@ -76,10 +76,6 @@ std::unique_ptr<Execution> CpuBackend::createExecution(const Graph& graph, const
   return std::make_unique<StatelessExecution>(*creator, services);
 }
 
-int64_t CpuBackend::packedWeightBytes() const {
-  return weights_.heldBytes() + weights_.pendingBytes();
-}
-
 Precision CpuBackend::precision() const {
   const bool native = settings_.halfGemm != nullptr && settings_.halfGemm->narrowRows != nullptr;
   return native ? options_.precision : Precision::kFp32;

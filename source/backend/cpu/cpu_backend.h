@@ -34,9 +34,8 @@ class CpuBackend final : public HostBackend, private Services {
 
   PoolWorkers& workers() override { return *workers_; }
   Buffer makeBuffer() override { return runtime_.makeBuffer(); }
-  int64_t privateArenaBytes() const override { return options_.sharedArena ? 0 : arena_->bytes(); }
-  int64_t packedWeightBytes() const override;
-  void packWeights() override { weights_.fill(*workers_); }
+  Arena* privateArena() override { return options_.sharedArena ? nullptr : arena_.get(); }
+  WeightSet& weights() override { return weights_; }
 
   /// As Session::weightPrecision and Session::precision.
   Precision weightPrecision() const { return options_.precision; }
