@@ -1,5 +1,5 @@
-/// How sessions behave inside a host: idle, together, on too many threads, on denormals, and when
-/// cancelled. The model is a stack of matrix products.
+/// How sessions behave inside a host: idle, together, on too many threads, and on denormals. The
+/// model is a stack of matrix products.
 
 #include <benchmark/benchmark.h>
 #include <linnet/linnet.h>
@@ -10,9 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "api/model.h"
 #include "expect_success.h"
-#include "ops/graph_builder.h"
+#include "graph_model.h"
 
 namespace linnet {
 namespace {
@@ -30,21 +29,13 @@ struct Stack {
   Interpreter load() const {
     Graph graph;
     GraphBuilder builder(graph, builtinOperators());
-    ValueId value =
-        graph.addValue({{DataType::kFloat32, SymbolicShape{Dim(rows), Dim(width)}}, "input"});
-    graph.inputs = {value};
+    ValueId value = addInput(graph, kFloat32, {rows, width});
     const std::vector<float> weights(width * width, weight);
     for (int layer = 0; layer < layers; ++layer) {
       value =
           builder.add("MatMul", {value, builder.constant(Constant::of({width, width}, weights))});
     }
-    graph.outputs = {value};
-    graph.outputNames = {"output"};
-    return makeInterpreter(
-        [graph](const OperatorRegistry&) {
-          return ModelFile{graph, "lnn", "benchmark"};
-        },
-        {});
+    return loadGraph(graph, {value});
   }
 
   Session open(const SessionOptions& options = {}) const {
@@ -133,29 +124,6 @@ void denormals(benchmark::State& state, float weight, float activation) {
 BENCHMARK_CAPTURE(denormals, none, 1, 1)->UseRealTime()->Unit(benchmark::kMicrosecond);
 BENCHMARK_CAPTURE(denormals, weights, 1e-40F, 1)->UseRealTime()->Unit(benchmark::kMicrosecond);
 BENCHMARK_CAPTURE(denormals, activations, 1, 1e-40F)->UseRealTime()->Unit(benchmark::kMicrosecond);
-
-/// The time from `cancel` until `run` returns, within one product of 137 GFLOP.
-void cancelLongProduct(benchmark::State& state) {
-  Session session = Stack{.rows = 4096, .width = 4096, .layers = 1}.open({.threads = 2});
-  for ([[maybe_unused]] auto iteration : state) {
-    Clock::time_point cancelled;
-    std::jthread canceller([&] {
-      std::this_thread::sleep_for(std::chrono::milliseconds(50));
-      cancelled = Clock::now();
-      session.cancel();
-    });
-    const Status status = session.run();
-    const auto ended = Clock::now();
-    canceller.join();
-    if (status || status.error().code() != ErrorCode::kCancelled) {
-      state.SkipWithError("the run was not cancelled");
-      break;
-    }
-    state.SetIterationTime(std::chrono::duration<double>(ended - cancelled).count());
-  }
-}
-
-BENCHMARK(cancelLongProduct)->Iterations(10)->UseManualTime()->Unit(benchmark::kMillisecond);
 
 }  // namespace
 }  // namespace linnet

@@ -9,11 +9,7 @@
 namespace linnet {
 namespace {
 
-size_t indexOfName(const Texts& names, std::string_view name, const char* kind) {
-  const auto found = std::find(names.begin(), names.end(), name);
-  if (found != names.end()) {
-    return found - names.begin();
-  }
+[[noreturn]] void refuseName(const Texts& names, std::string_view name, const char* kind) {
   constexpr size_t kMostListed = 16;
   std::string listed = names.empty() ? "none" : "";
   for (size_t index = 0; index < std::min(names.size(), kMostListed); ++index) {
@@ -71,16 +67,28 @@ Bindings::Bindings(const std::vector<TensorInfo>& inputs, Executor& executor)
       executor_(executor),
       outputs_(outputNames_.size(), Holder::kNone) {
   for (const TensorInfo& input : inputs) {
+    inputIndices_.emplace(input.name, inputNames_.size());
     inputNames_.push_back(input.name);
+  }
+  for (size_t index = 0; index < outputNames_.size(); ++index) {
+    outputIndices_.emplace(outputNames_[index], index);
   }
 }
 
 size_t Bindings::inputIndex(std::string_view name) const {
-  return indexOfName(inputNames_, name, "input");
+  const auto found = inputIndices_.find(name);
+  if (found == inputIndices_.end()) {
+    refuseName(inputNames_, name, "input");
+  }
+  return found->second;
 }
 
 size_t Bindings::outputIndex(std::string_view name) const {
-  return indexOfName(outputNames_, name, "output");
+  const auto found = outputIndices_.find(name);
+  if (found == outputIndices_.end()) {
+    refuseName(outputNames_, name, "output");
+  }
+  return found->second;
 }
 
 void Bindings::setInput(size_t index, const TensorView& value, LayoutChange change) {
@@ -127,6 +135,7 @@ void Bindings::bindOutput(size_t index, const MutableTensorView& buffer) {
     }
     slot.bind({static_cast<std::byte*>(buffer.data()), buffer.byteSize()}, outputNames_[index]);
   });
+  outputsHaveMemory_ = true;
 }
 
 TensorView Bindings::output(size_t index) const {
@@ -179,6 +188,7 @@ void Bindings::acceptSizes() {
 }
 
 void Bindings::acceptResults() {
+  outputsHaveMemory_ = true;
   for (size_t index = 0; index < outputs_.size(); ++index) {
     const bool isBound = !executor_.output(index).boundMemory().empty();
     outputs_[index] = isBound ? Holder::kCaller : Holder::kSession;
@@ -186,7 +196,7 @@ void Bindings::acceptResults() {
 }
 
 void Bindings::checkApartFromOutputs(std::span<const std::byte> memory, size_t except) const {
-  for (size_t index = 0; index < outputs_.size(); ++index) {
+  for (size_t index = 0; outputsHaveMemory_ && index < outputs_.size(); ++index) {
     const Slot& slot = executor_.output(index);
     if (index != except && overlap(memory, slot.boundMemory())) {
       fail(ErrorCode::kBadInput, "the memory overlaps what is bound to output ",

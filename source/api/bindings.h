@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <span>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "core/executor.h"
@@ -40,6 +41,8 @@ class Bindings {
   void acceptResults();
 
  private:
+  using Indices = std::unordered_map<std::string_view, size_t>;
+
   enum class Holder { kNone, kOnlySized, kSession, kCaller };
 
   void checkApartFromOutputs(std::span<const std::byte> memory, size_t except) const;
@@ -48,6 +51,11 @@ class Bindings {
   const Texts& outputNames_;
   Executor& executor_;
   Texts inputNames_;
+  Indices inputIndices_;
+  Indices outputIndices_;
+
+  /// Whether any output has ever been bound or computed. Until then nothing can overlap one.
+  bool outputsHaveMemory_ = false;
 
   /// Whose memory each result of the last run is in.
   std::vector<Holder> outputs_;

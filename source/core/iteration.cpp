@@ -23,23 +23,17 @@ class SliceSequence {
 
   void read(int64_t position, std::byte* slice, CancelPoll& poll) const {
     for (int64_t run = 0; run < runs_; ++run) {
-      copyRun(address(run, position), slice + run * runBytes_, poll);
+      poll.copy(address(run, position), runBytes_, slice + run * runBytes_);
     }
   }
 
   void write(int64_t position, const std::byte* slice, CancelPoll& poll) const {
     for (int64_t run = 0; run < runs_; ++run) {
-      copyRun(slice + run * runBytes_, address(run, position), poll);
+      poll.copy(slice + run * runBytes_, runBytes_, address(run, position));
     }
   }
 
  private:
-  void copyRun(const std::byte* source, std::byte* target, CancelPoll& poll) const {
-    poll.forEachStretch(runBytes_, [&](int64_t begin, int64_t end) {
-      std::copy(source + begin, source + end, target + begin);
-    });
-  }
-
   std::byte* address(int64_t run, int64_t position) const {
     return data_ + (run * length_ + position) * runBytes_;
   }

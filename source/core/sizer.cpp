@@ -189,7 +189,7 @@ void Sizer::evaluate(int index, std::vector<PackedWeightsPtr>& weights) {
     return;
   }
   const AlignedBytes scratch = allocateAligned(step.scratchBytes);
-  SerialWorkers workers;
+  SerialWorkers workers(&environment_.host.workers());
   NoAllocator allocator;
   try {
     task(RunContext(inputs, outputs, scratch.get(), workers, allocator));

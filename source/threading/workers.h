@@ -44,8 +44,8 @@ class Workers {
 };
 
 /// How a loop sees a cancellation where `parallelFor` cannot: outside one, or within a single item
-/// that may be long. It counts steps of work, each about as long as a scalar operation or a cache
-/// miss at worst, and looks every so often. Each thread has its own.
+/// that may be long. It counts steps of work, each from a nanosecond to a few microseconds
+/// long, and looks every so often. Each thread has its own.
 class CancelPoll {
  public:
   explicit CancelPoll(const Workers& workers) : workers_(workers) {}
@@ -70,7 +70,8 @@ class CancelPoll {
     });
   }
 
-  /// The same, with a call of `body(begin, end)` for many indices at a time.
+  /// The same, with a call of `body(begin, end)` for many indices at a time: all but the last
+  /// for the same power of two.
   template <typename Body>
   void forEachStretch(int64_t count, const Body& body) {
     for (int64_t begin = 0; begin < count; begin += kStepsBetweenLooks) {
@@ -78,6 +79,13 @@ class CancelPoll {
       body(begin, end);
       step(end - begin);
     }
+  }
+
+  /// As memcpy, with a step for each byte.
+  void copy(const std::byte* source, int64_t bytes, std::byte* target) {
+    forEachStretch(bytes, [&](int64_t begin, int64_t end) {
+      std::copy(source + begin, source + end, target + begin);
+    });
   }
 
   /// A comparison that counts as a step, for sorts and heaps.
@@ -90,34 +98,29 @@ class CancelPoll {
   }
 
  private:
-  static constexpr int64_t kStepsBetweenLooks = int64_t{1} << 14;
+  static constexpr int64_t kStepsBetweenLooks = 4096;
 
   const Workers& workers_;
   int64_t stepsLeft_ = kStepsBetweenLooks;
 };
 
 /// The two must not overlap.
-inline void copyInParallel(const std::byte* source, int64_t bytes, std::byte* target,
-                           Workers& workers) {
-  constexpr int64_t kCacheLineBytes = 64;
-  workers.parallelFor({.count = bytes, .grain = kCacheLineBytes, .bytesPerItem = 2},
-                      [&](int64_t begin, int64_t end, int /*worker*/) {
-                        std::copy(source + begin, source + end, target + begin);
-                      });
-}
+void copyInParallel(const std::byte* source, int64_t bytes, std::byte* target, Workers& workers);
 
 /// Runs every loop on the calling thread.
 class SerialWorkers final : public Workers {
  public:
+  SerialWorkers() = default;
+
+  /// For a part of a run, with which it is cancelled.
+  explicit SerialWorkers(const Workers* run) : run_(run) {}
+
   int count() const override { return 1; }
+  void parallelFor(const Loop& loop, LoopBody body) override;
+  void checkCancelled() const override;
 
-  void parallelFor(const Loop& loop, LoopBody body) override {
-    if (loop.count > 0) {
-      body(0, loop.count, 0);
-    }
-  }
-
-  void checkCancelled() const override {}
+ private:
+  const Workers* run_ = nullptr;
 };
 
 }  // namespace linnet

@@ -20,7 +20,7 @@ double plainBin(int64_t length, int64_t bin, int64_t part,
 
 TEST(Dft, MatchesTheSumAtAnyLengthAndInverts) {
   const Constant axis = int64s({}, {1});
-  for (const int64_t length : {1, 2, 7, 16, 45, 60}) {
+  for (const int64_t length : {1, 2, 7, 16, 32, 45, 60, 61, 67, 77, 134}) {
     const Constant signal = randomTensor({2, length, 3, 2}, 1);
     const Constant spectrum = runOperator("DFT", {signal, std::nullopt, axis});
     EXPECT_TRUE(matches(spectrum, tabulate(signal.dims(),
@@ -37,6 +37,27 @@ TEST(Dft, MatchesTheSumAtAnyLengthAndInverts) {
   }
 }
 
+TEST(Dft, IsExactToRoundingAtALongPrimeLength) {
+  // Too long for the defining sum, or for any method that takes the square of the length.
+  constexpr int64_t kLength = 65537;
+  constexpr int64_t kPlace = 40001;
+  std::vector<double> impulse(kLength);
+  impulse[kPlace] = 1;
+  const Constant signal = tensor(kFloat64, {1, kLength, 1}, impulse);
+  const Constant half = runOperator("DFT", {signal}, {setting("onesided", 1)});
+  for (int64_t bin = 0; bin <= kLength / 2; bin += 97) {
+    const double angle =
+        -2 * std::numbers::pi * static_cast<double>(bin * kPlace % kLength) / kLength;
+    ASSERT_NEAR(half.real(2 * bin), std::cos(angle), 1e-14);
+    ASSERT_NEAR(half.real(2 * bin + 1), std::sin(angle), 1e-14);
+  }
+  const Constant back = runOperator("DFT", {half, int64s({}, {kLength})},
+                                    {setting("onesided", 1), setting("inverse", 1)});
+  for (int64_t index = kPlace % 100; index < kLength; index += 100) {
+    ASSERT_NEAR(back.real(index), impulse[index], 1e-14);
+  }
+}
+
 TEST(Dft, HalfASpectrumGivesBackAPaddedRealSignal) {
   const Constant length = int64s({}, {5});
   const Constant half =
@@ -48,14 +69,16 @@ TEST(Dft, HalfASpectrumGivesBackAPaddedRealSignal) {
 }
 
 TEST(Stft, TransformsEachWindowedFrame) {
-  const Constant signal = randomTensor({2, 30, 1}, 1);
-  const Constant window = randomTensor({12}, 2);
-  EXPECT_TRUE(matches(runOperator("STFT", {signal, int64s({}, {5}), window}),
-                      tabulate({2, 4, 7, 2}, [&](const Dims& i) {
-                        return plainBin(12, i[2], i[3], [&](int64_t time) {
-                          return window.real(time) * at(signal, {i[0], 5 * i[1] + time, 0});
-                        });
-                      })));
+  for (const int64_t length : {12, 71}) {
+    const Constant signal = randomTensor({2, length + 18, 1}, 1);
+    const Constant window = randomTensor({length}, 2);
+    EXPECT_TRUE(matches(runOperator("STFT", {signal, int64s({}, {5}), window}),
+                        tabulate({2, 4, length / 2 + 1, 2}, [&](const Dims& i) {
+                          return plainBin(length, i[2], i[3], [&](int64_t time) {
+                            return window.real(time) * at(signal, {i[0], 5 * i[1] + time, 0});
+                          });
+                        })));
+  }
 }
 
 TEST(SignalTables, WindowsArePeriodicOrSymmetric) {

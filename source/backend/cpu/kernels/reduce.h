@@ -16,6 +16,13 @@ struct Columns {
   int64_t columns = 0;
 };
 
+/// Hears how many more elements a kernel has passed over, every few thousand. It may throw, which
+/// is how a long row is cancelled.
+struct Progress {
+  void (*report)(void* listener, int64_t elements) = nullptr;
+  void* listener = nullptr;
+};
+
 /// output = (x - mean) / sqrt(variance + epsilon) * scale + bias, for one row x.
 template <typename T>
 struct NormRow {
@@ -36,6 +43,8 @@ struct NormRow {
 
   /// Otherwise the mean is taken as 0, which gives an RMS norm.
   bool centered = true;
+
+  Progress progress{};
 };
 
 template <typename T>
@@ -48,7 +57,12 @@ struct NormStatistics {
 struct ReduceKernels {
   void (*softmax)(const float* input, float* output, int64_t rows, int64_t length);
   void (*logSoftmax)(const float* input, float* output, int64_t rows, int64_t length);
-  void (*softmaxColumns)(const float* input, float* output, const Columns& shape, bool logarithmic);
+  void (*softmaxColumns)(const float* input, float* output, const Columns& shape, bool logarithmic,
+                         Progress progress);
+
+  /// One row, in stretches whose sums are added in a double.
+  void (*softmaxLongRow)(const float* input, float* output, int64_t length, bool logarithmic,
+                         Progress progress);
 
   /// These write one value for each row, or column.
   void (*reduceRows)(const float* input, float* output, int64_t rows, int64_t length,

@@ -138,7 +138,7 @@ TEST_P(ReduceKernels, SoftmaxSurvivesLargeAndMaskedScores) {
       const GuardedArray<float> data(values);
       const kernels::ReduceKernels& table = kernels().reduce;
       if (lines.asColumns) {
-        table.softmaxColumns(data.data(), data.data(), lines.columns(), logarithmic);
+        table.softmaxColumns(data.data(), data.data(), lines.columns(), logarithmic, {});
       } else {
         (logarithmic ? table.logSoftmax : table.softmax)(data.data(), data.data(), lines.count,
                                                          lines.length);
@@ -156,6 +156,24 @@ TEST_P(ReduceKernels, SoftmaxGivesDenormalProbabilities) {
     kernels().reduce.softmax(row.data(), row.data(), 1, length);
     EXPECT_EQ(row[0], 1);
     EXPECT_NEAR(std::log(row[length - 1]), -95, 1e-3);
+  }
+}
+
+TEST_P(ReduceKernels, SoftmaxTakesLongLinesInStretches) {
+  const kernels::ReduceKernels& table = kernels().reduce;
+  for (const bool asColumns : {false, true}) {
+    const Lines lines{.count = asColumns ? 3 : 1, .length = 9001, .asColumns = asColumns};
+    std::vector<float> values = randomFloats(lines.count * lines.length, 2, 190, 200);
+    std::fill_n(values.begin(), values.size() / 2, -std::numeric_limits<float>::infinity());
+    for (const bool logarithmic : {false, true}) {
+      const GuardedArray<float> data(values);
+      if (asColumns) {
+        table.softmaxColumns(data.data(), data.data(), lines.columns(), logarithmic, {});
+      } else {
+        table.softmaxLongRow(data.data(), data.data(), lines.length, logarithmic, {});
+      }
+      EXPECT_TRUE(allClose(data.values(), softmaxOfLines(lines, values, logarithmic), 1e-6));
+    }
   }
 }
 

@@ -93,26 +93,49 @@ HWY_NOINLINE Vector logOfTotals(Vector value) {
   return load(lanes);
 }
 
-void softmaxColumns(const float* input, float* output, const Columns& shape, bool logarithmic) {
+/// Calls `body(start, count)` for the stretches that a long run is taken in.
+template <typename Body>
+HWY_INLINE void forEachStretch(int64_t length, Progress progress, const Body& body) {
+  constexpr int64_t kStretch = 4096;
+  for (int64_t start = 0; start < length; start += kStretch) {
+    body(start, HWY_MIN(kStretch, length - start));
+    if (length > kStretch && progress.report != nullptr) {
+      progress.report(progress.listener, kStretch);
+    }
+  }
+}
+
+void softmaxColumns(const float* input, float* output, const Columns& shape, bool logarithmic,
+                    Progress progress) {
   const int64_t stride = shape.stride;
-  const int64_t end = shape.length * stride;
+  const int64_t length = shape.length;
+  const auto forEachRow = [&](const auto& body) LINNET_INLINE_LAMBDA {
+    forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+      for (int64_t row = start; row < start + count; ++row) {
+        body(row * stride);
+      }
+    });
+  };
   forEachVector(shape.columns, [&](auto place) LINNET_INLINE_LAMBDA {
     Vector peak = splat(-kInfinity);
-    for (int64_t offset = 0; offset < end; offset += stride) {
-      peak = atLeast(peak, place.read(input + offset));
-    }
+    forEachRow([&](int64_t offset)
+                   LINNET_INLINE_LAMBDA { peak = atLeast(peak, place.read(input + offset)); });
     Vector total = zero();
-    for (int64_t offset = 0; offset < end; offset += stride) {
-      const Vector shifted = hn::Sub(place.read(input + offset), peak);
-      const Vector power = softmaxPower(shifted);
-      total = hn::Add(total, power);
-      place.write(logarithmic ? shifted : power, output + offset);
-    }
+    forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+      Vector part = zero();
+      for (int64_t row = start; row < start + count; ++row) {
+        const Vector shifted = hn::Sub(place.read(input + row * stride), peak);
+        const Vector power = softmaxPower(shifted);
+        part = hn::Add(part, power);
+        place.write(logarithmic ? shifted : power, output + row * stride);
+      }
+      total = hn::Add(total, part);
+    });
     const Vector factor = logarithmic ? logOfTotals(total) : hn::Div(splat(1), total);
-    for (int64_t offset = 0; offset < end; offset += stride) {
+    forEachRow([&](int64_t offset) LINNET_INLINE_LAMBDA {
       const Vector value = place.read(output + offset);
       place.write(logarithmic ? hn::Sub(value, factor) : hn::Mul(value, factor), output + offset);
-    }
+    });
   });
 }
 
@@ -130,7 +153,7 @@ void softmaxShortRows(const float* input, float* output, int64_t rows, int64_t l
         tile[position * kTileRows + row] = input[(first + row) * length + position];
       }
     }
-    softmaxColumns(tile, tile, {length, kTileRows, count}, logarithmic);
+    softmaxColumns(tile, tile, {length, kTileRows, count}, logarithmic, {});
     for (int64_t position = 0; position < length; ++position) {
       for (int64_t row = 0; row < count; ++row) {
         output[(first + row) * length + position] = tile[position * kTileRows + row];
@@ -147,6 +170,26 @@ HWY_INLINE Vector peakOf(const float* row, int64_t length) {
   return hn::MaxOfLanes(kFloats, foldVectors(length, splat(-kInfinity), read, keep));
 }
 
+/// Writes each value less the peak, or the exponential of that. Returns the sum of the
+/// exponentials.
+HWY_INLINE float exponentiate(const float* input, float* output, int64_t length, Vector peak,
+                              bool logarithmic) {
+  return hn::GetLane(sumOver(length, [&](auto place) LINNET_INLINE_LAMBDA {
+    const Vector shifted = hn::Sub(place.read(input), peak);
+    const Vector power = softmaxPower(shifted);
+    place.write(logarithmic ? shifted : power, output);
+    return power;
+  }));
+}
+
+HWY_INLINE void finishSoftmax(float* row, int64_t length, float sum, bool logarithmic) {
+  const Vector factor = splat(logarithmic ? logOfTotal(sum) : 1 / sum);
+  forEachVector(length, [&](auto place) LINNET_INLINE_LAMBDA {
+    const Vector value = place.read(row);
+    place.write(logarithmic ? hn::Sub(value, factor) : hn::Mul(value, factor), row);
+  });
+}
+
 template <bool kLogarithmic>
 void softmaxRows(const float* input, float* output, int64_t rows, int64_t length) {
   if (length <= kLongestTurnedRow) {
@@ -154,33 +197,37 @@ void softmaxRows(const float* input, float* output, int64_t rows, int64_t length
     return;
   }
   for (int64_t row = 0; row < rows; ++row, input += length, output += length) {
-    const Vector peak = peakOf(input, length);
-    const Vector total = sumOver(length, [&](auto place) LINNET_INLINE_LAMBDA {
-      const Vector shifted = hn::Sub(place.read(input), peak);
-      const Vector power = softmaxPower(shifted);
-      place.write(kLogarithmic ? shifted : power, output);
-      return power;
-    });
-    const float sum = hn::GetLane(total);
-    const Vector factor = splat(kLogarithmic ? logOfTotal(sum) : 1 / sum);
-    forEachVector(length, [&](auto place) LINNET_INLINE_LAMBDA {
-      const Vector value = place.read(output);
-      place.write(kLogarithmic ? hn::Sub(value, factor) : hn::Mul(value, factor), output);
-    });
+    const float sum = exponentiate(input, output, length, peakOf(input, length), kLogarithmic);
+    finishSoftmax(output, length, sum, kLogarithmic);
   }
 }
 
-/// The mean of `term(place, start)`, where places count from `start`. Stretches are summed in
-/// floats and their sums in a double, so that a whole image loses no more than a short row.
+void softmaxLongRow(const float* input, float* output, int64_t length, bool logarithmic,
+                    Progress progress) {
+  Vector peak = splat(-kInfinity);
+  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+    peak = atLeast(peak, peakOf(input + start, count));
+  });
+  double sum = 0;
+  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+    sum += exponentiate(input + start, output + start, count, peak, logarithmic);
+  });
+  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+    finishSoftmax(output + start, count, static_cast<float>(sum), logarithmic);
+  });
+}
+
+/// The mean of `term(place, start)` over a row, where places count from `start`. Stretches are
+/// summed in floats and their sums in a double, so that a whole image loses no more than a short
+/// row.
 template <typename Term>
-HWY_INLINE float meanOver(int64_t length, const Term& term) {
-  constexpr int64_t kStretch = 4096;
+HWY_INLINE float meanOver(const NormRow<float>& row, const Term& term) {
   double total = 0;
-  for (int64_t start = 0; start < length; start += kStretch) {
+  forEachStretch(row.length, row.progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
     const auto shifted = [&](auto place) LINNET_INLINE_LAMBDA { return term(place, start); };
-    total += hn::GetLane(sumOver(HWY_MIN(kStretch, length - start), shifted));
-  }
-  return static_cast<float>(total / static_cast<double>(length));
+    total += hn::GetLane(sumOver(count, shifted));
+  });
+  return static_cast<float>(total / static_cast<double>(row.length));
 }
 
 /// The variance is taken about the mean in a pass of its own, since E[x^2] - E[x]^2 cancels.
@@ -189,40 +236,51 @@ NormStatistics<float> normalizeRow(const NormRow<float>& arguments) {
   const float* values = row.input;
   float mean = 0;
   if (row.residual != nullptr) {
-    mean = meanOver(row.length, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+    mean = meanOver(row, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
       const Vector sum = hn::Add(place.read(row.input + start), place.read(row.residual + start));
       place.write(sum, row.sum + start);
       return sum;
     });
     values = row.sum;
   } else if (row.centered) {
-    mean = meanOver(row.length, [&](auto place, int64_t start)
-                                    LINNET_INLINE_LAMBDA { return place.read(values + start); });
+    mean = meanOver(row, [&](auto place, int64_t start)
+                             LINNET_INLINE_LAMBDA { return place.read(values + start); });
   }
   const Vector center = splat(row.centered ? mean : 0);
-  const float variance = meanOver(row.length, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+  const float variance = meanOver(row, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
     const Vector deviation = hn::Sub(place.read(values + start), center);
     return hn::Mul(deviation, deviation);
   });
   const float inverse = 1 / __builtin_sqrtf(variance + row.epsilon);
 
   if (row.channelLength == 1) {
-    forEachVector(row.length, [&](auto place) LINNET_INLINE_LAMBDA {
-      const Vector standard = hn::Mul(hn::Sub(place.read(values), center), splat(inverse));
-      const Vector scale = row.scale != nullptr ? place.read(row.scale) : splat(1);
-      const Vector bias = row.bias != nullptr ? place.read(row.bias) : zero();
-      place.write(hn::MulAdd(standard, scale, bias), row.output);
-    });
+    forEachStretch(
+        row.length, row.progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+          forEachVector(count, [&](auto place) LINNET_INLINE_LAMBDA {
+            const Vector standard =
+                hn::Mul(hn::Sub(place.read(values + start), center), splat(inverse));
+            const Vector scale = row.scale != nullptr ? place.read(row.scale + start) : splat(1);
+            const Vector bias = row.bias != nullptr ? place.read(row.bias + start) : zero();
+            place.write(hn::MulAdd(standard, scale, bias), row.output + start);
+          });
+        });
   } else {
-    for (int64_t channel = 0; channel * row.channelLength < row.length; ++channel) {
-      const int64_t start = channel * row.channelLength;
-      const Vector scale = splat(row.scale != nullptr ? inverse * row.scale[channel] : inverse);
-      const Vector bias = splat(row.bias != nullptr ? row.bias[channel] : 0);
-      forEachVector(row.channelLength, [&](auto place) LINNET_INLINE_LAMBDA {
-        const Vector deviation = hn::Sub(place.read(values + start), center);
-        place.write(hn::MulAdd(deviation, scale, bias), row.output + start);
-      });
-    }
+    // A stretch may hold many channels, or a part of one.
+    forEachStretch(row.length, row.progress,
+                   [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+                     const int64_t end = start + count;
+                     for (int64_t channel = start / row.channelLength; start < end; ++channel) {
+                       const int64_t next = HWY_MIN((channel + 1) * row.channelLength, end);
+                       const Vector scale =
+                           splat(row.scale != nullptr ? inverse * row.scale[channel] : inverse);
+                       const Vector bias = splat(row.bias != nullptr ? row.bias[channel] : 0);
+                       forEachVector(next - start, [&](auto place) LINNET_INLINE_LAMBDA {
+                         const Vector deviation = hn::Sub(place.read(values + start), center);
+                         place.write(hn::MulAdd(deviation, scale, bias), row.output + start);
+                       });
+                       start = next;
+                     }
+                   });
   }
   return {hn::GetLane(center), inverse};
 }
@@ -233,6 +291,7 @@ extern constinit const ReduceKernels kReduce{
     .softmax = softmaxRows<false>,
     .logSoftmax = softmaxRows<true>,
     .softmaxColumns = softmaxColumns,
+    .softmaxLongRow = softmaxLongRow,
     .reduceRows = reduceRows,
     .reduceColumns = reduceColumns,
     .normalize = normalizeRow,

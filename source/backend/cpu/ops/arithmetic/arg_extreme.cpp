@@ -12,19 +12,21 @@ namespace {
 /// beats every number, as in NumPy.
 template <typename T, bool kLargest>
 void findExtremes(const std::byte* bytes, int64_t* positions, const kernels::Columns& shape,
-                  bool backwards) {
+                  bool backwards, CancelPoll& poll) {
   const auto beats = [](T value, T best) {
     return !(kLargest ? value <= best : value >= best) && !scalar::isNan(best);
   };
   const T* input = reinterpret_cast<const T*>(bytes);
-  const auto [length, stride, columns] = shape;
+  const int64_t length = shape.length;
+  const int64_t stride = shape.stride;
+  const int64_t columns = shape.columns;
   const int64_t step = backwards ? -1 : 1;
-  int64_t position = backwards ? length - 1 : 0;
+  const int64_t first = backwards ? length - 1 : 0;
   std::array<T, AxisSplit::kStripColumns> best;
-  std::copy_n(input + position * stride, columns, best.begin());
-  std::fill_n(positions, columns, position);
-  for (int64_t seen = 1; seen < length; ++seen) {
-    position += step;
+  std::copy_n(input + first * stride, columns, best.begin());
+  std::fill_n(positions, columns, first);
+  poll.forEach(length - 1, [&](int64_t seen) {
+    const int64_t position = first + (seen + 1) * step;
     const T* row = input + position * stride;
     for (int64_t column = 0; column < columns; ++column) {
       if (beats(row[column], best[column])) {
@@ -32,7 +34,7 @@ void findExtremes(const std::byte* bytes, int64_t* positions, const kernels::Col
         positions[column] = position;
       }
     }
-  }
+  });
 }
 
 Task planArgExtreme(Context& context) {
@@ -44,14 +46,15 @@ Task planArgExtreme(Context& context) {
     return context.node().op == "ArgMax" ? &findExtremes<T, true> : &findExtremes<T, false>;
   });
   return [=](const RunContext& run) {
-    run.parallelFor(split.strips(kScalarStepCost, bytes),
-                    [&](int64_t begin, int64_t end, int /*worker*/) {
-                      for (int64_t item = begin; item < end; ++item) {
-                        const AxisSplit::Strip strip = split.strip(item);
-                        find(run.input(0) + strip.offset * bytes,
-                             run.output<int64_t>(0) + strip.reducedOffset, strip.shape, backwards);
-                      }
-                    });
+    run.parallelFor(
+        split.strips(kScalarStepCost, bytes), [&](int64_t begin, int64_t end, int /*worker*/) {
+          CancelPoll poll(run.workers());
+          for (int64_t item = begin; item < end; ++item) {
+            const AxisSplit::Strip strip = split.strip(item);
+            find(run.input(0) + strip.offset * bytes, run.output<int64_t>(0) + strip.reducedOffset,
+                 strip.shape, backwards, poll);
+          }
+        });
   };
 }
 

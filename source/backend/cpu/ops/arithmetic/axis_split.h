@@ -9,6 +9,13 @@
 
 namespace linnet::cpu {
 
+/// Lets a kernel's elements count as steps.
+inline kernels::Progress progressOf(CancelPoll& poll) {
+  return {
+      [](void* listener, int64_t elements) { static_cast<CancelPoll*>(listener)->step(elements); },
+      &poll};
+}
+
 /// A dense tensor seen as [outer, length, inner], for work along the middle axis. That work is cut
 /// into strips: neighbouring columns of one outer position.
 struct AxisSplit {

@@ -15,18 +15,20 @@ struct ScanOrder {
 
 template <typename T, typename Combine, int kIdentity>
 void scanColumns(const std::byte* input, std::byte* output, const kernels::Columns& shape,
-                 ScanOrder order) {
-  const auto [length, stride, columns] = shape;
+                 ScanOrder order, CancelPoll& poll) {
+  const int64_t length = shape.length;
+  const int64_t stride = shape.stride;
+  const int64_t columns = shape.columns;
   std::array<T, AxisSplit::kStripColumns> totals;
   std::fill_n(totals.begin(), columns, T{kIdentity});
-  for (int64_t seen = 0; seen < length; ++seen) {
+  poll.forEach(length, [&](int64_t seen) {
     const int64_t offset = (order.reverse ? length - 1 - seen : seen) * stride;
     for (int64_t column = 0; column < columns; ++column) {
       const T before = totals[column];
       totals[column] = Combine()(before, reinterpret_cast<const T*>(input)[offset + column]);
       reinterpret_cast<T*>(output)[offset + column] = order.exclusive ? before : totals[column];
     }
-  }
+  });
 }
 
 Task planCumulative(Context& context) {
@@ -45,10 +47,11 @@ Task planCumulative(Context& context) {
   return [=](const RunContext& run) {
     run.parallelFor(split.strips(kScalarStepCost, 2 * bytes),
                     [&](int64_t begin, int64_t end, int /*worker*/) {
+                      CancelPoll poll(run.workers());
                       for (int64_t item = begin; item < end; ++item) {
                         const AxisSplit::Strip strip = split.strip(item);
                         scan(run.input(0) + strip.offset * bytes,
-                             run.output(0) + strip.offset * bytes, strip.shape, order);
+                             run.output(0) + strip.offset * bytes, strip.shape, order, poll);
                       }
                     });
   };

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/kernels/reduce.h"
+#include "backend/cpu/ops/arithmetic/axis_split.h"
 #include "backend/cpu/ops/arithmetic/binary.h"
 #include "ops/arithmetic/arithmetic_operators.h"
 
@@ -13,29 +14,29 @@ namespace {
 using kernels::NormRow;
 using kernels::NormStatistics;
 
-NormStatistics<float> normalizeRow(const kernels::ReduceKernels& table, const NormRow<float>& row) {
+NormStatistics<float> normalizeRow(const kernels::ReduceKernels& table, NormRow<float> row,
+                                   CancelPoll& poll) {
+  row.progress = progressOf(poll);
   return table.normalize(row);
 }
 
 /// Residuals are fused only in float32.
 NormStatistics<double> normalizeRow(const kernels::ReduceKernels& /*table*/,
-                                    const NormRow<double>& row) {
+                                    const NormRow<double>& row, CancelPoll& poll) {
   const auto meanOf = [&](const auto& term) {
     double total = 0;
-    for (int64_t index = 0; index < row.length; ++index) {
-      total += term(row.input[index]);
-    }
+    poll.forEach(row.length, [&](int64_t index) { total += term(row.input[index]); });
     return total / static_cast<double>(row.length);
   };
   const double mean = row.centered ? meanOf([](double x) { return x; }) : 0;
   const double inverse =
       1 / std::sqrt(meanOf([&](double x) { return (x - mean) * (x - mean); }) + row.epsilon);
-  for (int64_t index = 0; index < row.length; ++index) {
+  poll.forEach(row.length, [&](int64_t index) {
     const int64_t channel = index / row.channelLength;
     row.output[index] =
         (row.input[index] - mean) * inverse * (row.scale != nullptr ? row.scale[channel] : 1) +
         (row.bias != nullptr ? row.bias[channel] : 0);
-  }
+  });
   return {mean, inverse};
 }
 
@@ -90,9 +91,10 @@ Task planNormRowsOf(Context& context, const NormLayout& layout) {
       [layout, loop, &table = context.kernels().reduce,
        epsilon = context.attributes().real("epsilon", kDefaultNormEpsilon)](const RunContext& run) {
         run.parallelFor(loop, [&](int64_t begin, int64_t end, int /*worker*/) {
+          CancelPoll poll(run.workers());
           for (int64_t index = begin; index < end; ++index) {
             const NormStatistics<T> statistics =
-                normalizeRow(table, normRowAt<T>(run, layout, index, epsilon));
+                normalizeRow(table, normRowAt<T>(run, layout, index, epsilon), poll);
             if (T* means = run.output<T>(kNormMean)) {
               means[index] = statistics.mean;
             }

@@ -150,9 +150,9 @@ Task planEmptyReduction(Context& context, Reduction reduction, bool averages) {
     value = -Limits::infinity();
   }
   return [type, value, count = context.output(0).count()](const RunContext& run) {
-    for (int64_t index = 0; index < count; ++index) {
+    CancelPoll(run.workers()).forEach(count, [&](int64_t index) {
       writeReal(type, run.output(0), index, value);
-    }
+    });
   };
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 /// Adds one channel's columns, which are [taps..., blocks...], onto its image.
 template <typename T>
-void addColumnsToImage(const WindowAxes& axes, const T* columns, T* image) {
+void addColumnsToImage(const WindowAxes& axes, const T* columns, T* image, CancelPoll& poll) {
   // Rows are the blocks along the last axis.
   const WindowAxis& last = axes.back();
   Dims taps;
@@ -33,9 +33,11 @@ void addColumnsToImage(const WindowAxes& axes, const T* columns, T* image) {
         const bool inside = position >= 0 && position < axes[axis].input;
         line = inside ? line * axes[axis].input + position : -1;
       }
-      for (int64_t block = begin; line >= 0 && block < end; ++block) {
+      poll.step();
+      poll.forEach(line >= 0 ? end - begin : 0, [&](int64_t index) {
+        const int64_t block = begin + index;
         image[line * last.input + block * last.stride + shift] += columns[block];
-      }
+      });
       columns += last.output;
     } while (advance(row, rows));
   } while (advance(tap, taps));
@@ -58,10 +60,11 @@ Task planColumnToImage(Context& context) {
     using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
     return [=](const RunContext& run) {
       run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+        CancelPoll poll(run.workers());
         for (int64_t channel = begin; channel < end; ++channel) {
           Sum* sums = run.output<Sum>(0) + channel * outputs;
-          std::fill_n(sums, outputs, Sum{0});
-          addColumnsToImage(axes, run.input<Sum>(0) + channel * inputs, sums);
+          poll.forEach(outputs, [&](int64_t index) { sums[index] = 0; });
+          addColumnsToImage(axes, run.input<Sum>(0) + channel * inputs, sums, poll);
         }
       });
     };

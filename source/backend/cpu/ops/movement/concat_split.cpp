@@ -35,6 +35,7 @@ Task copyPieces(Context& context, std::vector<PieceCopy> pieces) {
   context.describe("copy");
   return [pieces = std::move(pieces)](const RunContext& run) {
     for (const PieceCopy& piece : pieces) {
+      run.workers().checkCancelled();
       const std::byte* source = run.input(piece.input);
       std::byte* target = run.output(piece.output);
       if (!piece.copy.isInPlace(source, target)) {

@@ -45,9 +45,9 @@ Task planRange(Context& context) {
         };
         return [count, start = scalar(0), delta = scalar(2)](const RunContext& run) {
           T* output = run.output<T>(0);
-          for (int64_t index = 0; index < count; ++index) {
+          CancelPoll(run.workers()).forEach(count, [&](int64_t index) {
             output[index] = static_cast<T>(start + static_cast<Wide>(index) * delta);
-          }
+          });
         };
       });
 }

@@ -38,7 +38,7 @@ Task planOneHot(Context& context) {
           fill = planFill(context, output.type, output.count()), elementBytes = sizeOf(output.type),
           indexType = context.input(0).type](const RunContext& run) {
     fill.run(run.input(2), run.output(0), run.workers());
-    for (int64_t entry = 0; entry < runs.outer * runs.inner; ++entry) {
+    CancelPoll(run.workers()).forEach(runs.outer * runs.inner, [&](int64_t entry) {
       const int64_t index = readInteger(indexType, run.input(0), entry);
       if (index >= -runs.size && index < runs.size) {
         const int64_t row =
@@ -46,7 +46,7 @@ Task planOneHot(Context& context) {
         std::memcpy(run.output(0) + row * runs.runBytes + entry % runs.inner * elementBytes,
                     run.input(2) + elementBytes, elementBytes);
       }
-    }
+    });
   };
 }
 

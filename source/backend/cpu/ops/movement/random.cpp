@@ -80,7 +80,7 @@ std::unique_ptr<Execution> createRandom(const Node& node, Services& services) {
 
 template <typename Draw>
 Task planDraws(const ResizeContext& context, RandomStream& stream, const Draw& draw) {
-  const Loop loop{.count = context.output(0).count(), .flopsPerItem = 256};
+  const Loop loop{.count = context.output(0).count(), .flopsPerItem = 1024};
   return [&stream, draw, loop, type = context.output(0).type](const RunContext& run) {
     const RandomStream current = stream.split();
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
@@ -123,16 +123,16 @@ Task planRandomUniform(ResizeContext& context, RandomStream& stream) {
 }
 
 /// The running sums of the weights whose logarithms are given.
-void accumulateWeights(DataType type, const std::byte* logits, int64_t count, double* sums) {
+void accumulateWeights(DataType type, const std::byte* logits, int64_t count, double* sums,
+                       CancelPoll& poll) {
   double largest = -std::numeric_limits<double>::infinity();
-  for (int64_t index = 0; index < count; ++index) {
-    largest = std::max(largest, readReal(type, logits, index));
-  }
+  poll.forEach(count,
+               [&](int64_t index) { largest = std::max(largest, readReal(type, logits, index)); });
   double sum = 0;
-  for (int64_t index = 0; index < count; ++index) {
+  poll.forEach(count, [&](int64_t index) {
     sum += std::exp(readReal(type, logits, index) - largest);
     sums[index] = sum;
-  }
+  });
   if (std::isnan(sum)) {
     fail(ErrorCode::kBadInput, "a row has a NaN or +infinity, or no class with any chance");
   }
@@ -147,11 +147,13 @@ Task planMultinomial(ResizeContext& context, RandomStream& stream) {
           scratch = context.workerScratch<double>(classes)](const RunContext& run) {
     const RandomStream current = stream.split();
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
+      CancelPoll poll(run.workers());
       double* const sums = run.scratch(scratch, worker);
       for (int64_t row = begin; row < end; ++row) {
         accumulateWeights(logitType, run.input(0) + row * classes * sizeOf(logitType), classes,
-                          sums);
+                          sums, poll);
         for (int64_t sample = row * samples; sample < (row + 1) * samples; ++sample) {
+          poll.step();
           const double point = current.uniform(sample) * sums[classes - 1];
           const int64_t chosen = std::upper_bound(sums, sums + classes - 1, point) - sums;
           writeReal(type, run.output(0), sample, static_cast<double>(chosen));

@@ -57,15 +57,31 @@ Task planScatter(Context& context, const Selection& selection) {
           scatter = context.kernels().copy.scatter](const RunContext& run) {
     start.run(run);
     const int64_t bytes = selection.runBytes();
-    const auto apply = [&](const int64_t* offsets, int64_t first, int64_t count) {
-      const std::byte* updates = run.input(2) + first * bytes;
+    const auto apply = [&](const std::byte* updates, const int64_t* offsets, int64_t count,
+                           int64_t runBytes, std::byte* target) {
       if (reduction == ScatterReduction::kReplace) {
-        scatter(updates, offsets, count, bytes, run.output(0));
+        scatter(updates, offsets, count, runBytes, target);
       } else {
-        reduce(reduction, updates, offsets, count, bytes, run.output(0));
+        reduce(reduction, updates, offsets, count, runBytes, target);
       }
     };
-    selection.visit(run.input(1), 0, selection.count(), apply);
+    constexpr int64_t kLongRunBytes = 4096;
+    CancelPoll poll(run.workers());
+    selection.visit(run.input(1), 0, selection.count(),
+                    [&](const int64_t* offsets, int64_t first, int64_t count) {
+                      const std::byte* updates = run.input(2) + first * bytes;
+                      if (bytes < kLongRunBytes) {
+                        apply(updates, offsets, count, bytes, run.output(0));
+                        poll.step(count * bytes);
+                        return;
+                      }
+                      for (int64_t index = 0; index < count; ++index) {
+                        poll.forEachStretch(bytes, [&](int64_t begin, int64_t end) {
+                          apply(updates + index * bytes + begin, offsets + index, 1, end - begin,
+                                run.output(0) + begin);
+                        });
+                      }
+                    });
   };
 }
 

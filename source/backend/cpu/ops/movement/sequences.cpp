@@ -2,7 +2,6 @@
 #include "ops/movement/sequences.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/movement/gather.h"
@@ -22,6 +21,7 @@ Task planReverseSequence(Context& context) {
                   .bytesPerItem = 2 * static_cast<double>(steps * runs.runBytes)};
   return [=, lengthType = context.input(1).type](const RunContext& run) {
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+      CancelPoll poll(run.workers());
       for (int64_t sequence = begin; sequence < end; ++sequence) {
         const int64_t length = indexAt(lengthType, run.input(1), sequence);
         if (length < 0 || length > steps) {
@@ -30,8 +30,8 @@ Task planReverseSequence(Context& context) {
         }
         for (int64_t step = 0; step < steps; ++step) {
           const int64_t source = step < length ? length - 1 - step : step;
-          std::memcpy(run.output(0) + sequence * sequenceBytes + step * stepBytes,
-                      run.input(0) + sequence * sequenceBytes + source * stepBytes, runs.runBytes);
+          poll.copy(run.input(0) + sequence * sequenceBytes + source * stepBytes, runs.runBytes,
+                    run.output(0) + sequence * sequenceBytes + step * stepBytes);
         }
       }
     });
@@ -61,6 +61,7 @@ Task planTensorScatter(Context& context) {
           circular = isCircularCache(context.attributes())](const RunContext& run) {
     start.run(run);
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+      CancelPoll poll(run.workers());
       for (int64_t line = begin; line < end; ++line) {
         const int64_t sequence = line / (cache.outer / batch);
         const int64_t index =
@@ -69,8 +70,8 @@ Task planTensorScatter(Context& context) {
         const int64_t unwrapped = std::min(steps, cache.size - first) * cache.runBytes;
         const std::byte* update = run.input(1) + line * steps * cache.runBytes;
         std::byte* target = run.output(0) + line * cache.size * cache.runBytes;
-        std::memcpy(target + first * cache.runBytes, update, unwrapped);
-        std::memcpy(target, update + unwrapped, steps * cache.runBytes - unwrapped);
+        poll.copy(update, unwrapped, target + first * cache.runBytes);
+        poll.copy(update + unwrapped, steps * cache.runBytes - unwrapped, target);
       }
     });
   };

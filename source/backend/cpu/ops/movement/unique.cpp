@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <compare>
-#include <numeric>
 #include <optional>
 #include <span>
 
@@ -28,6 +27,7 @@ class Unique {
         axis_(uniqueAxis(context).value_or(0)),
         sorted_(context.attributes().flag("sorted", true)),
         wanted_{true, context.hasOutput(1), context.hasOutput(2), context.hasOutput(3)},
+        elementBytes_(sizeOf(context.input(0).type)),
         reader_(context.input(0).type),
         kernels_(&context.kernels()),
         keys_(context.scratch<uint64_t>(context.input(0).count())),
@@ -36,18 +36,20 @@ class Unique {
 
   void operator()(const RunContext& run) const {
     int64_t* const order = run.scratch(order_);
-    const std::span<Group> groups = findGroups(run);
+    CancelPoll poll(run.workers());
+    const std::span<Group> groups = findGroups(run, poll);
     if (!sorted_) {
-      std::sort(groups.begin(), groups.end(), [order](const Group& left, const Group& right) {
-        return order[left.start] < order[right.start];
-      });
+      std::sort(groups.begin(), groups.end(),
+                poll.counting([order](const Group& left, const Group& right) {
+                  return order[left.start] < order[right.start];
+                }));
     }
-    writeLists(run, groups);
+    writeLists(run, groups, poll);
     int64_t* const offsets = reinterpret_cast<int64_t*>(run.scratch(keys_));
     const size_t copied = runs_.outer * runs_.inner > 0 ? groups.size() : 0;
-    for (size_t group = 0; group < copied; ++group) {
+    poll.forEach(static_cast<int64_t>(copied), [&](int64_t group) {
       offsets[group] = order[groups[group].start] * runs_.runBytes;
-    }
+    });
     Dims dims = dims_;
     dims[axis_] = std::ssize(groups);
     gatherAlongAxis(*kernels_, run.workers(), runs_, run.input(0), {offsets, copied},
@@ -63,20 +65,25 @@ class Unique {
 
   enum Output { kFirsts = 1, kInverse, kCounts };
 
-  std::span<Group> findGroups(const RunContext& run) const {
+  std::span<Group> findGroups(const RunContext& run, CancelPoll& poll) const {
     uint64_t* const keys = run.scratch(keys_);
     const int64_t length = runs_.outer * runs_.inner;
     for (int64_t part = 0; length > 0 && part < runs_.outer * runs_.size; ++part) {
-      reader_.read(run.input(0) + part * runs_.runBytes, 1, runs_.inner,
-                   keys + part % runs_.size * length + part / runs_.size * runs_.inner);
+      const std::byte* elements = run.input(0) + part * runs_.runBytes;
+      uint64_t* const partKeys =
+          keys + part % runs_.size * length + part / runs_.size * runs_.inner;
+      poll.forEachStretch(runs_.inner, [&](int64_t begin, int64_t end) {
+        reader_.read(elements + begin * elementBytes_, 1, end - begin, partKeys + begin);
+      });
     }
-    const auto compare = [keys, length](int64_t left, int64_t right) {
+    const auto compare = [keys, length, &poll](int64_t left, int64_t right) {
+      poll.step(1 + length);
       return std::lexicographical_compare_three_way(
           keys + left * length, keys + (left + 1) * length, keys + right * length,
           keys + (right + 1) * length);
     };
     int64_t* const order = run.scratch(order_);
-    std::iota(order, order + runs_.size, 0);
+    poll.forEach(runs_.size, [order](int64_t place) { order[place] = place; });
     std::sort(order, order + runs_.size, [&](int64_t left, int64_t right) {
       const std::strong_ordering ordering = compare(left, right);
       return std::is_eq(ordering) ? left < right : std::is_lt(ordering);
@@ -92,7 +99,7 @@ class Unique {
     return {groups, count};
   }
 
-  void writeLists(const RunContext& run, std::span<const Group> groups) const {
+  void writeLists(const RunContext& run, std::span<const Group> groups, CancelPoll& poll) const {
     const auto allocate = [&](Output output, int64_t count) {
       return wanted_[output] ? run.allocateOutput<int64_t>(output, {count}) : nullptr;
     };
@@ -107,8 +114,10 @@ class Unique {
       if (counts != nullptr) {
         counts[group] = groups[group].count;
       }
-      for (int64_t member = 0; inverse != nullptr && member < groups[group].count; ++member) {
-        inverse[members[member]] = group;
+      poll.step();
+      if (inverse != nullptr) {
+        poll.forEach(groups[group].count,
+                     [&](int64_t member) { inverse[members[member]] = group; });
       }
     }
   }
@@ -118,6 +127,7 @@ class Unique {
   int64_t axis_;
   bool sorted_;
   std::array<bool, 4> wanted_;
+  int64_t elementBytes_;
   OrderKeys reader_;
   const kernels::Kernels* kernels_;
   Scratch<uint64_t> keys_;  ///< Slice by slice. Once they are sorted, it holds offsets instead.

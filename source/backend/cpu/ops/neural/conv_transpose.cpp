@@ -162,7 +162,7 @@ void ConvTransposeTask::operator()(const RunContext& run) const {
                   .flopsPerItem = 2 * shares * static_cast<double>(multiplier_.layout().depth()),
                   .bytesPerItem = sizeof(float) * shares};
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
-    SerialWorkers alone;
+    SerialWorkers alone(&run.workers());
     for (int64_t index = begin; index < end; ++index) {
       runBand(run, bandAt(index), run.scratch(shares_, worker), alone);
     }

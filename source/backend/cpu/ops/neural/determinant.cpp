@@ -7,7 +7,7 @@ namespace linnet::cpu {
 namespace {
 
 /// By Gaussian elimination with partial pivoting, which destroys the matrix.
-double determinantOf(double* matrix, int64_t size) {
+double determinantOf(double* matrix, int64_t size, CancelPoll& poll) {
   double product = 1;
   for (int64_t column = 0; column < size; ++column) {
     double* pivot = matrix + column * size;
@@ -24,6 +24,7 @@ double determinantOf(double* matrix, int64_t size) {
     }
     product *= pivot[column];
     for (double* row = pivot + size; row < matrix + size * size; row += size) {
+      poll.step(size - column);
       const double factor = row[column] / pivot[column];
       for (int64_t later = column + 1; later < size; ++later) {
         row[later] -= factor * pivot[later];
@@ -44,12 +45,13 @@ Task planDeterminant(Context& context) {
                   .flopsPerItem = 16 * static_cast<double>(area) * static_cast<double>(size)};
   return [=](const RunContext& run) {
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
+      CancelPoll poll(run.workers());
       double* matrix = run.scratch(scratch, worker);
       for (int64_t item = begin; item < end; ++item) {
-        for (int64_t index = 0; index < area; ++index) {
+        poll.forEach(area, [&](int64_t index) {
           matrix[index] = readReal(type, run.input(0), item * area + index);
-        }
-        writeReal(type, run.output(0), item, determinantOf(matrix, size));
+        });
+        writeReal(type, run.output(0), item, determinantOf(matrix, size, poll));
       }
     });
   };

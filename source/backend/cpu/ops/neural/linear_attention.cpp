@@ -37,6 +37,7 @@ class LinearAttentionTask {
   void operator()(const RunContext& run) const {
     const int64_t stateSize = keySize_ * valueSize_;
     run.parallelFor(loop_, [&](int64_t begin, int64_t end, int worker) {
+      CancelPoll poll(run.workers());
       for (int64_t item = begin; item < end; ++item) {
         float* state = run.output<float>(1) + item * stateSize;
         if (const auto* past = run.input<float>(kPastState)) {
@@ -48,6 +49,7 @@ class LinearAttentionTask {
           const int64_t slot = (item / heads_ * tokens_ + token) * heads_ + item % heads_;
           absorb(run, slot, state, run.scratch(update_, worker));
           answer(run, slot, state);
+          poll.step(stateSize);
         }
       }
     });

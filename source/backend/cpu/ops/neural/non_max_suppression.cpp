@@ -49,24 +49,26 @@ class SuppressionTask {
     int64_t* counts = run.scratch(counts_);
     run.parallelFor({.count = lists_, .flopsPerItem = 64 * static_cast<double>(boxes_)},
                     [&](int64_t begin, int64_t end, int worker) {
+                      CancelPoll poll(run.workers());
                       for (int64_t list = begin; list < end; ++list) {
-                        counts[list] = choose(run, list, worker);
+                        counts[list] = choose(run, list, worker, poll);
                       }
                     });
     auto* output =
         run.allocateOutput<int64_t>(0, {std::accumulate(counts, counts + lists_, int64_t{0}), 3});
+    CancelPoll poll(run.workers());
     for (int64_t list = 0; list < lists_; ++list) {
-      for (int64_t index = 0; index < counts[list]; ++index) {
+      poll.forEach(counts[list], [&](int64_t index) {
         *output++ = list / classes_;
         *output++ = list % classes_;
         *output++ = run.scratch(chosen_)[list * boxes_ + index];
-      }
+      });
     }
   }
 
  private:
   /// Chooses among the boxes of one class in one image, and returns how many.
-  int64_t choose(const RunContext& run, int64_t list, int worker) const {
+  int64_t choose(const RunContext& run, int64_t list, int worker, CancelPoll& poll) const {
     const int64_t most = run.input(2) != nullptr ? *run.input<int64_t>(2) : 0;
     const float overlap = run.input(3) != nullptr ? *run.input<float>(3) : 0;
     const auto* least = run.input<float>(4);
@@ -75,19 +77,20 @@ class SuppressionTask {
 
     int64_t* const first = run.scratch(candidates_, worker);
     int64_t* last = first;
-    for (int64_t box = 0; box < boxes_; ++box) {
+    poll.forEach(boxes_, [&](int64_t box) {
       if (least != nullptr ? scores[box] > *least : !std::isnan(scores[box])) {
         *last++ = box;
       }
-    }
+    });
     // A heap, since as a rule only the best few are ever looked at.
-    const auto isWorse = [&](int64_t left, int64_t right) {
+    const auto isWorse = poll.counting([&](int64_t left, int64_t right) {
       return scores[left] < scores[right] || (scores[left] == scores[right] && left > right);
-    };
+    });
     std::make_heap(first, last, isWorse);
     DetectionBox* kept = run.scratch(kept_, worker);
     int64_t count = 0;
     while (last != first && count < most) {
+      poll.step(count);
       std::pop_heap(first, last--, isWorse);
       const DetectionBox box = DetectionBox::from(boxes + *last * 4, centered_);
       if (std::none_of(kept, kept + count,

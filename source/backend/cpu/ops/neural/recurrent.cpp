@@ -126,7 +126,7 @@ void RecurrentTask::operator()(const RunContext& run) const {
     return;
   }
   run.parallelFor({.count = 2, .flopsPerItem = passFlops_}, [&](int64_t begin, int64_t end, int) {
-    SerialWorkers alone;
+    SerialWorkers alone(&run.workers());
     for (int64_t direction = begin; direction < end; ++direction) {
       runPass(run, passOf(run, direction), alone);
     }
@@ -208,9 +208,11 @@ void RecurrentTask::multiplyState(const RunContext& run, const Pass& pass, float
     return;
   }
   const RecurrentCell cell(*kernels_, options_, pass.direction, size_);
+  CancelPoll poll(workers);
   if (!options_.linearBeforeReset) {
     stateMultiplier_.multiplyEach(2, batch_, fromHidden, workers);
     for (int64_t item = 0; item < batch_; ++item) {
+      poll.step(width_);
       cell.openGruGates(gates + item * itemStride_);
       cell.applyReset(gates + item * itemStride_, pass.hidden + item * size_,
                       pass.spare + item * width_);
@@ -226,6 +228,7 @@ void RecurrentTask::multiplyState(const RunContext& run, const Pass& pass, float
   product.bias = biases != nullptr ? biases + (pass.direction * 2 + 1) * width_ : nullptr;
   stateMultiplier_.multiply(product, workers);
   for (int64_t item = 0; item < batch_; ++item) {
+    poll.step(width_);
     float* sums = gates + item * itemStride_;
     float* own = pass.spare + item * width_;
     cell.add(own, sums, 2);
@@ -244,7 +247,9 @@ void RecurrentTask::runStep(const RunContext& run, const Pass& pass, int64_t tim
   const auto* lengths = run.input<int32_t>(RecurrentInput::kLengths);
   const auto* peepholes = run.input<float>(RecurrentInput::kPeepholes);
   const int64_t directions = options_.directions();
+  CancelPoll poll(workers);
   for (int64_t item = 0; item < batch_; ++item) {
+    poll.step(width_);
     float* sums = gates + item * itemStride_;
     float* hidden = pass.hidden + item * size_;
     const bool active = lengths == nullptr || time < lengths[item];

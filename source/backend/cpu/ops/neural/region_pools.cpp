@@ -75,8 +75,9 @@ class RoiAlignTask {
 
   void operator()(const RunContext& run) const {
     run.parallelFor(geometry_.loop(), [&](int64_t begin, int64_t end, int) {
+      CancelPoll poll(run.workers());
       for (int64_t item = begin; item < end; ++item) {
-        poolBin(run, item);
+        poolBin(run, item, poll);
       }
     });
   }
@@ -101,7 +102,7 @@ class RoiAlignTask {
             geometry_.image[axis]};
   }
 
-  void poolBin(const RunContext& run, int64_t item) const {
+  void poolBin(const RunContext& run, int64_t item, CancelPoll& poll) const {
     const int64_t bins = geometry_.bins;
     const int64_t channels = geometry_.image[1];
     const float* box = run.input<float>(1) + item / bins * 4;
@@ -115,6 +116,7 @@ class RoiAlignTask {
           averages_ || count == 0 ? 0 : -std::numeric_limits<float>::infinity();
     }
     for (int64_t index = 0; index < count; ++index) {
+      poll.step(channels);
       PointSample sample;
       sample.addAxis(rows.at(index / columns.count), rows.pixels);
       sample.addAxis(columns.at(index % columns.count), columns.pixels);
@@ -157,6 +159,7 @@ Task planRoiAlign(Context& context) {
 Task planMaxRoiPool(Context& context) {
   return [geometry = RegionGeometry(context)](const RunContext& run) {
     run.parallelFor(geometry.loop(), [&](int64_t begin, int64_t end, int) {
+      CancelPoll poll(run.workers());
       for (int64_t item = begin; item < end; ++item) {
         const float* region = run.input<float>(1) + item / geometry.bins * 5;
         const float* plane = geometry.planes(run, saturate<int64_t>(region[0]));
@@ -168,6 +171,7 @@ Task planMaxRoiPool(Context& context) {
              ++channel, plane += geometry.pixels) {
           float largest = empty ? 0 : -std::numeric_limits<float>::infinity();
           for (int64_t row = top; !empty && row < bottom; ++row) {
+            poll.step(right - left);
             const float* line = plane + row * geometry.image[3];
             largest = std::max(largest, *std::max_element(line + left, line + right));
           }

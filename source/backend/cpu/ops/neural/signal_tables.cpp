@@ -33,14 +33,14 @@ Task planTaperWindow(Context& context) {
   const std::array<double, 3> terms = cosineTermsOf(context.node().op);
   const int64_t period = output.count() - (context.attributes().flag("periodic", true) ? 0 : 1);
   return [=](const RunContext& run) {
-    for (int64_t index = 0; index < output.dims[0]; ++index) {
+    CancelPoll(run.workers()).forEach(output.dims[0], [&](int64_t index) {
       // A symmetric window of one sample is its peak.
       const double angle =
           std::numbers::pi *
           (period > 0 ? 2 * static_cast<double>(index) / static_cast<double>(period) : 1);
       writeReal(output.type, run.output(0), index,
                 terms[0] - terms[1] * std::cos(angle) + terms[2] * std::cos(2 * angle));
-    }
+    });
   };
 }
 
@@ -56,12 +56,17 @@ Task planMelWeightMatrix(Context& context) {
       return saturate<int64_t>((length + 1) * hertzOf(lowest + step * static_cast<double>(index)) /
                                rate);
     };
-    std::memset(run.output(0), 0, output.bytes());
+    CancelPoll poll(run.workers());
+    poll.forEachStretch(output.bytes(), [&](int64_t begin, int64_t end) {
+      std::memset(run.output(0) + begin, 0, end - begin);
+    });
     for (int64_t band = 0; band < bands; ++band) {
+      poll.step();
       const int64_t left = edge(band);
       const int64_t center = edge(band + 1);
       const int64_t right = edge(band + 2);
       for (int64_t bin = left; bin <= right && bin < output.dims[0]; ++bin) {
+        poll.step();
         const int64_t foot = bin < center ? left : right;
         writeReal(output.type, run.output(0), bin * bands + band,
                   bin == center ? 1

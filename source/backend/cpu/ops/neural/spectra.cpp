@@ -29,7 +29,7 @@ struct SpectrumPlan {
 
 template <typename T>
 void transformLine(const RunContext& run, const SpectrumPlan& plan,
-                   const FourierTransform& transform, int64_t line, Complex* signal) {
+                   const FourierTransform& transform, int64_t line, int worker, CancelPoll& poll) {
   const auto offsetIn = [&, outer = line / plan.inner, inner = line % plan.inner](
                             const SignalLines& lines, int64_t index) {
     return (outer * lines.outerStride + inner * lines.innerStride + index * lines.stride) *
@@ -37,44 +37,45 @@ void transformLine(const RunContext& run, const SpectrumPlan& plan,
   };
   // The inverse is the forward transform between two conjugations.
   const double sign = plan.inverse ? -1 : 1;
-  for (int64_t index = 0; index < plan.length; ++index) {
+  const T* input = run.input<T>(0);
+  const T* window = plan.windowed ? run.input<T>(2) : nullptr;
+  Complex* signal = transform.signal(run, worker);
+  poll.forEach(plan.length, [&](int64_t index) {
     if (plan.mirrored && 2 * index > plan.length) {
       signal[index] = signal[plan.length - index].conjugate();
     } else if (index < plan.input.count) {
-      const T* value = run.input<T>(0) + offsetIn(plan.input, index);
-      const double weight = plan.windowed ? run.input<T>(2)[index] : 1;
+      const T* value = input + offsetIn(plan.input, index);
+      const double weight = window != nullptr ? window[index] : 1;
       signal[index] = {weight * value[0], plan.input.parts == 2 ? sign * weight * value[1] : 0};
     } else {
       signal[index] = {0, 0};
     }
-  }
-  const Complex* result = transform(signal, signal + plan.length);
+  });
+  const Complex* result = transform(run, worker, poll);
   const double scale = plan.inverse ? 1 / static_cast<double>(plan.length) : 1;
-  for (int64_t index = 0; index < plan.output.count; ++index) {
-    T* value = run.output<T>(0) + offsetIn(plan.output, index);
+  T* output = run.output<T>(0);
+  poll.forEach(plan.output.count, [&](int64_t index) {
+    T* value = output + offsetIn(plan.output, index);
     value[0] = static_cast<T>(scale * result[index].real);
     if (plan.output.parts == 2) {
       value[1] = static_cast<T>(sign * scale * result[index].imaginary);
     }
-  }
+  });
 }
 
 Task planSpectra(Context& context, const SpectrumPlan& plan) {
-  // The table of roots lies outside the arena and its budget, so it must stay modest.
-  constexpr int64_t kLongestTransform = int64_t{1} << 26;
-  requireSupported(plan.length <= kLongestTransform, "the transform has length ", plan.length,
-                   "; the limit is ", kLongestTransform);
-  const Scratch<Complex> scratch = context.workerScratch<Complex>(2 * plan.length);
   const auto transformOne =
       context.input(0).type == kFloat32 ? transformLine<float> : transformLine<double>;
-  return [=, transform = FourierTransform(plan.length)](const RunContext& run) {
-    const Loop loop{.count = plan.outer * plan.inner,
-                    .flopsPerItem = 32 * static_cast<double>(transform.steps())};
-    run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
-      for (int64_t line = begin; line < end; ++line) {
-        transformOne(run, plan, transform, line, run.scratch(scratch, worker));
-      }
-    });
+  const int64_t lines = plan.outer * plan.inner;
+  return [=, transform = FourierTransform(context, plan.length)](const RunContext& run) {
+    transform.prepare(run);
+    run.parallelFor({.count = lines, .flopsPerItem = transform.flops()},
+                    [&](int64_t begin, int64_t end, int worker) {
+                      CancelPoll poll(run.workers());
+                      for (int64_t line = begin; line < end; ++line) {
+                        transformOne(run, plan, transform, line, worker, poll);
+                      }
+                    });
   };
 }
 
