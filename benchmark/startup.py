@@ -114,6 +114,10 @@ def main() -> int:
             REFERENCE: partial(start_onnxruntime, job),
             "Linnet": linnet,
             "Linnet, warm weight cache": partial(linnet, f"--weight-cache={folder}/cache"),
+            "Linnet, `--map-files`": partial(linnet, "--map-files"),
+            "Linnet, `--map-files` and a warm weight cache": partial(
+                linnet, "--map-files", f"--weight-cache={folder}/cache"
+            ),
             "Linnet, `--memory low`": partial(linnet, "--memory=low"),
         }
         starts: dict[str, list[Start]] = {name: [] for name in cases}

@@ -16,9 +16,9 @@ string(JOIN "|" loading_pattern
   "^(compat|formats|graph|ops|passes|platform)/"
   "^api/(custom_|extension_|interpreter|model|node_view|runtime|session[.]|shape|trace)"
   "^backend/cpu/(cpu_|creator_registry|.*(_creators|resize_taps|sequences|signal_tables))"
-  "^base/(atomic_file|failure|isa|mapped_file|text)"
+  "^base/(atomic_file|failure|input_file|isa|text)"
   "^core/(evaluation|observers|partition|program|runtime_registry|segments)"
-  "^memory/(packing|shared_weights|static_allocator|weight_)"
+  "^memory/(file_image|packing|shared_weights|static_allocator|weight_)"
   "^quantize/(byte_plan|layers|quantize)"
   "^threading/thread_plan")
 linnet_take_sources(loading_sources ${loading_pattern})

@@ -203,7 +203,7 @@ class MNN_PUBLIC Interpreter {
   /// The version of the converter that wrote the model.
   const char* getModelVersion() const;
 
-  /// Linnet does not keep these, so they are empty.
+  /// Empty if the model has none.
   const char* bizCode() const;
   const char* uuid() const;
 

@@ -76,12 +76,32 @@ typedef struct LinnetTensorInfo {
   int64_t shape[LINNET_MAX_RANK];
 } LinnetTensorInfo;
 
+/* Text from a model, which lasts as long as the model's handle. A zero byte follows it, but it may
+ * hold others, and need not be UTF-8. */
+typedef struct LinnetText {
+  const char* data;
+  size_t size;
+} LinnetText;
+
+typedef struct LinnetModelProperties {
+  LinnetText producer;
+  LinnetText description;
+  LinnetText domain;
+  int64_t version;
+  LinnetText graph_name;
+  LinnetText graph_description;
+} LinnetModelProperties;
+
 LINNET_API const char* linnet_version(void);
 
 /* The cause of this thread's last failure. It lasts until the thread's next one. */
 LINNET_API const char* linnet_error_message(void);
 
 LINNET_API LinnetStatus linnet_model_from_file(const char* path, LinnetModel** model);
+
+/* Uses weights in place, from mappings of the model's files and of its sessions' weight caches.
+ * None of those may change while they are in use. */
+LINNET_API LinnetStatus linnet_model_from_mapped_file(const char* path, LinnetModel** model);
 
 /* Copies the bytes. */
 LINNET_API LinnetStatus linnet_model_from_buffer(const void* bytes, size_t size,
@@ -94,6 +114,14 @@ LINNET_API LinnetStatus linnet_model_input(const LinnetModel* model, size_t inde
                                            LinnetTensorInfo* info);
 LINNET_API LinnetStatus linnet_model_output(const LinnetModel* model, size_t index,
                                             LinnetTensorInfo* info);
+
+LINNET_API LinnetStatus linnet_model_properties(const LinnetModel* model,
+                                                LinnetModelProperties* properties);
+
+/* The entries are in the order of their keys. */
+LINNET_API size_t linnet_model_metadata_count(const LinnetModel* model);
+LINNET_API LinnetStatus linnet_model_metadata(const LinnetModel* model, size_t index,
+                                              LinnetText* key, LinnetText* value);
 
 /* Writes a .lnn file. */
 LINNET_API LinnetStatus linnet_model_save(const LinnetModel* model, const char* path);

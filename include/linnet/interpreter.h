@@ -2,6 +2,7 @@
 
 #include <linnet/data_type.h>
 #include <linnet/export.h>
+#include <linnet/model_properties.h>
 #include <linnet/session.h>
 #include <linnet/session_options.h>
 #include <linnet/status.h>
@@ -63,12 +64,17 @@ struct LoadOptions {
 
   /// Lets every size of a `.mnn` file's inputs vary, as MNN does. Other formats ignore it.
   bool varyInputSizes = false;
+
+  /// Uses weights in place from mapped files, so that processes share them and the system can page
+  /// them out. Writing into such a file then changes results, and cutting it kills the process.
+  bool mapFiles = false;
 };
 
 /// A loaded model. It is immutable and thread-safe, and copies refer to the same model.
 class LINNET_API Interpreter {
  public:
-  /// Maps an ONNX, `.mnn` or `.lnn` file, told apart by content. It must not change while in use.
+  /// Reads an ONNX, `.mnn` or `.lnn` file, told apart by content. If the file or its external data
+  /// changes afterwards, a call gives the loaded model's result or fails with ErrorCode::kIo.
   static Result<Interpreter> fromFile(const std::string& path,
                                       const LoadOptions& options = {}) noexcept;
 
@@ -84,11 +90,20 @@ class LINNET_API Interpreter {
   const std::vector<TensorInfo>& inputs() const noexcept;
   const std::vector<TensorInfo>& outputs() const noexcept;
   const ModelSummary& summary() const noexcept;
+  const ModelProperties& properties() const noexcept;
+
+  /// Loads the same bytes again under other options, of which `externalDataFolder` and `mapFiles`
+  /// stay as they were. These two calls refuse a model that `quantize` made.
+  Result<Interpreter> reload(const LoadOptions& options) const noexcept;
+
+  /// A copy of the file or buffer that the model was loaded from, as it was then.
+  Result<std::vector<std::byte>> sourceBytes() const noexcept;
 
   /// Sessions share packed weights and may run at the same time.
   Result<Session> createSession(const SessionOptions& options = {}) const noexcept;
 
-  /// Writes the model as `.lnn`. The file appears whole or not at all.
+  /// Writes the model as `.lnn`. The file appears whole or not at all. It keeps the permissions of
+  /// one that it replaces, but is no more readable than the model's own files.
   Status save(const std::string& path) const noexcept;
 
  private:

@@ -5,6 +5,7 @@
 #include <linnet/data_type.h>
 #include <linnet/image.h>
 #include <linnet/interpreter.h>
+#include <linnet/model_properties.h>
 #include <linnet/quantize.h>
 #include <linnet/runtime.h>
 #include <linnet/session.h>

@@ -35,7 +35,8 @@ struct RuntimeOptions {
   /// Keeps packed weights in mapped files in this folder rather than on the heap.
   std::string weightFolder{};
 
-  /// Lets those files outlast the process, so that the next start packs nothing.
+  /// Lets those files outlast the process, so that the next start packs nothing. They are then
+  /// read to the heap, unless `mapWeightCache` is set.
   bool cacheWeights = false;
 
   /// The size at which a file of packed weights is closed and another begun.
@@ -43,6 +44,10 @@ struct RuntimeOptions {
 
   /// Backs arenas by temporary files in this folder.
   std::string activationFolder{};
+
+  /// Uses cached weights in place, so that processes share their memory. Nothing may then write
+  /// into a cache file or cut it while it is in use.
+  bool mapWeightCache = false;
 };
 
 /// CPUs of one kind, such as an Arm cluster or Intel's P cores.

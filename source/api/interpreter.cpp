@@ -5,25 +5,23 @@
 #include "api/boundary.h"
 #include "api/model.h"
 #include "api/session_state.h"
-#include "base/mapped_file.h"
 
 namespace linnet {
 namespace {
 
-Interpreter loadBlob(BlobPtr bytes, ReadOptions reading, const LoadOptions& options) {
-  reading.makeUpMissingWeights = options.makeUpMissingWeights;
-  reading.varyInputSizes = options.varyInputSizes;
-  auto read = [bytes = std::move(bytes), reading = std::move(reading)](
-                  const OperatorRegistry& registry) { return readModel(bytes, reading, registry); };
-  return makeInterpreter(std::move(read), options);
+Interpreter loadSource(const std::shared_ptr<ModelSource>& source, const LoadOptions& options) {
+  const ReadOptions reading{.makeUpMissingWeights = options.makeUpMissingWeights,
+                            .varyInputSizes = options.varyInputSizes};
+  const auto read = [source, reading](const OperatorRegistry& registry) {
+    return source->read(reading, registry);
+  };
+  return makeInterpreter(read, options, source);
 }
 
-ReadOptions placeOf(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  if (slash == std::string::npos) {
-    return {.folder = ".", .fileName = path};
-  }
-  return {.folder = path.substr(0, slash + 1), .fileName = path.substr(slash + 1)};
+Interpreter loadBuffer(BlobPtr bytes, const LoadOptions& options) {
+  return loadSource(
+      std::make_shared<ModelSource>(std::move(bytes), options.externalDataFolder, options.mapFiles),
+      options);
 }
 
 }  // namespace
@@ -32,21 +30,21 @@ Interpreter::Interpreter(std::shared_ptr<const State> state) noexcept : state_(s
 
 Result<Interpreter> Interpreter::fromFile(const std::string& path,
                                           const LoadOptions& options) noexcept {
-  return guarded([&] { return loadBlob(mapFile(path), placeOf(path), options); });
+  return guarded(
+      [&] { return loadSource(std::make_shared<ModelSource>(path, options.mapFiles), options); });
 }
 
 Result<Interpreter> Interpreter::fromBuffer(std::span<const std::byte> bytes,
                                             const LoadOptions& options) noexcept {
-  return guarded(
-      [&] { return loadBlob(Blob::copyOf(bytes), {options.externalDataFolder}, options); });
+  return guarded([&] { return loadBuffer(Blob::copyOf(bytes), options); });
 }
 
 Result<Interpreter> Interpreter::fromBuffer(std::span<const std::byte> bytes,
                                             std::shared_ptr<const void> owner,
                                             const LoadOptions& options) noexcept {
   return guarded([&] {
-    return loadBlob(std::make_shared<Blob>(bytes, std::move(owner), Blob::Backing::kMemory),
-                    {options.externalDataFolder}, options);
+    return loadBuffer(std::make_shared<Blob>(bytes, std::move(owner), Blob::Backing::kMemory),
+                      options);
   });
 }
 
@@ -62,6 +60,21 @@ const ModelSummary& Interpreter::summary() const noexcept {
   return state_->summary();
 }
 
+const ModelProperties& Interpreter::properties() const noexcept {
+  return state_->properties();
+}
+
+Result<Interpreter> Interpreter::reload(const LoadOptions& options) const noexcept {
+  return guarded([&] { return loadSource(state_->source(), options); });
+}
+
+Result<std::vector<std::byte>> Interpreter::sourceBytes() const noexcept {
+  return guarded([&] {
+    const BlobPtr file = state_->source()->bytes();
+    return std::vector(file->bytes().begin(), file->bytes().end());
+  });
+}
+
 Result<Session> Interpreter::createSession(const SessionOptions& options) const noexcept {
   return guarded([&] {
     return ApiAccess::make<Session>(std::make_unique<ApiAccess::SessionState>(state_, options));
@@ -69,7 +82,9 @@ Result<Session> Interpreter::createSession(const SessionOptions& options) const 
 }
 
 Status Interpreter::save(const std::string& path) const noexcept {
-  return guarded([&] { writeModel(state_->graph(), state_->summary().producer, path); });
+  return guarded([&] {
+    writeModel(state_->graph(), summary().producer, properties(), path, state_->audience());
+  });
 }
 
 }  // namespace linnet

@@ -27,8 +27,11 @@ std::optional<std::string> addOutputs(Graph& graph, const Texts& names) {
 
 }  // namespace
 
-Model::Model(ModelReader read, const LoadOptions& options)
-    : read_(std::move(read)), loadOptions_(options), operators_(options.customOperators) {
+Model::Model(ModelReader read, const LoadOptions& options, std::shared_ptr<ModelSource> source)
+    : read_(std::move(read)),
+      source_(std::move(source)),
+      loadOptions_(options),
+      operators_(options.customOperators) {
   ModelFile file = read_(operators_.registry());
   graph_ = std::move(file.graph);
   std::vector<Texts> dimensionNames;
@@ -59,6 +62,13 @@ Model::Model(ModelReader read, const LoadOptions& options)
   summary_.format = std::move(file.format);
   summary_.producer = std::move(file.producer);
   summary_.madeUpWeights = file.madeUpWeights;
+  properties_ = std::move(file.properties);
+  audience_ = file.audience;
+}
+
+const std::shared_ptr<ModelSource>& Model::source() const {
+  requireSupported(source_ != nullptr, "the model was not loaded from a file or a buffer");
+  return source_;
 }
 
 std::shared_ptr<const CompiledModel> Model::compile(const Configuration& configuration) const {
@@ -105,9 +115,10 @@ Graph Model::graphWithOutputs(const Texts& extraOutputs) const {
   return graph;
 }
 
-Interpreter makeInterpreter(ModelReader read, const LoadOptions& options) {
-  return ApiAccess::make<Interpreter>(
-      std::make_shared<const ApiAccess::InterpreterState>(std::move(read), options));
+Interpreter makeInterpreter(ModelReader read, const LoadOptions& options,
+                            std::shared_ptr<ModelSource> source) {
+  return ApiAccess::make<Interpreter>(std::make_shared<const ApiAccess::InterpreterState>(
+      std::move(read), options, std::move(source)));
 }
 
 }  // namespace linnet

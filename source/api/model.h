@@ -14,7 +14,7 @@
 #include "api/custom_operators.h"
 #include "core/backend.h"
 #include "core/program.h"
-#include "formats/model_file.h"
+#include "formats/model_source.h"
 
 namespace linnet {
 
@@ -45,7 +45,11 @@ struct CompiledModel {
 
 class Model {
  public:
-  Model(ModelReader read, const LoadOptions& options);
+  /// `source` is what `read` reads, if that is a file or a buffer.
+  Model(ModelReader read, const LoadOptions& options, std::shared_ptr<ModelSource> source);
+
+  /// Refuses a model that has none.
+  const std::shared_ptr<ModelSource>& source() const;
 
   const LoadOptions& loadOptions() const { return loadOptions_; }
   const CustomOperators& operators() const { return operators_; }
@@ -56,6 +60,8 @@ class Model {
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   const ModelSummary& summary() const { return summary_; }
+  const ModelProperties& properties() const { return properties_; }
+  const Audience& audience() const { return audience_; }
 
   /// Sessions of one configuration share the result, and with it the constants that their packed
   /// weights are known by.
@@ -65,12 +71,15 @@ class Model {
   Graph graphWithOutputs(const Texts& extraOutputs) const;
 
   ModelReader read_;
+  std::shared_ptr<ModelSource> source_;
   LoadOptions loadOptions_;
   CustomOperators operators_;
   Graph graph_;
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> outputs_;
   ModelSummary summary_;
+  ModelProperties properties_;
+  Audience audience_;
 
   mutable std::mutex mutex_;
   mutable std::vector<std::weak_ptr<const CompiledModel>> compiled_;
@@ -80,6 +89,7 @@ struct Interpreter::State : Model {
   using Model::Model;
 };
 
-Interpreter makeInterpreter(ModelReader read, const LoadOptions& options);
+Interpreter makeInterpreter(ModelReader read, const LoadOptions& options,
+                            std::shared_ptr<ModelSource> source = nullptr);
 
 }  // namespace linnet

@@ -17,9 +17,9 @@ struct Census {
 
   void add(const Graph& graph) {
     for (const Value& value : graph.values) {
-      if (value.constant && weights.insert(value.constant->blob()->bytes().data()).second) {
+      if (value.constant && weights.insert(value.constant->blob()->address()).second) {
         summary.weightCount += value.constant->count();
-        summary.weightBytes += value.constant->blob()->bytes().size();
+        summary.weightBytes += value.constant->blob()->size();
       }
     }
     for (const Node& node : graph.nodes) {

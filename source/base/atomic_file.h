@@ -1,9 +1,13 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "base/audience.h"
 #include "base/file_descriptor.h"
 
 namespace linnet {
@@ -13,8 +17,10 @@ namespace linnet {
 /// files, even a killed writer leaves nothing behind. Failures are ErrorCode::kIo.
 class AtomicFile {
  public:
-  /// The folder must exist. A symbolic link is followed; a folder or a device is refused.
-  explicit AtomicFile(std::string path);
+  /// The folder must exist. A symbolic link is followed; a folder or a device is refused. The file
+  /// gets the permissions of the one that it replaces, or else those that the umask leaves, but is
+  /// at no time open to anyone outside `audience`.
+  AtomicFile(std::string path, const Audience& audience);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
@@ -41,10 +47,16 @@ class AtomicFile {
   /// Refuses with the cause in errno.
   void check(bool succeeded) const;
 
+  /// Of the file that is replaced, as far as this process may.
+  void takeOwnerAndPermissions();
+
   /// Gives the file a name beside its path that no other has, creating it if it is not open.
   void takeTemporaryName();
 
   std::string path_;
+  Audience audience_;
+  std::optional<struct stat> replaced_;
+  mode_t firstMode_ = 0;
   std::string temporaryPath_;  ///< Empty while the file has no name, and once it is committed.
   FileDescriptor file_;
   size_t size_ = 0;

@@ -10,11 +10,13 @@ template <typename T>
 std::vector<T> knownElements(const StepPlan::Input& input,
                              T (*read)(DataType, const void*, int64_t)) {
   std::vector<T> values(input.count());
-  if (input.knownData == nullptr && !values.empty()) {
+  const void* data =
+      input.constant != nullptr ? input.constant->blob()->bytes().data() : input.knownData;
+  if (data == nullptr && !values.empty()) {
     fail(ErrorCode::kInternal, "an input is read at resize but is not among the shape inputs");
   }
   for (size_t index = 0; index < values.size(); ++index) {
-    values[index] = read(input.type, input.knownData, static_cast<int64_t>(index));
+    values[index] = read(input.type, data, static_cast<int64_t>(index));
   }
   return values;
 }

@@ -55,7 +55,7 @@ struct Scratch {
 struct StepPlan {
   struct Input : Operand {
     const Constant* constant = nullptr;
-    const void* knownData = nullptr;  ///< For constants and `shapeInputs`; at any alignment.
+    const void* knownData = nullptr;  ///< For other `shapeInputs`; at any alignment.
     bool readAtRun = true;
   };
 

@@ -45,7 +45,6 @@ Sizer::Sizer(const Program& program, Environment& environment,
     values_[id].operand.type = value.type;
     if (value.constant) {
       setDense(values_[id].operand, value.constant->dims());
-      values_[id].known = value.constant->blob()->bytes().data();
     }
   }
 }
@@ -89,7 +88,7 @@ void Sizer::applyShapeRule(int index) {
       inputFacts_[input].shape = toSymbolic(values_[id].operand.dims);
       facts = &inputFacts_[input];
     }
-    ruleInputs_[input] = {facts, values_[id].known};
+    ruleInputs_[input] = {facts, values_[id].known, graph.constant(id)};
   }
   applyRules(node, definition, ruleInputs_, std::span(outputFacts_).first(node.outputs.size()),
              program_.registry());
@@ -137,7 +136,9 @@ bool Sizer::shouldEvaluate(int index) const {
     return role.sizing;
   }
   const Node& node = program_.graph().nodes[index];
-  const auto isKnown = [&](ValueId id) { return id == kNoValue || values_[id].known != nullptr; };
+  const auto isKnown = [&](ValueId id) {
+    return id == kNoValue || values_[id].known != nullptr || program_.graph().values[id].constant;
+  };
   const auto isSmall = [&](ValueId id) {
     return id == kNoValue || values_[id].operand.bytes() <= kLargestOptionalValue;
   };
@@ -180,7 +181,10 @@ void Sizer::evaluate(int index, std::vector<PackedWeightsPtr>& weights) {
       value.storage = allocateAligned(planned.bytes());
       value.known = outputs[output] = value.storage.get();
       if (planned.viewOf >= 0) {
-        const auto* source = static_cast<const std::byte*>(step.inputs[planned.viewOf].knownData);
+        const StepPlan::Input& viewed = step.inputs[planned.viewOf];
+        const std::byte* source = viewed.constant != nullptr
+                                      ? viewed.constant->blob()->bytes().data()
+                                      : static_cast<const std::byte*>(viewed.knownData);
         std::copy_n(source + planned.viewOffset, planned.bytes(), value.storage.get());
       }
     }

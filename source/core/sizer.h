@@ -15,7 +15,7 @@ struct SizedValue {
   /// Dense.
   Operand operand;
 
-  /// The elements of a constant, of a keyed entry, or of a value that resize computed.
+  /// The elements of a keyed entry, or of a value that resize computed.
   const void* known = nullptr;
 
   /// Holds the last of those, until a plan takes it.

@@ -6,6 +6,8 @@
 namespace linnet {
 namespace {
 
+constexpr size_t kMostExamined = 256;
+
 struct FileSignature {
   size_t offset;
   std::string_view bytes;
@@ -45,7 +47,6 @@ bool isPyTorchFile(std::string_view start) {
 }  // namespace
 
 std::string_view recognizeForeignFile(std::span<const std::byte> bytes) {
-  constexpr size_t kMostExamined = 256;
   std::string_view start(reinterpret_cast<const char*>(bytes.data()),
                          std::min(bytes.size(), kMostExamined));
   if (start.empty()) {
@@ -65,6 +66,10 @@ std::string_view recognizeForeignFile(std::span<const std::byte> bytes) {
     return "an HTML or XML page; download the raw file that it stands for";
   }
   return start.starts_with('{') ? "JSON text" : "";
+}
+
+BlobPtr headOf(const Blob& file) {
+  return file.slice(0, std::min(file.size(), kMostExamined));
 }
 
 }  // namespace linnet

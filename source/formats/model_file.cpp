@@ -11,21 +11,25 @@ namespace {
 
 ModelFile readAnyFormat(const BlobPtr& file, const ReadOptions& options,
                         const OperatorRegistry& registry) {
-  if (lnn::isLnnFile(file->bytes())) {
+  const BlobPtr head = headOf(*file);
+  if (lnn::isLnnFile(head->bytes())) {
     return lnn::readLnn(file, registry);
   }
-  const std::string_view kind = recognizeForeignFile(file->bytes());
+  const std::string_view kind = recognizeForeignFile(head->bytes());
   require(kind.empty(), "expected an ONNX, .mnn or .lnn model, but the file is ", kind);
-  if (mnn::isMnnFile(file->bytes())) {
+  if (mnn::isMnnFile(head->bytes())) {
     return mnn::readMnn(file, options, registry);
   }
-  return onnx::readOnnx(file, options.folder, registry);
+  return onnx::readOnnx(file, *options.externalData, registry);
 }
 
 }  // namespace
 
-ModelFile readModel(const BlobPtr& file, const ReadOptions& options,
-                    const OperatorRegistry& registry) {
+ModelFile readModel(const BlobPtr& file, ReadOptions options, const OperatorRegistry& registry) {
+  ExternalData none;
+  if (options.externalData == nullptr) {
+    options.externalData = &none;
+  }
   ModelFile model = readAnyFormat(file, options, registry);
   validateGraph(model.graph, registry);
   return model;

@@ -1,9 +1,13 @@
 /// Turns the bytes of a model, in any format, into a Graph.
 #pragma once
 
+#include <linnet/model_properties.h>
+
 #include <string>
 
+#include "base/audience.h"
 #include "base/blob.h"
+#include "formats/external_data.h"
 #include "ops/operator_registry.h"
 
 namespace linnet {
@@ -19,14 +23,16 @@ struct ModelFile {
 
   /// The names of the inputs and outputs that the file marks as NHWC.
   Texts channelsLast{};
+
+  ModelProperties properties{};
+
+  /// Who may read all of the files that it came from.
+  Audience audience{};
 };
 
 struct ReadOptions {
-  /// Where external data is looked for. With none, external data is refused.
-  std::string folder{};
-
-  /// The model's own name within `folder`, after which a .mnn model's weight file is called.
-  std::string fileName{};
+  /// With none, external data is refused.
+  ExternalData* externalData = nullptr;
 
   /// As in LoadOptions.
   bool makeUpMissingWeights = false;
@@ -35,11 +41,11 @@ struct ReadOptions {
 
 /// Tells the format by content. Constants point into `file`. Unknown operators are refused
 /// together, in one message.
-ModelFile readModel(const BlobPtr& file, const ReadOptions& options,
-                    const OperatorRegistry& registry);
+ModelFile readModel(const BlobPtr& file, ReadOptions options, const OperatorRegistry& registry);
 
 /// Writes a `.lnn` file, which appears whole or not at all.
-void writeModel(const Graph& graph, const std::string& producer, const std::string& path);
+void writeModel(const Graph& graph, const std::string& producer, const ModelProperties& properties,
+                const std::string& path, const Audience& audience);
 
 /// Parses one ONNX TensorProto.
 Constant readOnnxTensor(const BlobPtr& bytes);

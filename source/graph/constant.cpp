@@ -10,8 +10,8 @@ Constant::Constant(DataType type, const Dims& dims, BlobPtr blob)
     require(size >= 0, "a constant has the negative shape ", dims);
   }
   const int64_t expected = byteSize(type, count());
-  require(static_cast<int64_t>(blob_->bytes().size()) == expected, "a ", type, " ", dims,
-          " constant needs ", expected, " bytes but has ", blob_->bytes().size());
+  require(static_cast<int64_t>(blob_->size()) == expected, "a ", type, " ", dims,
+          " constant needs ", expected, " bytes but has ", blob_->size());
 }
 
 Constant Constant::ofIntegers(std::span<const int64_t> values) {
@@ -24,11 +24,26 @@ Constant Constant::scalar(DataType type, double value) {
   return {type, {}, Blob::adopt(std::move(bytes), sizeOf(type))};
 }
 
+double Constant::real(int64_t index) const {
+  const Pager::Hold hold = holdElement(index);
+  return readReal(type_, blob_->address(), index);
+}
+
+int64_t Constant::integer(int64_t index) const {
+  const Pager::Hold hold = holdElement(index);
+  return readInteger(type_, blob_->address(), index);
+}
+
 bool Constant::operator==(const Constant& other) const {
-  const std::span<const std::byte> mine = blob_->bytes();
   return type_ == other.type_ && dims_ == other.dims_ &&
-         (blob_ == other.blob_ ||
-          std::equal(mine.begin(), mine.end(), other.blob_->bytes().begin()));
+         (blob_->address() == other.blob_->address() ||
+          std::ranges::equal(blob_->lease()->bytes(), other.blob_->lease()->bytes()));
+}
+
+Pager::Hold Constant::holdElement(int64_t index) const {
+  return blob_->backing() == Blob::Backing::kPagedFile
+             ? blob_->hold(index * bitsOf(type_) / 8, byteSize(type_, 1))
+             : nullptr;
 }
 
 }  // namespace linnet

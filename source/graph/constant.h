@@ -30,8 +30,8 @@ class Constant {
   int64_t count() const { return elementCount(dims_); }
   const BlobPtr& blob() const { return blob_; }
 
-  /// Aligned elements, at the price of a lasting copy if the file does not align them. Code that
-  /// reads large weights once should memcpy from blob()->bytes() instead.
+  /// Aligned elements, which stay in memory for as long as the blob. Code that reads large weights
+  /// once should take them from `leased()`, or memcpy from blob()->lease().
   const std::byte* data() const { return blob_->alignedForRuns(sizeOf(type_)); }
 
   template <typename T>
@@ -41,15 +41,20 @@ class Constant {
   }
 
   /// One element, whatever the type.
-  double real(int64_t index) const { return readReal(type_, blob_->bytes().data(), index); }
-  int64_t integer(int64_t index) const { return readInteger(type_, blob_->bytes().data(), index); }
+  double real(int64_t index) const;
+  int64_t integer(int64_t index) const;
 
   Constant reshaped(const Dims& dims) const { return {type_, dims, blob_}; }
+
+  /// The same tensor, over a lease of the blob: what is read through it stays only while it does.
+  Constant leased() const { return {type_, dims_, blob_->lease()}; }
 
   /// The same type, shape and bytes.
   bool operator==(const Constant& other) const;
 
  private:
+  Pager::Hold holdElement(int64_t index) const;
+
   DataType type_;
   Dims dims_;
   BlobPtr blob_;

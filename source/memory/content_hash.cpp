@@ -14,11 +14,6 @@ constexpr size_t kHashBlockBytes = size_t{1} << 20;
 /// The bytes come from memory or from a file, not from a cache.
 constexpr double kHashCostPerByte = 4;
 
-struct HashBlock {
-  const Blob* blob = nullptr;
-  std::span<const std::byte> bytes;
-};
-
 }  // namespace
 
 Digest digestOf(std::span<const std::byte> bytes) {
@@ -26,16 +21,15 @@ Digest digestOf(std::span<const std::byte> bytes) {
   return {hash.low64, hash.high64};
 }
 
-std::vector<Digest> digestBlobs(std::span<const Blob* const> blobs, AfterHashing after,
-                                Workers& workers) {
-  std::vector<HashBlock> blocks;
+std::vector<Digest> digestBlobs(std::span<const BlobPtr> blobs, Workers& workers) {
+  std::vector<BlobPtr> blocks;
   std::vector<size_t> firstBlocks = {0};
   double total = 0;
-  for (const Blob* blob : blobs) {
-    const std::span<const std::byte> bytes = blob->bytes();
+  for (const BlobPtr& blob : blobs) {
+    const BlobPtr lease = blob->lease();
+    const std::span<const std::byte> bytes = lease->bytes();
     for (size_t start = 0; start < bytes.size(); start += kHashBlockBytes) {
-      blocks.push_back(
-          {blob, bytes.subspan(start, std::min(kHashBlockBytes, bytes.size() - start))});
+      blocks.push_back(lease->slice(start, std::min(kHashBlockBytes, bytes.size() - start)));
     }
     firstBlocks.push_back(blocks.size());
     total += static_cast<double>(bytes.size());
@@ -47,10 +41,8 @@ std::vector<Digest> digestBlobs(std::span<const Blob* const> blobs, AfterHashing
       .bytesPerItem = kHashCostPerByte * total / static_cast<double>(blocks.size() + 1)};
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
     for (int64_t index = begin; index < end; ++index) {
-      ofBlocks[index] = digestOf(blocks[index].bytes);
-      if (after == AfterHashing::kDropPages) {
-        blocks[index].blob->dropPages(blocks[index].bytes);
-      }
+      ofBlocks[index] = digestOf(blocks[index]->bytes());
+      blocks[index]->dropPages();
     }
   });
 

@@ -16,11 +16,8 @@ using Digest = std::array<uint64_t, 2>;
 
 Digest digestOf(std::span<const std::byte> bytes);
 
-enum class AfterHashing { kKeepPages, kDropPages };
-
 /// A digest of each blob, made on all workers from the digests of its blocks. It does not depend on
-/// the number of workers.
-std::vector<Digest> digestBlobs(std::span<const Blob* const> blobs, AfterHashing after,
-                                Workers& workers);
+/// the number of workers. The pages of mapped files are dropped along the way.
+std::vector<Digest> digestBlobs(std::span<const BlobPtr> blobs, Workers& workers);
 
 }  // namespace linnet

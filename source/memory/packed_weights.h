@@ -13,7 +13,8 @@
 namespace linnet {
 
 struct PackRequest {
-  /// Everything that `fill` reads. Their pages are dropped once they are packed.
+  /// Everything that `fill` reads. They are leased while it runs, so it reads them at their
+  /// `address`, and their pages are dropped afterwards.
   std::vector<BlobPtr> sources;
 
   /// Names the layout and every number that it depends on, such as "gemm avx2 k=64 n=32". Equal

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <map>
+#include <mutex>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -25,26 +27,47 @@ struct PackJob {
   int64_t endPiece = 0;
 };
 
-void dropSources(const PackRequest& request, size_t leastBytes) {
-  for (const BlobPtr& source : request.sources) {
-    if (source->bytes().size() >= leastBytes) {
-      source->dropPages();
+/// Keeps a source readable from the first job that reads it to the last.
+class SourceUse {
+ public:
+  void expectJob() { ++jobsLeft_; }
+
+  void beginJob(const Blob& source) {
+    const std::lock_guard lock(mutex_);
+    if (!lease_) {
+      lease_ = source.lease();
     }
   }
-}
+
+  void endJob(const Blob& source) {
+    if (--jobsLeft_ == 0) {
+      lease_.reset();
+      if (source.size() >= kDropAtOnceBytes) {
+        source.dropPages();
+      }
+    }
+  }
+
+ private:
+  std::atomic<int64_t> jobsLeft_ = 0;
+  std::mutex mutex_;
+  BlobPtr lease_;
+};
 
 }  // namespace
 
 void packInParallel(PackRequests requests, std::span<std::byte* const> targets, Workers& workers) {
   std::vector<PackJob> jobs;
-  std::vector<std::atomic<int64_t>> jobsLeft(requests.size());
+  std::map<const Blob*, SourceUse> uses;
   double bytes = 0;
   for (size_t index = 0; index < requests.size(); ++index) {
     const PackRequest& request = *requests[index];
     const int64_t step = ceilDivide(request.pieces, request.bytes / kPackJobBytes + 1);
     for (int64_t first = 0; first < request.pieces; first += step) {
       jobs.push_back({index, first, std::min(first + step, request.pieces)});
-      ++jobsLeft[index];
+      for (const BlobPtr& source : request.sources) {
+        uses[source.get()].expectJob();
+      }
     }
     bytes += static_cast<double>(request.bytes);
   }
@@ -56,17 +79,34 @@ void packInParallel(PackRequests requests, std::span<std::byte* const> targets, 
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
     for (const PackJob& job : std::span(jobs).subspan(begin, end - begin)) {
       const PackRequest& request = *requests[job.request];
+      for (const BlobPtr& source : request.sources) {
+        uses.at(source.get()).beginJob(*source);
+      }
       for (int64_t piece = job.firstPiece; piece < job.endPiece; ++piece) {
         request.fill(targets[job.request], piece);
       }
-      if (--jobsLeft[job.request] == 0) {
-        dropSources(request, kDropAtOnceBytes);
+      for (const BlobPtr& source : request.sources) {
+        uses.at(source.get()).endJob(*source);
       }
     }
   });
   // The large ones again too: a fault maps the pages around it, whichever source they belong to.
+  dropSources(requests);
+}
+
+std::vector<std::byte*> targetsWithin(std::byte* start, std::span<const int64_t> offsets) {
+  std::vector<std::byte*> targets;
+  for (const int64_t offset : offsets.first(offsets.size() - 1)) {
+    targets.push_back(start + offset);
+  }
+  return targets;
+}
+
+void dropSources(PackRequests requests) {
   for (const PackRequest* request : requests) {
-    dropSources(*request, 0);
+    for (const BlobPtr& source : request->sources) {
+      source->dropPages();
+    }
   }
 }
 

@@ -30,8 +30,8 @@ std::string sharingKey(const PackRequest& request, std::string_view storage) {
   appendNumber(request.bytes);
   appendNumber(request.sources.size());
   for (const BlobPtr& source : request.sources) {
-    appendNumber(reinterpret_cast<uintptr_t>(source->bytes().data()));
-    appendNumber(source->bytes().size());
+    appendNumber(reinterpret_cast<uintptr_t>(source->address()));
+    appendNumber(source->size());
   }
   appendNumber(storage.size());
   return key.append(storage).append(request.recipe);

@@ -1,5 +1,6 @@
 #include "memory/weight_cache.h"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <utility>
@@ -7,7 +8,6 @@
 
 #include "base/atomic_file.h"
 #include "base/failure.h"
-#include "base/mapped_file.h"
 #include "platform/pages.h"
 
 namespace linnet {
@@ -19,16 +19,16 @@ Digest digestOfText(std::string_view text) {
 
 Digest cacheKey(std::string_view build, PackRequests requests, Workers& workers) {
   // Several requests may read one source, which is hashed once.
-  std::vector<const Blob*> sources;
+  std::vector<BlobPtr> sources;
   std::map<const Blob*, size_t> indexOfSource;
   for (const PackRequest* request : requests) {
     for (const BlobPtr& source : request->sources) {
       if (indexOfSource.emplace(source.get(), sources.size()).second) {
-        sources.push_back(source.get());
+        sources.push_back(source);
       }
     }
   }
-  const std::vector<Digest> ofSources = digestBlobs(sources, AfterHashing::kDropPages, workers);
+  const std::vector<Digest> ofSources = digestBlobs(sources, workers);
 
   std::vector<Digest> parts = {digestOfText(build)};
   for (const PackRequest* request : requests) {
@@ -44,39 +44,87 @@ Digest cacheKey(std::string_view build, PackRequests requests, Workers& workers)
 }  // namespace
 
 CacheFile::CacheFile(std::string folder, std::string_view build, PackRequests requests,
-                     int64_t bytes, Workers& workers)
+                     std::span<const int64_t> offsets, Workers& workers)
     : folder_(std::move(folder)),
-      bytes_(bytes),
+      requests_(requests),
+      offsets_(offsets),
       workers_(workers),
       key_(cacheKey(build, requests, workers)) {}
 
-std::shared_ptr<const std::byte> CacheFile::load() const {
-  BlobPtr file;
-  try {
-    file = mapFile(path());
-  } catch (const Failure&) {
-    return nullptr;
+void CacheFile::fill(Targets targets) const {
+  const auto read = [&](const InputFile& file) {
+    // Before the packed weights come in, so that both are never resident.
+    dropSources(requests_);
+    readInParallel(file, targets);
+    Digest seal{};
+    file.read(contentBytes(), std::as_writable_bytes(std::span(seal)));
+    return seal == sealOf(targets);
+  };
+  if (tryToLoad(read)) {
+    return;
   }
-  if (file->bytes().size() != bytes_ + sizeof(Digest)) {
-    return nullptr;
+  AtomicFile file(path(), Audience::nobody());
+  packInParallel(requests_, targets, workers_);
+  for (size_t index = 0; index < targets.size(); ++index) {
+    file.append({targets[index], static_cast<size_t>(requests_[index]->bytes)});
+    file.append(std::vector<std::byte>(offsets_[index + 1] - file.size()));
   }
-  const std::byte* const contents = file->bytes().data();
-  const Digest seal = sealOf(contents);
-  if (std::memcmp(contents + bytes_, seal.data(), sizeof(seal)) != 0) {
-    return nullptr;
-  }
-  return {file, contents};
+  const Digest seal = sealOf(targets);
+  file.append(std::as_bytes(std::span(seal)));
+  file.commit(AtomicFile::Flush::kNo);
 }
 
-std::shared_ptr<const std::byte> CacheFile::write(FunctionRef<void(std::byte*)> fill) const {
-  AtomicFile file(path());
+std::shared_ptr<const std::byte> CacheFile::map() const {
+  BlobPtr found;
+  const auto check = [&](const InputFile& file) {
+    dropSources(requests_);
+    found = file.map();
+    const Digest seal = sealOf(targetsWithin(const_cast<std::byte*>(found->address()), offsets_));
+    return std::memcmp(found->address() + contentBytes(), seal.data(), sizeof(seal)) == 0;
+  };
+  if (tryToLoad(check)) {
+    return {found, found->address()};
+  }
+  AtomicFile file(path(), Audience::nobody());
   const std::shared_ptr<std::byte> contents =
-      mapNewFile(file.descriptor(), static_cast<int64_t>(bytes_ + sizeof(Digest)), folder_);
-  fill(contents.get());
-  const Digest seal = sealOf(contents.get());
-  std::memcpy(contents.get() + bytes_, seal.data(), sizeof(seal));
+      mapNewFile(file.descriptor(), static_cast<int64_t>(contentBytes() + sizeof(Digest)), folder_);
+  const std::vector<std::byte*> targets = targetsWithin(contents.get(), offsets_);
+  packInParallel(requests_, targets, workers_);
+  const Digest seal = sealOf(targets);
+  std::memcpy(contents.get() + contentBytes(), seal.data(), sizeof(seal));
   file.commit(AtomicFile::Flush::kNo);
   return contents;
+}
+
+bool CacheFile::tryToLoad(FunctionRef<bool(const InputFile&)> load) const {
+  try {
+    const InputFile file(path());
+    return file.size() == contentBytes() + sizeof(Digest) && load(file);
+  } catch (const Failure& failure) {
+    if (failure.error().code() != ErrorCode::kIo) {
+      throw;
+    }
+    return false;
+  }
+}
+
+void CacheFile::readInParallel(const InputFile& file, Targets targets) const {
+  // A huge page each, so that two workers seldom clear the same one.
+  constexpr int64_t kPartBytes = int64_t{2} << 20;
+  std::vector<std::pair<int64_t, std::span<std::byte>>> parts;
+  for (size_t index = 0; index < targets.size(); ++index) {
+    const int64_t bytes = requests_[index]->bytes;
+    for (int64_t start = 0; start < bytes; start += kPartBytes) {
+      parts.emplace_back(offsets_[index] + start,
+                         std::span(targets[index] + start, std::min(kPartBytes, bytes - start)));
+    }
+  }
+  const Loop loop{.count = std::ssize(parts), .bytesPerItem = kPartBytes};
+  workers_.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+    for (const auto& [offset, target] : std::span(parts).subspan(begin, end - begin)) {
+      file.read(offset, target);
+    }
+  });
 }
 
 std::string CacheFile::path() const {
@@ -89,10 +137,14 @@ std::string CacheFile::path() const {
   return concat(folder_, "/", name, ".weights");
 }
 
-Digest CacheFile::sealOf(const std::byte* contents) const {
-  const Blob whole({contents, bytes_}, nullptr, Blob::Backing::kMemory);
-  const std::array blobs = {&whole};
-  const std::array parts = {key_, digestBlobs(blobs, AfterHashing::kKeepPages, workers_).front()};
+Digest CacheFile::sealOf(Targets packed) const {
+  std::vector<BlobPtr> blobs;
+  for (size_t index = 0; index < packed.size(); ++index) {
+    blobs.push_back(std::make_shared<Blob>(std::span(packed[index], requests_[index]->bytes),
+                                           nullptr, Blob::Backing::kMemory));
+  }
+  std::vector<Digest> parts = digestBlobs(blobs, workers_);
+  parts.push_back(key_);
   return digestOf(std::as_bytes(std::span(parts)));
 }
 

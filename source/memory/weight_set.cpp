@@ -18,7 +18,7 @@ int64_t residentBytes(const PackRequest& request) {
   int64_t bytes = request.bytes;
   for (const BlobPtr& source : request.sources) {
     if (source != nullptr && source->backing() == Blob::Backing::kFolded) {
-      bytes = checkedAdd(bytes, std::ssize(source->bytes()));
+      bytes = checkedAdd(bytes, std::ssize(*source));
     }
   }
   return bytes;

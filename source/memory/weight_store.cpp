@@ -9,13 +9,18 @@
 namespace linnet {
 
 WeightStore::WeightStore(Options options)
-    : options_(std::move(options)), name_(concat(options_.cached ? "+" : "-", options_.folder)) {}
+    : options_(std::move(options)),
+      name_(concat(int{options_.cached}, int{options_.mapsCache}, options_.folder)) {}
 
 WeightStore::Filled WeightStore::fill(PackRequests requests, Workers& workers) {
-  return options_.folder.empty() ? fillOnHeap(requests, workers) : fillInFiles(requests, workers);
+  if (!options_.folder.empty()) {
+    return fillThroughFiles(requests, workers);
+  }
+  return fillOnHeap(requests, [&](auto targets) { packInParallel(requests, targets, workers); });
 }
 
-WeightStore::Filled WeightStore::fillOnHeap(PackRequests requests, Workers& workers) {
+WeightStore::Filled WeightStore::fillOnHeap(PackRequests requests,
+                                            FunctionRef<void(std::span<std::byte* const>)> write) {
   int64_t upcoming = 0;
   for (const PackRequest* request : requests) {
     upcoming = checkedAdd(upcoming, StaticAllocator::chunkBytes(request->bytes));
@@ -28,11 +33,11 @@ WeightStore::Filled WeightStore::fillOnHeap(PackRequests requests, Workers& work
     targets.push_back(chunk.get());
     filled.push_back(std::move(chunk));
   }
-  packInParallel(requests, targets, workers);
+  write(targets);
   return filled;
 }
 
-WeightStore::Filled WeightStore::fillInFiles(PackRequests requests, Workers& workers) {
+WeightStore::Filled WeightStore::fillThroughFiles(PackRequests requests, Workers& workers) {
   Filled filled;
   while (!requests.empty()) {
     std::vector<int64_t> offsets = {0};
@@ -44,34 +49,35 @@ WeightStore::Filled WeightStore::fillInFiles(PackRequests requests, Workers& wor
       offsets.push_back(end);
     }
     const size_t count = offsets.size() - 1;
-    const std::shared_ptr<const std::byte> file =
-        metered(fillFile(requests.first(count), offsets, workers), offsets.back(), mapped_);
-    for (size_t index = 0; index < count; ++index) {
-      filled.emplace_back(file, file.get() + offsets[index]);
-    }
+    const Filled part = fillThroughFile(requests.first(count), offsets, workers);
+    filled.insert(filled.end(), part.begin(), part.end());
     requests = requests.subspan(count);
   }
   return filled;
 }
 
-std::shared_ptr<const std::byte> WeightStore::fillFile(PackRequests requests,
-                                                       const std::vector<int64_t>& offsets,
-                                                       Workers& workers) {
-  const auto pack = [&](std::byte* file) {
-    std::vector<std::byte*> targets;
-    for (size_t index = 0; index < requests.size(); ++index) {
-      targets.push_back(file + offsets[index]);
-    }
-    packInParallel(requests, targets, workers);
-  };
+WeightStore::Filled WeightStore::fillThroughFile(PackRequests requests,
+                                                 std::span<const int64_t> offsets,
+                                                 Workers& workers) {
+  std::shared_ptr<const std::byte> mapping;
   if (options_.cached) {
-    const CacheFile file(options_.folder, options_.build, requests, offsets.back(), workers);
-    const std::shared_ptr<const std::byte> found = file.load();
-    return found ? found : file.write(pack);
+    const CacheFile file(options_.folder, options_.build, requests, offsets, workers);
+    if (!options_.mapsCache) {
+      return fillOnHeap(requests, [&](auto targets) { file.fill(targets); });
+    }
+    mapping = file.map();
+  } else {
+    // It has no name, so nobody else can change it.
+    const std::shared_ptr<std::byte> file = mapTemporaryFile(options_.folder, offsets.back());
+    packInParallel(requests, targetsWithin(file.get(), offsets), workers);
+    mapping = file;
   }
-  const std::shared_ptr<std::byte> file = mapTemporaryFile(options_.folder, offsets.back());
-  pack(file.get());
-  return file;
+  mapping = metered(std::move(mapping), offsets.back(), mapped_);
+  Filled filled;
+  for (const int64_t offset : offsets.first(requests.size())) {
+    filled.emplace_back(mapping, mapping.get() + offset);
+  }
+  return filled;
 }
 
 }  // namespace linnet

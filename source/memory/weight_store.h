@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "memory/memory_meter.h"
 #include "memory/packing.h"
 #include "memory/static_allocator.h"
@@ -25,6 +27,9 @@ class WeightStore {
 
     /// Stands for the code that packs: cached files are found again only under the same.
     std::string build{};
+
+    /// Whether cached files are used in place, rather than read to the heap.
+    bool mapsCache = false;
   };
 
   explicit WeightStore(Options options);
@@ -41,12 +46,11 @@ class WeightStore {
   int64_t mappedBytes() const { return *mapped_; }
 
  private:
-  Filled fillOnHeap(PackRequests requests, Workers& workers);
-  Filled fillInFiles(PackRequests requests, Workers& workers);
+  Filled fillOnHeap(PackRequests requests, FunctionRef<void(std::span<std::byte* const>)> write);
+  Filled fillThroughFiles(PackRequests requests, Workers& workers);
 
   /// `offsets` has one for each request, and then the size of the file.
-  std::shared_ptr<const std::byte> fillFile(PackRequests requests,
-                                            const std::vector<int64_t>& offsets, Workers& workers);
+  Filled fillThroughFile(PackRequests requests, std::span<const int64_t> offsets, Workers& workers);
 
   Options options_;
   std::string name_;

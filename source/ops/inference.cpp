@@ -58,9 +58,7 @@ void inferNode(Graph& graph, const Node& node, const OperatorRegistry& registry)
   std::vector<RuleInput> inputs(node.inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (const ValueId id = node.inputs[index]; id != kNoValue) {
-      const Constant* constant = graph.constant(id);
-      inputs[index] = {&graph.values[id],
-                       constant != nullptr ? constant->blob()->bytes().data() : nullptr};
+      inputs[index] = {.facts = &graph.values[id], .constant = graph.constant(id)};
     }
   }
   std::vector<ValueFacts> outputs(node.outputs.size());

@@ -2,6 +2,14 @@
 
 namespace linnet {
 
+int64_t RuleInput::integer(int64_t index) const {
+  return constant != nullptr ? constant->integer(index) : readInteger(facts->type, data, index);
+}
+
+double RuleInput::real(int64_t index) const {
+  return constant != nullptr ? constant->real(index) : readReal(facts->type, data, index);
+}
+
 const ValueFacts& ShapeContext::facts(int index) const {
   require(hasInput(index), "input ", index, " is missing");
   return *inputs_[index].facts;
@@ -34,10 +42,10 @@ std::optional<int64_t> ShapeContext::knownCount(int index) const {
 
 std::optional<Integers> ShapeContext::integers(int index) const {
   const std::optional<int64_t> count = knownCount(index);
-  if (count && (*count == 0 || inputs_[index].data != nullptr)) {
+  if (count && (*count == 0 || inputs_[index].isKnown())) {
     Integers values(*count);
     for (int64_t position = 0; position < *count; ++position) {
-      values[position] = readInteger(type(index), inputs_[index].data, position);
+      values[position] = inputs_[index].integer(position);
     }
     return values;
   }
@@ -51,12 +59,12 @@ std::optional<Integers> ShapeContext::integers(int index) const {
 
 std::optional<std::vector<double>> ShapeContext::reals(int index) const {
   const std::optional<int64_t> count = knownCount(index);
-  if (!count || (*count > 0 && inputs_[index].data == nullptr)) {
+  if (!count || (*count > 0 && !inputs_[index].isKnown())) {
     return std::nullopt;
   }
   std::vector<double> values(*count);
   for (int64_t position = 0; position < *count; ++position) {
-    values[position] = readReal(type(index), inputs_[index].data, position);
+    values[position] = inputs_[index].real(position);
   }
   return values;
 }
@@ -66,12 +74,12 @@ std::optional<SymbolicShape> ShapeContext::elements(int index) const {
   if (!count || *count > static_cast<int64_t>(kMaxRank) || kFloatTypes.contains(type(index))) {
     return std::nullopt;
   }
-  if (inputs_[index].data == nullptr) {
+  if (!inputs_[index].isKnown()) {
     return facts(index).elements ? *facts(index).elements : unknownShape(*count);
   }
   SymbolicShape values;
   for (int64_t position = 0; position < *count; ++position) {
-    values.pushBack(readInteger(type(index), inputs_[index].data, position));
+    values.pushBack(inputs_[index].integer(position));
   }
   return values;
 }

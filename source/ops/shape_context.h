@@ -12,8 +12,13 @@ class OperatorRegistry;
 
 /// One input as a rule sees it.
 struct RuleInput {
-  const ValueFacts* facts = nullptr;  ///< Null if the input is absent.
-  const void* data = nullptr;         ///< Its bytes if they are known, at any alignment.
+  const ValueFacts* facts = nullptr;   ///< Null if the input is absent.
+  const void* data = nullptr;          ///< Its bytes if they are known, at any alignment.
+  const Constant* constant = nullptr;  ///< In place of `data`, which would keep a weight resident.
+
+  bool isKnown() const { return data != nullptr || constant != nullptr; }
+  int64_t integer(int64_t index) const;
+  double real(int64_t index) const;
 };
 
 /// What an operator's type and shape rules work on. The same rules run at load, on symbolic sizes,

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <utility>
 
 #include "graph/known_elements.h"
 #include "ops/control/subgraphs.h"
 #include "ops/inference.h"
+#include "ops/linear/linear_operators.h"
 #include "passes/passes.h"
 #include "passes/subgraph_rewriting.h"
 
@@ -23,9 +25,6 @@ constexpr int64_t kMostGrowthBytes = int64_t{512} << 20;
 constexpr int64_t kEvaluationBytes = int64_t{64} << 20;
 constexpr int64_t kEvaluationFactor = 32;
 
-/// Shorter constants are shapes and scales rather than weights.
-constexpr int64_t kLeastWeightCount = 256;
-
 /// From 4-bit integers to float32.
 constexpr int64_t kMostExpansion = 8;
 
@@ -39,7 +38,7 @@ std::optional<Dims> concreteDims(const Value& value) {
 }
 
 int64_t bytesOf(const Constant& constant) {
-  return std::ssize(constant.blob()->bytes());
+  return std::ssize(*constant.blob());
 }
 
 class ConstantFolder {
@@ -48,6 +47,14 @@ class ConstantFolder {
       : graph_(graph), registry_(registry), folding_(folding), changed_(graph.values.size()) {}
 
   void run() {
+    if (folding_.tied != nullptr) {
+      folding_.tied->findIn(graph_, registry_);
+    }
+    countReads(graph_.nodes);
+    for (const ValueId id : graph_.outputs) {
+      ++reads_[id].left;
+      reads_[id].onlyAsRightMatrix = false;
+    }
     std::vector<Node> pending = std::exchange(graph_.nodes, {});
     graph_.nodes.reserve(pending.size());
     std::reverse(pending.begin(), pending.end());
@@ -59,14 +66,95 @@ class ConstantFolder {
         std::vector<Node> branch = inlineBranch(graph_, node, *taken);
         changed_.resize(graph_.values.size(), true);
         markChanged(node);
+        countReads(branch);
+        endReads(node, true);
         std::move(branch.rbegin(), branch.rend(), std::back_inserter(pending));
-      } else if (!fold(node)) {
+      } else if (fold(node)) {
+        endReads(node, true);
+      } else {
+        endReads(node, false);
+        leaveTransposeToProduct(node);
         graph_.nodes.push_back(std::move(node));
       }
     }
   }
 
  private:
+  struct Reads {
+    int left = 0;  ///< By the nodes that are yet to be visited, and as outputs.
+    bool onlyAsRightMatrix = true;
+    bool allFolded = true;
+  };
+
+  void countReads(const std::vector<Node>& nodes) {
+    reads_.resize(graph_.values.size());
+    for (const Node& node : nodes) {
+      const bool multiplies = node.op == "MatMul" || node.op == "Gemm" || node.op == kFusedMatMul;
+      for (size_t index = 0; index < node.inputs.size(); ++index) {
+        if (const ValueId id = node.inputs[index]; id != kNoValue) {
+          ++reads_[id].left;
+          reads_[id].onlyAsRightMatrix &= multiplies && index == kProductWeights;
+        }
+      }
+    }
+  }
+
+  /// A weight's pages go after its last reader, unless one that was not folded still needs them.
+  void endReads(const Node& node, bool folded) {
+    for (const ValueId id : node.inputs) {
+      if (id == kNoValue) {
+        continue;
+      }
+      Reads& reads = reads_[id];
+      reads.allFolded &= folded;
+      if (--reads.left == 0 && leases_.erase(id) > 0 && reads.allFolded) {
+        graph_.constant(id)->blob()->dropPages();
+      }
+    }
+  }
+
+  /// Whether this is the Transpose of a matrix of weights that only products read.
+  bool transposesForProducts(const Node& node) const {
+    if (!folding_.leaveTransposesToProducts || node.op != "Transpose" ||
+        onlyOutput(node) == nullptr || !reads_[node.outputs[0]].onlyAsRightMatrix) {
+      return false;
+    }
+    const Constant* weights = graph_.constant(node.inputs[0]);
+    return weights != nullptr && isWeight(*weights) && weights->type() == kFloat32 &&
+           transposesMatrix(graph_, node);
+  }
+
+  void leaveTransposeToProduct(Node& node) {
+    if (transposesForProducts(node)) {
+      transposedFrom_[node.outputs[0]] = node.inputs[0];
+    } else if (node.op == kFusedMatMul && transposedFrom_.contains(node.inputs[kProductWeights])) {
+      node.inputs[kProductWeights] = transposedFrom_[node.inputs[kProductWeights]];
+      node.attributes.set("transposed", int64_t{node.attributes.flag("transposed") ? 0 : 1});
+    }
+  }
+
+  /// Whether results of this size would take more room than folding frees, as an input is tied.
+  bool repeatsTiedWeight(const Node& node, double resultBytes) const {
+    // A few rows of a table, or its norm, are worth their room.
+    constexpr double kFreeShare = 1.0 / 64;
+    double tiedBytes = 0;
+    double freedBytes = 0;
+    for (const ValueId id : node.inputs) {
+      if (const Constant* input = graph_.constant(id)) {
+        const bool isTied = folding_.tied != nullptr && folding_.tied->contains(*input);
+        (isTied ? tiedBytes : freedBytes) += static_cast<double>(bytesOf(*input));
+      }
+    }
+    return tiedBytes > 0 && resultBytes > freedBytes + kFreeShare * tiedBytes;
+  }
+
+  void setResult(ValueId id, Constant result) {
+    if (folding_.tied != nullptr && reads_[id].left > 1 && isWeight(result)) {
+      folding_.tied->add(result);
+    }
+    makeConstant(graph_.values[id], std::move(result));
+  }
+
   bool anyChanged(const std::vector<ValueId>& ids) const {
     return std::any_of(ids.begin(), ids.end(),
                        [&](ValueId id) { return id != kNoValue && changed_[id]; });
@@ -125,7 +213,7 @@ class ConstantFolder {
     if (!dims || !keepsBytes(node.op)) {
       return false;
     }
-    makeConstant(*output, graph_.constant(node.inputs[0])->reshaped(*dims));
+    setResult(node.outputs[0], graph_.constant(node.inputs[0])->reshaped(*dims));
     return true;
   }
 
@@ -134,8 +222,7 @@ class ConstantFolder {
       return node.op == "DequantizeLinear";
     }
     const Constant& source = *graph_.constant(node.inputs[0]);
-    return source.count() >= kLeastWeightCount &&
-           bitsOf(graph_.values[node.outputs[0]].type) > bitsOf(source.type());
+    return isWeight(source) && bitsOf(graph_.values[node.outputs[0]].type) > bitsOf(source.type());
   }
 
   /// The bytes of the outputs whose shapes are known. It is a real number as it may be vast.
@@ -153,18 +240,32 @@ class ConstantFolder {
     return total;
   }
 
-  void dropInputPages(const Node& node) const {
+  /// Executions keep what they read for as long as its blob lives, so they are given leases of the
+  /// weights. One lease serves all the readers of a weight.
+  std::optional<std::vector<Constant>> evaluateOnLeases(const Node& node, int64_t memoryLimit) {
+    std::map<ValueId, Constant> originals;
     for (const ValueId id : node.inputs) {
-      if (const Constant* input = graph_.constant(id)) {
-        input->blob()->dropPages();
+      if (const Constant* input = graph_.constant(id); input != nullptr && isWeight(*input)) {
+        originals.emplace(id, *input);
+        graph_.values[id].constant = leases_.emplace(id, input->leased()).first->second;
       }
     }
+    std::optional<std::vector<Constant>> results;
+    try {
+      results = folding_.evaluate(graph_, node, memoryLimit);
+    } catch (const Failure&) {
+      // If the node is ever run, the run reports it.
+    }
+    for (const auto& [id, original] : originals) {
+      graph_.values[id].constant = original;
+    }
+    return results;
   }
 
   bool evaluate(const Node& node) {
     const bool expands = expandsWeight(node);
     if ((expands && !folding_.expandWeights) || isControlFlow(node) ||
-        registry_.at(node.op).random) {
+        registry_.at(node.op).random || transposesForProducts(node)) {
       return false;
     }
     int64_t inputBytes = 0;
@@ -178,31 +279,27 @@ class ConstantFolder {
     const int64_t allowed = expands ? inputBytes * kMostExpansion
                                     : std::min(std::max(inputBytes, kFreeResultBytes),
                                                largestInput + kMostGrowthBytes - growth_);
-    if (knownOutputBytes(node) > static_cast<double>(allowed)) {
+    if (const double bytes = knownOutputBytes(node);
+        bytes > static_cast<double>(allowed) || repeatsTiedWeight(node, bytes)) {
       return false;
     }
 
-    std::vector<Constant> results;
-    try {
-      results = folding_.evaluate(graph_, node, kEvaluationBytes + kEvaluationFactor * inputBytes);
-    } catch (const Failure&) {
-      return false;  // If the node is ever run, the run reports it.
+    auto results = evaluateOnLeases(node, kEvaluationBytes + kEvaluationFactor * inputBytes);
+    if (!results) {
+      return false;
     }
     int64_t resultBytes = 0;
-    for (const Constant& result : results) {
+    for (const Constant& result : *results) {
       resultBytes += bytesOf(result);
     }
     if (resultBytes > allowed) {
       return false;
     }
     growth_ += expands ? 0 : std::max<int64_t>(resultBytes - largestInput, 0);
-    if (inputBytes > kFreeResultBytes || expands) {
-      dropInputPages(node);
-    }
-    auto result = results.begin();
+    auto result = results->begin();
     for (const ValueId id : node.outputs) {
       if (id != kNoValue) {
-        makeConstant(graph_.values[id], std::move(*result++));
+        setResult(id, std::move(*result++));
       }
     }
     return true;
@@ -212,10 +309,18 @@ class ConstantFolder {
   const OperatorRegistry& registry_;
   const Folding& folding_;
   std::vector<bool> changed_;  ///< The values whose readers must be inferred again.
+  std::vector<Reads> reads_;
+  std::map<ValueId, Constant> leases_;
+  std::map<ValueId, ValueId> transposedFrom_;
   int64_t growth_ = 0;
 };
 
 }  // namespace
+
+bool transposesMatrix(const Graph& graph, const Node& transpose) {
+  const std::span<const int64_t> order = transpose.attributes.integers("perm");
+  return graph.rank(transpose.inputs[0]) == 2 && (order.empty() || normalizeAxis(order[0], 2) == 1);
+}
 
 void foldConstants(Graph& graph, const OperatorRegistry& registry, const Folding& folding) {
   ConstantFolder(graph, registry, folding).run();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/operator_registry.h"
+#include "passes/tied_weights.h"
 
 namespace linnet::passes {
 
@@ -18,7 +19,18 @@ struct Folding {
 
   /// Turned off once operators are lowered, as those of a branch are not.
   bool inlineBranches = true;
+
+  /// If set, a node stays where its result would be a second copy of a tied weight. The set grows
+  /// as graphs are folded, so the outermost must come first.
+  TiedWeights* tied = nullptr;
+
+  /// Whether the Transpose of a weight stays while only matrix products read it. Once they are
+  /// lowered they take the weight itself, which they pack as quickly in either order.
+  bool leaveTransposesToProducts = false;
 };
+
+/// Whether a Transpose swaps the axes of a matrix.
+bool transposesMatrix(const Graph& graph, const Node& transpose);
 
 /// Replaces by constants the values that depend only on constants and fixed sizes, unless that
 /// would make them huge, and replaces an If whose condition is among them by its branch.

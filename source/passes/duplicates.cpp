@@ -11,7 +11,7 @@
 namespace linnet::passes {
 namespace {
 
-/// Enough for a shape. Hashing a weight would read it from its file.
+/// Enough for a shape. Weights share their bytes through shareEqualWeights.
 constexpr size_t kLongestMergedConstant = kMaxRank * sizeof(int64_t);
 
 class Hash {
@@ -66,7 +66,7 @@ void mergeConstants(const Graph& graph, std::vector<ValueId>& first) {
   FirstSeen seen(graph.values.size());
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     const Constant* constant = graph.constant(id);
-    if (constant != nullptr && constant->blob()->bytes().size() <= kLongestMergedConstant) {
+    if (constant != nullptr && constant->blob()->size() <= kLongestMergedConstant) {
       Hash hash;
       hash.addBytes(constant->blob()->bytes());
       first[id] = seen.find(id, hash.value(),

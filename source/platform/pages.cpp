@@ -91,6 +91,10 @@ void discardPages(std::span<std::byte> memory) {
   }
 }
 
+void avoidHugePages(std::span<std::byte> pages) {
+  madvise(pages.data(), pages.size(), MADV_NOHUGEPAGE);
+}
+
 std::shared_ptr<std::byte> ownPages(std::span<std::byte> pages) {
   return {pages.data(), [pages](std::byte*) { unmapPages(pages); }};
 }

@@ -21,6 +21,9 @@ void unmapPages(std::span<std::byte> pages);
 /// Frees the whole pages within a part of a mapping. They stay mapped, but may lose their contents.
 void discardPages(std::span<std::byte> memory);
 
+/// Undoes the request for huge pages, for those that are touched from now on.
+void avoidHugePages(std::span<std::byte> pages);
+
 /// Unmaps the pages along with the last copy of the pointer.
 std::shared_ptr<std::byte> ownPages(std::span<std::byte> pages);
 

@@ -3,8 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
+#include <utility>
 
+#include "backend/cpu/cpu_pipeline.h"
 #include "graph/use_index.h"
+#include "graph/weights.h"
+#include "passes/constant_folding.h"
+#include "passes/passes.h"
 
 namespace linnet::quantizer {
 namespace {
@@ -18,9 +24,11 @@ const Constant* floatConstant(const Graph& graph, ValueId id) {
                                                                                       : nullptr;
 }
 
-std::optional<Layer> layerOf(const Graph& graph, const Node& node) {
-  const bool looksUp = node.op == "Gather";
-  const Constant* weights = floatConstant(graph, node.input(looksUp ? 0 : 1));
+int weightInputOf(const Node& node) {
+  return node.op == "Gather" ? 0 : 1;
+}
+
+std::optional<Layer> layerOf(const Node& node, const Constant* weights) {
   if (weights == nullptr) {
     return std::nullopt;
   }
@@ -34,7 +42,7 @@ std::optional<Layer> layerOf(const Graph& graph, const Node& node) {
   if (node.op == "ConvTranspose") {
     return Layer{.channelAxis = 1, .depthAxis = 0, .multipliesBytes = false};
   }
-  if (looksUp && isMatrix && weights->count() >= kLeastTableCount &&
+  if (node.op == "Gather" && isMatrix && weights->count() >= kLeastTableCount &&
       node.attributes.integer("axis", 0) == 0) {
     return Layer{.weightInput = 0, .multipliesBytes = false};
   }
@@ -43,17 +51,55 @@ std::optional<Layer> layerOf(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-std::vector<Layer> findLayers(const Graph& graph) {
+void foldLayerWeights(Graph& graph, const OperatorRegistry& registry) {
+  Graph folded = graph;
+  cpu::foldTiedWeights(folded, registry);
+  for (Node& node : graph.nodes) {
+    const ValueId id = node.input(weightInputOf(node));
+    const Constant* weights = floatConstant(folded, id);
+    if (graph.constant(id) == nullptr && layerOf(node, weights)) {
+      node.inputs[weightInputOf(node)] = graph.addConstant(*weights);
+    }
+  }
+}
+
+std::vector<Layer> findLayers(Graph& graph) {
+  const UseIndex uses(graph);
   std::vector<Layer> layers;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (std::optional<Layer> layer = layerOf(graph, node)) {
+    ValueId weights = node.input(weightInputOf(node));
+    const bool multiplies = node.op == "MatMul" || node.op == "Gemm";
+    const Node* transpose = multiplies ? uses.producer(weights, "Transpose") : nullptr;
+    if (transpose != nullptr && passes::transposesMatrix(graph, *transpose)) {
+      weights = transpose->inputs[0];
+    }
+    if (std::optional<Layer> layer = layerOf(node, floatConstant(graph, weights))) {
       layer->node = index;
       layer->name = node.name.empty() ? graph.values[node.outputs[0]].name : node.name;
+      layer->weights = weights;
+      if (transpose != nullptr) {
+        std::swap(layer->channelAxis, layer->depthAxis);
+      }
       layers.push_back(*layer);
     }
   }
   return layers;
+}
+
+void keepTiedLayersFloat(const Graph& graph, std::span<Layer> layers) {
+  Graph rest = graph;
+  for (const Layer& layer : layers) {
+    if (!layer.keepsFloat) {
+      rest.nodes[layer.node].inputs[layer.weightInput] = kNoValue;
+    }
+  }
+  passes::removeDeadNodes(rest);
+  std::set<WeightId> staying;
+  forEachWeight(rest, [&](const Constant& weights) { staying.insert(weightIdOf(weights)); });
+  for (Layer& layer : layers) {
+    layer.keepsFloat |= staying.contains(weightIdOf(*graph.constant(layer.weights)));
+  }
 }
 
 void foldBatchNorms(Graph& graph) {
@@ -72,7 +118,7 @@ void foldBatchNorms(Graph& graph) {
     if (conv == nullptr || !allConstant(*conv) || !allConstant(norm)) {
       continue;
     }
-    const Constant given = *graph.constant(conv->inputs[1]);
+    const Constant given = graph.constant(conv->inputs[1])->leased();
     const int64_t channels = given.dims()[0];
     const int64_t depth = given.count() / channels;
     std::vector<float> weights(given.count());

@@ -1,10 +1,11 @@
 /// The nodes whose weights can be quantised.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "ops/operator_registry.h"
 
 namespace linnet::quantizer {
 
@@ -13,7 +14,10 @@ struct Layer {
   std::string name{};
   int weightInput = 1;
 
-  /// Axes of the weights: of the outputs, and of the inputs that each output sums.
+  /// The constant, which is that input or, if it is tied, may be what the input transposes.
+  ValueId weights = kNoValue;
+
+  /// Axes of the constant: of the outputs, and of the inputs that each output sums.
   int channelAxis = 0;
   int depthAxis = 1;
 
@@ -23,8 +27,15 @@ struct Layer {
   bool keepsFloat = false;
 };
 
+/// Makes constants of the weights that layers compute from tied ones, plain transposes aside. It
+/// leaves unused nodes behind.
+void foldLayerWeights(Graph& graph, const OperatorRegistry& registry);
+
 /// In the graph's order.
-std::vector<Layer> findLayers(const Graph& graph);
+std::vector<Layer> findLayers(Graph& graph);
+
+/// Marks the layers whose weights stay in float32 anyway, for a reader that is not quantised.
+void keepTiedLayersFloat(const Graph& graph, std::span<Layer> layers);
 
 /// Merges each BatchNormalization into the convolution before it, so that what is quantised is what
 /// will run. It leaves unused nodes behind.

@@ -6,8 +6,10 @@
 #include <bit>
 #include <cmath>
 #include <map>
+#include <tuple>
 
 #include "api/boundary.h"
+#include "graph/weights.h"
 #include "passes/passes.h"
 #include "quantize/byte_plan.h"
 #include "quantize/sampling.h"
@@ -34,7 +36,7 @@ void checkQuantizeOptions(const QuantizeOptions& options) {
                "the block size is ", options.blockSize, "; expected a power of two from 16 to 256");
 }
 
-std::vector<Layer> chooseLayers(const Graph& graph, const QuantizeOptions& options) {
+std::vector<Layer> chooseLayers(Graph& graph, const QuantizeOptions& options) {
   std::vector<Layer> layers = findLayers(graph);
   requireSupported(!layers.empty(), "the model has no layer with float32 weights to quantise");
   for (const std::string& name : options.keepFloat) {
@@ -43,6 +45,10 @@ std::vector<Layer> chooseLayers(const Graph& graph, const QuantizeOptions& optio
   }
   for (Layer& layer : layers) {
     layer.keepsFloat = std::ranges::count(options.keepFloat, layer.name) > 0;
+  }
+  // Codes beside the floats would only make the model larger, unless they also make it faster.
+  if (options.type != Quantization::kInt8) {
+    keepTiedLayersFloat(graph, layers);
   }
   return layers;
 }
@@ -99,16 +105,18 @@ class GraphQuantizer {
       return report;
     }
     ValueId& weights = node.inputs[layer.weightInput];
-    const auto [entry, isNew] = weights_.try_emplace({weights, layer.channelAxis});
+    const Constant given = *builder_.graph().constant(layer.weights);
+    const auto [entry, isNew] = weights_.try_emplace(
+        {weightIdOf(given), Integers(given.dims().begin(), given.dims().end()), layer.channelAxis});
     auto& [codes, widened] = entry->second;
     if (isNew) {
-      codes = encode(*builder_.graph().constant(weights), layer, options_);
-      widened = codes ? codes->widen(builder_) : weights;
+      codes = encode(given.leased(), layer, options_);
+      widened = codes ? codes->widen(builder_) : kNoValue;
     }
     if (!codes) {
       return report;
     }
-    weights = widened;
+    weights = weights == layer.weights ? widened : builder_.transpose(widened, {1, 0});
     if (plan_ != nullptr && layer.multipliesBytes) {
       roundBias(node, *codes->scales);
       node.inputs[0] = rounded(node.inputs[0]);
@@ -158,12 +166,13 @@ class GraphQuantizer {
   const BytePlan* plan_;
   std::map<ValueId, Range> ranges_;
   std::map<ValueId, ValueId> rounded_;
-  std::map<std::pair<ValueId, int>, EncodedWeights> weights_;
+  std::map<std::tuple<WeightId, Integers, int>, EncodedWeights> weights_;
 };
 
 QuantizedModel quantizeModel(const Model& model, const QuantizeOptions& options) {
   checkQuantizeOptions(options);
   Graph exact = model.graph();
+  foldLayerWeights(exact, model.operators().registry());
   foldBatchNorms(exact);
   passes::removeDeadNodes(exact);
   const std::vector<Layer> layers = chooseLayers(exact, options);

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <memory>
 
-#include "base/mapped_file.h"
+#include "base/input_file.h"
 #include "support/sample_models.h"
 
 namespace linnet::test {
@@ -39,7 +39,7 @@ TEST(Interpreter, CopiesABufferOrHoldsItsOwner) {
   const std::string path = concat(testing::TempDir(), "linnet_interpreter_", getpid(), ".lnn");
   check(model.load().save(path));
   const Interpreter mapped = check(Interpreter::fromFile(path));
-  const BlobPtr file = mapFile(path);
+  const BlobPtr file = InputFile(path).map();
   ASSERT_EQ(std::remove(path.c_str()), 0);
 
   std::vector<std::byte> scratch(file->bytes().begin(), file->bytes().end());

@@ -9,12 +9,13 @@ namespace {
 class ExternalDataTest : public testing::Test {
  protected:
   /// A model whose output is two floats, from 4 bytes into `location`.
-  static std::string modelReading(const std::string& location) {
+  static std::string modelReading(const std::string& location, const std::string& length = "8") {
     const auto entry = [](const std::string& key, const std::string& value) {
       return bytesField(13, bytesField(1, key) + bytesField(2, value));
     };
     return modelProto({.initializers = {tensorHeader("y", kFloat32, {2}) + integerField(14, 1) +
-                                        entry("location", location) + entry("offset", "4")}});
+                                        entry("location", location) + entry("offset", "4") +
+                                        entry("length", length)}});
   }
 
   Result<Interpreter> open(const std::string& location) const {
@@ -23,6 +24,18 @@ class ExternalDataTest : public testing::Test {
 
   static void expectRight(const Result<Interpreter>& model) {
     EXPECT_EQ(runModel(check(model), {})[0], floats({2}, {1, 2}));
+  }
+
+  /// Makes the folders on the way. Returns the link's full path.
+  std::string link(const std::string& name, const std::string& target) const {
+    const std::string path = folder.write(name, "");
+    std::filesystem::remove(path);
+    std::filesystem::create_symlink(target, path);
+    return path;
+  }
+
+  static void expectOutside(const std::string& path) {
+    EXPECT_TRUE(isRefused(Interpreter::fromFile(path), ErrorCode::kInvalidModel, "outside"));
   }
 
   TemporaryFolder folder;
@@ -66,6 +79,55 @@ TEST_F(ExternalDataTest, MayBeLinkedAsInAHuggingFaceCache) {
   std::filesystem::create_symlink(folder.write("other/blobs/bb", weights), snapshot + "/net.data");
   EXPECT_TRUE(isRefused(Interpreter::fromFile(snapshot + "/net.onnx"), ErrorCode::kInvalidModel,
                         "outside"));
+}
+
+TEST_F(ExternalDataTest, MayBeLinkedIntoTheBlobsThatRepositoriesShare) {
+  const std::string marker = folder.write("blobs/.huggingface-shared-blobs", "1\n");
+  folder.write("blobs/aa/model", modelReading("net.data"));
+  folder.write("blobs/bb/data", weights);
+  link("repository/blobs/a", "../../blobs/aa/model");
+  link("repository/blobs/b", "../../blobs/bb/data");
+  const std::string model = link("repository/snapshots/0123/onnx/net.onnx", "../../../blobs/a");
+  link("repository/snapshots/0123/onnx/net.data", "../../../blobs/b");
+  expectRight(Interpreter::fromFile(model));
+  expectRight(Interpreter::fromFile(link("mine/current.onnx", model)));
+
+  // The blob beside the model's own is some other model's.
+  folder.write("blobs/aa/neighbour", weights);
+  folder.write("blobs/aa/model", modelReading("neighbour"));
+  EXPECT_TRUE(isRefused(Interpreter::fromFile(model), ErrorCode::kIo, "missing"));
+  folder.write("blobs/aa/model", modelReading("net.data"));
+
+  link("repository/blobs/b", folder.write("private/data", weights));
+  expectOutside(model);
+  link("repository/blobs/b", "../../blobs/bb/data");
+  std::filesystem::remove(marker);
+  expectOutside(model);
+}
+
+TEST_F(ExternalDataTest, OfALinkedModelMayLieBesideTheLinkOrTheTarget) {
+  folder.write("store/net.onnx", modelReading("w.bin"));
+  link("between/net.onnx", "../store/net.onnx");
+  const std::string model = link("mine/current.onnx", "../between/net.onnx");
+  folder.write("store/w.bin", weights);
+  expectRight(Interpreter::fromFile(model));
+  link("mine/w.bin", "../store/w.bin");
+  expectRight(Interpreter::fromFile(model));
+  expectRight(Interpreter::fromFile(link("alias", "mine") + "/current.onnx"));
+  link("mine/w.bin", folder.write("private/w.bin", weights));
+  expectOutside(model);
+
+  std::filesystem::remove(folder.path() + "/mine/w.bin");
+  folder.write("mine/w.bin", weights);
+  folder.write("store/w.bin", std::string(weights.size(), 0));
+  expectRight(Interpreter::fromFile(model));
+}
+
+TEST_F(ExternalDataTest, MayGiveItsLengthAsZeroButNotWrongly) {
+  folder.write("w.bin", weights);
+  expectRight(Interpreter::fromFile(folder.write("net.onnx", modelReading("w.bin", "0"))));
+  EXPECT_TRUE(isRefused(Interpreter::fromFile(folder.write("net.onnx", modelReading("w.bin", "4"))),
+                        ErrorCode::kInvalidModel, "length 4"));
 }
 
 TEST_F(ExternalDataTest, ThatIsMissingOrCutIsNamed) {

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/mapped_file.h"
+#include "base/input_file.h"
 #include "formats/lnn/lnn_layout.h"
 #include "formats/lnn/lnn_reader.h"
 #include "lnn_generated.h"
@@ -22,8 +22,8 @@ class LnnTest : public testing::Test {
   }
 
   std::string written() {
-    writeModel(model.graph(), "tests", path);
-    const BlobPtr file = mapFile(path);
+    writeModel(model.graph(), "tests", {}, path, {});
+    const BlobPtr file = InputFile(path).map();
     return {reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size()};
   }
 

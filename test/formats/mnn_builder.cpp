@@ -46,9 +46,9 @@ void MnnModel::calibrate(int32_t tensor, float scale, float zero, float highest)
 }
 
 std::string MnnModel::bytes(const Texts& outputNames, stored::Usage usage) {
-  Finish(stored::CreateNet(*this, {}, CreateVector(notes_), {}, CreateVector(ops_),
-                           CreateVectorOfStrings(outputNames), CreateVectorOfStrings(tensorNames_),
-                           usage));
+  Finish(stored::CreateNet(*this, CreateString(bizCode), CreateVector(notes_), {},
+                           CreateVector(ops_), CreateVectorOfStrings(outputNames),
+                           CreateVectorOfStrings(tensorNames_), usage, {}, CreateString(uuid)));
   return {reinterpret_cast<const char*>(GetBufferPointer()), GetSize()};
 }
 

@@ -48,6 +48,9 @@ class MnnModel : public flatbuffers::FlatBufferBuilder {
 
   const std::vector<Constant>& fed() const { return fed_; }
 
+  std::string bizCode;
+  std::string uuid;
+
  private:
   int32_t addOp(stored::OpType type, const Indices& inputs, stored::Parameters kind,
                 flatbuffers::Offset<void> parameters, int outputCount);

@@ -23,10 +23,10 @@ struct CountedPacker {
   static constexpr int kPieces = 2;
 
   PackRequest request(const BlobPtr& source, std::string recipe = "swapped") {
-    const int64_t half = std::ssize(source->bytes()) / 2;
+    const int64_t half = std::ssize(*source) / 2;
     const auto fill = [this, source, half](std::byte* packed, int64_t piece) {
       beforePiece();
-      std::copy_n(source->bytes().data() + (1 - piece) * half, half, packed + piece * half);
+      std::copy_n(source->address() + (1 - piece) * half, half, packed + piece * half);
       ++pieces;
     };
     return {{source}, std::move(recipe), 2 * half, kPieces, fill};

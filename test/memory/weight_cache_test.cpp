@@ -6,7 +6,7 @@
 #include <fstream>
 #include <thread>
 
-#include "base/mapped_file.h"
+#include "base/input_file.h"
 #include "counted_packer.h"
 #include "memory/weight_set.h"
 #include "memory/weight_store.h"
@@ -90,10 +90,10 @@ TEST_F(WeightCacheTest, SeesWeightsSwappedUnderTheSamePathSizeAndTime) {
   const test::TemporaryFolder models;
   const std::string path = models.write("model", std::string(50'000, 'w'));
   const auto time = fs::last_write_time(path);
-  EXPECT_EQ(start({mapFile(path)}), 1);
+  EXPECT_EQ(start({InputFile(path).map()}), 1);
   flipByte(path, 31'234);
   fs::last_write_time(path, time);
-  EXPECT_EQ(start({mapFile(path)}), 1);
+  EXPECT_EQ(start({InputFile(path).map()}), 1);
 }
 
 TEST_F(WeightCacheTest, RebuildsADamagedFile) {
@@ -107,6 +107,34 @@ TEST_F(WeightCacheTest, RebuildsADamagedFile) {
     EXPECT_EQ(start(model()), 3);
   }
   EXPECT_EQ(start(model()), 0);
+}
+
+TEST_F(WeightCacheTest, WeightsInUseDoNotFollowTheirFile) {
+  for (const int expectedPieces : {test::CountedPacker::kPieces, 0}) {
+    const BlobPtr source = model().front();
+    if (expectedPieces == 0) {
+      start({source});
+    }
+    test::CountedPacker packer;
+    SerialWorkers workers;
+    WeightSet set(std::make_shared<WeightStore>(options));
+    const PackedWeightsPtr weights = set.request(packer.request(source));
+    set.fill(workers);
+    EXPECT_EQ(packer.pieces, expectedPieces);
+    for (const std::string& path : folder.entries()) {
+      flipByte(path, 0);
+      fs::resize_file(path, 1);
+    }
+    EXPECT_TRUE(test::CountedPacker::isPackingOf(*weights, source));
+  }
+}
+
+TEST_F(WeightCacheTest, AMappedFileIsCheckedToo) {
+  options.mapsCache = true;
+  EXPECT_EQ(start(model()), 3);
+  EXPECT_EQ(start(model()), 0);
+  flipByte(folder.entries().at(0), 500);
+  EXPECT_EQ(start(model()), 3);
 }
 
 TEST_F(WeightCacheTest, RefusesASoundFileUnderAnotherName) {

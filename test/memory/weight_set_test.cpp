@@ -6,7 +6,7 @@
 #include <future>
 #include <thread>
 
-#include "base/mapped_file.h"
+#include "base/input_file.h"
 #include "counted_packer.h"
 #include "memory/weight_store.h"
 #include "platform/system_files.h"
@@ -135,7 +135,7 @@ TEST_F(WeightSetTest, DropsThePagesOfAMappedSource) {
   }
   const test::TemporaryFolder folder;
   const std::string path = folder.write("model", std::string(1 << 20, 'w'));
-  const PackedWeightsPtr weights = set.request(packer.request(mapFile(path)));
+  const PackedWeightsPtr weights = set.request(packer.request(InputFile(path).map()));
   set.fill(serial);
   const std::string maps = readSystemFile("/proc/self/smaps");
   const size_t field = maps.find("Rss:", maps.find(path));

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include "base/mapped_file.h"
+#include "base/input_file.h"
 #include "formats/model_file.h"
 #include "listed_cases.h"
 #include "support/test_model.h"
@@ -32,7 +32,7 @@ Texts findCases() {
 std::vector<Constant> readTensors(const path& folder, const char* kind) {
   std::vector<Constant> tensors;
   for (path file; exists(file = folder / concat(kind, "_", tensors.size(), ".pb"));) {
-    tensors.push_back(readOnnxTensor(mapFile(file)));
+    tensors.push_back(readOnnxTensor(InputFile(file).map()));
   }
   return tensors;
 }

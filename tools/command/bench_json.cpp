@@ -1,16 +1,14 @@
 #include <cstdint>
-#include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
 #include "command/bench_report.h"
 #include "command/formatting.h"
+#include "command/json.h"
 #include "command/profile_summary.h"
 
 namespace linnet::command {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 Json shapeAsJson(const Shape& shape) {
   return std::vector<int64_t>(shape.begin(), shape.end());
@@ -69,8 +67,7 @@ std::string reportAsJson(const std::vector<Measurement>& measurements) {
   for (const Measurement& measured : measurements) {
     array.push_back(measurementAsJson(measured));
   }
-  // Pure ASCII is safe on a terminal too, whatever bytes the model's names hold.
-  return array.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+  return textOfJson(array);
 }
 
 }  // namespace linnet::command

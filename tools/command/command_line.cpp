@@ -77,10 +77,18 @@ void addRuntimeFlags(CLI::App& command, RuntimeOptions& runtime) {
       ->option_text("DIR");
 }
 
+void addMappingFlag(CLI::App& command, Options& options) {
+  command.add_flag_callback(
+      "--map-files",
+      [&options] { options.loading.mapFiles = options.runtime.mapWeightCache = true; },
+      "Use the model and the weight cache in place; they must not change");
+}
+
 /// Flags added after these would join their group in the help.
 void addSessionFlags(CLI::App& command, Options& options) {
   command.option_defaults()->group(kSessionGroup);
   addRuntimeFlags(command, options.runtime);
+  addMappingFlag(command, options);
 
   SessionOptions& session = options.session;
   addChoice(command, "--precision", session.precision,
@@ -198,6 +206,7 @@ void defineConvert(CLI::App& command, Options& options) {
   command.add_option("OUTPUT", options.convertedPath, "The .lnn file to write")
       ->required()
       ->option_text(" ");
+  addMappingFlag(command, options);
 }
 
 void defineQuantize(CLI::App& command, Options& options) {
@@ -238,6 +247,7 @@ void defineQuantize(CLI::App& command, Options& options) {
 void defineInfo(CLI::App& command, Options& options) {
   addModel(command, options);
   addShapeFlag(command, options.inputs, "The input shape to plan memory for");
+  command.add_flag("--json", options.json, "Print a JSON object");
   addSessionFlags(command, options);
 }
 
@@ -256,7 +266,7 @@ ExitStatus runCommandLine(int argumentCount, const char* const* arguments) {
       {"bench", "Time models, or the operators within them", defineBench, benchModels},
       {"convert", "Write a model in Linnet's own format, .lnn", defineConvert, convertModel},
       {"quantize", "Write a smaller model, and report its errors", defineQuantize, quantizeModel},
-      {"info", "Show a model's inputs, outputs, operators and memory", defineInfo, describeModel},
+      {"info", "Show a model's metadata, tensors, operators and memory", defineInfo, describeModel},
       {"cpu", "Show the kernel tier, core groups and default threads", nullptr, describeCpu},
   };
 

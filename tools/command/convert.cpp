@@ -6,7 +6,8 @@ namespace linnet::command {
 
 ExitStatus convertModel(const Options& options) {
   checkNativePath(options.convertedPath);
-  writeNativeFile(unwrap(Interpreter::fromFile(options.models.front())), options.convertedPath);
+  writeNativeFile(unwrap(Interpreter::fromFile(options.models.front(), options.loading)),
+                  options.convertedPath);
   return kExitSuccess;
 }
 

@@ -1,10 +1,14 @@
 #include "command/files.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <random>
 #include <system_error>
+#include <utility>
 
 #include "command/failure.h"
 
@@ -15,6 +19,13 @@ namespace fs = std::filesystem;
 
 std::string lastSystemError() {
   return std::generic_category().message(errno);
+}
+
+/// The time of modification is in nanoseconds.
+std::pair<off_t, int64_t> sizeAndTimeOf(std::FILE* file) {
+  struct stat status = {};
+  fstat(fileno(file), &status);
+  return {status.st_size, status.st_mtim.tv_sec * int64_t{1'000'000'000} + status.st_mtim.tv_nsec};
 }
 
 /// Reading a device may never end, and replacing one would break the system.
@@ -32,9 +43,13 @@ void refuseSpecialFile(const char* verb, const fs::path& path) {
 std::string readFile(const std::string& path) {
   refuseSpecialFile("read", path);
   if (const FileHandle file{std::fopen(path.c_str(), "rb"), std::fclose}) {
-    std::string bytes(fs::file_size(path), '\0');
-    bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file.get()));
+    const auto before = sizeAndTimeOf(file.get());
+    std::string bytes(before.first, '\0');
+    const size_t count = std::fread(bytes.data(), 1, bytes.size(), file.get());
     if (std::ferror(file.get()) == 0) {
+      if (count != bytes.size() || sizeAndTimeOf(file.get()) != before) {
+        fail(ErrorCode::kIo, "cannot read ", quote(path), ": it changed while it was read");
+      }
       return bytes;
     }
   }
@@ -48,7 +63,9 @@ PendingFile::PendingFile(const fs::path& path) : path_(path), file_(nullptr, std
     path_ = fs::canonical(path);  // So that a symbolic link is followed, not replaced.
   }
   hiddenPath_ = path_.parent_path() / concat(".linnet-", getpid(), "-", std::random_device()());
-  file_.reset(std::fopen(hiddenPath_.c_str(), "wbx"));
+  const int descriptor = open(hiddenPath_.c_str(), O_CREAT | O_EXCL | O_WRONLY, S_IRUSR | S_IWUSR);
+  check(descriptor >= 0);
+  file_.reset(fdopen(descriptor, "wb"));
   check(file_ != nullptr);
 }
 
@@ -65,7 +82,24 @@ void PendingFile::close() {
 }
 
 void PendingFile::commit() {
+  setPermissions();
   check(std::rename(hiddenPath_.c_str(), path_.c_str()) == 0);
+}
+
+void PendingFile::setPermissions() const {
+  const mode_t mask = umask(0);
+  umask(mask);
+  mode_t mode = 0666 & ~mask;
+  if (struct stat replaced = {}; stat(path_.c_str(), &replaced) == 0) {
+    mode = replaced.st_mode & 0777;
+    if (lchown(hiddenPath_.c_str(), replaced.st_uid, replaced.st_gid) != 0 &&
+        lchown(hiddenPath_.c_str(), static_cast<uid_t>(-1), replaced.st_gid) != 0) {
+      // The members of the new group were among the others.
+      mode = (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3;
+    }
+  }
+  // Where that fails, as on FAT, files have no permissions of their own.
+  chmod(hiddenPath_.c_str(), mode);
 }
 
 void PendingFile::check(bool succeeded) const {

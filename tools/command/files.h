@@ -14,6 +14,7 @@ using FileHandle = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 std::string readFile(const std::string& path);
 
 /// A file that is written under a hidden name, and takes its own only when it is committed.
+/// Until then it is private. It gets the permissions of a file that it replaces.
 class PendingFile {
  public:
   explicit PendingFile(const std::filesystem::path& path);
@@ -30,6 +31,7 @@ class PendingFile {
   void commit();
 
  private:
+  void setPermissions() const;
   void check(bool succeeded) const;
 
   std::filesystem::path path_;

@@ -1,9 +1,13 @@
+#include <algorithm>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "command/failure.h"
 #include "command/formatting.h"
 #include "command/input_shapes.h"
+#include "command/json.h"
 #include "command/open_session.h"
 #include "command/subcommands.h"
 #include "command/table.h"
@@ -11,6 +15,16 @@
 
 namespace linnet::command {
 namespace {
+
+/// Metadata can hold a whole vocabulary. Only the JSON has such a text in full.
+std::string shortened(std::string_view text) {
+  constexpr size_t kLongest = 200;
+  size_t size = std::min(text.size(), kLongest);
+  while (size > 0 && size < text.size() && (text[size] & 0xC0) == 0x80) {
+    --size;  // To the start of a UTF-8 character.
+  }
+  return printable(text.substr(0, size)) + (size < text.size() ? "..." : "");
+}
 
 std::string describeTensors(const char* heading, const std::vector<TensorInfo>& tensors) {
   Table table({{heading}, {"type"}, {"shape"}});
@@ -28,14 +42,47 @@ std::string describeOperators(const ModelSummary& summary) {
   return table.text();
 }
 
+std::string describeOverview(const Interpreter& model, const std::string& path) {
+  const ModelSummary& summary = model.summary();
+  const ModelProperties& properties = model.properties();
+  Table table({{"model"}, {printable(path)}});
+  const auto addIfGiven = [&](const char* label, const std::string& text) {
+    if (!text.empty()) {
+      table.addRow({label, shortened(text)});
+    }
+  };
+  table.addRow({"format", summary.format});
+  addIfGiven("producer", summary.producer.empty() ? "unknown" : summary.producer);
+  addIfGiven("domain", properties.domain);
+  addIfGiven("version", properties.version != 0 ? concat(properties.version) : "");
+  addIfGiven("description", properties.description);
+  addIfGiven("graph", properties.graphName);
+  addIfGiven("graph description", properties.graphDescription);
+  table.addRow(
+      {"weights", concat(summary.weightCount, " (", describeBytes(summary.weightBytes), ")")});
+  if (properties.metadata.empty()) {
+    return table.text();
+  }
+  Table metadata({{"metadata"}, {"value"}});
+  for (const auto& [key, value] : properties.metadata) {
+    metadata.addRow({shortened(key), shortened(value)});
+  }
+  return concat(table.text(), "\n", metadata.text());
+}
+
+struct PlannedMemory {
+  std::optional<MemoryPlan> plan;
+  std::string note;  ///< The shapes that it is for, or why there is none.
+};
+
 /// A guess at the shapes that the model refuses is no fault of the model's or the user's.
-std::string describeMemory(Session& session, const std::vector<TensorInfo>& inputs) {
+PlannedMemory planForGuessedShapes(Session& session, const std::vector<TensorInfo>& inputs) {
   std::vector<Shape> shapes;
   std::vector<std::string> shapeTexts;
   bool certain = true;
   for (const TensorInfo& input : inputs) {
     if (!input.shape) {
-      return concat("Planning memory needs --shape for input ", quote(input.name), ".\n");
+      return {{}, concat("Planning memory needs --shape for input ", quote(input.name), ".\n")};
     }
     const GuessedShape guess = guessShape(input, inputs);
     shapes.push_back(guess.shape);
@@ -44,11 +91,19 @@ std::string describeMemory(Session& session, const std::vector<TensorInfo>& inpu
   }
   const Result<MemoryPlan> planned = session.planMemory(shapes);
   if (!planned && !certain && planned.error().code() == ErrorCode::kBadInput) {
-    return concat("Planning memory needs --shape: the model cannot take ", listOf(shapeTexts),
-                  ".\n");
+    return {
+        {},
+        concat("Planning memory needs --shape: the model cannot take ", listOf(shapeTexts), ".\n")};
   }
-  const MemoryPlan plan = unwrap(planned);
-  Table table({{"memory for " + listOf(shapeTexts)}, {"size", Table::kRight}});
+  return {unwrap(planned), listOf(shapeTexts)};
+}
+
+std::string describeMemory(const PlannedMemory& memory) {
+  if (!memory.plan) {
+    return memory.note;
+  }
+  const MemoryPlan& plan = *memory.plan;
+  Table table({{"memory for " + memory.note}, {"size", Table::kRight}});
   table.addRow({"weights", describeBytes(plan.weights)});
   table.addRow({"arena", describeBytes(plan.arena)});
   table.addRow({"inputs and outputs", describeBytes(plan.separate)});
@@ -56,22 +111,61 @@ std::string describeMemory(Session& session, const std::vector<TensorInfo>& inpu
   return table.text();
 }
 
+Json tensorsAsJson(const std::vector<TensorInfo>& tensors) {
+  Json array = Json::array();
+  for (const TensorInfo& tensor : tensors) {
+    Json shape = tensor.shape ? Json::array() : Json();
+    for (const Dimension& axis : tensor.shape.value_or(std::vector<Dimension>())) {
+      shape.push_back(axis.size ? Json(*axis.size) : axis.name.empty() ? Json() : Json(axis.name));
+    }
+    array.push_back({{"name", tensor.name}, {"type", nameOf(tensor.type)}, {"shape", shape}});
+  }
+  return array;
+}
+
+Json modelAsJson(const Interpreter& model, const std::string& path, const PlannedMemory& memory) {
+  const ModelSummary& summary = model.summary();
+  const ModelProperties& properties = model.properties();
+  Json operators = Json::object();
+  for (const OperatorCount& entry : summary.operators) {
+    operators[entry.op] = entry.count;
+  }
+  Json planned;
+  if (memory.plan) {
+    planned = {{"weight_bytes", memory.plan->weights},
+               {"arena_bytes", memory.plan->arena},
+               {"input_output_bytes", memory.plan->separate}};
+  }
+  return {{"model", path},
+          {"format", summary.format},
+          {"producer", summary.producer},
+          {"domain", properties.domain},
+          {"model_version", properties.version},
+          {"doc_string", properties.description},
+          {"graph_name", properties.graphName},
+          {"graph_doc_string", properties.graphDescription},
+          {"metadata", properties.metadata},
+          {"inputs", tensorsAsJson(model.inputs())},
+          {"outputs", tensorsAsJson(model.outputs())},
+          {"operators", operators},
+          {"weight_count", summary.weightCount},
+          {"weight_bytes", summary.weightBytes},
+          {"memory", planned}};
+}
+
 }  // namespace
 
 ExitStatus describeModel(const Options& options) {
-  const Interpreter model = unwrap(Interpreter::fromFile(options.models.front()));
+  const std::string& path = options.models.front();
+  const Interpreter model = unwrap(Interpreter::fromFile(path, options.loading));
   const std::vector<TensorInfo> inputs = applyShapes(model.inputs(), options.inputs.shapes);
   Session session = openSession(model, options);
-
-  const ModelSummary& summary = model.summary();
-  Table overview({{"model"}, {printable(options.models.front())}});
-  overview.addRow({"format", summary.format});
-  overview.addRow({"producer", summary.producer.empty() ? "unknown" : printable(summary.producer)});
-  overview.addRow(
-      {"weights", concat(summary.weightCount, " (", describeBytes(summary.weightBytes), ")")});
-  print(concat(overview.text(), "\n", describeTensors("input", model.inputs()), "\n",
-               describeTensors("output", model.outputs()), "\n", describeOperators(summary), "\n",
-               describeMemory(session, inputs)));
+  const PlannedMemory memory = planForGuessedShapes(session, inputs);
+  print(options.json
+            ? textOfJson(modelAsJson(model, path, memory))
+            : concat(describeOverview(model, path), "\n", describeTensors("input", model.inputs()),
+                     "\n", describeTensors("output", model.outputs()), "\n",
+                     describeOperators(model.summary()), "\n", describeMemory(memory)));
   return kExitSuccess;
 }
 

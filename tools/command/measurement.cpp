@@ -67,7 +67,9 @@ Measurement measureModel(const std::string& path, const Options& options,
   resetPeakResidentMemory();
 
   const Clock::time_point start = Clock::now();
-  const Interpreter model = unwrap(Interpreter::fromFile(path, {.makeUpMissingWeights = true}));
+  LoadOptions loading = options.loading;
+  loading.makeUpMissingWeights = true;
+  const Interpreter model = unwrap(Interpreter::fromFile(path, loading));
   Session session = openSession(model, options);
   result.loadMs = millisecondsSince(start);
   result.threads = session.runtime().threads();

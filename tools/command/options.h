@@ -1,6 +1,7 @@
 /// What the user asked for. docs/command.md describes each flag.
 #pragma once
 
+#include <linnet/interpreter.h>
 #include <linnet/quantize.h>
 #include <linnet/runtime.h>
 #include <linnet/session_options.h>
@@ -23,6 +24,7 @@ struct InputOptions {
 struct Options {
   std::vector<std::string> models;
   InputOptions inputs;
+  LoadOptions loading;
   RuntimeOptions runtime;
   SessionOptions session;
 

@@ -95,7 +95,7 @@ QuantizedModel quantizeWithProgress(const Interpreter& model, const Options& opt
 
 ExitStatus quantizeModel(const Options& options) {
   checkNativePath(options.convertedPath);
-  const Interpreter model = unwrap(Interpreter::fromFile(options.models.front()));
+  const Interpreter model = unwrap(Interpreter::fromFile(options.models.front(), options.loading));
   const QuantizedModel result = quantizeWithProgress(model, options);
   print(describeErrors(result));
   writeNativeFile(result.model, options.convertedPath);

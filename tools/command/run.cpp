@@ -89,7 +89,7 @@ void saveOutputs(const std::vector<TensorView>& outputs, const std::filesystem::
 }  // namespace
 
 ExitStatus runModel(const Options& options) {
-  const Interpreter model = unwrap(Interpreter::fromFile(options.models.front()));
+  const Interpreter model = unwrap(Interpreter::fromFile(options.models.front(), options.loading));
   const std::vector<Tensor> inputs =
       loadInputs(model.inputs(), options.inputs, MissingInputs::kRefuse);
   const std::vector<std::string> labels =

@@ -9,6 +9,7 @@
 #include "backend/cpu/creator_registry.h"
 #include "core/evaluation.h"
 #include "graph/renumbering.h"
+#include "graph/weights.h"
 #include "ops/control/subgraphs.h"
 #include "passes/constant_folding.h"
 #include "passes/lowering.h"
@@ -90,12 +91,28 @@ void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineO
 }  // namespace
 
 void simplify(Graph& graph, const OperatorRegistry& registry) {
-  simplifyWith(graph, registry, foldingOnCpu(registry, false));
+  passes::TiedWeights tied;
+  passes::Folding folding = foldingOnCpu(registry, false);
+  folding.tied = &tied;
+  shareEqualWeights(graph);
+  simplifyWith(graph, registry, folding);
   compactValues(graph);
+  shareEqualWeights(graph);
+}
+
+void foldTiedWeights(Graph& graph, const OperatorRegistry& registry) {
+  passes::Folding folding = foldingOnCpu(registry, false);
+  folding.leaveTransposesToProducts = true;
+  passes::foldConstants(graph, registry, folding);
 }
 
 void compile(Graph& graph, const OperatorRegistry& registry, const PipelineOptions& options) {
-  compileWith(graph, registry, options, foldingOnCpu(registry, options.expandWeights));
+  passes::Folding folding = foldingOnCpu(registry, options.expandWeights);
+  // A second backend is offered products whose weights are constants.
+  folding.leaveTransposesToProducts = options.partition == nullptr;
+  compileWith(graph, registry, options, folding);
+  // Subgraphs that share a weight have each folded it for themselves.
+  shareEqualWeights(graph, /*onlyFolded=*/true);
 }
 
 }  // namespace linnet::cpu

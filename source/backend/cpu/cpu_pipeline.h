@@ -6,8 +6,13 @@
 
 namespace linnet::cpu {
 
-/// Folds constants and tidies a graph and its subgraphs. The result suits any backend.
+/// Folds constants and tidies a graph and its subgraphs. The result suits any backend, and
+/// holds each weight once.
 void simplify(Graph& graph, const OperatorRegistry& registry);
+
+/// Folds what `simplify` left because it reads a tied weight, as a session does. Values keep their
+/// ids.
+void foldTiedWeights(Graph& graph, const OperatorRegistry& registry);
 
 struct PipelineOptions {
   bool optimize = true;

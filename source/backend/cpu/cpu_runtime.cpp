@@ -1,8 +1,10 @@
 #include "backend/cpu/cpu_runtime.h"
 
 #include <linnet/version.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <system_error>
 #include <utility>
@@ -15,15 +17,23 @@
 namespace linnet::cpu {
 namespace {
 
-/// Makes the folder if it is missing. The result stays right if the host changes its directory.
+/// Makes the missing folders, for this user alone. The result stays right if the host changes its
+/// directory.
 std::string prepareFolder(const std::string& folder) {
   if (folder.empty()) {
     return {};
   }
   std::error_code error;
   const std::filesystem::path path = std::filesystem::absolute(folder, error);
-  if (!error) {
-    std::filesystem::create_directories(path, error);
+  std::filesystem::path made;
+  for (auto part = path.begin(); !error && part != path.end(); ++part) {
+    made /= *part;
+    if (mkdir(made.c_str(), S_IRWXU) != 0) {
+      const int cause = errno == EEXIST ? ENOTDIR : errno;
+      if (!std::filesystem::is_directory(made, error)) {
+        error.assign(cause, std::generic_category());
+      }
+    }
   }
   if (error) {
     fail(ErrorCode::kIo, "cannot use the folder ", quote(folder), ": ", error.message());
@@ -41,7 +51,8 @@ WeightStore::Options weightStoreOptions(const RuntimeOptions& options, Isa tier)
   return {.folder = prepareFolder(options.weightFolder),
           .cached = options.cacheWeights,
           .fileBytes = static_cast<int64_t>(std::min<uint64_t>(options.weightFileBytes, INT64_MAX)),
-          .build = concat("linnet ", version(), " ", nameOf(tier))};
+          .build = concat("linnet ", version(), " ", nameOf(tier)),
+          .mapsCache = options.mapWeightCache};
 }
 
 }  // namespace

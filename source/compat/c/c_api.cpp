@@ -6,9 +6,19 @@
 #include <new>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 struct LinnetModel {
+  explicit LinnetModel(linnet::Interpreter loaded) : interpreter(std::move(loaded)) {
+    for (const auto& entry : interpreter.properties().metadata) {
+      metadata.push_back(&entry);
+    }
+  }
+
   linnet::Interpreter interpreter;
+  std::vector<const std::pair<const std::string, std::string>*> metadata;
+  bool mapsFiles = false;
 };
 
 struct LinnetOptions {
@@ -81,6 +91,10 @@ LinnetStatus setMode(Mode& mode, int32_t value) {
   return LINNET_OK;
 }
 
+LinnetText textOf(const std::string& text) {
+  return {text.c_str(), text.size()};
+}
+
 LinnetStatus describe(const std::vector<TensorInfo>& tensors, size_t index,
                       LinnetTensorInfo& info) {
   if (index >= tensors.size()) {
@@ -128,6 +142,16 @@ LinnetStatus linnet_model_from_file(const char* path, LinnetModel** model) {
                        [&] { return makeHandle(Interpreter::fromFile(path), model); });
 }
 
+LinnetStatus linnet_model_from_mapped_file(const char* path, LinnetModel** model) {
+  return withArguments({path, model}, [&] {
+    const LinnetStatus status = makeHandle(Interpreter::fromFile(path, {.mapFiles = true}), model);
+    if (status == LINNET_OK) {
+      (*model)->mapsFiles = true;
+    }
+    return status;
+  });
+}
+
 LinnetStatus linnet_model_from_buffer(const void* bytes, size_t size, LinnetModel** model) {
   return withArguments({bytes, model}, [&] {
     return makeHandle(Interpreter::fromBuffer({static_cast<const std::byte*>(bytes), size}), model);
@@ -154,6 +178,35 @@ LinnetStatus linnet_model_input(const LinnetModel* model, size_t index, LinnetTe
 LinnetStatus linnet_model_output(const LinnetModel* model, size_t index, LinnetTensorInfo* info) {
   return withArguments({model, info},
                        [&] { return describe(model->interpreter.outputs(), index, *info); });
+}
+
+LinnetStatus linnet_model_properties(const LinnetModel* model, LinnetModelProperties* properties) {
+  return withArguments({model, properties}, [&] {
+    const ModelProperties& given = model->interpreter.properties();
+    *properties = {textOf(model->interpreter.summary().producer),
+                   textOf(given.description),
+                   textOf(given.domain),
+                   given.version,
+                   textOf(given.graphName),
+                   textOf(given.graphDescription)};
+    return LINNET_OK;
+  });
+}
+
+size_t linnet_model_metadata_count(const LinnetModel* model) {
+  return model != nullptr ? model->metadata.size() : 0;
+}
+
+LinnetStatus linnet_model_metadata(const LinnetModel* model, size_t index, LinnetText* key,
+                                   LinnetText* value) {
+  return withArguments({model, key, value}, [&]() -> LinnetStatus {
+    if (index >= model->metadata.size()) {
+      return refuse(LINNET_BAD_OPTION, "the index is past the last entry");
+    }
+    *key = textOf(model->metadata[index]->first);
+    *value = textOf(model->metadata[index]->second);
+    return LINNET_OK;
+  });
 }
 
 LinnetStatus linnet_model_save(const LinnetModel* model, const char* path) {
@@ -209,6 +262,7 @@ LinnetStatus linnet_session_create(const LinnetModel* model, const LinnetOptions
                                    LinnetSession** session) {
   return withArguments({model, session}, [&] {
     LinnetOptions settings = options != nullptr ? *options : LinnetOptions();
+    settings.runtime.mapWeightCache = model->mapsFiles;
     const Result<Runtime> runtime = Runtime::create(settings.runtime);
     if (!runtime) {
       return statusOf(runtime);

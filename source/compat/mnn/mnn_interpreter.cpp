@@ -2,8 +2,6 @@
 
 #include <MNN/Interpreter.hpp>
 #include <algorithm>
-#include <fstream>
-#include <iterator>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -20,7 +18,7 @@ class Backend {};
 
 struct Interpreter::State {
   /// Null, with the reason printed, for a model that could not be loaded.
-  static Interpreter* open(std::string path, std::shared_ptr<const std::string> bytes);
+  static Interpreter* open(linnet::Result<linnet::Interpreter> loaded, std::string path);
 
   /// Null, with the reason printed, for a session that is not one of this model's.
   Session* find(const Session* session);
@@ -28,8 +26,10 @@ struct Interpreter::State {
   std::mutex mutex;
   std::optional<linnet::Interpreter> model;
   std::string path;
-  std::shared_ptr<const std::string> bytes;  ///< Of a file, read only when they are asked for.
+  std::vector<std::byte> bytes;  ///< Copied only when they are asked for.
   std::string version;
+  std::string bizCode;
+  std::string uuid;
   SessionHints hints;
   Backend backend;
   std::vector<std::unique_ptr<Session>> sessions;
@@ -37,12 +37,9 @@ struct Interpreter::State {
 
 namespace {
 
-linnet::Result<linnet::Interpreter> load(const std::string& path,
-                                         const std::shared_ptr<const std::string>& bytes,
-                                         const linnet::LoadOptions& options = {}) {
-  return path.empty() && bytes
-             ? linnet::Interpreter::fromBuffer(std::as_bytes(std::span(*bytes)), bytes, options)
-             : linnet::Interpreter::fromFile(path, options);
+std::string metadataOf(const linnet::Interpreter& model, const std::string& key) {
+  const auto found = model.properties().metadata.find(key);
+  return found != model.properties().metadata.end() ? found->second : "";
 }
 
 Tensor* findTensor(const Session::Tensors& tensors, const char* name) {
@@ -75,8 +72,8 @@ TensorCallBackWithInfo withInfo(const TensorCallBack& callback) {
 
 }  // namespace
 
-Interpreter* Interpreter::State::open(std::string path, std::shared_ptr<const std::string> bytes) {
-  linnet::Result<linnet::Interpreter> loaded = load(path, bytes);
+Interpreter* Interpreter::State::open(linnet::Result<linnet::Interpreter> loaded,
+                                      std::string path) {
   if (!loaded) {
     report(loaded.error());
     return nullptr;
@@ -84,9 +81,10 @@ Interpreter* Interpreter::State::open(std::string path, std::shared_ptr<const st
   auto state = std::make_unique<State>();
   const std::string& producer = loaded->summary().producer;
   state->version = producer.substr(producer.rfind(' ') + 1);
+  state->bizCode = metadataOf(*loaded, "bizCode");
+  state->uuid = metadataOf(*loaded, "uuid");
   state->model = *std::move(loaded);
   state->path = std::move(path);
-  state->bytes = std::move(bytes);
   return new Interpreter(std::move(state));
 }
 
@@ -105,13 +103,13 @@ Interpreter::Interpreter(std::unique_ptr<State> state) : state_(std::move(state)
 Interpreter::~Interpreter() = default;
 
 Interpreter* Interpreter::createFromFile(const char* path) {
-  return State::open(path != nullptr ? path : "", nullptr);
+  const std::string name = path != nullptr ? path : "";
+  return State::open(linnet::Interpreter::fromFile(name), name);
 }
 
 Interpreter* Interpreter::createFromBuffer(const void* bytes, size_t size) {
-  const auto copy = std::make_shared<const std::string>(
-      bytes != nullptr ? std::string(static_cast<const char*>(bytes), size) : std::string());
-  return State::open("", copy);
+  const std::span given(static_cast<const std::byte*>(bytes), bytes != nullptr ? size : 0);
+  return State::open(linnet::Interpreter::fromBuffer(given), "");
 }
 
 void Interpreter::destroy(Interpreter* net) {
@@ -187,8 +185,8 @@ Session* Interpreter::createMultiPathSession(const std::vector<ScheduleConfig>& 
     report(session.error());
     return nullptr;
   }
-  const auto reopen = [path = state_->path, bytes = state_->bytes, options = schedule->options] {
-    const auto varying = load(path, bytes, {.varyInputSizes = true});
+  const auto reopen = [model, options = schedule->options] {
+    const auto varying = model.reload({.varyInputSizes = true});
     return varying ? varying->createSession(options) : varying.error();
   };
   state_->sessions.push_back(std::make_unique<Session>(*std::move(session), reopen, model,
@@ -204,7 +202,7 @@ bool Interpreter::releaseSession(Session* session) {
 void Interpreter::releaseModel() {
   const std::lock_guard lock(state_->mutex);
   state_->model.reset();
-  state_->bytes.reset();
+  state_->bytes = std::vector<std::byte>();
 }
 
 Tensor* Interpreter::getSessionInput(const Session* session, const char* name) {
@@ -247,11 +245,11 @@ ErrorCode Interpreter::updateSessionToModel(Session* /*session*/) {
 }
 
 const char* Interpreter::bizCode() const {
-  return "";
+  return state_->bizCode.c_str();
 }
 
 const char* Interpreter::uuid() const {
-  return "";
+  return state_->uuid.c_str();
 }
 
 void Interpreter::resizeSession(Session* session, int /*reallocate*/) {
@@ -297,12 +295,15 @@ std::pair<const void*, size_t> Interpreter::getModelBuffer() const {
   if (!state_->model) {
     return {nullptr, 0};
   }
-  if (!state_->bytes) {
-    std::ifstream file(state_->path, std::ios::binary);
-    state_->bytes = std::make_shared<const std::string>(std::istreambuf_iterator<char>(file),
-                                                        std::istreambuf_iterator<char>());
+  if (state_->bytes.empty()) {
+    linnet::Result<std::vector<std::byte>> bytes = state_->model->sourceBytes();
+    if (!bytes) {
+      report(bytes.error());
+      return {nullptr, 0};
+    }
+    state_->bytes = *std::move(bytes);
   }
-  return {state_->bytes->data(), state_->bytes->size()};
+  return {state_->bytes.data(), state_->bytes.size()};
 }
 
 const char* Interpreter::getModelVersion() const {

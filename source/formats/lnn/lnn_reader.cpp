@@ -87,6 +87,18 @@ class GraphDecoder {
     return graph;
   }
 
+  ModelProperties decode(const schema::Properties& stored) {
+    ModelProperties properties{.description = text(stored.description()),
+                               .domain = text(stored.domain()),
+                               .version = stored.version(),
+                               .graphName = text(stored.graph_name()),
+                               .graphDescription = text(stored.graph_description())};
+    for (const schema::Entry* entry : *stored.metadata()) {
+      properties.metadata[text(entry->key())] = text(entry->value());
+    }
+    return properties;
+  }
+
   std::string text(const flatbuffers::String* stored) {
     if (stored == nullptr) {
       return {};
@@ -230,7 +242,11 @@ ModelFile readLnn(const BlobPtr& file, const OperatorRegistry& registry) {
 
   const int64_t weights = roundUp(static_cast<int64_t>(size), kWeightAlignment);
   GraphDecoder decoder(sliceBlobs(model, *file, weights), size, version, registry);
-  return {decoder.decode(*model.graph(), 0), "lnn", decoder.text(model.producer())};
+  ModelFile result{decoder.decode(*model.graph(), 0), "lnn", decoder.text(model.producer())};
+  if (model.properties() != nullptr) {
+    result.properties = decoder.decode(*model.properties());
+  }
+  return result;
 }
 
 }  // namespace linnet::lnn

@@ -9,8 +9,7 @@ namespace linnet::lnn {
 
 bool isLnnFile(std::span<const std::byte> bytes);
 
-/// Reads a file for which isLnnFile holds, without touching its weights. The graph has yet to be
-/// validated.
+/// Reads a file for which isLnnFile holds. The graph has yet to be validated.
 ModelFile readLnn(const BlobPtr& file, const OperatorRegistry& registry);
 
 }  // namespace linnet::lnn

@@ -9,6 +9,7 @@
 #include "formats/lnn/lnn_layout.h"
 #include "formats/model_file.h"
 #include "formats/model_limits.h"
+#include "graph/weights.h"
 #include "lnn_generated.h"
 
 namespace linnet {
@@ -45,19 +46,35 @@ class ValueNumbers {
 /// file's bytes would depend on the compiler.
 class ModelEncoder {
  public:
-  std::span<const std::byte> encodeModel(const Graph& graph, const std::string& producer) {
+  std::span<const std::byte> encodeModel(const Graph& graph, const std::string& producer,
+                                         const ModelProperties& properties) {
     const auto storedGraph = encode(graph);
     const auto storedProducer = optionalText(producer);
+    const auto storedProperties = encode(properties);
     const auto extents = builder_.CreateVectorOfStructs(extents_);
     schema::FinishSizePrefixedModelBuffer(
         builder_, schema::CreateModel(builder_, kFormatVersion, kNewestOpset, storedProducer,
-                                      storedGraph, extents));
+                                      storedGraph, extents, storedProperties));
     return std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize()));
   }
 
   const std::vector<BlobPtr>& blobs() const { return blobs_; }
 
  private:
+  Offset<schema::Properties> encode(const ModelProperties& properties) {
+    std::vector<Offset<schema::Entry>> entries;
+    for (const auto& [key, value] : properties.metadata) {
+      const auto storedKey = text(key);
+      entries.push_back(schema::CreateEntry(builder_, storedKey, text(value)));
+    }
+    const auto metadata = list(entries);
+    const auto description = optionalText(properties.description);
+    const auto domain = optionalText(properties.domain);
+    const auto graphName = optionalText(properties.graphName);
+    return schema::CreateProperties(builder_, metadata, description, domain, properties.version,
+                                    graphName, optionalText(properties.graphDescription));
+  }
+
   Offset<schema::Graph> encode(const Graph& graph) {
     ValueNumbers numbers(graph);
     const auto inputs = list(numbers.renumber(graph.inputs));
@@ -146,18 +163,16 @@ class ModelEncoder {
   Offset<schema::Tensor> encode(const Constant& constant) {
     const auto dims = list(Integers(constant.dims().begin(), constant.dims().end()));
     return schema::CreateTensor(builder_, static_cast<schema::ElementType>(constant.type()), dims,
-                                indexOf(constant.blob()));
+                                indexOf(constant));
   }
 
   /// Blobs that view the same bytes are one.
-  uint32_t indexOf(const BlobPtr& blob) {
-    const std::span<const std::byte> bytes = blob->bytes();
-    const auto [entry, isNew] = blobIndices_.try_emplace(
-        std::pair(reinterpret_cast<uintptr_t>(bytes.data()), bytes.size()), blobs_.size());
+  uint32_t indexOf(const Constant& constant) {
+    const auto [entry, isNew] = blobIndices_.try_emplace(weightIdOf(constant), blobs_.size());
     if (isNew) {
-      blobs_.push_back(blob);
-      extents_.emplace_back(weightsSize_, bytes.size());
-      weightsSize_ += roundUp(std::ssize(bytes), kWeightAlignment);
+      const size_t size = blobs_.emplace_back(constant.blob())->size();
+      extents_.emplace_back(weightsSize_, size);
+      weightsSize_ += roundUp(static_cast<int64_t>(size), kWeightAlignment);
     }
     return entry->second;
   }
@@ -194,7 +209,7 @@ class ModelEncoder {
   }
 
   flatbuffers::FlatBufferBuilder builder_;
-  std::map<std::pair<uintptr_t, size_t>, uint32_t> blobIndices_;
+  std::map<WeightId, uint32_t> blobIndices_;
   std::vector<BlobPtr> blobs_;
   std::vector<schema::Extent> extents_;
   int64_t weightsSize_ = 0;
@@ -203,14 +218,16 @@ class ModelEncoder {
 }  // namespace
 }  // namespace lnn
 
-void writeModel(const Graph& graph, const std::string& producer, const std::string& path) {
+void writeModel(const Graph& graph, const std::string& producer, const ModelProperties& properties,
+                const std::string& path, const Audience& audience) {
   lnn::ModelEncoder encoder;
-  AtomicFile file(path);
-  file.append(encoder.encodeModel(graph, producer));
+  AtomicFile file(path, audience);
+  file.append(encoder.encodeModel(graph, producer, properties));
   for (const BlobPtr& blob : encoder.blobs()) {
     file.padTo(lnn::kWeightAlignment);
-    file.append(blob->bytes());
-    blob->dropPages();
+    const BlobPtr lease = blob->lease();
+    file.append(lease->bytes());
+    lease->dropPages();  // Those of a mapping. The blob keeps any that it has yet to pack.
   }
   file.commit();
 }

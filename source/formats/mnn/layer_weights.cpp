@@ -22,7 +22,7 @@ Dims inferWeightDims(Dims dims, int64_t count) {
 }
 
 Constant shapedWeights(DataType type, const BlobPtr& bytes, const Dims& dims) {
-  return {type, inferWeightDims(dims, std::ssize(bytes->bytes()) / sizeOf(type)), bytes};
+  return {type, inferWeightDims(dims, std::ssize(*bytes) / sizeOf(type)), bytes};
 }
 
 bool hasHalfScales(const schema::CodedWeights& coded) {
@@ -135,7 +135,7 @@ ValueId LayerWeights::addWeights(Translation& translation, const Dims& dims) con
   if (coded == nullptr) {
     return translation.constant(shapedWeights(kFloat32, weights, dims));
   }
-  if (!sparsePositions->bytes().empty()) {
+  if (sparsePositions->size() > 0) {
     return translation.constant(expandSparseFloats(*this, dims, store));
   }
   if (coded->coding() == WeightCoding::Float16) {
@@ -148,12 +148,12 @@ ValueId LayerWeights::addWeights(Translation& translation, const Dims& dims) con
 }
 
 ValueId LayerWeights::addBias(Translation& translation) const {
-  return bias->bytes().empty() ? kNoValue : translation.constant(floatList(bias));
+  return bias->size() == 0 ? kNoValue : translation.constant(floatList(bias));
 }
 
 Constant LayerWeights::integerWeights(WeightStore& store) const {
   if (coded->coding() == WeightCoding::Int8) {
-    return {kInt8, {std::ssize(weights->bytes())}, weights};
+    return {kInt8, {std::ssize(*weights)}, weights};
   }
   if (coded->coding() != WeightCoding::Table && coded->coding() != WeightCoding::SparseTable) {
     refuseNumber("the weight coding", coded->coding());

@@ -17,7 +17,7 @@ struct LayerWeights {
   static LayerWeights of(const Translation& translation, const schema::Convolution& layer);
   static LayerWeights of(const Translation& translation, const schema::InnerProduct& layer);
 
-  bool isMissing() const { return coded == nullptr && weights->bytes().empty(); }
+  bool isMissing() const { return coded == nullptr && weights->size() == 0; }
 
   /// The weights as a float32 value. The -1 in `dims` is the size that their count implies.
   /// Compressed ones stay so, behind a Cast or a DequantizeLinear.

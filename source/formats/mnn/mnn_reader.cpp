@@ -13,9 +13,9 @@ namespace linnet::mnn {
 namespace {
 
 const schema::Net& verifiedNet(const Blob& file) {
-  const size_t size = file.bytes().size();
+  const size_t size = file.size();
   require(size < FLATBUFFERS_MAX_BUFFER_SIZE, "the file is too large to be a .mnn model");
-  const auto* bytes = reinterpret_cast<const uint8_t*>(file.aligned(sizeof(int64_t)));
+  const auto* bytes = reinterpret_cast<const uint8_t*>(file.bytes().data());
   constexpr flatbuffers::uoffset_t kDeepest = 8;
   // A table and the offset to it take 8 bytes, so only a buffer that shares tables holds more.
   flatbuffers::Verifier verifier(bytes, size, kDeepest,
@@ -45,6 +45,16 @@ void refuseWhatIsUnsupported(const schema::Net& net, const OperatorRegistry& reg
     }
   }
   unknown.refuseIfAny();
+}
+
+ModelProperties propertiesOf(const schema::Net& net) {
+  ModelProperties properties;
+  for (const auto& [key, text] : {std::pair("bizCode", net.purpose()), {"uuid", net.uuid()}}) {
+    if (!textOf(text).empty()) {
+      properties.metadata[key] = textOf(text);
+    }
+  }
+  return properties;
 }
 
 class NetReader {
@@ -211,14 +221,21 @@ bool isMnnFile(std::span<const std::byte> bytes) {
 
 ModelFile readMnn(const BlobPtr& file, const ReadOptions& options,
                   const OperatorRegistry& registry) {
-  const schema::Net& net = verifiedNet(*file);
+  // Constants point into these bytes and may outlast `file`, so its own aligned copy will not do.
+  const bool isAligned = reinterpret_cast<uintptr_t>(file->address()) % sizeof(int64_t) == 0;
+  const BlobPtr aligned = isAligned ? file : Blob::copyOf(file->bytes());
+  const schema::Net& net = verifiedNet(*aligned);
   refuseWhatIsUnsupported(net, registry);
-  WeightStore store(file, options);
+  WeightStore store(aligned, options);
   Texts channelsLast;
   Graph graph = NetReader(net, store, registry).read(channelsLast);
   const std::string_view version = net.origin() != nullptr ? textOf(net.origin()->version()) : "";
-  return {std::move(graph), "mnn", concat("MNN", version.empty() ? "" : " ", version),
-          store.madeUpAny(), std::move(channelsLast)};
+  return {std::move(graph),
+          "mnn",
+          concat("MNN", version.empty() ? "" : " ", version),
+          store.madeUpAny(),
+          std::move(channelsLast),
+          propertiesOf(net)};
 }
 
 }  // namespace linnet::mnn

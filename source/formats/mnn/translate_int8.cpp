@@ -111,7 +111,7 @@ Int8Layer readOldInt8Layer(Translation& translation, const LayerWeights& stored,
   for (size_t channel = 0; channel < bias.size(); ++channel) {
     bias[channel] *= static_cast<float>(elementsOf(table.bias())[channel]);
   }
-  const Constant integers = stored.coded != nullptr && !stored.weights->bytes().empty()
+  const Constant integers = stored.coded != nullptr && stored.weights->size() > 0
                                 ? stored.integerWeights(translation.store())
                                 : Constant(kInt8, {sizeOfList(table.weights())},
                                            translation.store().view(bytesOf(table.weights())));
@@ -134,7 +134,7 @@ Int8Layer readInt8Layer(Translation& translation, const schema::Convolution& lay
     fail(ErrorCode::kInvalidModel, "it has no scales");
   }
   const ValueId weights =
-      stored.weights->bytes().empty()
+      stored.weights->size() == 0
           ? addScaledWeights(translation,
                              {kInt8,
                               {sizeOfList(table.weights())},

@@ -20,13 +20,14 @@ BlobPtr WeightStore::view(std::span<const std::byte> bytes, const ExternalPieces
   for (int index = 0; index <= number; ++index) {
     offset = checkedAdd(offset, entry(index));
   }
-  std::string location(textOf(pieces.op.weight_file()));
-  if (location.empty()) {
-    requireSupported(!options_.fileName.empty(),
+  ExternalPlace place{textOf(pieces.op.weight_file()), offset, {}};
+  if (place.location.empty()) {
+    requireSupported(options_.externalData->knowsModelName(),
                      "its weights are in a .weight file, so the model must be opened by its path");
-    location = options_.fileName + ".weight";
+    place.location = ".weight";
+    place.followsModelName = true;
   }
-  return externalData_.read({location, offset, {}}, entry(number + 1));
+  return options_.externalData->read(place, entry(number + 1));
 }
 
 Constant WeightStore::makeUp(const Dims& dims, float low, float high, bool eitherSign) {
@@ -49,12 +50,12 @@ void WeightStore::countCopy(int64_t bytes) {
   // A tensor's name is copied up to three times, and a converter may share tied weights.
   constexpr int64_t kMostCopies = 4;
   copiedBytes_ += bytes;
-  require(copiedBytes_ <= kMostCopies * (std::ssize(file_->bytes()) + externalData_.mappedBytes()),
+  require(copiedBytes_ <= kMostCopies * (std::ssize(*file_) + options_.externalData->fileBytes()),
           "the file is damaged: its parts overlap");
 }
 
 Constant floatList(const BlobPtr& bytes) {
-  return {kFloat32, {std::ssize(bytes->bytes()) / sizeOf(kFloat32)}, bytes};
+  return {kFloat32, {std::ssize(*bytes) / sizeOf(kFloat32)}, bytes};
 }
 
 }  // namespace linnet::mnn

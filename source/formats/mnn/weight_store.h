@@ -21,7 +21,7 @@ struct ExternalPieces {
 class WeightStore {
  public:
   WeightStore(BlobPtr file, const ReadOptions& options)
-      : file_(std::move(file)), options_(options), externalData_(options.folder) {}
+      : file_(std::move(file)), options_(options) {}
 
   /// Bytes of the model's own file, without a copy.
   BlobPtr view(std::span<const std::byte> bytes) const { return file_->slice(bytes); }
@@ -44,7 +44,6 @@ class WeightStore {
  private:
   BlobPtr file_;
   const ReadOptions& options_;
-  ExternalData externalData_;
   int64_t copiedBytes_ = 0;
   Budget sparseBytes_{kSparseBytesLimit};
   Budget madeUpBytes_{kMadeUpBytesLimit};

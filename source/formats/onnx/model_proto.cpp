@@ -11,43 +11,43 @@
 namespace linnet::onnx {
 namespace {
 
-/// The last value of a string or message field.
-std::string_view bytesOfField(std::string_view message, uint32_t field) {
-  std::string_view bytes;
-  for (ProtoReader reader(message); reader.next();) {
-    if (reader.field() == field) {
-      bytes = reader.bytes();
-    }
-  }
-  return bytes;
-}
-
 std::string_view normalizeDomain(std::string_view domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
 
-EncodedTensor parseTensor(std::string_view bytes, bool sparse) {
+EncodedTensor parseTensor(const Message& message, bool sparse) {
   enum { kSparseValues = 1, kName = 8 };
-  return {bytesOfField(sparse ? bytesOfField(bytes, kSparseValues) : bytes, kName), bytes, sparse};
+  const Message named = sparse ? messageField(message, kSparseValues) : message;
+  return {textField(named, kName), message, sparse};
 }
 
 ValueInfoProto parseValueInfo(std::string_view bytes) {
   enum { kName = 1, kType = 2 };
-  return {bytesOfField(bytes, kName), bytesOfField(bytes, kType)};
+  return {textField(bytes, kName), messageField(bytes, kType)};
+}
+
+ModelProperties parseProperties(std::string_view model, const Message& graph) {
+  enum { kDomain = 4, kVersion, kDescription, kMetadata = 14 };
+  enum { kGraphName = 2, kGraphDescription = 10 };
+  enum { kKey = 1, kValue };
+  ModelProperties properties{.description = std::string(textField(model, kDescription)),
+                             .domain = std::string(textField(model, kDomain)),
+                             .version = integerField(model, kVersion),
+                             .graphName = std::string(textField(graph, kGraphName)),
+                             .graphDescription = std::string(textField(graph, kGraphDescription))};
+  for (const std::string_view entry : messageField(model, kMetadata)) {
+    properties.metadata[std::string(textField(entry, kKey))] = textField(entry, kValue);
+  }
+  return properties;
 }
 
 /// Sets `opset` if the import is of ONNX's own domain.
 void parseOpsetImport(std::string_view bytes, std::optional<int64_t>& opset) {
   enum { kDomain = 1, kVersion = 2 };
-  if (!normalizeDomain(bytesOfField(bytes, kDomain)).empty()) {
+  if (!normalizeDomain(textField(bytes, kDomain)).empty()) {
     return;
   }
-  int64_t version = 0;
-  for (ProtoReader reader(bytes); reader.next();) {
-    if (reader.field() == kVersion) {
-      version = reader.integer();
-    }
-  }
+  const int64_t version = integerField(bytes, kVersion);
   require(version >= 1, "the model imports ONNX opset ", version, "; opsets start at 1");
   requireSupported(version <= kNewestOpset, "the model needs ONNX opset ", version,
                    "; the newest that is supported is ", kNewestOpset);
@@ -62,7 +62,10 @@ struct AttributeFields {
   int64_t kind = kUnknown;
   float real = 0;
   int64_t integer = 0;
-  std::string_view bytes;
+  std::string_view text;
+  Message tensor;
+  Message sparseTensor;
+  Message graph;
   Reals reals;
   Integers integers;
   Texts texts;
@@ -92,8 +95,14 @@ struct AttributeFields {
       case kStrings:
         texts.emplace_back(reader.bytes());
         break;
+      case kString:
+        text = reader.bytes();
+        break;
       default:
-        bytes = reader.bytes();
+        (found == kGraph    ? graph
+         : found == kTensor ? tensor
+                            : sparseTensor)
+            .push_back(reader.bytes());
     }
     kind = kind == kUnknown ? found : kind;
   }
@@ -107,17 +116,17 @@ struct AttributeFields {
 
 class StructureParser {
  public:
-  GraphProto parseGraph(std::string_view bytes, int depth) {
+  GraphProto parseGraph(const Message& message, int depth) {
     enum { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
     kGraphDepthLimit.check(depth);
     GraphProto graph;
-    for (ProtoReader reader(bytes); reader.next();) {
+    for (ProtoReader reader(message); reader.next();) {
       const uint32_t field = reader.field();
       if (field == kNode) {
         graph.nodes.push_back(parseNode(reader.bytes(), depth));
       } else if (field == kInitializer || field == kSparseInitializer) {
         values_.spend(1);
-        graph.initializers.push_back(parseTensor(reader.bytes(), field == kSparseInitializer));
+        graph.initializers.push_back(parseTensor({reader.bytes()}, field == kSparseInitializer));
       } else if (field == kInput || field == kOutput) {
         values_.spend(1);
         (field == kInput ? graph.inputs : graph.outputs).push_back(parseValueInfo(reader.bytes()));
@@ -225,7 +234,7 @@ class StructureParser {
     }
     attribute.copiedBytes = static_cast<int64_t>(
         sizeof(Attribute) + attribute.name.size() + attribute.reference.size() +
-        (fields.kind == AttributeFields::kString ? fields.bytes.size() : 0) +
+        (fields.kind == AttributeFields::kString ? fields.text.size() : 0) +
         (fields.texts.empty() ? 0 : bytes.size()) + fields.texts.size() * sizeof(std::string) +
         (fields.integers.size() + fields.reals.size()) * sizeof(int64_t));
     if (attribute.reference.empty()) {
@@ -243,7 +252,7 @@ class StructureParser {
         attribute.value = Content(fields.integer);
         break;
       case AttributeFields::kString:
-        attribute.value = Content(std::string(fields.bytes));
+        attribute.value = Content(std::string(fields.text));
         break;
       case AttributeFields::kFloats:
         attribute.value = Content(std::move(fields.reals));
@@ -255,11 +264,13 @@ class StructureParser {
         attribute.value = Content(std::move(fields.texts));
         break;
       case AttributeFields::kTensor:
+        attribute.value = parseTensor(fields.tensor, false);
+        break;
       case AttributeFields::kSparseTensor:
-        attribute.value = parseTensor(fields.bytes, fields.kind == AttributeFields::kSparseTensor);
+        attribute.value = parseTensor(fields.sparseTensor, true);
         break;
       case AttributeFields::kGraph:
-        attribute.value = std::make_unique<GraphProto>(parseGraph(fields.bytes, depth + 1));
+        attribute.value = std::make_unique<GraphProto>(parseGraph(fields.graph, depth + 1));
         break;
       default:
         break;
@@ -279,14 +290,14 @@ ModelProto parseModel(std::string_view bytes) {
   ModelProto model;
   int64_t irVersion = 0;
   bool hasImports = false;
-  std::optional<std::string_view> graph;
+  Message graph;
   Names functions;
   // The outermost fields come first, as a cut file or a newer opset explains any later trouble.
   for (ProtoReader reader(bytes); reader.next();) {
     if (reader.field() == kIrVersion) {
       irVersion = reader.integer();
     } else if (reader.field() == kGraph) {
-      graph = reader.bytes();
+      graph.push_back(reader.bytes());
     } else if (reader.field() == kOpsetImport) {
       parseOpsetImport(reader.bytes(), model.opset);
       hasImports = true;
@@ -294,15 +305,16 @@ ModelProto parseModel(std::string_view bytes) {
       functions.push_back(reader.bytes());
     }
   }
-  require(graph.has_value(), "the file is cut short or is not a model: it holds no graph");
+  require(!graph.empty(), "the file is cut short or is not a model: it holds no graph");
   if (!hasImports) {
     require(irVersion < kFirstIrWithOpsets, "the file is cut short or damaged: it names no opset");
     model.opset = 1;
   }
-  const std::string_view version = bytesOfField(bytes, kProducerVersion);
-  model.producer = concat(bytesOfField(bytes, kProducerName), version.empty() ? "" : " ", version);
+  const std::string_view version = textField(bytes, kProducerVersion);
+  model.producer = concat(textField(bytes, kProducerName), version.empty() ? "" : " ", version);
+  model.properties = parseProperties(bytes, graph);
   StructureParser parser;
-  model.graph = parser.parseGraph(*graph, 0);
+  model.graph = parser.parseGraph(graph, 0);
   for (const std::string_view function : functions) {
     model.functions.push_back(parser.parseFunction(function));
   }

@@ -2,6 +2,8 @@
 /// are needed. The names are those of onnx.proto.
 #pragma once
 
+#include <linnet/model_properties.h>
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -11,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "formats/onnx/proto_reader.h"
 #include "graph/attributes.h"
 
 namespace linnet::onnx {
@@ -22,13 +25,13 @@ struct GraphProto;
 /// A TensorProto or a SparseTensorProto.
 struct EncodedTensor {
   std::string_view name;
-  std::string_view bytes;
+  Message message;
   bool sparse = false;
 };
 
 struct ValueInfoProto {
   std::string_view name;
-  std::string_view type;  ///< An encoded TypeProto.
+  Message type;  ///< An encoded TypeProto.
 };
 
 struct AttributeProto {
@@ -93,6 +96,7 @@ struct FunctionProto {
 
 struct ModelProto {
   std::string producer;
+  ModelProperties properties;
   GraphProto graph;
   std::vector<FunctionProto> functions;
   std::optional<int64_t> opset;  ///< Of ONNX's own domain.

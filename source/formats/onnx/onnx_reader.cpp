@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "formats/foreign_file.h"
 #include "formats/onnx/function_table.h"
 #include "formats/onnx/node_forms.h"
 #include "formats/onnx/open_graph.h"
@@ -283,7 +284,10 @@ class GraphReader {
   void countCopy(int64_t bytes) { inlinedBytes_.spend(openCalls_ > 0 ? bytes : 0); }
 
   void countCopy(const ValueInfoProto& info) {
-    countCopy(static_cast<int64_t>(sizeof(info) + info.name.size() + info.type.size()));
+    countCopy(static_cast<int64_t>(sizeof(info) + info.name.size()));
+    for (const std::string_view part : info.type) {
+      countCopy(static_cast<int64_t>(sizeof(part) + part.size()));
+    }
   }
 
   const ModelProto& model_;
@@ -297,16 +301,18 @@ class GraphReader {
 };
 
 /// Writers put a model's fields in order, and the first is its IR version: a small integer.
-bool startsLikeModel(std::string_view bytes) {
-  constexpr char kIrVersionTag = 0x08;
-  return bytes.starts_with(kIrVersionTag);
+bool startsLikeModel(const Blob& file) {
+  constexpr std::byte kIrVersionTag{0x08};
+  return file.size() > 0 && headOf(file)->bytes().front() == kIrVersionTag;
 }
 
-ModelProto parseOrRefuse(std::string_view bytes) {
+ModelProto parseOrRefuse(const Blob& file) {
   try {
-    return parseModel(bytes);
+    // So that a huge file of another kind is not read only to be refused.
+    require(file.size() <= INT32_MAX || startsLikeModel(file), "it is too large for protobuf");
+    return parseModel({reinterpret_cast<const char*>(file.bytes().data()), file.size()});
   } catch (const Failure& failure) {
-    require(startsLikeModel(bytes) || failure.error().code() != ErrorCode::kInvalidModel,
+    require(failure.error().code() != ErrorCode::kInvalidModel || startsLikeModel(file),
             "expected an ONNX, .mnn or .lnn model, but the file is none of these");
     throw;
   }
@@ -314,11 +320,13 @@ ModelProto parseOrRefuse(std::string_view bytes) {
 
 }  // namespace
 
-ModelFile readOnnx(const BlobPtr& file, const std::string& folder,
+ModelFile readOnnx(const BlobPtr& file, ExternalData& externalData,
                    const OperatorRegistry& registry) {
-  const ModelProto model =
-      parseOrRefuse({reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size()});
-  return {GraphReader(model, TensorReader(file, folder), registry).read(), "onnx", model.producer};
+  const ModelProto model = parseOrRefuse(*file);
+  return {.graph = GraphReader(model, TensorReader(file, externalData), registry).read(),
+          .format = "onnx",
+          .producer = model.producer,
+          .properties = model.properties};
 }
 
 }  // namespace linnet::onnx

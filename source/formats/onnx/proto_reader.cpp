@@ -1,5 +1,6 @@
 #include "formats/onnx/proto_reader.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -20,8 +21,12 @@ using WireType = protozero::pbf_wire_type;
 
 bool ProtoReader::next() {
   try {
-    if (!reader_.next()) {
-      return false;
+    while (!reader_.next()) {
+      if (laterParts_.empty()) {
+        return false;
+      }
+      reader_ = protozero::pbf_reader(laterParts_.front().data(), laterParts_.front().size());
+      laterParts_ = laterParts_.subspan(1);
     }
     field_ = reader_.tag();
     wireType_ = reader_.wire_type();
@@ -91,6 +96,39 @@ void ProtoReader::requireWireType(WireType type) const {
   if (wireType_ != type) {
     failAsDamaged("a field has the wrong wire type");
   }
+}
+
+Message messageField(ProtoReader reader, uint32_t field) {
+  return messageOneOf(reader, {&field, 1}).message;
+}
+
+std::string_view textField(ProtoReader reader, uint32_t field) {
+  std::string_view text;
+  while (reader.next()) {
+    text = reader.field() == field ? reader.bytes() : text;
+  }
+  return text;
+}
+
+int64_t integerField(ProtoReader reader, uint32_t field) {
+  int64_t value = 0;
+  while (reader.next()) {
+    value = reader.field() == field ? reader.integer() : value;
+  }
+  return value;
+}
+
+OneOf messageOneOf(ProtoReader reader, std::span<const uint32_t> fields) {
+  OneOf chosen;
+  while (reader.next()) {
+    if (std::ranges::count(fields, reader.field()) > 0) {
+      if (chosen.field != reader.field()) {
+        chosen = {reader.field()};
+      }
+      chosen.message.push_back(reader.bytes());
+    }
+  }
+  return chosen;
 }
 
 }  // namespace linnet::onnx

@@ -62,15 +62,8 @@ int64_t parseByteCount(std::string_view key, std::string_view text) {
 
 void parseExternalEntry(std::string_view bytes, ExternalPlace& place) {
   enum { kKey = 1, kValue = 2 };
-  std::string_view key;
-  std::string_view value;
-  for (ProtoReader reader(bytes); reader.next();) {
-    if (reader.field() == kKey) {
-      key = reader.bytes();
-    } else if (reader.field() == kValue) {
-      value = reader.bytes();
-    }
-  }
+  const std::string_view key = textField(bytes, kKey);
+  const std::string_view value = textField(bytes, kValue);
   if (key == "location") {
     place.location = value;
   } else if (key == "offset") {
@@ -80,9 +73,9 @@ void parseExternalEntry(std::string_view bytes, ExternalPlace& place) {
   }
 }
 
-TensorProto parseTensorProto(std::string_view bytes) {
+TensorProto parseTensorProto(const Message& message) {
   TensorProto tensor;
-  for (ProtoReader reader(bytes); reader.next();) {
+  for (ProtoReader reader(message); reader.next();) {
     requireSupported(reader.field() != TensorProto::kSegment, "segments are not supported");
     if (reader.field() == TensorProto::kDims) {
       reader.appendIntegers(tensor.dims);
@@ -111,9 +104,9 @@ std::span<const std::byte> asBytes(std::string_view text) {
 }
 
 /// Floats lie in their field as they would in raw_data, usually in one run.
-BlobPtr readFloatField(std::string_view bytes, DataType type, const Blob& file) {
+BlobPtr readFloatField(const Message& message, DataType type, const Blob& file) {
   Names runs;
-  for (ProtoReader reader(bytes); reader.next();) {
+  for (ProtoReader reader(message); reader.next();) {
     if (reader.field() == TensorProto::fieldFor(type)) {
       runs.push_back(reader.fixedElements(sizeOf(type)));
     }
@@ -129,9 +122,9 @@ BlobPtr readFloatField(std::string_view bytes, DataType type, const Blob& file) 
 }
 
 /// Each integer holds one element, the bits of a 16-bit float, or a pair of 4-bit elements.
-BlobPtr readIntegerField(std::string_view bytes, DataType type) {
+BlobPtr readIntegerField(const Message& message, DataType type) {
   Integers values;
-  for (ProtoReader reader(bytes); reader.next();) {
+  for (ProtoReader reader(message); reader.next();) {
     if (reader.field() == TensorProto::fieldFor(type)) {
       reader.appendIntegers(values);
     }
@@ -162,21 +155,22 @@ int64_t sparsePosition(const Constant& indices, int64_t element, const Dims& dim
 }  // namespace
 
 const Constant& TensorReader::read(const EncodedTensor& tensor) {
-  require(!tensor.bytes.empty(), "a tensor has neither a type nor data");
-  if (const auto known = decoded_.find(tensor.bytes.data()); known != decoded_.end()) {
+  require(!tensor.message.empty(), "a tensor has neither a type nor data");
+  const char* const place = tensor.message.front().data();
+  if (const auto known = decoded_.find(place); known != decoded_.end()) {
     return known->second;
   }
   try {
-    Constant constant = tensor.sparse ? readSparse(tensor.bytes) : readDense(tensor.bytes);
-    return decoded_.emplace(tensor.bytes.data(), std::move(constant)).first->second;
+    Constant constant = tensor.sparse ? readSparse(tensor.message) : readDense(tensor.message);
+    return decoded_.emplace(place, std::move(constant)).first->second;
   } catch (const Failure& failure) {
     fail(failure.error().code(), "tensor", tensor.name.empty() ? "" : " " + quote(tensor.name),
          ": ", failure.error().message());
   }
 }
 
-Constant TensorReader::readDense(std::string_view bytes) {
-  const TensorProto tensor = parseTensorProto(bytes);
+Constant TensorReader::readDense(const Message& message) {
+  const TensorProto tensor = parseTensorProto(message);
   const DataType type = toDataType(tensor.type);
   const Dims dims = toDims(tensor.dims);
   if (tensor.external) {
@@ -186,25 +180,19 @@ Constant TensorReader::readDense(std::string_view bytes) {
     return {type, dims, file_->slice(asBytes(tensor.raw))};
   }
   return {type, dims,
-          type == kFloat32 || type == kFloat64 ? readFloatField(bytes, type, *file_)
-                                               : readIntegerField(bytes, type)};
+          type == kFloat32 || type == kFloat64 ? readFloatField(message, type, *file_)
+                                               : readIntegerField(message, type)};
 }
 
-Constant TensorReader::readSparse(std::string_view bytes) {
+Constant TensorReader::readSparse(const Message& message) {
   enum { kValues = 1, kIndices = 2, kDims = 3 };
-  std::string_view valueBytes;
-  std::string_view indexBytes;
   Integers sizes;
-  for (ProtoReader reader(bytes); reader.next();) {
-    if (reader.field() == kValues) {
-      valueBytes = reader.bytes();
-    } else if (reader.field() == kIndices) {
-      indexBytes = reader.bytes();
-    } else if (reader.field() == kDims) {
+  for (ProtoReader reader(message); reader.next();) {
+    if (reader.field() == kDims) {
       reader.appendIntegers(sizes);
     }
   }
-  const Constant values = readDense(valueBytes);
+  const Constant values = readDense(messageField(message, kValues));
   const DataType type = values.type();
   const int64_t count = values.count();
   const Dims dims = toDims(sizes);
@@ -214,7 +202,7 @@ Constant TensorReader::readSparse(std::string_view bytes) {
   AlignedBytes dense = allocateAligned(size);
   std::memset(dense.get(), 0, size);
   if (count > 0) {
-    const Constant indices = readDense(indexBytes);
+    const Constant indices = readDense(messageField(message, kIndices));
     require(size > 0 && kIntegerTypes.contains(indices.type()) &&
                 (indices.dims() == Dims{count} || indices.dims() == Dims{count, dims.size()}),
             "the ", indices.type(), " ", indices.dims(), " indices do not place ", count,
@@ -233,7 +221,9 @@ Constant TensorReader::readSparse(std::string_view bytes) {
 Constant readOnnxTensor(const BlobPtr& bytes) {
   const std::string_view message(reinterpret_cast<const char*>(bytes->bytes().data()),
                                  bytes->bytes().size());
-  return onnx::TensorReader(bytes, "").read({"", message});
+  require(!message.empty(), "a tensor has neither a type nor data");
+  ExternalData none;
+  return onnx::TensorReader(bytes, none).read({"", {message}});
 }
 
 }  // namespace linnet

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-#include <string_view>
 #include <unordered_map>
 #include <utility>
 
@@ -15,18 +13,18 @@ namespace linnet::onnx {
 /// Decodes the tensors of one file. Elements that it stores as plain bytes are not copied.
 class TensorReader {
  public:
-  TensorReader(BlobPtr file, std::string folder)
-      : file_(std::move(file)), externalData_(std::move(folder)) {}
+  TensorReader(BlobPtr file, ExternalData& externalData)
+      : file_(std::move(file)), externalData_(externalData) {}
 
   /// A tensor in a function is decoded once, however often the function is called.
   const Constant& read(const EncodedTensor& tensor);
 
  private:
-  Constant readDense(std::string_view bytes);
-  Constant readSparse(std::string_view bytes);
+  Constant readDense(const Message& message);
+  Constant readSparse(const Message& message);
 
   BlobPtr file_;
-  ExternalData externalData_;
+  ExternalData& externalData_;
   Budget sparseBytes_{kSparseBytesLimit};
   std::unordered_map<const char*, Constant> decoded_;
 };

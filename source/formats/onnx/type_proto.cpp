@@ -42,22 +42,23 @@ void refuseIfListed(int64_t number, std::span<const NumberedName> unsupported) {
   }
 }
 
-void readShape(std::string_view bytes, Value& value) {
+void readShape(const Message& message, Value& value) {
   enum { kDimension = 1 };
   enum { kSize = 1, kName = 2 };
   SymbolicShape shape;
-  value.dimensionNames.clear();
-  for (ProtoReader dimensions(bytes); dimensions.next();) {
+  for (ProtoReader dimensions(message); dimensions.next();) {
     if (dimensions.field() != kDimension) {
       continue;
     }
     shape.pushBack(Dim::unknown());
     value.dimensionNames.emplace_back();
     for (ProtoReader reader(dimensions.bytes()); reader.next();) {
-      // Some exporters write -1 for a size that varies.
-      if (reader.field() == kSize && reader.integer() >= 0) {
-        shape.back() = reader.integer();
+      // The two are a oneof. Some exporters write -1 for a size that varies.
+      if (reader.field() == kSize) {
+        shape.back() = reader.integer() >= 0 ? Dim(reader.integer()) : Dim::unknown();
+        value.dimensionNames.back().clear();
       } else if (reader.field() == kName) {
+        shape.back() = Dim::unknown();
         value.dimensionNames.back() = reader.bytes();
       }
     }
@@ -65,14 +66,13 @@ void readShape(std::string_view bytes, Value& value) {
   value.shape = shape;
 }
 
-void readTensorType(std::string_view bytes, Value& value) {
+void readTensorType(const Message& message, Value& value) {
   enum { kElementType = 1, kShape = 2 };
-  for (ProtoReader reader(bytes); reader.next();) {
-    if (reader.field() == kElementType && reader.integer() != 0) {
-      value.type = toDataType(reader.integer());
-    } else if (reader.field() == kShape) {
-      readShape(reader.bytes(), value);
-    }
+  if (const int64_t number = integerField(message, kElementType); number != 0) {
+    value.type = toDataType(number);
+  }
+  if (const Message shape = messageField(message, kShape); !shape.empty()) {
+    readShape(shape, value);
   }
 }
 
@@ -88,16 +88,14 @@ DataType toDataType(int64_t number) {
 }
 
 Value declaredValue(const ValueInfoProto& info) {
-  enum { kTensorType = 1 };
+  constexpr uint32_t kTensorType = 1;
+  constexpr std::array<uint32_t, 6> kKinds = {kTensorType, 4, 5, 7, 8, 9};
   Value value;
   value.name = info.name;
   try {
-    for (ProtoReader reader(info.type); reader.next();) {
-      refuseIfListed(reader.field(), kUnsupportedContainers);
-      if (reader.field() == kTensorType) {
-        readTensorType(reader.bytes(), value);
-      }
-    }
+    const OneOf kind = messageOneOf(info.type, kKinds);
+    refuseIfListed(kind.field, kUnsupportedContainers);
+    readTensorType(kind.message, value);
   } catch (const Failure& failure) {
     fail(failure.error().code(), "value ", quote(info.name), ": ", failure.error().message());
   }

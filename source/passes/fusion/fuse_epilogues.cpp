@@ -67,7 +67,8 @@ bool blockScalesSurviveScaling(const Constant& blockScales, Reals scales) {
 /// The same for whatever packing multiplies by the scale of a channel.
 bool weightsSurviveScaling(const Graph& graph, const Node& product, const Reals& scales) {
   if (product.op == kBlockMatMul) {
-    return blockScalesSurviveScaling(*graph.constant(product.inputs[kBlockScales]), scales);
+    return blockScalesSurviveScaling(graph.constant(product.inputs[kBlockScales])->leased(),
+                                     scales);
   }
   const Constant& weights = *graph.constant(product.inputs[kProductWeights]);
   if (weights.type() != kFloat32) {
@@ -77,7 +78,8 @@ bool weightsSurviveScaling(const Graph& graph, const Node& product, const Reals&
   const int64_t run = product.op == kChannelsLastConv ? elementCount(weights.dims(), 1, last + 1)
                       : product.attributes.flag("transposed") ? weights.dims()[last]
                                                               : 1;
-  const std::byte* next = weights.blob()->bytes().data();
+  const BlobPtr lease = weights.blob()->lease();
+  const std::byte* next = lease->address();
   bool survive = true;
   for (int64_t first = 0; first < weights.count(); first += run * std::ssize(scales)) {
     for (const float scale : scales) {

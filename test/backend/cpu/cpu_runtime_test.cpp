@@ -93,13 +93,16 @@ TEST_F(CpuRuntimeTest, AResetReachesSessionsAndABadOneChangesNothing) {
 
 TEST_F(CpuRuntimeTest, KeepsWeightsAndActivationsInFiles) {
   const test::TemporaryFolder folder;
-  const Runtime runtime = check(Runtime::create(
-      {.weightFolder = folder.path(), .cacheWeights = true, .activationFolder = folder.path()}));
-  for (int start = 0; start < 2; ++start) {
+  for (const bool maps : {true, true, false}) {
+    const Runtime runtime = check(Runtime::create({.weightFolder = folder.path(),
+                                                   .cacheWeights = true,
+                                                   .activationFolder = folder.path(),
+                                                   .mapWeightCache = maps}));
     Session session = check(makeModel().createSession({.runtime = runtime}));
     EXPECT_TRUE(resultOf(session) == expected);
-    EXPECT_THAT(runtime.memoryUse().mapped, isOneCopy());
-    EXPECT_EQ(runtime.memoryUse().weights, 0);
+    const MemoryUse use = runtime.memoryUse();
+    EXPECT_THAT(maps ? use.mapped : use.weights, isOneCopy());
+    EXPECT_EQ(maps ? use.weights : use.mapped, 0);
     EXPECT_THAT(folder.entries(), testing::ElementsAre(testing::EndsWith(".weights")));
   }
 }

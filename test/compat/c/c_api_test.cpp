@@ -6,6 +6,7 @@
 #include <iterator>
 #include <thread>
 
+#include "formats/model_file.h"
 #include "support/temporary_folder.h"
 #include "support/test_model.h"
 
@@ -47,6 +48,28 @@ TEST_F(CApi, DescribesTheModel) {
   EXPECT_EQ(info.type, LINNET_FLOAT32);
   EXPECT_THAT(std::vector(info.shape, info.shape + info.rank), ElementsAre(-1, 2));
   EXPECT_EQ(linnet_model_input(model_, 1, &info), LINNET_BAD_OPTION);
+}
+
+TEST_F(CApi, ReadsThePropertiesOfAMappedModel) {
+  TestModel identity;
+  identity.output(identity.input(kFloat32, {1}));
+  const std::string value("a\0b", 3);
+  writeModel(identity.graph(), "tests",
+             {.metadata = {{"labels", value}}, .domain = "org", .version = 7}, path_, {});
+  linnet_model_free(std::exchange(model_, nullptr));
+  ASSERT_EQ(linnet_model_from_mapped_file(path_.c_str(), &model_), LINNET_OK);
+  LinnetModelProperties properties;
+  ASSERT_EQ(linnet_model_properties(model_, &properties), LINNET_OK);
+  EXPECT_STREQ(properties.producer.data, "tests");
+  EXPECT_STREQ(properties.domain.data, "org");
+  EXPECT_EQ(properties.version, 7);
+  ASSERT_EQ(linnet_model_metadata_count(model_), 1);
+  LinnetText key;
+  LinnetText text;
+  ASSERT_EQ(linnet_model_metadata(model_, 0, &key, &text), LINNET_OK);
+  EXPECT_STREQ(key.data, "labels");
+  EXPECT_EQ(std::string(text.data, text.size), value);
+  EXPECT_EQ(linnet_model_metadata(model_, 1, &key, &text), LINNET_BAD_OPTION);
 }
 
 TEST_F(CApi, ASessionOutlivesItsModelAndConvertsInputs) {

@@ -50,6 +50,34 @@ TEST(MnnProgram, FindsRedSquaresInAFrame) {
               ElementsAre(FieldsAre(60, 15, Gt(0.9)), FieldsAre(140, 105, Gt(0.9))));
 }
 
+TEST(MnnProgram, KeepsTheModelThatItLoaded) {
+  const auto bytesOf = [](stored::OpType type) {
+    MnnModel model;
+    model.bizCode = "faces";
+    model.uuid = "12-34";
+    model.add(type, {model.input(counting({1, 2}))});
+    return model.bytes();
+  };
+  const TemporaryFolder folder;
+  const std::string original = bytesOf(stored::OpType::Sigmoid);
+  const std::unique_ptr<MNN::Interpreter> net(
+      MNN::Interpreter::createFromFile(folder.write("net.mnn", original).c_str()));
+  folder.write("net.mnn", bytesOf(stored::OpType::TanH));
+  const auto [bytes, size] = net->getModelBuffer();
+  EXPECT_EQ(std::string(static_cast<const char*>(bytes), size), original);
+
+  MNN::Session* session = net->createSession({});
+  net->releaseModel();
+  MNN::Tensor* input = net->getSessionInput(session, nullptr);
+  net->resizeTensor(input, {1, 3});
+  net->resizeSession(session);
+  std::fill_n(input->host<float>(), 3, 0.0F);
+  ASSERT_EQ(net->runSession(session), MNN::NO_ERROR);
+  EXPECT_THAT(valuesOf(net->getSessionOutput(session, nullptr)), ElementsAre(0.5, 0.5, 0.5));
+  EXPECT_STREQ(net->bizCode(), "faces");
+  EXPECT_STREQ(net->uuid(), "12-34");
+}
+
 /// t0 is the input, t1 is Relu(t0), and the output t2 is Tanh(t1).
 class MnnSession : public testing::Test {
  protected:

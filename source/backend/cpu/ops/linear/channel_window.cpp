@@ -54,11 +54,10 @@ void ChannelWindow::packFilter(Context& context) {
   request.fill = [=, sources = request.sources, pack = kernels_->gemm.pack](std::byte* packed,
                                                                             int64_t) {
     for (int64_t first = 0; first < channels; first += lanes) {
-      kernels::GemmWeights weights{
-          .data = sources[0]->bytes().data() + first * depth * sizeof(float),
-          .depthStride = 1,
-          .columnStride = depth,
-          .taps = depth > taps ? taps : 1};
+      kernels::GemmWeights weights{.data = sources[0]->address() + first * depth * sizeof(float),
+                                   .depthStride = 1,
+                                   .columnStride = depth,
+                                   .taps = depth > taps ? taps : 1};
       if (sources.size() > 1) {
         weights.scales = reinterpret_cast<const float*>(sources[1]->aligned(sizeof(float))) + first;
       }

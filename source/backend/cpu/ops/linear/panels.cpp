@@ -9,7 +9,7 @@ void packPanelOf(const PanelLayout& layout, const ConstantMatrices& matrices, in
   const int64_t part = layout.firstColumn(panel) / partColumns;
   const Blob& blob = part > 0 ? *matrices.furtherColumns[part - 1] : *matrices.blob;
   const int64_t offset = matrices.offset + matrix * matrices.matrixStride;
-  kernels::GemmWeights weights{.data = blob.bytes().data() + offset * sizeof(float),
+  kernels::GemmWeights weights{.data = blob.address() + offset * sizeof(float),
                                .depthStride = matrices.depthStride,
                                .columnStride = matrices.columnStride,
                                .taps = matrices.taps};

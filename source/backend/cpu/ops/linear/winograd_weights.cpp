@@ -38,7 +38,7 @@ void WinogradWeights::packPanel(const Blob& taps, const Blob* scales, int64_t pa
   const int64_t tapCount = int64_t{transform_->kernel} * transform_->kernel;
   const int64_t depth = tapCount * layout_.depth();
   const int64_t first = layout_.firstColumn(panel);
-  kernels::GemmWeights weights{.data = taps.bytes().data() + first * depth * sizeof(float),
+  kernels::GemmWeights weights{.data = taps.address() + first * depth * sizeof(float),
                                .depthStride = 1,
                                .columnStride = depth,
                                .taps = tapCount};

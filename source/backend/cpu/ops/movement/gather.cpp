@@ -16,16 +16,16 @@ class GatheredData {
  public:
   explicit GatheredData(Context& context) {
     if (const Constant* table = context.takeConstant(0)) {
-      table_ = table->blob();
+      table_ = table->blob()->bytes().data();
     }
   }
 
   const std::byte* bytes(const RunContext& run) const {
-    return table_ ? table_->bytes().data() : run.input(0);
+    return table_ != nullptr ? table_ : run.input(0);
   }
 
  private:
-  BlobPtr table_;
+  const std::byte* table_ = nullptr;  ///< The program, which outlasts its plans, owns it.
 };
 
 Task planSelected(Context& context, const Selection& selection) {

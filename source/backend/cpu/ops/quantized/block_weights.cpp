@@ -11,18 +11,19 @@
 namespace linnet::cpu {
 namespace {
 
-/// A constant, read as a matrix of depth by columns.
+/// A source of a PackRequest, read as a matrix of depth by columns.
 class StridedMatrix {
  public:
   StridedMatrix(const Constant& constant, std::span<const int64_t> strides)
-      : constant_(constant),
-        bytes_(reinterpret_cast<const uint8_t*>(constant.blob()->bytes().data())),
+      : type_(constant.type()),
+        bytes_(reinterpret_cast<const uint8_t*>(constant.blob()->address())),
         isSigned_(constant.type() == kInt4 || constant.type() == kInt8),
         depthStride_(strides[0]),
         columnStride_(strides[1]) {}
 
   float real(int64_t step, int64_t column) const {
-    return static_cast<float>(constant_.real(step * depthStride_ + column * columnStride_));
+    return static_cast<float>(
+        readReal(type_, bytes_, step * depthStride_ + column * columnStride_));
   }
 
   /// An integer of `bits` bits, raised by half its range if it is signed.
@@ -33,7 +34,7 @@ class StridedMatrix {
   }
 
  private:
-  Constant constant_;
+  DataType type_;
   const uint8_t* bytes_;
   bool isSigned_;
   int64_t depthStride_;

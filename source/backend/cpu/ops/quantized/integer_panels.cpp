@@ -35,7 +35,7 @@ IntegerPanels::IntegerPanels(Context& context, const ByteMatrices& matrices) {
        .bytes = bytes,
        .pieces = matrices.count * layout_.panels,
        .fill = [layout = layout_, blob = constant->blob()](std::byte* packed, int64_t piece) {
-         layout.pack(blob->bytes().data(), piece, packed);
+         layout.pack(blob->address(), piece, packed);
        }});
 }
 

@@ -50,7 +50,8 @@ bool sumsStayUnder(int64_t limit, const Constant& filters, int64_t depth) {
     return true;
   }
   const uint8_t flip = filters.type() == kUInt8 ? 0x80 : 0;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(filters.blob()->bytes().data());
+  const BlobPtr lease = filters.blob()->lease();
+  const auto* bytes = reinterpret_cast<const uint8_t*>(lease->address());
   for (int64_t first = 0; first < filters.count(); first += depth) {
     int64_t positive = 0;
     int64_t total = 0;
@@ -160,7 +161,7 @@ void QuantizedWinograd::packFilters(Context& context, const Constant& filters) {
        .fill = [=, tiling = tiling_, width = width_, blob = filters.blob(),
                 isUnsigned = filters.type() == kUInt8](std::byte* packed, int64_t panel) {
          const int64_t column = panel * width;
-         tiling->pack({.data = reinterpret_cast<const uint8_t*>(blob->bytes().data()) +
+         tiling->pack({.data = reinterpret_cast<const uint8_t*>(blob->address()) +
                                column * channels * kFilterTaps,
                        .columnStride = channels * kFilterTaps,
                        .isUnsigned = isUnsigned},

@@ -1,0 +1,146 @@
+#include "memory/file_image.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "platform/pages.h"
+
+namespace linnet {
+namespace {
+
+/// A bias keeps a whole block resident, and each block costs 32 bytes.
+constexpr int64_t kLeastBlockBytes = int64_t{16} << 10;
+
+/// Few enough that the bytes are still in the cache when they are hashed.
+constexpr size_t kBlocksAtOnce = 16;
+
+}  // namespace
+
+struct FileImage::Holder {
+  explicit Holder(std::shared_ptr<FileImage> held) : image(std::move(held)) {}
+  Holder(const Holder&) = delete;
+  Holder& operator=(const Holder&) = delete;
+
+  ~Holder() {
+    const std::lock_guard lock(image->mutex_);
+    for (size_t index = first; index < end; ++index) {
+      --image->blocks_[index].holds;
+    }
+    image->discardUnheld(first, end);
+  }
+
+  std::shared_ptr<FileImage> image;
+  size_t first = 0;
+  size_t end = 0;
+  std::span<const std::byte> bytes;
+};
+
+FileImage::FileImage(InputFile file, bool staysOpen)
+    : path_(file.path()),
+      size_(file.size()),
+      blockBytes_(std::max(kLeastBlockBytes, pageBytes())),
+      memory_(ownPages(mapPages(static_cast<int64_t>((size_ / blockBytes_ + 1) * blockBytes_)))),
+      blocks_((size_ + blockBytes_ - 1) / blockBytes_) {
+  if (staysOpen) {
+    file_ = std::move(file);
+  }
+}
+
+BlobPtr FileImage::blob() {
+  return std::make_shared<Blob>(std::span(memory_.get(), size_), shared_from_this());
+}
+
+Pager::Hold FileImage::hold(std::span<const std::byte> part) {
+  const auto offset = static_cast<size_t>(part.data() - memory_.get());
+  const size_t first = offset / blockBytes_;
+  const size_t end = (offset + part.size() + blockBytes_ - 1) / blockBytes_;
+  const auto holder = std::make_shared<Holder>(shared_from_this());
+  const std::lock_guard lock(mutex_);
+  try {
+    forEachUnheldRun(first, end, [&](size_t from, size_t to) {
+      withFile([&](const InputFile& file) { readBlocks(file, from, to); });
+    });
+  } catch (...) {
+    discardUnheld(first, end);
+    throw;
+  }
+  for (size_t index = first; index < end; ++index) {
+    ++blocks_[index].holds;
+  }
+  holder->first = first;
+  holder->end = end;
+  holder->bytes = bytesOf(first, end);
+  return {holder, &holder->bytes};
+}
+
+void FileImage::seal() {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(sealed_, true)) {
+    return;
+  }
+  // Huge pages made the first reading quick. Now they would fill in what has been given back.
+  avoidHugePages({memory_.get(), blocks_.size() * blockBytes_});
+  withFile([&](const InputFile& file) {
+    if (!file.mayHaveChanged()) {
+      return;
+    }
+    std::vector<std::byte> buffer(blockBytes_);
+    for (size_t index = 0; index < blocks_.size(); ++index) {
+      if (blocks_[index].digest) {
+        const std::span again(buffer.data(), bytesOf(index, index + 1).size());
+        file.read(index * blockBytes_, again);
+        if (digestOf(again) != blocks_[index].digest) {
+          file.failAsChanged();
+        }
+      }
+    }
+  });
+}
+
+std::span<std::byte> FileImage::bytesOf(size_t first, size_t end) const {
+  return {memory_.get() + first * blockBytes_, memory_.get() + std::min(end * blockBytes_, size_)};
+}
+
+void FileImage::withFile(FunctionRef<void(const InputFile&)> use) const {
+  if (file_) {
+    use(*file_);
+  } else {
+    use(InputFile(path_));
+  }
+}
+
+void FileImage::readBlocks(const InputFile& file, size_t first, size_t end) {
+  for (size_t index = first; index < end; ++index) {
+    if ((index - first) % kBlocksAtOnce == 0) {
+      file.read(index * blockBytes_, bytesOf(index, std::min(index + kBlocksAtOnce, end)));
+    }
+    const Digest found = digestOf(bytesOf(index, index + 1));
+    std::optional<Digest>& known = blocks_[index].digest;
+    if (!known && !sealed_) {
+      known = found;
+    } else if (known != found) {
+      file.failAsChanged();
+    }
+  }
+}
+
+void FileImage::forEachUnheldRun(size_t first, size_t end,
+                                 FunctionRef<void(size_t, size_t)> action) {
+  for (size_t index = first; index <= end; ++index) {
+    if (index == end || blocks_[index].holds > 0) {
+      if (first < index) {
+        action(first, index);
+      }
+      first = index + 1;
+    }
+  }
+}
+
+void FileImage::discardUnheld(size_t first, size_t end) {
+  forEachUnheldRun(first, end, [&](size_t from, size_t to) {
+    discardPages({memory_.get() + from * blockBytes_, (to - from) * blockBytes_});
+  });
+}
+
+}  // namespace linnet
