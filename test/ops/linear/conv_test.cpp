@@ -55,6 +55,10 @@ TEST(Conv, DepthwiseMatchesThePlainOne) {
   EXPECT_TRUE(convolvesRightly({1, 5, 9, 9}, 10, 5, PlainWindow::square(3, 1, 1)));
 }
 
+TEST(Conv, DepthwiseMatchesThePlainOneOnARowThatIsCutIntoStretches) {
+  EXPECT_TRUE(convolvesRightly({1, 2, 1, 5400}, 2, 2, PlainWindow::square(7, 1, 3)));
+}
+
 TEST(Conv, NarrowGroupsMatchThePlainOne) {
   std::mt19937 random(3);
   for (int trial = 0; trial < 60; ++trial) {

@@ -24,6 +24,13 @@ TEST(Pool, MatchesThePlainOneOnRandomWindows) {
   }
 }
 
+TEST(AveragePool, MatchesThePlainOneOnARowThatIsCutIntoStretches) {
+  const PlainWindow window = PlainWindow::square(65, 2, 32);
+  const Constant input = randomTensor({1, 1, 2, 400}, 1);
+  EXPECT_TRUE(matches(runOperator("AveragePool", {input}, window.attributes()),
+                      plainPool(input, window, PlainPool::kAverage)));
+}
+
 TEST(AveragePool, CountsDeclaredPaddingButNotWhatCeilModeAdds) {
   const Constant output = runOperator("AveragePool", {floats({1, 1, 9}, std::vector<float>(9, 1))},
                                       {{"ceil_mode", int64_t{1}},

@@ -1,5 +1,7 @@
 #include "backend/cpu/ops/linear/channel_window.h"
 
+#include <algorithm>
+
 #include "backend/cpu/kernels/pool.h"
 #include "base/arithmetic.h"
 #include "ops/arithmetic/fused_activation.h"
@@ -12,6 +14,13 @@ float reciprocalCount(int64_t count) {
   return count > 0 ? 1 / static_cast<float>(count) : 0;
 }
 
+/// How many pixels of a row take a few tenths of a millisecond.
+int64_t stretchWidthOf(const ConvGeometry& geometry, int64_t lanes) {
+  constexpr int64_t kStretchVectors = int64_t{1} << 18;
+  const int64_t vectors = ceilDivide(std::max<int64_t>(geometry.outputChannels, 1), lanes);
+  return ceilDivide(ceilDivide(kStretchVectors, vectors), geometry.total(&WindowAxis::kernel));
+}
+
 }  // namespace
 
 ChannelWindow::ChannelWindow(Context& context, const Operand& input, ProductInputs inputs,
@@ -20,10 +29,12 @@ ChannelWindow::ChannelWindow(Context& context, const Operand& input, ProductInpu
   if (context.hasInput(inputs.weights)) {
     geometry_ = ConvGeometry::ofConv(input, context.input(inputs.weights).dims, attributes);
     filter_.activation = fusedActivation(attributes);
+    stretchWidth_ = stretchWidthOf(geometry_, kernels_->lanes);
     packFilter(context);
     return;
   }
   geometry_ = ConvGeometry::ofPool(input, attributes);
+  stretchWidth_ = stretchWidthOf(geometry_, kernels_->lanes);
   kind_ = static_cast<Kind>(attributes.choice("reduction", {"max", "average", "sum"}));
   countsPadding_ = attributes.flag("count_include_pad");
   const WindowAxis& width = geometry_.width();
@@ -89,6 +100,23 @@ kernels::WindowRow ChannelWindow::blankRow() const {
 
 void ChannelWindow::compute(const RunContext& run, const kernels::WindowRow& row,
                             int64_t firstChannel, int64_t firstTapRow, int64_t paddedRows) const {
+  if (row.outputWidth <= stretchWidth_) {
+    computeStretch(run, row, 0, firstChannel, firstTapRow, paddedRows);
+    return;
+  }
+  for (int64_t x = 0; x < row.outputWidth; x += stretchWidth_) {
+    run.workers().checkCancelled();
+    kernels::WindowRow stretch = row;
+    stretch.padBefore -= x * row.stride;
+    stretch.output += x * row.outputStride;
+    stretch.outputWidth = std::min(stretchWidth_, row.outputWidth - x);
+    computeStretch(run, stretch, x, firstChannel, firstTapRow, paddedRows);
+  }
+}
+
+void ChannelWindow::computeStretch(const RunContext& run, const kernels::WindowRow& row,
+                                   int64_t firstColumn, int64_t firstChannel, int64_t firstTapRow,
+                                   int64_t paddedRows) const {
   if (kind_ == Kind::kDepthwise) {
     kernels::DepthwiseFilter filter = filter_;
     const int64_t lanes = kernels_->lanes;
@@ -103,7 +131,7 @@ void ChannelWindow::compute(const RunContext& run, const kernels::WindowRow& row
   } else {
     const int64_t rows = countsPadding_ ? paddedRows : row.inputRowCount;
     kernels_->pool.sumRow(row, kind_ == Kind::kSum ? 1 : reciprocalCount(rows),
-                          columnFactors_.data());
+                          columnFactors_.data() + firstColumn);
   }
 }
 

@@ -31,10 +31,13 @@ class ChannelWindow {
   enum class Kind { kMax, kAverage, kSum, kDepthwise };
 
   void packFilter(Context& context);
+  void computeStretch(const RunContext& run, const kernels::WindowRow& row, int64_t firstColumn,
+                      int64_t firstChannel, int64_t firstTapRow, int64_t paddedRows) const;
 
   const kernels::Kernels* kernels_;
   ProductInputs inputs_;
   ConvGeometry geometry_;
+  int64_t stretchWidth_ = 1;  ///< A longer row is cut up, so that it can be cancelled.
   Kind kind_ = Kind::kDepthwise;
   kernels::DepthwiseFilter filter_;
   PackedWeightsPtr weights_;

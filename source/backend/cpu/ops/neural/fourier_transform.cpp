@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -32,19 +33,12 @@ std::vector<int> takeRadices(int64_t& length) {
   return radices;
 }
 
-/// The first length from `least` on that has no prime factor but 2, 3 and 5.
-int64_t nextSmoothLength(int64_t least) {
-  int64_t best = INT64_MAX;
-  for (int64_t fives = 1; fives < 2 * least; fives *= 5) {
-    for (int64_t odd = fives; odd < 2 * least; odd *= 3) {
-      int64_t length = odd;
-      while (length < least) {
-        length *= 2;
-      }
-      best = std::min(best, length);
-    }
-  }
-  return best;
+/// The first length from `least` on that takes at most one pass of an odd radix, as those are slow.
+int64_t nextQuickLength(int64_t least) {
+  const auto withFactor = [least](int64_t odd) {
+    return odd * static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceilDivide(least, odd))));
+  };
+  return std::min({withFactor(1), withFactor(3), withFactor(5)});
 }
 
 /// exp(-2 pi i power / period). Whole quarter turns are exact.
@@ -75,10 +69,14 @@ PackedWeightsPtr packTable(Context& context, const char* name, int64_t length,
                        }});
 }
 
-/// The transform of `radix` terms that lie `gap` apart, as do its roots in `roots`. A kRadix of 0
-/// stands for any odd one.
+/// A kRadix of 0 stands for any odd one, known only at run time.
 template <int kRadix>
-void butterfly(int radix, const Complex* terms, const Complex* roots, int64_t gap, Complex* bins) {
+constexpr int kMostTerms = kRadix > 0 ? kRadix : kLargestRadix;
+
+/// The transform of `radix` terms that lie `gap` apart, as do its roots in `roots`.
+template <int kRadix>
+[[gnu::always_inline]] inline void butterfly(int radix, const Complex* terms, const Complex* roots,
+                                             int64_t gap, Complex* bins) {
   const Complex first = terms[0];
   if constexpr (kRadix == 2) {
     bins[0] = first + terms[gap];
@@ -94,8 +92,8 @@ void butterfly(int radix, const Complex* terms, const Complex* roots, int64_t ga
     bins[3] = evenDifference + oddDifference;
   } else {
     // Opposite terms have conjugate roots, and so do opposite bins.
-    std::array<Complex, kLargestRadix / 2 + 1> sums;
-    std::array<Complex, kLargestRadix / 2 + 1> differences;
+    std::array<Complex, kMostTerms<kRadix> / 2 + 1> sums;
+    std::array<Complex, kMostTerms<kRadix> / 2 + 1> differences;
     bins[0] = first;
     for (int term = 1; term <= radix / 2; ++term) {
       sums[term] = terms[term * gap] + terms[(radix - term) * gap];
@@ -124,7 +122,7 @@ struct StockhamPass {
     const int64_t gap = length / count;
     for (int64_t first = 0; first < gap; first += stride) {
       poll.forEach(stride, [&](int64_t lane) {
-        std::array<Complex, (kRadix > 0 ? kRadix : kLargestRadix)> bins;
+        std::array<Complex, kMostTerms<kRadix>> bins;
         butterfly<kRadix>(count, source + first + lane, roots, gap, bins.data());
         Complex* const results = target + first * count + lane;
         results[0] = bins[0];
@@ -165,7 +163,7 @@ FourierTransform::FourierTransform(Context& context, int64_t length)
   int64_t rest = length;
   radices_ = takeRadices(rest);
   if (rest > 1) {
-    rest = paddedLength_ = nextSmoothLength(2 * length - 1);
+    rest = paddedLength_ = nextQuickLength(2 * length - 1);
     radices_ = takeRadices(rest);
     chirp_ = packTable(context, "chirp", length, [](int64_t index, int64_t count) {
       return rootOfUnity(index * index % (2 * count), 2 * count);

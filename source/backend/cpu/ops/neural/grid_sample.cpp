@@ -100,7 +100,10 @@ Task planGridSample(Context& context) {
                   .flopsPerItem = 64 * static_cast<double>(channels + 4)};
   return [=](const RunContext& run) {
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+      // Scattered points miss the cache, and then take far longer than the loop expects.
+      CancelPoll poll(run.workers());
       for (int64_t item = begin; item < end; ++item) {
+        poll.step(channels);
         PointSample sample;
         for (int axis = 0; axis < axes; ++axis) {
           const int64_t entry = (item + 1) * axes - 1 - axis;
