@@ -72,10 +72,15 @@ WeightStore::Filled WeightStore::fillThroughFile(PackRequests requests,
     packInParallel(requests, targetsWithin(file.get(), offsets), workers);
     mapping = file;
   }
-  mapping = metered(std::move(mapping), offsets.back(), mapped_);
+  // The file lasts as long as any of its weights, but each one's pages leave with it.
   Filled filled;
-  for (const int64_t offset : offsets.first(requests.size())) {
-    filled.emplace_back(mapping, mapping.get() + offset);
+  for (size_t index = 0; index < requests.size(); ++index) {
+    const int64_t bytes = offsets[index + 1] - offsets[index];
+    const auto discard = [mapping, bytes](const std::byte* start) {
+      discardPages({const_cast<std::byte*>(start), static_cast<size_t>(bytes)});
+    };
+    filled.push_back(
+        metered<const std::byte>({mapping.get() + offsets[index], discard}, bytes, mapped_));
   }
   return filled;
 }

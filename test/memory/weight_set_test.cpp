@@ -149,7 +149,9 @@ TEST_F(WeightSetTest, TemporaryFilesHaveNoNames) {
   store = std::make_shared<WeightStore>(WeightStore::Options{.folder = folder.path()});
   set = WeightSet(store);
   PackedWeightsPtr weights = set.request(packer.request(source));
+  PackedWeightsPtr dropped = set.request(packer.request(test::randomBlob(320'000, 2)));
   set.fill(serial);
+  dropped.reset();
   EXPECT_TRUE(CountedPacker::isPackingOf(*weights, source));
   EXPECT_THAT(folder.entries(), testing::IsEmpty());
   EXPECT_EQ(store->mappedBytes(), 1024);
