@@ -89,6 +89,7 @@ void channelNormShapes(ShapeContext& context) {
 }
 
 void groupNormShapes(ShapeContext& context) {
+  checkWorkingType(context.attributes(), "stash_type");
   const Dim channels = checkChannelLists(context, 2);
   const int64_t groups = context.attributes().integer("num_groups");
   require(groups > 0 && (!channels.known() || channels.value() % groups == 0), "num_groups is ",

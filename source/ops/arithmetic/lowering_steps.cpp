@@ -6,6 +6,12 @@ DataType workingType(DataType type) {
   return type == kFloat64 || !kFloatTypes.contains(type) ? kFloat64 : kFloat32;
 }
 
+void checkWorkingType(const Attributes& attributes, std::string_view name) {
+  const DataType type =
+      attributes.integer(name, 0) == 0 ? kFloat32 : attributes.type(name, kFloat32);
+  require(kFloatTypes.contains(type), name, " is ", type, "; expected a float type");
+}
+
 ValueId widened(GraphBuilder& builder, ValueId id) {
   return builder.cast(id, workingType(builder.type(id)));
 }

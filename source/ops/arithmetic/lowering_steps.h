@@ -9,6 +9,10 @@ namespace linnet {
 /// comes close to holding every integer.
 DataType workingType(DataType type);
 
+/// Refuses an attribute such as `stash_type` that names no float type. Which one it names changes
+/// only the rounding: the working type is used.
+void checkWorkingType(const Attributes& attributes, std::string_view name);
+
 /// Casts a value to its working type.
 ValueId widened(GraphBuilder& builder, ValueId id);
 

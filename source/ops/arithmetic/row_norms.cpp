@@ -18,6 +18,7 @@ void layerNormTypes(ShapeContext& context) {
 }
 
 void rmsNormTypes(ShapeContext& context) {
+  checkWorkingType(context.attributes(), "stash_type");
   context.requireType(kNormInput, kFloatTypes);
   context.requireType(kNormScale, kFloatTypes);
   context.setType(kNormOutput, context.type(kNormScale));

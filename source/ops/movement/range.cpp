@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/arithmetic.h"
+#include "ops/arithmetic/lowering_steps.h"
 #include "ops/movement/integer_lists.h"
 #include "ops/operator_registry.h"
 
@@ -10,6 +11,7 @@ namespace linnet {
 namespace {
 
 void rangeTypes(ShapeContext& context) {
+  checkWorkingType(context.attributes(), "stash_type");
   context.requireType(0, kFloatTypes | TypeSet{kInt16, kInt32, kInt64});
   context.requireSameType(1, 0);
   context.requireSameType(2, 0);

@@ -1,5 +1,8 @@
 #include "ops/neural/attention.h"
 
+#include <cmath>
+#include <utility>
+#include "ops/arithmetic/lowering_steps.h"
 #include "ops/movement/transpose.h"
 #include "ops/neural/head_view.h"
 #include "ops/neural/neural_operators.h"
@@ -29,14 +32,52 @@ HeadShapes headShapes(const ShapeContext& context) {
   unify(shapes.query[3], shapes.key[3], "the head sizes of Q and K");
   unify(shapes.key[1], shapes.value[1], "the numbers of heads of K and V");
   unify(shapes.key[2], shapes.value[2], "the sequence lengths of K and V");
-  neural::divideEvenly(shapes.query[1], shapes.key[1], "the number of heads of Q");
+  // A pattern of three dimensions has its batch as the heads, and that may be empty.
+  if (shapes.key[1] == 0) {
+    unify(shapes.query[1], 0, "the numbers of heads of Q and K");
+  } else {
+    neural::divideEvenly(shapes.query[1], shapes.key[1], "the number of heads of Q");
+  }
   return shapes;
 }
 
-void requireStage(const Attributes& attributes) {
+/// [batch, heads, queries, keys], with the first three broadcast against the masks.
+SymbolicShape attentionScoreShape(const ShapeContext& context, const HeadShapes& shapes,
+                                  std::initializer_list<int> masks, bool masksMayBeShort) {
+  const Dim keys = shapes.key[2];
+  SymbolicShape scores = shapes.query.slice(0, 3);
+  scores = broadcast(scores, {shapes.key[0], 1, 1});
+  scores = broadcast(scores, {shapes.value[0], 1, 1});
+  for (const int index : masks) {
+    if (!context.hasInput(index) || context.shape(index).empty()) {
+      continue;
+    }
+    SymbolicShape mask = context.shape(index);
+    if (mask.back().known() && keys.known()) {
+      const int64_t width = mask.back().value();
+      require(width == 1 || width == keys.value() || (masksMayBeShort && width < keys.value()),
+              "a mask covers ", width, " keys; there are ", keys);
+    }
+    require(mask.size() <= 4, "a mask has ", mask.size(), " dimensions; expected at most 4");
+    mask.popBack();
+    scores = broadcast(scores, mask);
+  }
+  scores.pushBack(keys);
+  return scores;
+}
+
+void checkAttentionOptions(const Attributes& attributes) {
   const int64_t stage = attributes.integer("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage <= static_cast<int64_t>(AttentionStage::kWeights),
           "qk_matmul_output_mode is ", stage, "; expected 0 to 3");
+  for (const char* name : {"left_window_size", "right_window_size"}) {
+    const int64_t size = attributes.integer(name, -1);
+    require(size >= -1, name, " is ", size, "; expected -1 or more");
+  }
+  const float softcap = attributes.real("softcap", 0);
+  require(softcap >= 0 && std::isfinite(softcap), "softcap is ", softcap,
+          "; expected a finite number, 0 or more");
+  checkWorkingType(attributes, "softmax_precision");
 }
 
 void fusedAttentionTypes(ShapeContext& context) {
@@ -48,32 +89,13 @@ void fusedAttentionTypes(ShapeContext& context) {
   if (context.hasInput(Input::kKeyCounts)) {
     context.requireType(Input::kKeyCounts, {kInt64});
   }
-  requireStage(context.attributes());
 }
 
 void fusedAttentionShapes(ShapeContext& context) {
   using Input = FusedAttentionInput;
   const HeadShapes shapes = headShapes(context);
-  const Dim keys = shapes.key[2];
-  SymbolicShape scores = shapes.query.slice(0, 3);
-  scores = broadcast(scores, {shapes.key[0], 1, 1});
-  scores = broadcast(scores, {shapes.value[0], 1, 1});
-  for (const int index : {Input::kBias, Input::kSelector}) {
-    if (!context.hasInput(index) || context.shape(index).empty()) {
-      continue;
-    }
-    SymbolicShape mask = context.shape(index);
-    if (mask.back().known() && keys.known()) {
-      const int64_t width = mask.back().value();
-      const bool fits =
-          context.attributes().flag("short_masks") ? width < keys.value() : width == 1;
-      require(fits || width == keys.value(), "a mask covers ", width, " keys; there are ", keys);
-    }
-    require(mask.size() <= 4, "a mask has ", mask.size(), " dimensions; expected at most 4");
-    mask.popBack();
-    scores = broadcast(scores, mask);
-  }
-  scores.pushBack(keys);
+  const SymbolicShape scores = attentionScoreShape(
+      context, shapes, {Input::kBias, Input::kSelector}, context.attributes().flag("short_masks"));
   neural::requireShape(context, Input::kKeyCounts, {scores[0]}, "nonpad_kv_seqlen");
   const SymbolicShape output{scores[0], scores[1], scores[2], shapes.value[3]};
   context.setShape(0, permuted(output, attendedOrder(context.attributes())));
@@ -88,14 +110,22 @@ void attentionTypes(ShapeContext& context) {
           "past_key and past_value must be given together");
   if (context.hasInput(kUnpaddedLengths)) {
     context.requireType(kUnpaddedLengths, {kInt64});
+    require(!context.hasInput(kPastKey), "nonpad_kv_seqlen cannot be given with past_key");
   }
-  requireStage(context.attributes());
+  checkAttentionOptions(context.attributes());
 
   context.setType(2, context.type(2));
 }
 
 void attentionShapes(ShapeContext& context) {
   HeadShapes shapes = headShapes(context);
+  // Four dimensions need no head counts, but exporters have given them.
+  for (const auto& [name, heads] :
+       {std::pair{"q_num_heads", shapes.query[1]}, std::pair{"kv_num_heads", shapes.key[1]}}) {
+    const int64_t stated = context.attributes().integer(name, 0);
+    require(stated == 0 || !provablyDiffer(heads, stated), name, " is ", stated, ", but there are ",
+            heads, " heads");
+  }
   if (context.hasInput(kPastKey)) {
     const Dim past = context.shape(kPastKey, 4)[2];
     const auto prepend = [&](int index, SymbolicShape& shape, const char* name) {
@@ -105,8 +135,7 @@ void attentionShapes(ShapeContext& context) {
     prepend(kPastKey, shapes.key, "past_key");
     prepend(kPastValue, shapes.value, "past_value");
   }
-  SymbolicShape scores = shapes.query;
-  scores[3] = shapes.key[2];
+  const SymbolicShape scores = attentionScoreShape(context, shapes, {kAttentionMask}, true);
   context.setShape(0, context.shape(0).size() == 3
                           ? SymbolicShape{scores[0], scores[2], scores[1] * shapes.value[3]}
                           : SymbolicShape{scores[0], scores[1], scores[2], shapes.value[3]});
@@ -115,12 +144,19 @@ void attentionShapes(ShapeContext& context) {
   context.setShape(3, scores);
 }
 
+/// Of [batch, tokens, ...]. Reshapes spell these out, as -1 has no meaning for an empty tensor.
+ValueId sizesAfterTokens(GraphBuilder& builder, ValueId id) {
+  return builder.add("Shape", {id}, {{"start", int64_t{2}}});
+}
+
 /// The new keys or values, after those of the past, as [batch, heads, tokens, size].
 ValueId presentState(GraphBuilder& builder, const Node& node, ValueId fresh, ValueId past) {
   if (neural::knownRank(builder, {fresh}) == 3) {
     const int64_t heads = neural::positiveAttribute(node.attributes, "kv_num_heads");
-    const Dim size = exactDivide(builder.value(fresh).shape.value()[2], heads);
-    const ValueId shape = builder.integers({0, 0, heads, size.known() ? size.value() : -1});
+    const ValueId size =
+        builder.add("Div", {sizesAfterTokens(builder, fresh), builder.integers({heads})});
+    const ValueId shape =
+        builder.add("Concat", {builder.integers({0, 0, heads}), size}, {{"axis", int64_t{0}}});
     fresh = builder.transpose(builder.add("Reshape", {fresh, shape}), {0, 2, 1, 3});
   }
   return past == kNoValue ? fresh : builder.add("Concat", {past, fresh}, {{"axis", int64_t{2}}});
@@ -128,10 +164,10 @@ ValueId presentState(GraphBuilder& builder, const Node& node, ValueId fresh, Val
 
 /// From [batch, tokens, heads, size] to [batch, tokens, heads * size].
 ValueId mergeHeads(GraphBuilder& builder, ValueId attended) {
-  const std::optional<SymbolicShape> shape = builder.value(attended).shape;
-  const Dim width = shape ? elementCount(*shape, 2, 4) : Dim::unknown();
-  return builder.add("Reshape",
-                     {attended, builder.integers({0, 0, width.known() ? width.value() : -1})});
+  const ValueId width = builder.add("ReduceProd", {sizesAfterTokens(builder, attended)});
+  const ValueId shape =
+      builder.add("Concat", {builder.integers({0, 0}), width}, {{"axis", int64_t{0}}});
+  return builder.add("Reshape", {attended, shape});
 }
 
 std::vector<ValueId> lowerAttention(const Node& node, GraphBuilder& builder) {
@@ -155,12 +191,14 @@ std::vector<ValueId> lowerAttention(const Node& node, GraphBuilder& builder) {
     }
   }
   inputs[Input::kKeyCounts] = node.input(kUnpaddedLengths);
-  inputs[Input::kPast] = node.attributes.flag("is_causal") ? node.input(kPastKey) : kNoValue;
+  const bool readsPositions = node.attributes.flag("is_causal") ||
+                              node.attributes.integer("left_window_size", -1) >= 0 ||
+                              node.attributes.integer("right_window_size", -1) >= 0;
+  inputs[Input::kPast] = readsPositions ? node.input(kPastKey) : kNoValue;
 
   const bool mergesHeads = neural::knownRank(builder, {node.inputs[0]}) == 3;
-  Attributes attributes = neural::chosenAttributes(
-      node,
-      {"is_causal", "kv_num_heads", "q_num_heads", "qk_matmul_output_mode", "scale", "softcap"});
+  Attributes attributes = node.attributes;
+  attributes.set("zero_hidden_rows", int64_t{1});
   attributes.set("short_masks", int64_t{1});
   if (mergesHeads) {
     attributes.set("perm", Integers{0, 2, 1, 3});
@@ -185,9 +223,10 @@ void defineAttention(OperatorRegistry& registry) {
                {.inputs = {3, 7},
                 .outputs = {1, 4},
                 .attributes = {attr::flag("is_causal"), attr::integer("kv_num_heads"),
-                               attr::integer("q_num_heads"), attr::integer("qk_matmul_output_mode"),
-                               attr::real("scale"), attr::real("softcap"),
-                               attr::integer("softmax_precision")},
+                               attr::integer("left_window_size"),
+                               attr::integer("right_window_size"), attr::integer("q_num_heads"),
+                               attr::integer("qk_matmul_output_mode"), attr::real("scale"),
+                               attr::real("softcap"), attr::integer("softmax_precision")},
                 .types = attentionTypes,
                 .shapes = attentionShapes,
                 .lower = lowerAttention});

@@ -9,9 +9,15 @@
 /// selector and the bias broadcast against [batch, heads, queries, keys], and the batch sizes
 /// against each other.
 ///
-/// - `is_causal`: query i sees only the keys up to i plus the length of the past.
-/// - `short_masks`: the keys beyond a mask's last axis are hidden.
-/// - `zero_nan_rows`: a query whose weights are NaN, as when all its keys are hidden, gives zeros.
+/// Query i stands at the position i + offset among the keys. The offset is the length of the past,
+/// or else the count of keys less the number of queries, or else 0.
+///
+/// - `is_causal`: a query sees no key after its position.
+/// - `left_window_size`, `right_window_size`: nor any further from it than these, unless they are
+/// -1.
+/// - `short_masks`: the keys beyond a mask's last axis are hidden, unless that has size 1.
+/// - `zero_hidden_rows`: a query that sees no key gives zeros, and not NaN as a Softmax would.
+/// - `zero_nan_rows`: so does any query whose weights are NaN.
 /// - `qk_matmul_output_mode`: the AttentionStage of the scores that the second output shows.
 #pragma once
 

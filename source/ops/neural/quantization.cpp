@@ -76,10 +76,10 @@ std::vector<ValueId> lowerDynamicQuantize(const Node& node, GraphBuilder& builde
   const Attributes toScalar{{"keepdims", int64_t{0}}};
   const ValueId low = builder.add("Min", {builder.add("ReduceMin", {input}, toScalar), zero});
   const ValueId high = builder.add("Max", {builder.add("ReduceMax", {input}, toScalar), zero});
-  const ValueId range =
-      builder.add("Where", {builder.add("Equal", {high, low}), builder.scalar(kFloat32, 1),
-                            builder.add("Sub", {high, low})});
-  const ValueId scale = builder.add("Div", {range, builder.scalar(kFloat32, 255)});
+  const ValueId step =
+      builder.add("Div", {builder.add("Sub", {high, low}), builder.scalar(kFloat32, 255)});
+  const ValueId scale =
+      builder.add("Where", {builder.add("Equal", {high, low}), builder.scalar(kFloat32, 1), step});
   const ValueId zeroPoint = builder.add("QuantizeLinear", {builder.add("Neg", {low}), scale});
   return {builder.add("QuantizeLinear", {input, scale, zeroPoint}), scale, zeroPoint};
 }

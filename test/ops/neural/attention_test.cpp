@@ -27,7 +27,8 @@ Constant plainWeights(const Constant& query, const Constant& key, Scorer scorer)
   });
   for (auto row = weights.begin(); row != weights.end(); row += dims[3]) {
     const double sum = std::accumulate(row, row + dims[3], 0.0);
-    std::transform(row, row + dims[3], row, [&](double weight) { return weight / sum; });
+    std::transform(row, row + dims[3], row,
+                   [&](double weight) { return sum == 0 ? 0 : weight / sum; });
   }
   return tensor(kFloat32, dims, weights);
 }
@@ -106,6 +107,79 @@ TEST(Attention, CapsThenMasksAndShowsItsWeights) {
       {{"softcap", 1.5F}, setting("qk_matmul_output_mode", 3)});
   EXPECT_TRUE(matches(outputs[0], plainAttention(query, key, value, scorer)));
   EXPECT_TRUE(matches(outputs[3], plainWeights(query, key, scorer)));
+}
+
+TEST(Attention, WindowsFollowTheEndOfEachSequence) {
+  const Constant key = randomTensor({3, 1, 330, 8}, 2);
+  const Constant value = randomTensor({3, 1, 330, 16}, 3);
+  const Integers counts{330, 20, 0};
+  for (const auto& [queries, left, right, causal] : std::vector<std::array<int64_t, 4>>{
+           {1, 3, -1, 1}, {30, 0, 0, 0}, {30, 290, 5, 1}, {30, -1, 2, 0}, {30, 40, INT64_MAX, 0}}) {
+    const Constant query = randomTensor({3, 2, queries, 8}, 1);
+    const auto scorer = [&, queries = queries, left = left, right = causal != 0 ? 0 : right](
+                            double product, const Dims& i) {
+      const int64_t ahead = i[3] - (i[2] + counts[i[0]] - queries);
+      return i[3] < counts[i[0]] && (left < 0 || -ahead <= left) && ahead <= right ? product
+                                                                                   : kHidden;
+    };
+    const auto outputs = runOperatorWithOutputs(
+        4, "Attention",
+        {query, key, value, std::nullopt, std::nullopt, std::nullopt, int64s({3}, counts)},
+        {{"scale", 1.0F},
+         setting("left_window_size", left),
+         setting("right_window_size", right),
+         setting("is_causal", causal),
+         setting("qk_matmul_output_mode", 3)});
+    EXPECT_TRUE(matches(outputs[0], plainAttention(query, key, value, scorer))) << left;
+    EXPECT_TRUE(matches(outputs[3], plainWeights(query, key, scorer))) << left;
+  }
+}
+
+TEST(Attention, OnlyAQueryThatSeesNoKeyGivesZeros) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  constexpr float kLowest = std::numeric_limits<float>::lowest();
+  const Constant query = floats({1, 1, 4, 1}, {0, kInfinity, 0, std::nanf("")});
+  const Constant key = floats({1, 1, 2, 1}, {1, 1});
+  const Constant value = floats({1, 1, 2, 1}, {10, 20});
+  // A mask of one column broadcasts over the keys.
+  const Constant result = runOperator(
+      "Attention", {query, key, value, floats({4, 1}, {-kInfinity, -kInfinity, kLowest, 0})});
+  EXPECT_EQ(result.real(0), 0);
+  EXPECT_EQ(result.real(1), 0);
+  EXPECT_EQ(result.real(2), 15);
+  EXPECT_TRUE(std::isnan(result.real(3)));
+}
+
+TEST(Attention, RefusesACountOfKeysThatIsOutOfRange) {
+  const Constant heads = randomTensor({1, 1, 4, 2}, 1);
+  for (const int64_t count : {-1, 5}) {
+    EXPECT_THAT(refusal([&] {
+                  runOperator("Attention", {heads, heads, heads, std::nullopt, std::nullopt,
+                                            std::nullopt, int64s({1}, {count})});
+                }),
+                testing::HasSubstr(concat("entry ", count)));
+  }
+}
+
+TEST(Attention, TakesEmptyBatchesAndSequences) {
+  for (const auto& [batch, queries, keys] :
+       std::vector<std::array<int64_t, 3>>{{0, 3, 5}, {2, 0, 5}, {2, 3, 0}}) {
+    const Constant query = randomTensor({batch, queries, 8}, 1);
+    const Constant key = randomTensor({batch, keys, 8}, 2);
+    const Constant zeros = tabulate(query.dims(), [](const Dims&) { return 0; });
+    const auto outputs = runOperatorWithOutputs(
+        3, "Attention", {query, key, key}, {setting("q_num_heads", 2), setting("kv_num_heads", 2)});
+    EXPECT_TRUE(matches(outputs[0], zeros));
+    EXPECT_EQ(outputs[1].dims(), Dims({batch, 2, keys, 4}));
+
+    TestModel model;
+    const ValueId x = model.input(kFloat32, {-1, -1, 8});
+    const ValueId memory =
+        model.add("Slice", {x, model.integers({0}), model.integers({keys}), model.integers({1})});
+    const ValueId scores = model.add("MatMul", {x, model.transpose(memory, {0, 2, 1})});
+    model.output(model.add("MatMul", {model.add("Softmax", {scores}), memory}));
+    EXPECT_TRUE(matches(model.run({query})[0], zeros));
+  }
 }
 
 TEST(Attention, ReadsHeadsSideBySide) {

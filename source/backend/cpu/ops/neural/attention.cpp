@@ -1,6 +1,11 @@
 /// FusedAttention. One item of work is a block of queries of one head. It meets the keys a block at
 /// a time, so its scores never leave the cache, and divides by the sum of its weights at the end.
 
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <utility>
+
 #include "backend/cpu/kernels/reduce.h"
 #include "backend/cpu/ops/linear/panels.h"
 #include "backend/cpu/ops/neural/attention_masks.h"
@@ -71,9 +76,13 @@ class AttentionTask {
     float* scores;
   };
 
+  /// The queries of a block whose weights are all zero.
+  using ZeroRows = std::bitset<kBlockQueries>;
+
   Head prepareHead(const RunContext& run, const QueryBlock& queries, int worker) const;
-  void attend(const RunContext& run, const QueryBlock& queries, const Head& head) const;
-  void showScores(const RunContext& run, const QueryBlock& queries, const Head& head) const;
+  ZeroRows attend(const RunContext& run, const QueryBlock& queries, const Head& head) const;
+  void showScores(const RunContext& run, const QueryBlock& queries, const Head& head,
+                  ZeroRows zeroRows) const;
   kernels::ScoreBlock multiplyKeys(const RunContext& run, const QueryBlock& queries,
                                    const Head& head, int64_t firstKey, int64_t endKey) const;
   void addValues(const kernels::ScoreBlock& weights, const Head& head, int64_t firstKey,
@@ -87,6 +96,7 @@ class AttentionTask {
   Dims outputStrides_;
   AttentionMasks masks_;
   AttentionStage shownStage_;
+  bool zeroesHiddenRows_;
   bool zeroesNanRows_;
 
   PanelLayout keyPanels_;
@@ -113,6 +123,7 @@ AttentionTask::AttentionTask(Context& context)
       masks_(context, shape_, key_.dims[3]),
       shownStage_(
           static_cast<AttentionStage>(context.attributes().integer("qk_matmul_output_mode", 0))),
+      zeroesHiddenRows_(context.attributes().flag("zero_hidden_rows")),
       zeroesNanRows_(context.attributes().flag("zero_nan_rows")),
       keyPanels_(*kernels_, key_.dims[3], shape_[3]),
       valuePanels_(*kernels_, shape_[3], value_.dims[3]),
@@ -137,6 +148,7 @@ AttentionTask::AttentionTask(Context& context)
 }
 
 void AttentionTask::operator()(const RunContext& run) const {
+  masks_.checkKeyCounts(run);
   for (int worker = 0; worker < run.workers().count(); ++worker) {
     *run.scratch(packedHead_, worker) = -1;
   }
@@ -147,9 +159,9 @@ void AttentionTask::operator()(const RunContext& run) const {
       const QueryBlock queries{index / shape_[1], index % shape_[1], first,
                                std::min(kBlockQueries, shape_[2] - first)};
       const Head head = prepareHead(run, queries, worker);
-      attend(run, queries, head);
+      const ZeroRows zeroRows = attend(run, queries, head);
       if (run.output(1) != nullptr) {
-        showScores(run, queries, head);
+        showScores(run, queries, head, zeroRows);
       }
     }
   });
@@ -174,8 +186,8 @@ AttentionTask::Head AttentionTask::prepareHead(const RunContext& run, const Quer
   return head;
 }
 
-void AttentionTask::attend(const RunContext& run, const QueryBlock& queries,
-                           const Head& head) const {
+AttentionTask::ZeroRows AttentionTask::attend(const RunContext& run, const QueryBlock& queries,
+                                              const Head& head) const {
   const kernels::NeuralKernels& neural = kernels_->neural;
   const int64_t size = value_.dims[3];
   const int64_t stride = outputStrides_[2];
@@ -184,33 +196,44 @@ void AttentionTask::attend(const RunContext& run, const QueryBlock& queries,
   std::array<float, kBlockQueries> sums{};
   std::array<float, kBlockQueries> factors{};
 
-  const int64_t keys = masks_.visibleKeys(run, queries.batch, queries.first + queries.count - 1);
-  for (int64_t firstKey = 0; firstKey < keys; firstKey += blockKeys_) {
+  // Keys that no query of the block sees are skipped, by whole panels at the start.
+  const int64_t panelWidth = keyPanels_.panelWidth();
+  const int64_t start =
+      masks_.visibleKeys(run, queries.batch, queries.first).begin / panelWidth * panelWidth;
+  const int64_t keys =
+      masks_.visibleKeys(run, queries.batch, queries.first + queries.count - 1).end;
+  for (int64_t firstKey = start; firstKey < keys; firstKey += blockKeys_) {
     kernels::ScoreBlock block = multiplyKeys(run, queries, head, firstKey, keys);
     masks_.apply(run, queries, firstKey, block, AttentionStage::kMasked, false);
     block.maxima = maxima.data();
     block.sums = sums.data();
-    block.corrections = firstKey > 0 ? factors.data() : nullptr;
+    block.corrections = firstKey > start ? factors.data() : nullptr;
     neural.weighScores(block);
-    if (firstKey > 0) {
+    if (firstKey > start) {
       neural.scaleRows(output, stride, queries.count, size, factors.data());
     }
     addValues(block, head, firstKey, output);
   }
 
-  // Where every key is hidden the sum is 0, and the result is NaN as that of a Softmax would be.
+  // Where every key is hidden the sum is 0, or NaN if the bias met an infinite score. Unless such a
+  // row is to be zero, it becomes NaN as that of a Softmax would.
+  ZeroRows zeroRows;
   for (int64_t row = 0; row < queries.count; ++row) {
     factors[row] = 1 / sums[row];
     if (!(sums[row] > 0)) [[unlikely]] {
       std::fill_n(output + row * stride, size, 0.0F);
-      factors[row] = zeroesNanRows_ || shape_[3] == 0 ? 0 : factors[row];
+      zeroRows[row] =
+          zeroesNanRows_ || shape_[3] == 0 ||
+          (zeroesHiddenRows_ && (sums[row] == 0 || masks_.biasHidesAll(run, queries, row)));
+      factors[row] = zeroRows[row] ? 0 : factors[row];
     }
   }
   neural.scaleRows(output, stride, queries.count, size, factors.data());
+  return zeroRows;
 }
 
-void AttentionTask::showScores(const RunContext& run, const QueryBlock& queries,
-                               const Head& head) const {
+void AttentionTask::showScores(const RunContext& run, const QueryBlock& queries, const Head& head,
+                               ZeroRows zeroRows) const {
   const int64_t keys = shape_[3];
   float* shown = run.output<float>(1) + queries.offset(denseStrides(shape_));
   for (int64_t firstKey = 0; firstKey < keys; firstKey += blockKeys_) {
@@ -223,6 +246,9 @@ void AttentionTask::showScores(const RunContext& run, const QueryBlock& queries,
   }
   if (shownStage_ == AttentionStage::kWeights && keys > 0) {
     kernels_->reduce.softmax(shown, shown, queries.count, keys);
+    for (int64_t row = 0; row < queries.count; ++row) {
+      std::fill_n(shown + row * keys, zeroRows[row] ? keys : 0, 0.0F);
+    }
   }
 }
 
@@ -270,7 +296,7 @@ void AttentionTask::addValues(const kernels::ScoreBlock& weights, const Head& he
     product.weights = values + firstKey * stride;
     product.columns = valuePanels_.columnsOf(panel);
     product.output = output + column;
-    product.addend = firstKey > 0 ? product.output : nullptr;
+    product.addend = weights.corrections != nullptr ? product.output : nullptr;
     kernels_->gemm.multiply(product, stride, {});
   }
 }

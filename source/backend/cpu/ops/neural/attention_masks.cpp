@@ -1,5 +1,6 @@
 #include "backend/cpu/ops/neural/attention_masks.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -13,6 +14,13 @@ using kernels::ElementBlock;
 using kernels::ScoreBlock;
 
 constexpr float kHiddenScore = -std::numeric_limits<float>::infinity();
+
+int64_t reachOf(const Attributes& attributes, std::string_view window) {
+  // More than any number of keys, and safe to add to a position.
+  constexpr int64_t kEndless = std::numeric_limits<int64_t>::max() / 2;
+  const int64_t size = attributes.integer(window, -1);
+  return size < 0 ? kEndless : std::min(size, kEndless);
+}
 
 /// An operation in place on the first `keys` scores of each row, with them as its first input.
 ElementBlock overScores(const ScoreBlock& block, int64_t keys, ElementBlock::Input second) {
@@ -32,7 +40,11 @@ AttentionMasks::AttentionMasks(const Context& context, const Dims& scores, int64
       softcap_(context.attributes().real("softcap", 0)),
       fill_(context.attributes().real("fill", kHiddenScore)),
       keepsWhere_(context.attributes().flag("keep_where", true)),
-      causal_(context.attributes().flag("is_causal")),
+      scores_(scores),
+      reachBefore_(reachOf(context.attributes(), "left_window_size")),
+      reachAfter_(context.attributes().flag("is_causal")
+                      ? 0
+                      : reachOf(context.attributes(), "right_window_size")),
       maskedKeys_(scores[3]) {
   const auto stridesOf = [&](int index) {
     if (!context.hasInput(index)) {
@@ -40,7 +52,7 @@ AttentionMasks::AttentionMasks(const Context& context, const Dims& scores, int64
     }
     const Dims& mask = context.input(index).dims;
     Dims covered = scores;
-    if (context.attributes().flag("short_masks") && !mask.empty()) {
+    if (context.attributes().flag("short_masks") && !mask.empty() && mask.back() != 1) {
       maskedKeys_ = covered[3] = mask.back();
     }
     return broadcastStrides(mask, covered);
@@ -52,12 +64,41 @@ AttentionMasks::AttentionMasks(const Context& context, const Dims& scores, int64
   }
 }
 
-int64_t AttentionMasks::visibleKeys(const RunContext& run, int64_t batch, int64_t query) const {
-  int64_t keys = causal_ ? std::min(maskedKeys_, past_ + query + 1) : maskedKeys_;
-  if (const auto* counts = run.input<int64_t>(FusedAttentionInput::kKeyCounts)) {
-    keys = std::clamp<int64_t>(counts[batch], 0, keys);
+void AttentionMasks::checkKeyCounts(const RunContext& run) const {
+  const auto* counts = run.input<int64_t>(FusedAttentionInput::kKeyCounts);
+  for (int64_t batch = 0; counts != nullptr && batch < scores_[0]; ++batch) {
+    if (counts[batch] < 0 || counts[batch] > scores_[3]) {
+      fail(ErrorCode::kBadInput, "nonpad_kv_seqlen has the entry ", counts[batch],
+           "; expected 0 to ", scores_[3]);
+    }
   }
-  return keys;
+}
+
+KeyRange AttentionMasks::visibleKeys(const RunContext& run, int64_t batch, int64_t query) const {
+  int64_t position = past_ + query;
+  int64_t keys = maskedKeys_;
+  if (const auto* counts = run.input<int64_t>(FusedAttentionInput::kKeyCounts)) {
+    position += counts[batch] - scores_[2];
+    keys = std::min(keys, counts[batch]);
+  }
+  return {std::max<int64_t>(position - reachBefore_, 0),
+          std::min(position + reachAfter_ + 1, keys)};
+}
+
+bool AttentionMasks::biasHidesAll(const RunContext& run, const QueryBlock& queries,
+                                  int64_t row) const {
+  const auto* bias = run.input<float>(FusedAttentionInput::kBias);
+  if (bias == nullptr) {
+    return false;
+  }
+  bias += queries.offset(biasStrides_) + row * biasStrides_[2];
+  const KeyRange visible = visibleKeys(run, queries.batch, queries.first + row);
+  for (int64_t key = visible.begin; key < visible.end; ++key) {
+    if (bias[key * biasStrides_[3]] != kHiddenScore) {
+      return false;
+    }
+  }
+  return true;
 }
 
 void AttentionMasks::apply(const RunContext& run, const QueryBlock& queries, int64_t firstKey,
@@ -91,14 +132,24 @@ void AttentionMasks::apply(const RunContext& run, const QueryBlock& queries, int
     applyInputs(run, queries, firstKey, block);
   }
 
-  // Each query sees at least as many keys as the one before.
+  hideKeysOutOfSight(run, queries, firstKey, block);
+}
+
+void AttentionMasks::hideKeysOutOfSight(const RunContext& run, const QueryBlock& queries,
+                                        int64_t firstKey, const ScoreBlock& block) const {
+  const auto visibleTo = [&](int64_t row) {
+    const KeyRange keys = visibleKeys(run, queries.batch, queries.first + row);
+    return KeyRange{std::clamp<int64_t>(keys.begin - firstKey, 0, block.keys),
+                    std::clamp<int64_t>(keys.end - firstKey, 0, block.keys)};
+  };
+  if (visibleTo(0).end == block.keys && visibleTo(block.rows - 1).begin == 0) {
+    return;
+  }
   for (int64_t row = 0; row < block.rows; ++row) {
-    const int64_t visible = visibleKeys(run, queries.batch, queries.first + row) - firstKey;
-    if (visible >= block.keys) {
-      break;
-    }
+    const KeyRange visible = visibleTo(row);
     float* scores = block.scores + row * block.scoreStride;
-    std::fill(scores + std::max<int64_t>(visible, 0), scores + block.keys, kHiddenScore);
+    std::fill_n(scores, visible.begin, kHiddenScore);
+    std::fill(scores + visible.end, scores + block.keys, kHiddenScore);
   }
 }
 

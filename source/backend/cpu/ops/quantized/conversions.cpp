@@ -51,7 +51,7 @@ QuantizedData DynamicQuantizer::quantize(const RunContext& run, uint8_t* output)
   for (int worker = 0; worker < run.workers().count(); ++worker) {
     widen(range, *run.scratch(ranges_, worker));
   }
-  const float scale = (range.high == range.low ? 1 : range.high - range.low) / UINT8_MAX;
+  const float scale = range.high == range.low ? 1 : (range.high - range.low) / UINT8_MAX;
   const QuantizedData data{output, scale, saturate<uint8_t>(std::nearbyint(-range.low / scale))};
   quantizeInput(run, *kernels_, count_, data, output);
   return data;
