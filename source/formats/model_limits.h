@@ -9,7 +9,7 @@
 namespace linnet {
 
 /// The newest opset of ONNX's own domain. Operators have the meaning that it gives them.
-inline constexpr int64_t kNewestOpset = 27;
+inline constexpr int64_t kNewestOpset = 29;
 
 struct Limit {
   int64_t most;

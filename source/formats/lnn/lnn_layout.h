@@ -10,8 +10,7 @@ namespace linnet::lnn {
 /// that meant nothing: see migration.h.
 inline constexpr uint32_t kFormatVersion = 2;
 
-/// The oldest opset that any file has. When a newer one changes an operator, the reader must
-/// upgrade the nodes of older files.
+/// The oldest opset that any file has. What newer ones change is in opset_changes.h.
 inline constexpr uint32_t kFirstOpset = 27;
 
 /// Of the weights within the file, and of each blob within them.

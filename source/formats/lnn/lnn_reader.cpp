@@ -11,6 +11,7 @@
 #include "formats/lnn/lnn_layout.h"
 #include "formats/lnn/migration.h"
 #include "formats/model_limits.h"
+#include "formats/opset_changes.h"
 #include "lnn_generated.h"
 
 namespace linnet::lnn {
@@ -64,9 +65,13 @@ DataType toDataType(schema::ElementType stored) {
 
 class GraphDecoder {
  public:
-  GraphDecoder(std::vector<BlobPtr> blobs, size_t bufferSize, uint32_t version,
+  GraphDecoder(std::vector<BlobPtr> blobs, size_t bufferSize, const schema::Model& model,
                const OperatorRegistry& registry)
-      : blobs_(std::move(blobs)), bytesLeft_(bufferSize), version_(version), registry_(registry) {}
+      : blobs_(std::move(blobs)),
+        bytesLeft_(bufferSize),
+        version_(model.format_version()),
+        opset_(model.opset()),
+        registry_(registry) {}
 
   Graph decode(const schema::Graph& stored, int depth) {
     kGraphDepthLimit.check(depth);
@@ -148,6 +153,7 @@ class GraphDecoder {
     if (version_ == 1) {
       migrateFromVersion1(node, registry_);
     }
+    keepOldDefaults(node, opset_);
     return node;
   }
 
@@ -204,6 +210,7 @@ class GraphDecoder {
   std::vector<BlobPtr> blobs_;
   size_t bytesLeft_;
   uint32_t version_;
+  uint32_t opset_;
   const OperatorRegistry& registry_;
   Budget nodes_{kNodeLimit};
   Budget values_{kValueLimit};
@@ -241,7 +248,7 @@ ModelFile readLnn(const BlobPtr& file, const OperatorRegistry& registry) {
           model.opset());
 
   const int64_t weights = roundUp(static_cast<int64_t>(size), kWeightAlignment);
-  GraphDecoder decoder(sliceBlobs(model, *file, weights), size, version, registry);
+  GraphDecoder decoder(sliceBlobs(model, *file, weights), size, model, registry);
   ModelFile result{decoder.decode(*model.graph(), 0), "lnn", decoder.text(model.producer())};
   if (model.properties() != nullptr) {
     result.properties = decoder.decode(*model.properties());

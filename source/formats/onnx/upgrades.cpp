@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "formats/onnx/upgrade_steps.h"
+#include "formats/opset_changes.h"
 
 namespace linnet::onnx {
 namespace {
@@ -208,6 +209,9 @@ std::string_view currentName(std::string_view op) {
   if (op == "Upsample") {
     return "Resize";
   }
+  if (op == "OptionalGetElement") {
+    return "Identity";  // Optional types are refused, so its input is a tensor.
+  }
   return op == "Scatter" ? "ScatterElements" : op;
 }
 
@@ -222,6 +226,7 @@ void upgradeNode(Node& node, int64_t opset, OpenGraph& graph) {
     }
   }
   node.op = std::string(currentName(node.op));
+  keepOldDefaults(node, opset);
 }
 
 }  // namespace linnet::onnx

@@ -7,7 +7,7 @@
 
 namespace linnet::onnx {
 
-/// The operator that has replaced a retired one, or else the operator itself.
+/// The operator that has replaced a retired one or does its whole job, or else the operator itself.
 std::string_view currentName(std::string_view op);
 
 /// Rewrites a node of ONNX's own domain so that under the newest opset it means what it meant under

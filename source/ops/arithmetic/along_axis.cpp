@@ -38,6 +38,11 @@ void argExtremeShapes(ShapeContext& context) {
   context.setShape(0, shape);
 }
 
+void logCumulativeShapes(ShapeContext& context) {
+  normalizeAxis(context.attributes().integer("axis", 0), context.shape(0).size());
+  sameShape(context);
+}
+
 void cumulativeTypes(ShapeContext& context) {
   context.requireType(0, kNumberTypes);
   context.requireType(1, kIndexTypes);
@@ -69,6 +74,9 @@ void defineOperatorsAlongAxis(OperatorRegistry& registry) {
                       .types = argExtremeTypes,
                       .shapes = argExtremeShapes});
   }
+  registry.add("LogCumSumExp", {.attributes = {attr::integer("axis")},
+                                .types = uniformTypes<kFloatTypes>,
+                                .shapes = logCumulativeShapes});
   for (const char* op : {"CumProd", "CumSum"}) {
     registry.add(op, {.inputs = {2},
                       .attributes = {attr::flag("exclusive"), attr::flag("reverse")},

@@ -47,19 +47,13 @@ std::optional<Dim> remainderElement(const SymbolicShape& operands) {
   return quotient ? std::optional(operands[0] - *quotient * operands[1]) : std::nullopt;
 }
 
-void modTypes(ShapeContext& context) {
-  uniformTypes<kNumberTypes>(context);
-  require(context.attributes().flag("fmod") || !kFloatTypes.contains(context.type(0)),
-          "fmod is 0; expected 1 for floats");
-}
-
 void powTypes(ShapeContext& context) {
   context.requireType(0, kFloatTypes | kIndexTypes);
   context.requireType(1, kNumberTypes);
 }
 
 void bitShiftTypes(ShapeContext& context) {
-  uniformTypes<kUnsignedTypes>(context);
+  uniformTypes<kIntegerTypes>(context);
   require(context.attributes().has("direction"), "direction is missing");
   context.attributes().choice("direction", {"LEFT", "RIGHT"});
 }
@@ -116,7 +110,8 @@ void defineBinaryOperators(OperatorRegistry& registry) {
   add("Sub", uniformTypes<kNumberTypes>, broadcastShapesAndElements<differenceElement>);
   add("Mul", uniformTypes<kNumberTypes>, broadcastShapesAndElements<productElement>);
   add("Div", uniformTypes<kNumberTypes>, broadcastShapesAndElements<quotientElement>);
-  add("Mod", modTypes, broadcastShapesAndElements<remainderElement>, {attr::flag("fmod")});
+  add("Mod", uniformTypes<kNumberTypes>, broadcastShapesAndElements<remainderElement>,
+      {attr::flag("fmod")});
   add("Pow", powTypes, broadcastShapes);
   add("PRelu", uniformTypes<kNumberTypes>, preluShapes);
   add("BitShift", bitShiftTypes, broadcastShapes, {attr::text("direction")});

@@ -72,6 +72,11 @@ std::optional<Activation> activationOf(const Node& node, const Graph& graph) {
   return Activation{ActivationKind::kClamp, *low, *high};
 }
 
+Activation gateActivationOf(const Node& node) {
+  return activationOf(node.op == "GeGLU" ? "Gelu" : "Swish", node.attributes)
+      .value_or(Activation());
+}
+
 void setFusedActivation(Attributes& attributes, const Activation& activation) {
   attributes.set(kFusedKind, static_cast<int64_t>(activation.kind));
   attributes.set(kFusedAlpha, activation.alpha);

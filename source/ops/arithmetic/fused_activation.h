@@ -16,6 +16,9 @@ std::optional<Activation> activationOf(const Node& node, const Graph& graph);
 /// The same for any type, for the operators that their attributes define: all but Clip.
 std::optional<Activation> activationOf(std::string_view op, const Attributes& attributes);
 
+/// What a GeGLU or a SwiGLU does to its first input.
+Activation gateActivationOf(const Node& node);
+
 void setFusedActivation(Attributes& attributes, const Activation& activation);
 
 /// Of kind kNone if the node has none.

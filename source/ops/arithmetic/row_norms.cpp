@@ -83,7 +83,6 @@ std::vector<ValueId> lowerLpNorm(const Node& node, GraphBuilder& builder) {
 }
 
 std::vector<ValueId> lowerMeanVarianceNorm(const Node& node, GraphBuilder& builder) {
-  constexpr double kAddedToDeviation = 1e-9;
   const std::span<const int64_t> listed = node.attributes.integers("axes");
   const ValueId axes = builder.integers(
       node.attributes.has("axes") ? Integers(listed.begin(), listed.end()) : Integers{0, 2, 3});
@@ -91,8 +90,8 @@ std::vector<ValueId> lowerMeanVarianceNorm(const Node& node, GraphBuilder& build
   const ValueId centered = builder.add("Sub", {input, builder.add("ReduceMean", {input, axes})});
   const ValueId variance =
       builder.add("ReduceMean", {builder.add("Mul", {centered, centered}), axes});
-  const ValueId divisor =
-      addWithScalar(builder, "Add", builder.add("Sqrt", {variance}), kAddedToDeviation);
+  const ValueId divisor = addWithScalar(builder, "Add", builder.add("Sqrt", {variance}),
+                                        node.attributes.real("epsilon", 1e-9F));
   return {builder.cast(builder.add("Div", {centered, divisor}), builder.type(node.inputs[0]))};
 }
 
@@ -121,10 +120,11 @@ void defineRowNorms(OperatorRegistry& registry) {
                                    .types = lpNormTypes,
                                    .shapes = lpNormShapes,
                                    .lower = lowerLpNorm});
-  registry.add("MeanVarianceNormalization", {.attributes = {attr::integers("axes")},
-                                             .types = uniformTypes<kFloatTypes>,
-                                             .shapes = sameShape,
-                                             .lower = lowerMeanVarianceNorm});
+  registry.add("MeanVarianceNormalization",
+               {.attributes = {attr::integers("axes"), attr::real("epsilon")},
+                .types = uniformTypes<kFloatTypes>,
+                .shapes = sameShape,
+                .lower = lowerMeanVarianceNorm});
 }
 
 }  // namespace linnet

@@ -15,6 +15,20 @@ void activationTypes(ShapeContext& context) {
   activationOf(context.node().op, context.attributes());
 }
 
+void gatedUnitTypes(ShapeContext& context) {
+  uniformTypes<kFloatTypes>(context);
+  gateActivationOf(context.node());
+}
+
+void gatedUnitShapes(ShapeContext& context) {
+  SymbolicShape shape = context.shape(0);
+  const SymbolicShape& values = context.shape(1, shape.size());
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    shape[axis] = unify(shape[axis], values[axis], "the sizes of the gate and the values");
+  }
+  context.setShape(0, shape);
+}
+
 void clipShapes(ShapeContext& context) {
   requireOneElement(context, 1);
   requireOneElement(context, 2);
@@ -67,9 +81,10 @@ void defineUnaryOperators(OperatorRegistry& registry) {
                       .lower = lower,
                       .elementwise = true});
   };
-  for (const char* op : {"Acos",       "Acosh", "Asin", "Asinh", "Atan",     "Atanh", "Ceil",
-                         "Cos",        "Cosh",  "Erf",  "Exp",   "Floor",    "Log",   "Mish",
-                         "Reciprocal", "Round", "Sin",  "Sinh",  "Softplus", "Sqrt",  "Tan"}) {
+  for (const char* op :
+       {"Acos",       "Acosh", "Asin", "Asinh", "Atan",     "Atanh", "Ceil",  "Cos",
+        "Cosh",       "Erf",   "Exp",  "Expm1", "Floor",    "Log",   "Log1p", "Mish",
+        "Reciprocal", "Round", "Sin",  "Sinh",  "Softplus", "Sqrt",  "Tan"}) {
     add(op, uniformTypes<kFloatTypes>);
   }
   for (const char* op : {"HardSwish", "Relu", "Sigmoid", "Tanh"}) {
@@ -89,6 +104,13 @@ void defineUnaryOperators(OperatorRegistry& registry) {
   add("Softsign", uniformTypes<kFloatTypes>, {}, lowerSoftsign);
   add("Swish", activationTypes, {kAlpha});
   add("ThresholdedRelu", uniformTypes<kFloatTypes>, {kAlpha}, lowerThresholdedRelu);
+  registry.add("GeGLU", {.inputs = {2},
+                         .attributes = {attr::text("approximate")},
+                         .types = gatedUnitTypes,
+                         .shapes = gatedUnitShapes});
+  registry.add(
+      "SwiGLU",
+      {.inputs = {2}, .attributes = {kAlpha}, .types = gatedUnitTypes, .shapes = gatedUnitShapes});
   registry.add("Clip", {.inputs = {1, 3},
                         .types = uniformTypes<kNumberTypes>,
                         .shapes = clipShapes,

@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "ops/linear/linear_operators.h"
+#include "ops/movement/integer_lists.h"
 
 namespace linnet {
 namespace {
@@ -66,16 +69,39 @@ void gemmTypes(ShapeContext& context) {
 
 void gemmShapes(ShapeContext& context) {
   const Attributes& attributes = context.attributes();
+  const SymbolicShape& left = context.shape(0);
   const SymbolicShape output =
-      matMulOutputShape(swapMatrixAxes(context.shape(0, 2), attributes.flag("transA")),
+      matMulOutputShape(swapMatrixAxes(left, attributes.flag("transA") && left.size() > 1),
                         swapMatrixAxes(context.shape(1, 2), attributes.flag("transB")));
   if (context.hasInput(2)) {
     const SymbolicShape sum = broadcast(output, context.shape(2));
-    require(
-        sum.size() == 2 && !provablyDiffer(sum[0], output[0]) && !provablyDiffer(sum[1], output[1]),
-        "C of shape ", context.shape(2), " does not broadcast to ", output);
+    require(std::equal(sum.begin(), sum.end(), output.begin(), output.end(),
+                       std::not_fn(provablyDiffer)),
+            "C of shape ", context.shape(2), " does not broadcast to ", output);
   }
   context.setShape(0, output);
+}
+
+void groupedMatMulTypes(ShapeContext& context) {
+  context.requireType(0, kFloatTypes);
+  context.requireSameType(1, 0);
+  context.requireType(2, kIndexTypes);
+  context.requireSameType(3, 0);
+}
+
+void groupedMatMulShapes(ShapeContext& context) {
+  const SymbolicShape weights =
+      swapMatrixAxes(context.shape(1, 3), context.attributes().flag("transB"));
+  const SymbolicShape& input = context.shape(0, 2);
+  const SymbolicShape& choices = context.shape(2, 2);
+  unify(input[1], weights[1], "the inner dimensions");
+  if (context.hasInput(3)) {
+    const SymbolicShape& bias = context.shape(3, 2);
+    unify(bias[0], weights[0], "the groups of the bias and the weights");
+    unify(bias[1], weights[2], "the bias and the output channels");
+  }
+  context.setShape(0, {unify(input[0], choices[0], "the rows of the input and of group_indices"),
+                       choices[1], weights[2]});
 }
 
 std::vector<ValueId> lowerGemm(const Node& node, GraphBuilder& builder) {
@@ -84,8 +110,13 @@ std::vector<ValueId> lowerGemm(const Node& node, GraphBuilder& builder) {
   const auto scaled = [&](ValueId value, float factor) {
     return factor == 1 ? value : builder.add("Mul", {value, builder.scalar(type, factor)});
   };
-  const ValueId left =
-      attributes.flag("transA") ? builder.transpose(node.inputs[0], {1, 0}) : node.inputs[0];
+  ValueId left = node.inputs[0];
+  if (const int rank = builder.graph().rank(left).value_or(2);
+      attributes.flag("transA") && rank > 1) {
+    Integers order = firstAxes(rank);
+    std::swap(order[rank - 2], order[rank - 1]);
+    left = builder.transpose(left, order);
+  }
   const ValueId product = builder.add(kFusedMatMul, {left, node.inputs[1]},
                                       {{"transposed", attributes.integer("transB", 0)}});
   const ValueId result = scaled(product, attributes.real("alpha", 1));
@@ -108,6 +139,10 @@ void defineMatrixProducts(OperatorRegistry& registry) {
                         .types = gemmTypes,
                         .shapes = gemmShapes,
                         .lower = lowerGemm});
+  registry.add("GroupedMatMul", {.inputs = {3, 4},
+                                 .attributes = {attr::integer("transB")},
+                                 .types = groupedMatMulTypes,
+                                 .shapes = groupedMatMulShapes});
   registry.add(kFusedMatMul, {.inputs = {2, kVariadic},
                               .types = matrixProductTypes,
                               .shapes = fusedMatMulShapes,

@@ -89,7 +89,9 @@ void gatherNdShapes(ShapeContext& context) {
 void scatterTypes(ShapeContext& context) {
   requireIndexType(context, 1);
   context.requireSameType(2, 0);
-  scatterReductionOf(context.attributes());
+  if (scatterReductionOf(context.attributes()) == ScatterReduction::kMean) {
+    context.requireType(0, kNumberTypes);
+  }
 }
 
 void scatterInto(ShapeContext& context, const std::optional<SymbolicShape>& selection) {
@@ -115,7 +117,7 @@ void scatterNdShapes(ShapeContext& context) {
 
 ScatterReduction scatterReductionOf(const Attributes& attributes) {
   return static_cast<ScatterReduction>(
-      attributes.choice("reduction", {"none", "add", "mul", "max", "min"}));
+      attributes.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}));
 }
 
 void defineIndexing(OperatorRegistry& registry) {

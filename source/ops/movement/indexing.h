@@ -5,7 +5,7 @@
 namespace linnet {
 
 /// How a scatter combines an update with what is already there.
-enum class ScatterReduction { kReplace, kAdd, kMultiply, kMax, kMin };
+enum class ScatterReduction { kReplace, kAdd, kMultiply, kMax, kMin, kMean };
 
 ScatterReduction scatterReductionOf(const Attributes& attributes);
 

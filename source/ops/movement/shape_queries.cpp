@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/graph_builder.h"
 #include "ops/operator_registry.h"
 
 namespace linnet {
@@ -29,6 +30,15 @@ void sizeShapes(ShapeContext& context) {
   }
 }
 
+void presenceTypes(ShapeContext& context) {
+  context.setType(0, kBool);
+  context.setShape(0, {});
+}
+
+std::vector<ValueId> lowerPresence(const Node& node, GraphBuilder& builder) {
+  return {builder.scalar(kBool, node.input(0) != kNoValue ? 1 : 0)};
+}
+
 }  // namespace
 
 ReportedAxes reportedAxes(const Attributes& attributes, int rank) {
@@ -45,6 +55,9 @@ void defineShapeQueries(OperatorRegistry& registry) {
                          .shapes = shapeShapes,
                          .acceptsUnknownRank = true,
                          .readsOnlyShapes = true});
+  // No value here is of an optional type: a tensor is there, and an input that is left out is not.
+  registry.add("OptionalHasElement",
+               {.inputs = {0, 1}, .types = presenceTypes, .lower = lowerPresence});
   registry.add("Size", {.types = shapeQueryTypes,
                         .shapes = sizeShapes,
                         .acceptsUnknownRank = true,

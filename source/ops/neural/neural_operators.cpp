@@ -11,6 +11,7 @@ void defineNeuralOperators(OperatorRegistry& registry) {
   defineEinsum(registry);
   defineGridOperators(registry);
   defineIntegerProducts(registry);
+  definePacking(registry);
   defineQuantization(registry);
   defineRecurrentOperators(registry);
   defineResize(registry);

@@ -13,6 +13,7 @@ void defineDeterminant(OperatorRegistry& registry);
 void defineEinsum(OperatorRegistry& registry);
 void defineGridOperators(OperatorRegistry& registry);
 void defineIntegerProducts(OperatorRegistry& registry);
+void definePacking(OperatorRegistry& registry);
 void defineQuantization(OperatorRegistry& registry);
 void defineRecurrentOperators(OperatorRegistry& registry);
 void defineResize(OperatorRegistry& registry);

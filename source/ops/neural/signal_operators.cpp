@@ -48,7 +48,6 @@ void dftShapes(ShapeContext& context) {
 
 void stftTypes(ShapeContext& context) {
   neural::requireFloatInputs(context, {2});
-  require(context.hasInput(2) || context.hasInput(3), "it has neither a window nor a frame_length");
 }
 
 void stftShapes(ShapeContext& context) {
@@ -63,8 +62,9 @@ void stftShapes(ShapeContext& context) {
   require(!oneSided || signal.back() != 2, "a one-sided transform needs a real signal");
 
   const Dim step = neural::positiveScalar(context, 1, "frame_step");
-  const Dim length = context.hasInput(3) ? neural::positiveScalar(context, 3, "frame_length")
-                                         : context.shape(2, 1)[0];
+  const Dim length = context.hasInput(3)   ? neural::positiveScalar(context, 3, "frame_length")
+                     : context.hasInput(2) ? context.shape(2, 1)[0]
+                                           : signal[1];
   neural::requireShape(context, 2, {length}, "the window");
   const Dim spare = signal[1] - length;
   require(length != 0 && (!spare.known() || spare.value() >= 0), "a frame of ", length,
@@ -117,12 +117,14 @@ void defineSignalOperators(OperatorRegistry& registry) {
                         .types = stftTypes,
                         .shapes = stftShapes,
                         .shapeInputs = {1, 3}});
-  for (const char* op : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
-    registry.add(op, {.attributes = {attr::integer("output_datatype"), attr::flag("periodic")},
-                      .types = generatedTypes,
-                      .shapes = taperShapes,
-                      .shapeInputs = {0}});
-  }
+  OperatorDefinition taper{.attributes = {attr::integer("output_datatype"), attr::flag("periodic")},
+                           .types = generatedTypes,
+                           .shapes = taperShapes,
+                           .shapeInputs = {0}};
+  registry.add("BlackmanWindow", taper);
+  registry.add("HannWindow", taper);
+  taper.attributes.insert(taper.attributes.end(), {attr::real("alpha"), attr::real("beta")});
+  registry.add("HammingWindow", taper);
   registry.add("MelWeightMatrix", {.inputs = {5},
                                    .attributes = {attr::integer("output_datatype")},
                                    .types = generatedTypes,

@@ -189,7 +189,6 @@ TEST(Elementwise, RefusesWhatDoesNotFit) {
                 runOperator("PRelu", {floats({1}, {1}), pair});
               }),
               HasSubstr("does not broadcast"));
-  EXPECT_THAT(refusal([&] { runOperator("Mod", {pair, pair}); }), HasSubstr("fmod"));
 }
 
 TEST(Dropout, DropsOnlyInTraining) {

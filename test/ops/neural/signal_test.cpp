@@ -86,7 +86,7 @@ TEST(SignalTables, WindowsArePeriodicOrSymmetric) {
   EXPECT_TRUE(matches(runOperator("HannWindow", {four}), floats({4}, {0, 0.5F, 1, 0.5F})));
   EXPECT_TRUE(matches(runOperator("BlackmanWindow", {four}), floats({4}, {0, 0.34F, 1, 0.34F})));
   EXPECT_TRUE(matches(runOperator("HammingWindow", {int64s({}, {3})}, {setting("periodic", 0)}),
-                      floats({3}, {2.0F / 23, 1, 2.0F / 23})));
+                      floats({3}, {0.08F, 1, 0.08F})));
 }
 
 TEST(SignalTables, MelBandsAreTriangles) {

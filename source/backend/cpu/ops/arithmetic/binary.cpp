@@ -79,7 +79,7 @@ Task planMod(Context& context) {
       context, 2, kScalarMathCost,
       context.attributes().flag("fmod")
           ? plainKernel<scalar::Remainder, float, double, int64_t, uint64_t>(type)
-          : plainKernel<scalar::Modulo, int64_t, uint64_t>(type));
+          : plainKernel<scalar::Modulo, float, double, int64_t, uint64_t>(type));
 }
 
 /// Bits do not care about signs, so only the width picks the loop.
@@ -92,21 +92,24 @@ Task planBitwise(Context& context) {
       plainKernel<Function, uint8_t, uint32_t, uint64_t>(bytes == 1 ? kUInt8 : wide));
 }
 
+/// A distance that is negative or too long shifts every bit out. Only a right shift keeps the sign.
 template <bool kLeft>
 struct ShiftBits {
-  uint64_t operator()(uint64_t bits, uint64_t distance) const {
-    if (distance >= 64) {
-      return 0;
+  template <typename T>
+  T operator()(T bits, T distance) const {
+    if (static_cast<uint64_t>(distance) >= 64) {
+      return static_cast<T>(!kLeft && scalar::isBelowZero(bits) ? -1 : 0);
     }
     return kLeft ? bits << distance : bits >> distance;
   }
 };
 
 Task planBitShift(Context& context) {
+  const DataType type = context.input(0).type;
   return planElementwise(context, 2, kScalarStepCost,
                          context.attributes().text("direction", "") == "LEFT"
                              ? plainKernel<ShiftBits<true>, uint64_t>(kUInt64)
-                             : plainKernel<ShiftBits<false>, uint64_t>(kUInt64));
+                             : plainKernel<ShiftBits<false>, int64_t, uint64_t>(type));
 }
 
 }  // namespace
@@ -133,7 +136,7 @@ void addBinaryCreators(CreatorRegistry& registry) {
   add(kMaximum, planBinary<BinaryFunction::kMaximum>, kNumbers);
   add("PRelu", planBinary<BinaryFunction::kPRelu>, kNumbers);
   add("Mod", planMod, {kFloat32, kFloat64, kInt64, kUInt64});
-  add("BitShift", planBitShift, {kUInt64});
+  add("BitShift", planBitShift, {kInt64, kUInt64});
 
   constexpr TypeSet kWords{kInt8, kUInt8, kInt32, kUInt32, kInt64, kUInt64};
   add("BitwiseAnd", planBitwise<std::bit_and<>>, kWords);

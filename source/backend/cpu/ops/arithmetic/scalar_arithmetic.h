@@ -85,7 +85,10 @@ struct Modulo {
   template <typename T>
   T operator()(T left, T right) const {
     const T rest = Remainder()(left, right);
-    return rest != 0 && isBelowZero(rest) != isBelowZero(right) ? rest + right : rest;
+    if (rest == 0) {
+      return static_cast<T>(std::copysign(0.0, static_cast<double>(right)));
+    }
+    return isBelowZero(rest) != isBelowZero(right) ? rest + right : rest;
   }
 };
 

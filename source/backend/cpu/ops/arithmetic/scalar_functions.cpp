@@ -93,6 +93,8 @@ const std::map<std::string_view, RealFunction>& libraryFunctions() {
       {"Atan", [](double x) { return std::atan(x); }},
       {"Atanh", [](double x) { return std::atanh(x); }},
       {"Cosh", [](double x) { return std::cosh(x); }},
+      {"Expm1", [](double x) { return std::expm1(x); }},
+      {"Log1p", [](double x) { return std::log1p(x); }},
       {"Sinh", [](double x) { return std::sinh(x); }},
       {"Tan", [](double x) { return std::tan(x); }},
   };

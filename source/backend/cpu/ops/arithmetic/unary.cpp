@@ -1,8 +1,10 @@
 #include "backend/cpu/ops/arithmetic/unary.h"
 
+#include <array>
 #include <limits>
 
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/ops/arithmetic/binary.h"
 #include "backend/cpu/ops/arithmetic/scalar_arithmetic.h"
 #include "backend/cpu/ops/arithmetic/scalar_functions.h"
 #include "ops/arithmetic/fused_activation.h"
@@ -54,6 +56,29 @@ Task planActivation(Context& context) {
     default:
       return planIntegerSlopes(context, 0, 1);
   }
+}
+
+/// activation(gate) * values. The output overwrites neither, as it is written twice.
+Task planGatedUnit(Context& context) {
+  const std::array operands{context.input(0), context.input(1)};
+  const DataType type = operands[0].type;
+  const Activation activation = gateActivationOf(context.node());
+  const auto kernel =
+      [=, &table = context.kernels().elementwise,
+       multiply = binaryKernel(context.kernels(), type, kernels::BinaryFunction::kMultiply)](
+          kernels::ElementBlock block) {
+        if (type == kFloat32) {
+          activateBlock(table, block, activation);
+        } else {
+          mapElements<double>(block, [&](double x) { return scalar::evaluate(activation, x); });
+        }
+        block.inputs[0] = {block.output, block.outputStride};
+        multiply(block);
+      };
+  return [kernel,
+          loop = ElementLoop(context.output(0), operands, kVectorMathCost)](const RunContext& run) {
+    loop.run({run.input(0), run.input(1)}, run.output(0), run.workers(), kernel);
+  };
 }
 
 UnaryFunction withParameters(UnaryFunction::Kind kind, const Node& node) {
@@ -148,6 +173,8 @@ void addUnaryCreators(CreatorRegistry& registry) {
     add(op, planLibraryFunction);
   }
   using Kind = UnaryFunction::Kind;
+  add("GeGLU", planGatedUnit);
+  add("SwiGLU", planGatedUnit);
   add("Relu", planActivation, kNumbers);
   add("Clip", planClip, kNumbers);
   add("Abs", planUnary<Kind::kAbs>, kNumbers);

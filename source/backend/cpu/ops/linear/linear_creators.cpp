@@ -15,6 +15,9 @@ void addLinearCreators(CreatorRegistry& registry) {
                               .types = {kFloat32, kFloat64, kInt32, kInt64, kUInt32, kUInt64},
                               .stridedRows = true,
                               .flushesDenormals = true});
+  registry.add(
+      "GroupedMatMul",
+      {.plan = planGroupedMatMul, .types = {kFloat32, kFloat64}, .flushesDenormals = true});
   registry.add(kChannelsLastPool, {.plan = planPool, .types = {kFloat32}, .stridedRows = true});
   registry.add(kIndexedMaxPool, {.plan = planIndexedMaxPool, .types = {kFloat32, kFloat64}});
   registry.add("MaxUnpool", {.plan = planMaxUnpool});

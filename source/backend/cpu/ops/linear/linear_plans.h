@@ -8,6 +8,7 @@ namespace linnet::cpu {
 Task planConv(Context& context);
 Task planConvChain(Context& context);
 Task planMatMul(Context& context);
+Task planGroupedMatMul(Context& context);
 Task planPool(Context& context);
 Task planIndexedMaxPool(Context& context);
 Task planMaxUnpool(Context& context);

@@ -1,3 +1,4 @@
+#include <memory>
 #include <type_traits>
 
 #include "backend/cpu/creator_registry.h"
@@ -45,8 +46,80 @@ void reduceScattered(ScatterReduction reduction, const std::byte* source, const 
   }
 }
 
+/// The mean of one element of the output and of the updates that it has had so far.
+class RunningMean {
+ public:
+  /// For floats.
+  double add(double present, double update) {
+    sum_ = (count_ == 1 ? present : sum_) + update;
+    return sum_ / static_cast<double>(++count_);
+  }
+
+  /// For integers, whose mean is rounded down. Their sum could overflow, so it is held as
+  /// mean * count + remainder, and only differences from the mean are divided.
+  template <typename T>
+  T addExactly(T mean, T update) {
+    const auto count = static_cast<uint64_t>(++count_);
+    const auto wide = [](T value) { return static_cast<uint64_t>(+value); };
+    if (update >= mean) {
+      const uint64_t rise = wide(update) - wide(mean);
+      const uint64_t rest = remainder_ + rise % count;
+      remainder_ = rest % count;
+      return static_cast<T>(wide(mean) + rise / count + rest / count);
+    }
+    const uint64_t fall = wide(mean) - wide(update);
+    const uint64_t rest = remainder_ + count - fall % count;
+    remainder_ = rest % count;
+    return static_cast<T>(wide(mean) - fall / count - 1 + rest / count);
+  }
+
+ private:
+  int64_t count_ = 1;
+  double sum_ = 0;
+  uint64_t remainder_ = 0;
+};
+
+void addToMean(DataType type, RunningMean& mean, std::byte* element, const std::byte* update) {
+  if (kFloatTypes.contains(type)) {
+    writeReal(type, element, 0, mean.add(readReal(type, element, 0), readReal(type, update, 0)));
+    return;
+  }
+  dispatchType<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(
+      type, [&]<typename T>(T) {
+        T& present = *reinterpret_cast<T*>(element);
+        present = mean.addExactly(present, *reinterpret_cast<const T*>(update));
+      });
+}
+
+Task planScatterMean(Context& context, const Selection& selection) {
+  const Operand output = context.output(0);
+  return [selection, output, start = StartingCopy(context),
+          scratch = context.scratch<RunningMean>(output.count())](const RunContext& run) {
+    start.run(run);
+    RunningMean* means = run.scratch(scratch);
+    std::uninitialized_fill_n(means, output.count(), RunningMean());
+    CancelPoll poll(run.workers());
+    const int64_t size = sizeOf(output.type);
+    const int64_t bytes = selection.runBytes();
+    selection.visit(run.input(1), 0, selection.count(),
+                    [&](const int64_t* offsets, int64_t first, int64_t count) {
+                      const std::byte* update = run.input(2) + first * bytes;
+                      for (int64_t index = 0; index < count; ++index) {
+                        for (int64_t at = offsets[index]; at < offsets[index] + bytes;
+                             at += size, update += size) {
+                          addToMean(output.type, means[at / size], run.output(0) + at, update);
+                          poll.step();
+                        }
+                      }
+                    });
+  };
+}
+
 /// Indices may repeat, so the updates are applied in order on one thread.
 Task planScatter(Context& context, const Selection& selection) {
+  if (scatterReductionOf(context.attributes()) == ScatterReduction::kMean) {
+    return planScatterMean(context, selection);
+  }
   const ScatterReducer reduce =
       dispatchType<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t, uint8_t,
                    uint16_t, uint32_t, uint64_t, bool>(

@@ -18,9 +18,10 @@ class LinearAttentionTask {
  public:
   explicit LinearAttentionTask(Context& context)
       : tokens_(context.input(0).dims[1]),
-        heads_(context.attributes().integer("kv_num_heads")),
-        queriesPerHead_(context.attributes().integer("q_num_heads") / heads_),
-        keySize_(context.input(1).dims[2] / heads_),
+        heads_(context.output(1).dims[1]),
+        headsPerKey_(heads_ / context.attributes().integer("kv_num_heads")),
+        queriesPerHead_(context.attributes().integer("q_num_heads") * headsPerKey_ / heads_),
+        keySize_(context.output(1).dims[2]),
         valueSize_(context.input(2).dims[2] / heads_),
         decaysPerHead_(context.hasInput(kDecay) ? context.input(kDecay).dims[2] / heads_ : 0),
         sharesRate_(context.hasInput(kRate) && context.input(kRate).dims[2] == 1),
@@ -49,6 +50,9 @@ class LinearAttentionTask {
           const int64_t slot = (item / heads_ * tokens_ + token) * heads_ + item % heads_;
           absorb(run, slot, state, run.scratch(update_, worker));
           answer(run, slot, state);
+          if (auto* trajectory = run.output<float>(2)) {
+            std::copy_n(state, stateSize, trajectory + slot * stateSize);
+          }
           poll.step(stateSize);
         }
       }
@@ -62,7 +66,7 @@ class LinearAttentionTask {
 
   /// `slot` counts through [batch, tokens, heads].
   void absorb(const RunContext& run, int64_t slot, float* state, float* update) const {
-    const float* key = run.input<float>(1) + slot * keySize_;
+    const float* key = run.input<float>(1) + slot / headsPerKey_ * keySize_;
     const auto* rates = run.input<float>(kRate);
     std::copy_n(run.input<float>(2) + slot * valueSize_, valueSize_, update);
     for (int64_t index = 0; index < keySize_; ++index) {
@@ -84,7 +88,7 @@ class LinearAttentionTask {
 
   void answer(const RunContext& run, int64_t slot, const float* state) const {
     for (int64_t head = slot * queriesPerHead_; head < (slot + 1) * queriesPerHead_; ++head) {
-      const float* query = run.input<float>(0) + head * keySize_;
+      const float* query = run.input<float>(0) + head / headsPerKey_ * keySize_;
       float* output = run.output<float>(0) + head * valueSize_;
       std::fill_n(output, valueSize_, 0.0F);
       for (int64_t index = 0; index < keySize_; ++index) {
@@ -94,7 +98,8 @@ class LinearAttentionTask {
   }
 
   int64_t tokens_;
-  int64_t heads_;
+  int64_t heads_;  ///< Of the values and the states.
+  int64_t headsPerKey_;
   int64_t queriesPerHead_;
   int64_t keySize_;
   int64_t valueSize_;

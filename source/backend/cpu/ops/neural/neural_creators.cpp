@@ -38,6 +38,9 @@ void addNeuralCreators(CreatorRegistry& registry) {
 
   registry.add("QuantizeLinear", {.plan = planQuantize});
   registry.add("DequantizeLinear", {.plan = planDequantize, .types = kAllTypes});
+  registry.add("Pack", {.plan = planPack});
+  registry.add("Unpack", {.plan = planUnpack});
+  registry.add("DequantizePacked", {.plan = planDequantizePacked});
   registry.add("Det", {.plan = planDeterminant, .types = kSingleAndDouble});
 }
 

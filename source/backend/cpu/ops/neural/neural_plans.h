@@ -27,6 +27,9 @@ Task planMelWeightMatrix(Context& context);
 
 Task planQuantize(Context& context);
 Task planDequantize(Context& context);
+Task planPack(Context& context);
+Task planUnpack(Context& context);
+Task planDequantizePacked(Context& context);
 Task planDeterminant(Context& context);
 
 }  // namespace linnet::cpu

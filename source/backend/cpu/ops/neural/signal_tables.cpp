@@ -10,12 +10,14 @@ namespace linnet::cpu {
 namespace {
 
 /// The window is first - second * cos(x) + third * cos(2x).
-std::array<double, 3> cosineTermsOf(std::string_view op) {
-  if (op == "BlackmanWindow") {
+std::array<double, 3> cosineTermsOf(const Node& node) {
+  if (node.op == "BlackmanWindow") {
     return {0.42, 0.5, 0.08};
   }
-  const double first = op == "HammingWindow" ? 25.0 / 46 : 0.5;
-  return {first, 1 - first, 0};
+  if (node.op == "HammingWindow") {
+    return {node.attributes.real("alpha", 0.54F), node.attributes.real("beta", 0.46F), 0};
+  }
+  return {0.5, 0.5, 0};
 }
 
 double melOf(double hertz) {
@@ -30,7 +32,7 @@ double hertzOf(double mel) {
 
 Task planTaperWindow(Context& context) {
   const Operand output = context.output(0);
-  const std::array<double, 3> terms = cosineTermsOf(context.node().op);
+  const std::array<double, 3> terms = cosineTermsOf(context.node());
   const int64_t period = output.count() - (context.attributes().flag("periodic", true) ? 0 : 1);
   return [=](const RunContext& run) {
     CancelPoll(run.workers()).forEach(output.dims[0], [&](int64_t index) {

@@ -106,7 +106,9 @@ Task planDft(Context& context) {
 Task planStft(Context& context) {
   const Dims& input = context.input(0).dims;
   const Dims& output = context.output(0).dims;
-  const int64_t length = context.hasInput(3) ? context.integers(3)[0] : context.input(2).dims[0];
+  const int64_t length = context.hasInput(3)   ? context.integers(3)[0]
+                         : context.hasInput(2) ? context.input(2).dims[0]
+                                               : input[1];
   return planSpectra(context, {.outer = output[0],
                                .inner = output[1],
                                .length = length,
