@@ -93,10 +93,11 @@ HWY_NOINLINE Vector logOfTotals(Vector value) {
   return load(lanes);
 }
 
+constexpr int64_t kStretch = 4096;
+
 /// Calls `body(start, count)` for the stretches that a long run is taken in.
 template <typename Body>
 HWY_INLINE void forEachStretch(int64_t length, Progress progress, const Body& body) {
-  constexpr int64_t kStretch = 4096;
   for (int64_t start = 0; start < length; start += kStretch) {
     body(start, HWY_MIN(kStretch, length - start));
     if (length > kStretch && progress.report != nullptr) {
@@ -105,8 +106,17 @@ HWY_INLINE void forEachStretch(int64_t length, Progress progress, const Body& bo
   }
 }
 
+/// Stands for the progress of a run of at most one stretch, whose code then has no loop or call.
+struct OneStretch {};
+
+template <typename Body>
+HWY_INLINE void forEachStretch(int64_t length, OneStretch /*progress*/, const Body& body) {
+  body(0, length);
+}
+
+template <typename Reporter>
 void softmaxColumns(const float* input, float* output, const Columns& shape, bool logarithmic,
-                    Progress progress) {
+                    Reporter progress) {
   const int64_t stride = shape.stride;
   const int64_t length = shape.length;
   const auto forEachRow = [&](const auto& body) LINNET_INLINE_LAMBDA {
@@ -153,7 +163,7 @@ void softmaxShortRows(const float* input, float* output, int64_t rows, int64_t l
         tile[position * kTileRows + row] = input[(first + row) * length + position];
       }
     }
-    softmaxColumns(tile, tile, {length, kTileRows, count}, logarithmic, {});
+    softmaxColumns(tile, tile, {length, kTileRows, count}, logarithmic, OneStretch());
     for (int64_t position = 0; position < length; ++position) {
       for (int64_t row = 0; row < count; ++row) {
         output[(first + row) * length + position] = tile[position * kTileRows + row];
@@ -220,69 +230,75 @@ void softmaxLongRow(const float* input, float* output, int64_t length, bool loga
 /// The mean of `term(place, start)` over a row, where places count from `start`. Stretches are
 /// summed in floats and their sums in a double, so that a whole image loses no more than a short
 /// row.
-template <typename Term>
-HWY_INLINE float meanOver(const NormRow<float>& row, const Term& term) {
+template <typename Reporter, typename Term>
+HWY_INLINE float meanOver(int64_t length, Reporter progress, const Term& term) {
   double total = 0;
-  forEachStretch(row.length, row.progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
     const auto shifted = [&](auto place) LINNET_INLINE_LAMBDA { return term(place, start); };
     total += hn::GetLane(sumOver(count, shifted));
   });
-  return static_cast<float>(total / static_cast<double>(row.length));
+  return static_cast<float>(total / static_cast<double>(length));
 }
 
 /// The variance is taken about the mean in a pass of its own, since E[x^2] - E[x]^2 cancels.
-NormStatistics<float> normalizeRow(const NormRow<float>& arguments) {
+template <typename Reporter>
+HWY_NOINLINE NormStatistics<float> normalizeInStretches(const NormRow<float>& arguments,
+                                                        Reporter progress) {
   const NormRow<float> row = arguments;
   const float* values = row.input;
   float mean = 0;
   if (row.residual != nullptr) {
-    mean = meanOver(row, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+    mean = meanOver(row.length, progress, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
       const Vector sum = hn::Add(place.read(row.input + start), place.read(row.residual + start));
       place.write(sum, row.sum + start);
       return sum;
     });
     values = row.sum;
   } else if (row.centered) {
-    mean = meanOver(row, [&](auto place, int64_t start)
-                             LINNET_INLINE_LAMBDA { return place.read(values + start); });
+    mean = meanOver(row.length, progress, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+      return place.read(values + start);
+    });
   }
   const Vector center = splat(row.centered ? mean : 0);
-  const float variance = meanOver(row, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
-    const Vector deviation = hn::Sub(place.read(values + start), center);
-    return hn::Mul(deviation, deviation);
-  });
+  const float variance =
+      meanOver(row.length, progress, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+        const Vector deviation = hn::Sub(place.read(values + start), center);
+        return hn::Mul(deviation, deviation);
+      });
   const float inverse = 1 / __builtin_sqrtf(variance + row.epsilon);
 
   if (row.channelLength == 1) {
-    forEachStretch(
-        row.length, row.progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
-          forEachVector(count, [&](auto place) LINNET_INLINE_LAMBDA {
-            const Vector standard =
-                hn::Mul(hn::Sub(place.read(values + start), center), splat(inverse));
-            const Vector scale = row.scale != nullptr ? place.read(row.scale + start) : splat(1);
-            const Vector bias = row.bias != nullptr ? place.read(row.bias + start) : zero();
-            place.write(hn::MulAdd(standard, scale, bias), row.output + start);
-          });
-        });
+    forEachStretch(row.length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+      forEachVector(count, [&](auto place) LINNET_INLINE_LAMBDA {
+        const Vector standard =
+            hn::Mul(hn::Sub(place.read(values + start), center), splat(inverse));
+        const Vector scale = row.scale != nullptr ? place.read(row.scale + start) : splat(1);
+        const Vector bias = row.bias != nullptr ? place.read(row.bias + start) : zero();
+        place.write(hn::MulAdd(standard, scale, bias), row.output + start);
+      });
+    });
   } else {
     // A stretch may hold many channels, or a part of one.
-    forEachStretch(row.length, row.progress,
-                   [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
-                     const int64_t end = start + count;
-                     for (int64_t channel = start / row.channelLength; start < end; ++channel) {
-                       const int64_t next = HWY_MIN((channel + 1) * row.channelLength, end);
-                       const Vector scale =
-                           splat(row.scale != nullptr ? inverse * row.scale[channel] : inverse);
-                       const Vector bias = splat(row.bias != nullptr ? row.bias[channel] : 0);
-                       forEachVector(next - start, [&](auto place) LINNET_INLINE_LAMBDA {
-                         const Vector deviation = hn::Sub(place.read(values + start), center);
-                         place.write(hn::MulAdd(deviation, scale, bias), row.output + start);
-                       });
-                       start = next;
-                     }
-                   });
+    forEachStretch(row.length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+      const int64_t end = start + count;
+      for (int64_t channel = start / row.channelLength; start < end; ++channel) {
+        const int64_t next = HWY_MIN((channel + 1) * row.channelLength, end);
+        const Vector scale = splat(row.scale != nullptr ? inverse * row.scale[channel] : inverse);
+        const Vector bias = splat(row.bias != nullptr ? row.bias[channel] : 0);
+        forEachVector(next - start, [&](auto place) LINNET_INLINE_LAMBDA {
+          const Vector deviation = hn::Sub(place.read(values + start), center);
+          place.write(hn::MulAdd(deviation, scale, bias), row.output + start);
+        });
+        start = next;
+      }
+    });
   }
   return {hn::GetLane(center), inverse};
+}
+
+NormStatistics<float> normalizeRow(const NormRow<float>& row) {
+  return row.length <= kStretch ? normalizeInStretches(row, OneStretch())
+                                : normalizeInStretches(row, row.progress);
 }
 
 }  // namespace
@@ -290,7 +306,7 @@ NormStatistics<float> normalizeRow(const NormRow<float>& arguments) {
 extern constinit const ReduceKernels kReduce{
     .softmax = softmaxRows<false>,
     .logSoftmax = softmaxRows<true>,
-    .softmaxColumns = softmaxColumns,
+    .softmaxColumns = softmaxColumns<Progress>,
     .softmaxLongRow = softmaxLongRow,
     .reduceRows = reduceRows,
     .reduceColumns = reduceColumns,

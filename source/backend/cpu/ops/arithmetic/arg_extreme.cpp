@@ -25,7 +25,7 @@ void findExtremes(const std::byte* bytes, int64_t* positions, const kernels::Col
   std::array<T, AxisSplit::kStripColumns> best;
   std::copy_n(input + first * stride, columns, best.begin());
   std::fill_n(positions, columns, first);
-  poll.forEach(length - 1, [&](int64_t seen) {
+  poll.forEach(length - 1, [=, &best](int64_t seen) {
     const int64_t position = first + (seen + 1) * step;
     const T* row = input + position * stride;
     for (int64_t column = 0; column < columns; ++column) {

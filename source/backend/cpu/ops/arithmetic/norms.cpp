@@ -14,7 +14,7 @@ namespace {
 using kernels::NormRow;
 using kernels::NormStatistics;
 
-NormStatistics<float> normalizeRow(const kernels::ReduceKernels& table, NormRow<float> row,
+NormStatistics<float> normalizeRow(const kernels::ReduceKernels& table, NormRow<float>&& row,
                                    CancelPoll& poll) {
   row.progress = progressOf(poll);
   return table.normalize(row);
