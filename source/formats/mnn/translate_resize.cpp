@@ -107,12 +107,11 @@ Outputs translateInterp(Translation& translation) {
   const Attributes attributes = resizeAttributes(interp.sampling(), coordinates);
   return {translation.onImage([&](ValueId image) {
     ValueId sizes = kNoValue;
-    if (givenScales && coordinates != Coordinates::AlignCorners) {
+    if (givenScales) {
       return translation.add("Resize", {image, kNoValue, spatialEntries(translation)}, attributes);
     }
     if (translation.hasInput(1)) {
-      sizes = givenScales ? scaledSizes(translation, image, spatialEntries(translation))
-                          : translation.cast(spatialEntries(translation), kInt64);
+      sizes = translation.cast(spatialEntries(translation), kInt64);
     } else if (interp.height() != 0 && interp.width() != 0) {
       sizes = translation.integers({interp.height(), interp.width()});
     } else {

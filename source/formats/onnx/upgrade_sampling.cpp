@@ -2,6 +2,7 @@
 #include <string>
 
 #include "formats/onnx/upgrade_steps.h"
+#include "ops/neural/resize.h"
 
 namespace linnet::onnx {
 namespace {
@@ -15,7 +16,10 @@ std::string modeWithoutRank(const Node& node, std::string_view fallback) {
 }
 
 Attributes asymmetricResize(const std::string& mode, const std::string& rounding) {
-  return {{"mode", mode}, {kCoordinateMode, std::string("asymmetric")}, {"nearest_mode", rounding}};
+  return {{"mode", mode},
+          {kCoordinateMode, std::string("asymmetric")},
+          {"nearest_mode", rounding},
+          {std::string(kExactScales), int64_t{1}}};
 }
 
 struct ScaleDirections {

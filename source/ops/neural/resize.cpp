@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <optional>
 
 #include "ops/neural/neural_operators.h"
 
@@ -28,17 +30,89 @@ Dims resizedAxes(const Attributes& attributes, int rank) {
   return axes;
 }
 
-Dim scaledSize(const Dim& size, double scale) {
-  require(scale > 0 && std::isfinite(scale), "a scale is ", scale, "; expected a positive number");
-  if (scale == std::floor(scale)) {
-    return size * saturate<int64_t>(scale);
+struct Fraction {
+  double numerator;
+  double denominator;
+};
+
+/// The number that was meant by a scale, which a file can only hold as a float32. That is a little
+/// more than 1/3, so taken as it is, it would have output 1 read input 2.9999999, and a little less
+/// than 0.7, so 10 pixels would become 6. The likeliest fraction that rounds to it is a simple one,
+/// then a ratio of two sizes, then a short decimal.
+Fraction intendedScale(double scale, int64_t inputSize) {
+  constexpr int kLargestSimpleDenominator = 256;
+  constexpr int kMostDecimals = 8;
+  const auto over = [&](double denominator) {
+    const double numerator = std::nearbyint(scale * denominator);
+    return static_cast<float>(numerator / denominator) == static_cast<float>(scale)
+               ? std::optional(Fraction{numerator, denominator})
+               : std::nullopt;
+  };
+  std::optional<Fraction> found;
+  for (int denominator = 1; !found && denominator <= kLargestSimpleDenominator; ++denominator) {
+    found = over(denominator);
   }
+  if (!found && inputSize > 0) {
+    found = over(static_cast<double>(inputSize));
+  }
+  for (int decimals = 3; !found && decimals <= kMostDecimals; ++decimals) {
+    found = over(std::pow(10.0, decimals));
+  }
+  return found.value_or(Fraction{scale, 1});
+}
+
+void checkScale(double scale) {
+  require(scale > 0 && scale <= std::numeric_limits<float>::max(), "a scale is ", scale,
+          "; expected a positive number");
+}
+
+void applyScale(ResizeAxis& axis, double scale, const ResizeOptions& options) {
+  checkScale(scale);
+  const Fraction intended = intendedScale(scale, axis.inputSize);
+  axis.numerator = intended.numerator;
+  axis.denominator = intended.denominator;
+  // PyTorch rounds the scale to a float64 first, and so makes 62 of 90 times 0.7.
+  const auto size = static_cast<double>(axis.inputSize);
+  axis.outputSize = saturate<int64_t>(options.exactScales ? size * axis.numerator / axis.denominator
+                                                          : size * axis.scale());
+}
+
+Dim scaledSize(const Dim& size, double scale, const ResizeOptions& options) {
+  checkScale(scale);
   if (!size.known()) {
-    return Dim::unknown();
+    return scale == std::floor(scale) ? size * saturate<int64_t>(scale) : Dim::unknown();
   }
-  // The product is rounded to float32, as the scale was, so that 10 times 0.7 is 7.
-  const double exact = static_cast<double>(size.value()) * scale;
-  return saturate<int64_t>(exact < 0x1p23 ? static_cast<float>(exact) : exact);
+  ResizeAxis axis{.inputSize = size.value()};
+  applyScale(axis, scale, options);
+  return axis.outputSize;
+}
+
+/// PyTorch leaves a fractional scale aside on an axis that keeps its size, in all but its plain
+/// cubic mode and its nearest one. For a small image the nearest mode does so too, and likewise on
+/// an axis that doubles.
+bool goesBySizes(const ResizeAxis& axis, const ResizeOptions& options, bool isSmallImage) {
+  using enum ResizeOptions::Mapping;
+  const bool keepsSize = axis.outputSize == axis.inputSize;
+  if (options.mode == ResizeOptions::Mode::kNearest) {
+    return isSmallImage && options.mapping == kAsymmetric &&
+           options.rounding == ResizeOptions::Rounding::kFloor &&
+           (keepsSize || axis.outputSize - axis.inputSize == axis.inputSize);
+  }
+  return keepsSize && (options.mapping == kHalfPixel || options.mapping == kPytorchHalfPixel) &&
+         (options.mode == ResizeOptions::Mode::kLinear || options.antialias);
+}
+
+/// Whether the last two of `axes` are the height and width of what PyTorch takes to be small.
+bool isSmallImage(const AxisVector<ResizeAxis>& geometry, const Dims& axes) {
+  constexpr int64_t kMostHeightAndWidth = 128;
+  return geometry.size() == 4 && axes.size() >= 2 &&
+         geometry[axes.back()].outputSize <=
+             kMostHeightAndWidth - geometry[axes[axes.size() - 2]].outputSize;
+}
+
+void scaleBySizes(ResizeAxis& axis) {
+  axis.numerator = static_cast<double>(axis.outputSize);
+  axis.denominator = static_cast<double>(std::max<int64_t>(axis.inputSize, 1));
 }
 
 /// Gives all the resized axes the smallest or the largest of their scales.
@@ -100,7 +174,7 @@ void resizeShapes(ShapeContext& context) {
   for (int position = 0; position < axes.size(); ++position) {
     Dim& size = shape[axes[position]];
     if (scales && std::ssize(*scales) == axes.size()) {
-      size = scaledSize(size, (*scales)[position]);
+      size = scaledSize(size, (*scales)[position], options);
     } else {
       size = targets && targets->size() == axes.size() ? (*targets)[position] : Dim::unknown();
     }
@@ -122,6 +196,7 @@ ResizeOptions::ResizeOptions(const Attributes& attributes)
            "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"}))),
       antialias(attributes.flag("antialias")),
       excludeOutside(attributes.flag("exclude_outside")),
+      exactScales(attributes.flag(kExactScales)),
       cubicCoefficient(attributes.real("cubic_coeff_a", -0.75F)),
       extrapolationValue(attributes.real("extrapolation_value", 0)) {}
 
@@ -145,19 +220,22 @@ AxisVector<ResizeAxis> resizeGeometry(const Attributes& attributes, const Dims& 
   for (int position = 0; position < axes.size(); ++position) {
     ResizeAxis& axis = geometry[axes[position]];
     if (sizes.empty()) {
-      axis.outputSize = scaledSize(axis.inputSize, scales[position]).value();
-      axis.numerator = scales[position];
+      applyScale(axis, scales[position], options);
     } else {
       axis.outputSize = sizes[position];
       require(axis.outputSize >= 0 && (axis.inputSize > 0 || axis.outputSize == 0),
               "an axis of size ", axis.inputSize, " cannot be resized to ", axis.outputSize);
-      axis.numerator = static_cast<double>(axis.outputSize);
-      axis.denominator = static_cast<double>(std::max<int64_t>(axis.inputSize, 1));
+      scaleBySizes(axis);
     }
     if (crops) {
       axis.start = region[position];
       axis.end = region[axes.size() + position];
       require(std::isfinite(axis.end - axis.start), "roi is not finite");
+    }
+  }
+  for (const int64_t axis : axes) {
+    if (goesBySizes(geometry[axis], options, isSmallImage(geometry, axes))) {
+      scaleBySizes(geometry[axis]);
     }
   }
   if (!sizes.empty() && options.aspect != ResizeOptions::Aspect::kStretch) {
@@ -167,16 +245,17 @@ AxisVector<ResizeAxis> resizeGeometry(const Attributes& attributes, const Dims& 
 }
 
 void defineResize(OperatorRegistry& registry) {
-  registry.add("Resize", {.inputs = {1, 4},
-                          .attributes = {attr::flag("antialias"), attr::integers("axes"),
-                                         attr::text("coordinate_transformation_mode"),
-                                         attr::real("cubic_coeff_a"), attr::flag("exclude_outside"),
-                                         attr::real("extrapolation_value"),
-                                         attr::text("keep_aspect_ratio_policy"), attr::text("mode"),
-                                         attr::text("nearest_mode")},
-                          .types = resizeTypes,
-                          .shapes = resizeShapes,
-                          .shapeInputs = {kResizeRegion, kResizeScales, kResizeSizes}});
+  registry.add(
+      "Resize",
+      {.inputs = {1, 4},
+       .attributes = {attr::flag("antialias"), attr::integers("axes"),
+                      attr::text("coordinate_transformation_mode"), attr::real("cubic_coeff_a"),
+                      attr::flag("exclude_outside"), attr::real("extrapolation_value"),
+                      attr::flag(kExactScales), attr::text("keep_aspect_ratio_policy"),
+                      attr::text("mode"), attr::text("nearest_mode")},
+       .types = resizeTypes,
+       .shapes = resizeShapes,
+       .shapeInputs = {kResizeRegion, kResizeScales, kResizeSizes}});
 }
 
 }  // namespace linnet

@@ -2,10 +2,15 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 
 #include "graph/attributes.h"
 
 namespace linnet {
+
+/// An attribute for the opsets in which Resize had no sizes, so that exporters wrote a size as a
+/// ratio: the output has that very size, where PyTorch's product might fall one short.
+inline constexpr std::string_view kExactScales = "exact_scales";
 
 struct ResizeOptions {
   enum class Mode { kNearest, kLinear, kCubic };
@@ -29,6 +34,7 @@ struct ResizeOptions {
   Mapping mapping;
   bool antialias;
   bool excludeOutside;
+  bool exactScales;
   float cubicCoefficient;
   float extrapolationValue;
 };

@@ -80,6 +80,49 @@ TEST(Resize, MapsCoordinatesAndWeighsNeighbours) {
               testing::HasSubstr("a scale is -2"));
 }
 
+Constant rampOf(int64_t length) {
+  return tabulate({length}, [](const Dims& index) { return static_cast<double>(index[0]); });
+}
+
+Constant resizeBy(const Constant& input, const std::vector<float>& scales,
+                  const Attributes& attributes) {
+  return runOperator("Resize", {input, std::nullopt, line(scales)}, attributes);
+}
+
+Attributes nearestAsInPyTorch() {
+  return {{"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}};
+}
+
+// The expected values of the next three tests are PyTorch's.
+
+TEST(Resize, TakesAScaleAsTheFractionThatWasMeant) {
+  const Attributes nearest = nearestAsInPyTorch();
+  EXPECT_EQ(resizeBy(rampOf(12), {1.0F / 3}, nearest), line({0, 3, 6, 9}));
+  EXPECT_EQ(resizeBy(rampOf(31), {0.1F}, nearest), line({0, 10, 20}));
+  EXPECT_EQ(resizeBy(rampOf(10), {0.7F}, nearest), line({0, 1, 2, 4, 5, 7, 8}));
+  EXPECT_EQ(resizeBy(rampOf(90), {0.7F}, nearest).count(), 62);
+  Attributes exact = nearest;
+  exact.set("exact_scales", int64_t{1});
+  EXPECT_EQ(resizeBy(rampOf(90), {63.0F / 90}, exact).count(), 63);
+  EXPECT_EQ(resizeBy(rampOf(1999), {1009.0F / 1999}, exact).count(), 1009);
+}
+
+TEST(Resize, FindsTheNearestPixelByAFloat32Step) {
+  // 41 times 2 / 82 is 1, but not in float32.
+  EXPECT_EQ(resizeTo(rampOf(2), {82}, nearestAsInPyTorch()).real(41), 0);
+}
+
+TEST(Resize, GoesBySizesWhereAFractionalScaleIsLeftAside) {
+  const Attribute linear{"mode", "linear"};
+  EXPECT_TRUE(matches(
+      resizeBy(rampOf(7), {0.5F}, {linear, {"coordinate_transformation_mode", "align_corners"}}),
+      line({0, 3, 6})));
+  EXPECT_EQ(resizeBy(rampOf(7), {1.1F}, {linear}), rampOf(7));
+  EXPECT_EQ(resizeBy(rampOf(4), {1.1F}, nearestAsInPyTorch()), line({0, 0, 1, 2}));
+  EXPECT_EQ(resizeBy(rampOf(3).reshaped({1, 1, 1, 3}), {1, 1, 1.1F, 2.1F}, nearestAsInPyTorch()),
+            floats({1, 1, 1, 6}, {0, 0, 1, 1, 2, 2}));
+}
+
 TEST(Resize, RefusesToInterpolateWideTypesAtLoad) {
   TestModel model;
   const ValueId input = model.input(kFloat64, {-1});

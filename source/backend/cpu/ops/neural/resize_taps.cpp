@@ -11,14 +11,12 @@ double sourceCoordinate(const ResizeOptions& options, const ResizeAxis& axis, in
   const auto position = static_cast<double>(index);
   const auto size = static_cast<double>(axis.inputSize);
   const auto unscaled = [&](double value) { return value * axis.denominator / axis.numerator; };
-  // ONNX spreads the corners over the length before it is rounded down.
-  const double length = size * axis.numerator / axis.denominator;
+  const auto length = static_cast<double>(axis.outputSize);
   switch (options.mapping) {
     case kHalfPixel:
       break;
     case kHalfPixelSymmetric:
-      return size / 2 * (1 - static_cast<double>(axis.outputSize) / length) +
-             unscaled(position + 0.5) - 0.5;
+      return (size - unscaled(length)) / 2 + unscaled(position + 0.5) - 0.5;
     case kPytorchHalfPixel:
       return axis.outputSize > 1 ? unscaled(position + 0.5) - 0.5 : 0;
     case kAlignCorners:
@@ -50,6 +48,21 @@ double roundedCoordinate(ResizeOptions::Rounding rounding, double coordinate) {
   return std::ceil(coordinate);
 }
 
+/// PyTorch's two nearest modes, like TensorFlow's and MNN's, multiply by a float32 step. Now and
+/// then that falls just short of a whole coordinate, and a model is trained with the pixel before.
+double nearestCoordinate(const ResizeOptions& options, const ResizeAxis& axis, int64_t index) {
+  using enum ResizeOptions::Mapping;
+  using enum ResizeOptions::Rounding;
+  const auto step = static_cast<float>(axis.denominator / axis.numerator);
+  if (options.mapping == kAsymmetric && options.rounding == kFloor) {
+    return std::floor(static_cast<float>(index) * step);
+  }
+  if (options.mapping == kHalfPixel && options.rounding == kPreferCeil) {
+    return std::floor((static_cast<float>(index) + 0.5F) * step);
+  }
+  return roundedCoordinate(options.rounding, sourceCoordinate(options, axis, index));
+}
+
 }  // namespace
 
 double cubicWeight(double distance, double coefficient) {
@@ -63,10 +76,8 @@ std::vector<int64_t> nearestOffsets(const ResizeOptions& options, const ResizeAx
                                     int64_t stride) {
   std::vector<int64_t> offsets(axis.outputSize);
   for (int64_t index = 0; index < axis.outputSize; ++index) {
-    const int64_t nearest = axis.changes()
-                                ? saturate<int64_t>(roundedCoordinate(
-                                      options.rounding, sourceCoordinate(options, axis, index)))
-                                : index;
+    const int64_t nearest =
+        axis.changes() ? saturate<int64_t>(nearestCoordinate(options, axis, index)) : index;
     offsets[index] = std::clamp<int64_t>(nearest, 0, axis.inputSize - 1) * stride;
   }
   return offsets;
