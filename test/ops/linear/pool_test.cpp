@@ -64,6 +64,33 @@ TEST(MaxPool, GivesIndicesThatMaxUnpoolTakes) {
             "");
 }
 
+TEST(MaxUnpool, CountsIndicesWithinTheShapeThatItIsGiven) {
+  // The shape that the attributes imply is smaller than the first input and larger than the second.
+  for (const int64_t ceilMode : {0, 1}) {
+    const Attributes window = {{"kernel_shape", Integers{2, 2}}, {"strides", Integers{2, 2}}};
+    Attributes pooling = window;
+    pooling.set("ceil_mode", ceilMode);
+    const Dims dims = {2, 3, 5, 3};
+    std::vector<float> peaks(elementCount(dims));
+    for (int plane = 0; plane < 6; ++plane) {
+      peaks[plane * 15 + 1] = peaks[plane * 15 + 9] = static_cast<float>(plane + 1);
+    }
+    const std::vector<Constant> pooled =
+        runOperatorWithOutputs(2, "MaxPool", {floats(dims, peaks)}, pooling);
+    EXPECT_EQ(runOperator("MaxUnpool", {pooled[0], pooled[1], int64s({4}, {2, 3, 5, 3})}, window),
+              floats(dims, peaks));
+  }
+}
+
+TEST(MaxPool, GivesNanWhereverItsWindowHoldsOne) {
+  for (const int outputs : {1, 2}) {
+    const Constant maxima =
+        runOperatorWithOutputs(outputs, "MaxPool", {floats({1, 1, 6}, {1, 9, NAN, 9, 2, 3})},
+                               {{"kernel_shape", Integers{3}}})[0];
+    EXPECT_TRUE(matches(maxima, floats({1, 1, 4}, {NAN, NAN, NAN, 9})));
+  }
+}
+
 TEST(MaxPool, KeepsBytesAsBytes) {
   EXPECT_TRUE(matches(runOperator("MaxPool", {tensor(kInt8, {1, 1, 3}, {-128, -7, -9})},
                                   {{"kernel_shape", Integers{2}}}),

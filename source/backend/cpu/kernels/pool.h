@@ -5,7 +5,7 @@
 namespace linnet::kernels {
 
 struct PoolKernels {
-  /// Padding never wins, and NaN is ignored.
+  /// Padding never wins, and NaN always does.
   void (*maxRow)(const WindowRow& row);
 
   /// Multiplies the sum for output pixel x by `rowFactor * columnFactors[x]`.

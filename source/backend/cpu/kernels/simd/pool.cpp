@@ -1,5 +1,6 @@
 #include "backend/cpu/kernels/pool.h"
 
+#include "backend/cpu/kernels/simd/math.h"
 #include "backend/cpu/kernels/simd/slide_window.h"
 
 namespace linnet::kernels::LINNET_TIER {
@@ -8,8 +9,7 @@ namespace {
 void maxPoolRow(const WindowRow& row) {
   slideWindow(
       row, [](int64_t, int64_t) LINNET_INLINE { return splat(-__builtin_inff()); },
-      [](Vector best, Vector input, int64_t, int64_t)
-          LINNET_INLINE { return hn::Max(input, best); },
+      [](Vector best, Vector input, int64_t, int64_t) LINNET_INLINE { return larger(best, input); },
       [](Vector best, int64_t) LINNET_INLINE { return best; });
 }
 

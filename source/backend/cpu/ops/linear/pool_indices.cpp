@@ -1,5 +1,6 @@
 /// MaxPool with the place of each maximum, and MaxUnpool, which puts the maxima back there.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -37,8 +38,8 @@ void findWindowMaximum(const RunContext& run, const IndexedPool& pool, int64_t i
       place[axis] += tap[axis] * pool.axes[axis].dilation;
     }
     const T value = run.input<T>(0)[planeStart + offsetOf(place, pool.inputStrides)];
-    if (value > best || bestIndex < 0) {
-      best = std::max(best, value);
+    if (value > best || std::isnan(value) || bestIndex < 0) {
+      best = value;
       bestIndex = planeStart + offsetOf(place, pool.indexStrides);
     }
   }
@@ -78,25 +79,16 @@ Task planIndexedMaxPool(Context& context) {
 }
 
 Task planMaxUnpool(Context& context) {
-  // Indices count within the shape that the attributes imply. `output_shape` pads that at its ends.
-  const Dims implied =
-      *toConcrete(unpooledShape(toSymbolic(context.input(0).dims), context.attributes()));
-  const Operand output = context.output(0);
-  for (int axis = 0; axis < implied.size(); ++axis) {
-    require(output.dims[axis] >= implied[axis], "output_shape ", output.dims, " is smaller than ",
-            implied);
-  }
-  return [=, count = context.input(0).count(), limit = elementCount(implied),
-          strides = denseStrides(output.dims)](const RunContext& run) {
+  return [output = context.output(0), count = context.input(0).count()](const RunContext& run) {
     const int64_t size = sizeOf(output.type);
-    std::memset(run.output(0), 0, output.bytes());
+    const int64_t limit = output.count();
+    std::fill_n(run.output(0), output.bytes(), std::byte{0});
     for (int64_t item = 0; item < count; ++item) {
       const int64_t index = run.input<int64_t>(1)[item];
       if (index < 0 || index >= limit) {
-        fail(ErrorCode::kBadInput, "index ", index, " is outside the shape ", implied);
+        fail(ErrorCode::kBadInput, "index ", index, " is outside the shape ", output.dims);
       }
-      std::memcpy(run.output(0) + offsetOf(unflatten(index, implied), strides) * size,
-                  run.input(0) + item * size, size);
+      std::memcpy(run.output(0) + index * size, run.input(0) + item * size, size);
     }
   };
 }
