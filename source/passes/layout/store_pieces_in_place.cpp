@@ -1,9 +1,24 @@
 #include <algorithm>
 
 #include "graph/use_index.h"
+#include "ops/linear/linear_operators.h"
 #include "passes/layout/layout_passes.h"
 
 namespace linnet::passes {
+namespace {
+
+/// A convolution's rows are the channels of its pixels. It takes weights and planes to be dense.
+bool readsDensely(const Node& node, ValueId id) {
+  if (node.op != kChannelsLastConv && node.op != kConvChain) {
+    return false;
+  }
+  const Attributes first = node.op == kConvChain
+                               ? stageAttributes(node.attributes, ChainStage::kExpand)
+                               : node.attributes;
+  return id == node.input(kProductWeights) || (id == node.inputs[0] && first.flag("planar_input"));
+}
+
+}  // namespace
 
 void storePiecesInPlace(Graph& graph, FunctionRef<bool(const Node&)> takesStridedRows) {
   const UseIndex uses(graph);
@@ -12,8 +27,9 @@ void storePiecesInPlace(Graph& graph, FunctionRef<bool(const Node&)> takesStride
     const std::span<Node* const> readers = uses.readers(piece);
     return producer != nullptr && takesStridedRows(*producer) && !uses.isGraphOutput(piece) &&
            graph.values[piece].host == kNoValue &&
-           std::all_of(readers.begin(), readers.end(),
-                       [&](const Node* reader) { return takesStridedRows(*reader); });
+           std::all_of(readers.begin(), readers.end(), [&](const Node* reader) {
+             return takesStridedRows(*reader) && !readsDensely(*reader, piece);
+           });
   };
   for (const Node& node : graph.nodes) {
     const bool joins = node.op == "Concat";

@@ -172,19 +172,14 @@ TEST(ConvChains, StoreEachImagesMeanInsideAConcat) {
   }
 }
 
-TEST(ConvChains, GiveNanAsTheMeanOfNoPixels) {
+TEST(StoredPieces, AreNotGivenToAConvolutionAsPlanesOrWeights) {
   FusionCase model;
-  const Dims dims{2, 6, 0, 5};
-  const ValueId x = model.add("Conv", {model.input(kFloat32, dims), model.weights({6, 1, 3, 3}, 9)},
-                              {{"group", int64_t{6}}, {"auto_pad", std::string("SAME_UPPER")}});
-  model.output(model.add("Neg", {model.add("GlobalAveragePool", {x})}));
-  const std::vector<Constant> inputs{randomTensor(dims, 1)};
-  EXPECT_THAT(model.executedOperators(inputs), Contains("ConvChain"));
-  const Constant means = model.run(inputs)[0];
-  ASSERT_EQ(means.count(), 12);
-  for (int64_t index = 0; index < means.count(); ++index) {
-    EXPECT_TRUE(std::isnan(means.real(index)));
-  }
+  const auto secondHalf = [&](const Dims& dims) {
+    return model.addWithOutputs(2, "Split", {model.add("Neg", {model.feed(dims)})},
+                                {{"axis", int64_t{3}}})[1];
+  };
+  model.verify({model.conv(secondHalf({1, 3, 4, 10}), {8, 3}),
+                model.add("Conv", {model.feed({1, 6, 5, 5}), secondHalf({4, 6, 3, 6})})});
 }
 
 TEST(ConvChains, PassOverANodeWithoutItsFirstOutput) {
