@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "ops/control/shape_check.h"
 #include "ops/control/subgraphs.h"
 
 namespace linnet {
@@ -23,7 +24,9 @@ struct Census {
       }
     }
     for (const Node& node : graph.nodes) {
-      ++operators[node.op];
+      if (node.op != kShapeCheck) {
+        ++operators[node.op];
+      }
       for (const std::string_view name : subgraphNames(node)) {
         add(*node.attributes.graph(name));
       }

@@ -227,7 +227,9 @@ Task Sizer::resize(int index, StepPlan& step, int workerCount) const {
   const auto isEmpty = [](const Operand& output) {
     return output.type == kUndefined || output.count() == 0;
   };
-  if (std::all_of(step.outputs.begin(), step.outputs.end(), isEmpty)) {
+  const Program::NodeRole& role = program_.node(index);
+  if (std::all_of(step.outputs.begin(), step.outputs.end(), isEmpty) &&
+      (!role.definition->checksIndices || role.onDevice)) {
     return {};
   }
   const Node& node = program_.graph().nodes[index];

@@ -42,7 +42,8 @@ class Sizer {
   /// Fills in a node's operands, all dense, and resets the rest.
   void describeStep(int index, StepPlan& step) const;
 
-  /// Asks the node's execution for its Task. There is none to ask for if no output has an element.
+  /// Asks the node's execution for its Task. There is none to ask for if no output has an element,
+  /// unless it has indices to check.
   Task resize(int index, StepPlan& step, int workerCount) const;
 
  private:

@@ -27,6 +27,9 @@ class Dim {
   /// Requires known().
   int64_t value() const { return offset_; }
 
+  /// The same for sizes that are provably equal.
+  uint64_t hash() const;
+
   /// Provably equal. False also means "cannot tell"; see provablyDiffer.
   friend bool operator==(const Dim& left, const Dim& right);
 
@@ -52,7 +55,6 @@ class Dim {
 
   /// The same value with the offset hidden inside a symbol, or a known value as factor * 1.
   Dim monomial() const;
-  uint64_t hash() const;
 
   int64_t factor_ = 0;
   uint64_t symbol_ = 1;

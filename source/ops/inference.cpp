@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/control/shape_check.h"
+
 namespace linnet {
 namespace {
 
@@ -50,16 +52,21 @@ void applyRules(const Node& node, const OperatorDefinition& definition,
                return input.facts == nullptr || input.facts->shape;
              }));
   } catch (const Failure& failure) {
+    if (node.op == kShapeCheck) {
+      throw;  // It has named the model's own node.
+    }
     fail(failure.error().code(), describe(node, inputs), ": ", failure.error().message());
   }
+}
+
+RuleInput ruleInputOf(const Graph& graph, ValueId id) {
+  return {.facts = id != kNoValue ? &graph.values[id] : nullptr, .constant = graph.constant(id)};
 }
 
 void inferNode(Graph& graph, const Node& node, const OperatorRegistry& registry) {
   std::vector<RuleInput> inputs(node.inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
-    if (const ValueId id = node.inputs[index]; id != kNoValue) {
-      inputs[index] = {.facts = &graph.values[id], .constant = graph.constant(id)};
-    }
+    inputs[index] = ruleInputOf(graph, node.inputs[index]);
   }
   std::vector<ValueFacts> outputs(node.outputs.size());
   applyRules(node, registry.at(node.op), inputs, outputs, registry);

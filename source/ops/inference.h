@@ -14,6 +14,9 @@ void applyRules(const Node& node, const OperatorDefinition& definition,
                 std::span<const RuleInput> inputs, std::span<ValueFacts> outputs,
                 const OperatorRegistry& registry);
 
+/// What a rule may know of a graph's value, which may be absent, before any run.
+RuleInput ruleInputOf(const Graph& graph, ValueId id);
+
 /// Sets the facts of a node's outputs from those of its inputs.
 void inferNode(Graph& graph, const Node& node, const OperatorRegistry& registry);
 

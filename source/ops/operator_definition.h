@@ -24,12 +24,20 @@ class InputSet {
     }
   }
 
+  /// Every second one, however many there are.
+  static constexpr InputSet odd() {
+    InputSet set;
+    set.odd_ = true;
+    return set;
+  }
+
   constexpr bool contains(size_t position) const {
-    return position < 32 && (mask_ >> position & 1) != 0;
+    return odd_ ? position % 2 == 1 : position < 32 && (mask_ >> position & 1) != 0;
   }
 
  private:
   uint32_t mask_ = 0;
+  bool odd_ = false;
 };
 
 struct OperatorDefinition {
@@ -63,6 +71,9 @@ struct OperatorDefinition {
 
   /// Reads the shapes of its inputs, never their elements.
   bool readsOnlyShapes = false;
+
+  /// Refuses indices that are out of range, so it has work to do even if its output is empty.
+  bool checksIndices = false;
 
   /// Each output element depends only on the input elements that broadcast to its position.
   bool elementwise = false;

@@ -40,6 +40,8 @@ class ShapeContext {
   bool hasInput(int index) const { return index < inputCount() && inputs_[index].facts != nullptr; }
   bool hasOutput(int index) const { return node_.output(index) != kNoValue; }
 
+  const RuleInput& input(int index) const { return inputs_[index]; }
+
   /// These refuse an absent input.
   const ValueFacts& facts(int index) const;
   DataType type(int index) const { return facts(index).type; }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/control/shape_check.h"
 #include "passes/passes.h"
 
 namespace linnet::passes {
@@ -16,7 +17,8 @@ void removeDeadNodes(Graph& graph) {
   };
   need(graph.outputs);
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::any_of(node->outputs.begin(), node->outputs.end(),
+    if (node->op == kShapeCheck ||
+        std::any_of(node->outputs.begin(), node->outputs.end(),
                     [&](ValueId id) { return id != kNoValue && needed[id] != 0; })) {
       need(node->inputs);
     } else {

@@ -14,6 +14,7 @@
 #include "passes/constant_folding.h"
 #include "passes/lowering.h"
 #include "passes/passes.h"
+#include "passes/shape_checks.h"
 #include "passes/subgraph_rewriting.h"
 #include "passes/type_legalization.h"
 
@@ -53,6 +54,7 @@ passes::Folding foldingOnCpu(const OperatorRegistry& registry, bool expandWeight
 }
 
 void simplifyWith(Graph& graph, const OperatorRegistry& registry, const passes::Folding& folding) {
+  passes::addShapeCheck(graph, registry, folding);
   passes::tidy(graph, registry, folding);
   passes::rewriteSubgraphs(graph, registry,
                            [&](Graph& subgraph) { simplifyWith(subgraph, registry, folding); });

@@ -1,4 +1,5 @@
 #include <utility>
+#include "ops/control/shape_check.h"
 #include "ops/control/subgraphs.h"
 #include "ops/operator_registry.h"
 
@@ -126,6 +127,7 @@ OperatorDefinition controlFlow(int leastInputs, void (*rule)(ShapeContext&),
 }  // namespace
 
 void defineControlOperators(OperatorRegistry& registry) {
+  defineShapeCheck(registry);
   registry.add("If",
                controlFlow(1, ifRule, {attr::graph("else_branch"), attr::graph("then_branch")}));
   registry.add("Loop", controlFlow(0, loopRule, {attr::graph("body")}));

@@ -22,8 +22,10 @@ void convShapes(ShapeContext& context) {
   if (!context.facts(1).shape) {
     return;
   }
-  const SymbolicShape output = convOutputShape(channelsLastShape(convInputShape(context)),
-                                               context.shape(1), context.attributes());
+  const SymbolicShape input = convInputShape(context);
+  requirePixels(input);
+  const SymbolicShape output =
+      convOutputShape(channelsLastShape(input), context.shape(1), context.attributes());
   if (context.hasInput(kProductBias) && context.facts(kProductBias).shape) {
     checkProductInputs(context, kProductWeights, output);
   }

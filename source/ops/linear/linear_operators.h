@@ -62,9 +62,6 @@ SymbolicShape convOutputShape(const SymbolicShape& input, const SymbolicShape& w
                               const Attributes& attributes);
 SymbolicShape poolOutputShape(const SymbolicShape& input, const Attributes& attributes);
 
-/// The output of a MaxUnpool that has no `output_shape`.
-SymbolicShape unpooledShape(SymbolicShape shape, const Attributes& attributes);
-
 /// Refuses a bias, scale or addend that does not fit the output. They follow input `weights`.
 void checkProductInputs(const ShapeContext& context, int weights, const SymbolicShape& output,
                         bool withAddend = true);

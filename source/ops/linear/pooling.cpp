@@ -26,6 +26,7 @@ void maxPoolTypes(ShapeContext& context) {
 void poolShapes(ShapeContext& context) {
   const SymbolicShape input =
       context.facts(0).shape.value_or(unknownShape(poolRank(context.attributes())));
+  requirePixels(input);
   const SymbolicShape output =
       channelsFirstShape(poolOutputShape(channelsLastShape(input), context.attributes()));
   context.setShape(0, output);
@@ -83,6 +84,10 @@ std::vector<ValueId> lowerLpPool(const Node& node, GraphBuilder& builder) {
 void globalPoolShapes(ShapeContext& context) {
   SymbolicShape shape = context.shape(0);
   require(shape.size() >= 2, "the input has ", shape.size(), " dimensions; expected at least 2");
+  // The mean of nothing is NaN and its norm is 0, but it has no maximum.
+  if (context.node().op == "GlobalMaxPool") {
+    requirePixels(shape);
+  }
   std::fill(shape.begin() + 2, shape.end(), Dim(1));
   context.setShape(0, shape);
 }
@@ -121,19 +126,27 @@ void maxUnpoolTypes(ShapeContext& context) {
   }
 }
 
+/// The output of a MaxUnpool that has no `output_shape`.
+SymbolicShape unpooledShape(SymbolicShape shape, const Attributes& attributes) {
+  const Dims kernel(attributes.integers("kernel_shape"));
+  const Window window(attributes, kernel.size());
+  for (int axis = 0; axis < kernel.size(); ++axis) {
+    Dim& size = shape[axis + 2];
+    size = (size - 1) * window.strides[axis] + kernel[axis] - window.padsBefore[axis] -
+           window.padsAfter[axis];
+    require(!size.known() || size.value() >= 0, "the padding is larger than the output");
+  }
+  return shape;
+}
+
 void maxUnpoolShapes(ShapeContext& context) {
   const int rank = poolRank(context.attributes());
   unify(elementCount(context.shape(0, rank)), elementCount(context.shape(1)),
         "the values and their indices");
-  SymbolicShape shape = unpooledShape(context.shape(0), context.attributes());
-  if (context.hasInput(2)) {
-    const SymbolicShape wanted = context.elements(2).value_or(unknownShape(rank));
-    require(wanted.size() == rank, "output_shape has ", wanted.size(), " entries; expected ", rank);
-    for (const Dim& size : wanted) {
-      require(!size.known() || size.value() >= 0, "output_shape has a negative size");
-    }
-    shape = wanted;
-  }
+  const SymbolicShape shape = context.hasInput(2)
+                                  ? context.elements(2).value_or(unknownShape(rank))
+                                  : unpooledShape(context.shape(0), context.attributes());
+  require(shape.size() == rank, "output_shape has ", shape.size(), " entries; expected ", rank);
   context.setShape(0, shape);
 }
 
@@ -150,18 +163,6 @@ SymbolicShape poolOutputShape(const SymbolicShape& input, const Attributes& attr
     output[axis + 1] = window.outputSize(axis, input[axis + 1], kernel[axis]);
   }
   return output;
-}
-
-SymbolicShape unpooledShape(SymbolicShape shape, const Attributes& attributes) {
-  const Dims kernel(attributes.integers("kernel_shape"));
-  const Window window(attributes, kernel.size());
-  for (int axis = 0; axis < kernel.size(); ++axis) {
-    Dim& size = shape[axis + 2];
-    size = (size - 1) * window.strides[axis] + kernel[axis] - window.padsBefore[axis] -
-           window.padsAfter[axis];
-    require(!size.known() || size.value() >= 0, "the padding is larger than the output");
-  }
-  return shape;
 }
 
 void definePools(OperatorRegistry& registry) {
@@ -193,7 +194,8 @@ void definePools(OperatorRegistry& registry) {
                                             attr::integers("strides")},
                              .types = maxUnpoolTypes,
                              .shapes = maxUnpoolShapes,
-                             .shapeInputs = {2}});
+                             .shapeInputs = {2},
+                             .checksIndices = true});
   registry.add(kChannelsLastPool, {.shapes = channelsLastPoolShapes, .internal = true});
   registry.add(kIndexedMaxPool, {.outputs = {1, 2},
                                  .types = maxPoolTypes,

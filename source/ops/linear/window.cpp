@@ -104,6 +104,12 @@ AttributeDeclarations windowAttributes(AttributeDeclarations others) {
   return others;
 }
 
+void requirePixels(const SymbolicShape& images) {
+  require(images.size() <= 2 || !provablyDiffer(images[0], 0) ||
+              std::count(images.begin() + 2, images.end(), Dim(0)) == 0,
+          "the input has no pixels");
+}
+
 Integers toChannelsLast(int rank) {
   Integers permutation(rank);
   std::iota(permutation.begin(), permutation.end(), 0);

@@ -60,6 +60,10 @@ struct Window {
   bool ceilMode;
 };
 
+/// Refuses images, as [N, C, ...], that have no pixels. The rules of a model's own operators call
+/// it, but not those that they become: these may have taken in a Pad that gave the images some.
+void requirePixels(const SymbolicShape& images);
+
 /// The attributes of every convolution and pool, and `others`.
 AttributeDeclarations windowAttributes(AttributeDeclarations others);
 

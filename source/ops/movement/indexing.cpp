@@ -124,23 +124,28 @@ void defineIndexing(OperatorRegistry& registry) {
   registry.add("Gather", {.inputs = {2},
                           .attributes = {attr::integer("axis")},
                           .types = indexedTypes,
-                          .shapes = gatherShapes});
+                          .shapes = gatherShapes,
+                          .checksIndices = true});
   registry.add("GatherElements", {.inputs = {2},
                                   .attributes = {attr::integer("axis")},
                                   .types = indexedTypes,
-                                  .shapes = gatherElementsShapes});
+                                  .shapes = gatherElementsShapes,
+                                  .checksIndices = true});
   registry.add("GatherND", {.inputs = {2},
                             .attributes = {attr::integer("batch_dims")},
                             .types = indexedTypes,
-                            .shapes = gatherNdShapes});
+                            .shapes = gatherNdShapes,
+                            .checksIndices = true});
   registry.add("ScatterElements", {.inputs = {3},
                                    .attributes = {attr::integer("axis"), attr::text("reduction")},
                                    .types = scatterTypes,
-                                   .shapes = scatterElementsShapes});
+                                   .shapes = scatterElementsShapes,
+                                   .checksIndices = true});
   registry.add("ScatterND", {.inputs = {3},
                              .attributes = {attr::text("reduction")},
                              .types = scatterTypes,
-                             .shapes = scatterNdShapes});
+                             .shapes = scatterNdShapes,
+                             .checksIndices = true});
 }
 
 }  // namespace linnet

@@ -12,15 +12,18 @@
 namespace linnet {
 namespace {
 
+constexpr std::string_view kCancelCopies = "cancel_copies";
+
 bool isUnknown(const Dim& size) {
   return !size.known();
 }
 
 /// The axis whose size follows from the others: the one marked -1, or else a lone unknown, which
-/// might turn out to be -1.
-std::optional<int> inferredAxis(const SymbolicShape& target) {
+/// might turn out to be -1. Beside a copied size that might be 0, any value of that would fit.
+std::optional<int> inferredAxis(const SymbolicShape& target, const SymbolicShape& output) {
   const Dim* found = std::find(target.begin(), target.end(), Dim(-1));
-  if (found == target.end() && std::count_if(target.begin(), target.end(), isUnknown) == 1) {
+  if (found == target.end() && std::count_if(output.begin(), output.end(), isUnknown) == 1 &&
+      std::count(output.begin(), output.end(), Dim(0)) == 0) {
     found = std::find_if(target.begin(), target.end(), isUnknown);
   }
   return found != target.end() ? std::optional<int>(found - target.begin()) : std::nullopt;
@@ -35,18 +38,47 @@ void checkReshapeTarget(const SymbolicShape& target) {
           " has more than one -1");
 }
 
+SymbolicShape reshapedShape(const SymbolicShape& input, const SymbolicShape& target,
+                            const Attributes& attributes) {
+  const auto requireFit = [&](bool fits) {
+    require(fits, "the shape ", input, " cannot be reshaped to ", target);
+  };
+  // Copied sizes are left out of both counts, as their symbols may not cancel otherwise.
+  SymbolicShape output = target;
+  SymbolicShape uncopied = input;
+  SymbolicShape given = target;
+  for (int axis = 0; axis < target.size(); ++axis) {
+    if (target[axis] == 0 && !attributes.flag("allowzero")) {
+      requireFit(axis < input.size());
+      output[axis] = std::exchange(uncopied[axis], 1);
+      given[axis] = 1;
+    }
+  }
+  if (const std::optional<int> inferred = inferredAxis(target, output)) {
+    given[*inferred] = 1;
+    require(elementCount(attributes.flag(kCancelCopies) ? given : output) != 0, "the shape ", input,
+            " cannot be reshaped to ", target, ": beside a size of 0, -1 could be any size");
+    output[*inferred] = exactDivide(elementCount(uncopied), elementCount(given));
+  }
+  requireFit(!provablyDiffer(elementCount(input), elementCount(output)));
+  return output;
+}
+
 void reshapeShapes(ShapeContext& context) {
   std::optional<SymbolicShape> target = listedSizes(context, 1);
   if (!target) {
     return;
   }
-  const bool allowZero = context.attributes().flag("allowzero");
+  checkReshapeTarget(*target);
   if (context.facts(0).shape) {
-    context.setShape(0, reshapedShape(context.shape(0), *target, allowZero));
-    forwardElements(context);
+    context.setShape(0, reshapedShape(context.shape(0), *target, context.attributes()));
+    // Known elements are folded, and the node with them, so it must be sure to succeed.
+    if (toConcrete(*target)) {
+      forwardElements(context);
+    }
     return;
   }
-  checkReshapeTarget(*target);
+  const bool allowZero = context.attributes().flag("allowzero");
   for (Dim& size : *target) {
     if (!size.known() || size == -1 || (size == 0 && !allowZero)) {
       size = Dim::unknown();
@@ -130,32 +162,20 @@ void unsqueezeShapes(ShapeContext& context) {
 
 }  // namespace
 
-SymbolicShape reshapedShape(const SymbolicShape& input, const SymbolicShape& target,
-                            bool allowZero) {
-  checkReshapeTarget(target);
-  const auto requireFit = [&](bool fits) {
-    require(fits, "the shape ", input, " cannot be reshaped to ", target);
-  };
-  // Copied sizes are left out of both counts, so that -1 has a meaning for an empty batch too.
-  const std::optional<int> inferred = inferredAxis(target);
-  SymbolicShape output = target;
-  SymbolicShape uncopied = input;
-  Dim given = 1;
-  for (int axis = 0; axis < target.size(); ++axis) {
-    if (target[axis] == 0 && !allowZero) {
-      requireFit(axis < input.size());
-      output[axis] = std::exchange(uncopied[axis], 1);
-    } else if (axis != inferred) {
-      given = given * target[axis];
+std::optional<Integers> constantReshapeTarget(const SymbolicShape& from, const SymbolicShape& to) {
+  Integers target;
+  for (int axis = 0; axis < to.size(); ++axis) {
+    if (to[axis] == 0) {
+      return std::nullopt;
     }
+    const int64_t marker = axis < from.size() && from[axis] == to[axis] ? 0 : -1;
+    target.push_back(to[axis].known() ? to[axis].value() : marker);
   }
-  if (inferred && given == 0) {
-    requireFit(target[*inferred] != -1);
-  } else if (inferred) {
-    output[*inferred] = exactDivide(elementCount(uncopied), given);
-  }
-  requireFit(!provablyDiffer(elementCount(input), elementCount(output)));
-  return output;
+  return std::count(target.begin(), target.end(), -1) <= 1 ? std::optional(target) : std::nullopt;
+}
+
+Attributes cancellingCopies() {
+  return {{std::string(kCancelCopies), int64_t{1}}};
 }
 
 void defineReshapes(OperatorRegistry& registry) {

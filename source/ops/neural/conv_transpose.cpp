@@ -94,6 +94,7 @@ void convTransposeShapes(ShapeContext& context) {
   // The weights fix the rank even where the input's is unknown.
   if (const std::optional<SymbolicShape>& weights = context.facts(1).shape) {
     const SymbolicShape input = context.facts(0).shape.value_or(unknownShape(weights->size()));
+    requirePixels(input);
     context.setShape(0, channelsFirstShape(transposedShape(context, channelsLastShape(input),
                                                            channelsLastShape(*weights))));
   }

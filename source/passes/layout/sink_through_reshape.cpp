@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/linear/window.h"
+#include "ops/movement/reshape.h"
 #include "passes/layout/deferred_transposes.h"
 
 namespace linnet::passes {
@@ -64,21 +65,6 @@ Integers withUnitAxes(const Integers& order, const SymbolicShape& shape) {
   return all;
 }
 
-/// A constant target for a Reshape, using 0 and at most one -1.
-std::optional<Integers> reshapeTarget(const SymbolicShape& from, const SymbolicShape& to,
-                                      const Integers& order) {
-  Integers target;
-  for (int axis = 0; axis < to.size(); ++axis) {
-    const Dim& size = to[order[axis]];
-    if (size == Dim(0)) {
-      return std::nullopt;
-    }
-    const bool copied = axis < from.size() && from[axis] == size;
-    target.push_back(size.known() ? size.value() : (copied ? 0 : -1));
-  }
-  return std::count(target.begin(), target.end(), -1) <= 1 ? std::optional(target) : std::nullopt;
-}
-
 }  // namespace
 
 std::optional<Transposed> sinkThroughReshape(DeferredTransposes& deferred, const Transposed& input,
@@ -111,13 +97,18 @@ std::optional<Transposed> sinkThroughReshape(DeferredTransposes& deferred, const
   GraphBuilder& builder = deferred.builder();
   const Integers shuffle = withUnitAxes(sourceOrder, *builder.value(input.source).shape);
   const ValueId shuffled = builder.transpose(input.source, shuffle);
-  const std::optional<Integers> target = reshapeTarget(*builder.value(shuffled).shape, to, order);
+  SymbolicShape ordered;
+  for (const int64_t axis : order) {
+    ordered.pushBack(to[axis]);
+  }
+  const auto target = constantReshapeTarget(*builder.value(shuffled).shape, ordered);
   if (!target) {
     return std::nullopt;
   }
-  return Transposed{.source = builder.add("Reshape", {shuffled, builder.integers(*target)}),
-                    .permutation = inversePermutation(order),
-                    .sinks = true};
+  return Transposed{
+      .source = builder.add("Reshape", {shuffled, builder.integers(*target)}, cancellingCopies()),
+      .permutation = inversePermutation(order),
+      .sinks = true};
 }
 
 }  // namespace linnet::passes

@@ -80,6 +80,12 @@ std::optional<Integers> widenedPads(const Node& node, WindowUse use, PadAmounts 
          pads[entry] >= node.attributes.integers("kernel_shape")[axis])) {
       return std::nullopt;
     }
+    // Nor may it if the input turns out to be empty, where the padding's value would be the
+    // maximum.
+    if (use == WindowUse::kMax && entry >= rank &&
+        pads[axis] + pads[entry] >= node.attributes.integers("kernel_shape")[axis]) {
+      return std::nullopt;
+    }
   }
   return pads;
 }
@@ -96,7 +102,10 @@ void foldPads(Graph& graph) {
       continue;
     }
     const std::optional<PadAmounts> amounts = constantPadAmounts(graph, *pad);
-    if (const auto pads = amounts ? widenedPads(node, *use, *amounts) : std::nullopt) {
+    if (!amounts || elementCount(*graph.values[pad->inputs[0]].shape) == 0) {
+      continue;
+    }
+    if (const std::optional<Integers> pads = widenedPads(node, *use, *amounts)) {
       node.inputs[0] = pad->inputs[0];
       node.attributes.erase("auto_pad");
       node.attributes.set("pads", *pads);

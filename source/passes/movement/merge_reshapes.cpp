@@ -1,13 +1,13 @@
-#include <algorithm>
 #include <optional>
 
 #include "graph/use_index.h"
+#include "ops/movement/reshape.h"
 #include "passes/movement/movement_rewrites.h"
 
 namespace linnet::passes {
 namespace {
 
-/// Whether a node only reshapes, and provably can: one that a run might refuse has to stay.
+/// Whether a node only reshapes, to a shape whose every size is accounted for.
 bool isSureReshape(const Graph& graph, const Node& node) {
   if (node.op != "Reshape" && node.op != "Flatten" && node.op != "Squeeze" &&
       node.op != "Unsqueeze") {
@@ -18,19 +18,6 @@ bool isSureReshape(const Graph& graph, const Node& node) {
   const std::optional<SymbolicShape>& to = graph.values[node.outputs[0]].shape;
   return (list == kNoValue || graph.values[list].constant || graph.values[list].elements) && from &&
          to && elementCount(*from) == elementCount(*to);
-}
-
-/// A target that gives `to` from `from`, using 0 and at most one -1.
-std::optional<Integers> constantReshapeTarget(const SymbolicShape& from, const SymbolicShape& to) {
-  Integers target;
-  for (int axis = 0; axis < to.size(); ++axis) {
-    if (to[axis] == 0) {
-      return std::nullopt;
-    }
-    const int64_t marker = axis < from.size() && from[axis] == to[axis] ? 0 : -1;
-    target.push_back(to[axis].known() ? to[axis].value() : marker);
-  }
-  return std::count(target.begin(), target.end(), -1) <= 1 ? std::optional(target) : std::nullopt;
 }
 
 }  // namespace
@@ -46,7 +33,7 @@ void mergeReshapes(Graph& graph) {
       const auto target = constantReshapeTarget(*graph.values[source].shape, to);
       if (target) {
         node.op = "Reshape";
-        node.attributes = {};
+        node.attributes = cancellingCopies();
         node.inputs = {source, graph.addConstant(Constant::ofIntegers(*target))};
       }
       return target.has_value();

@@ -1,7 +1,6 @@
 /// Runs a window, and the convolutions on either side of it, on a strip of rows at a time. The wide
 /// tensors between them then live only in each core's own cache.
 #include <algorithm>
-#include <cmath>
 #include <memory>
 #include <optional>
 
@@ -311,20 +310,9 @@ void ConvChain::run(const RunContext& run) const {
   }
 }
 
-/// As ReduceMean gives it.
-Task planMeanOfNoPixels(const Operand& means) {
-  return [images = means.dims[0], channels = means.dims.back(),
-          stride = means.rowStride](const RunContext& run) {
-    for (int64_t image = 0; image < images; ++image) {
-      std::fill_n(run.output<float>(1) + image * stride, channels, NAN);
-    }
-  };
-}
-
 Task planChain(Context& context, bool lone) {
   if (context.output(0).count() == 0) {
-    const bool givesMean = context.hasOutput(1) && context.output(1).count() > 0;
-    return givesMean ? planMeanOfNoPixels(context.output(1)) : Task();
+    return {};
   }
   return [chain = std::make_shared<const ConvChain>(context, lone)](const RunContext& run) {
     chain->run(run);

@@ -29,6 +29,9 @@ class GatheredData {
 };
 
 Task planSelected(Context& context, const Selection& selection) {
+  if (context.output(0).count() == 0) {
+    return selection.planIndexCheck();
+  }
   const Loop loop{.count = selection.count(),
                   .flopsPerItem = 32,
                   .bytesPerItem = 2 * static_cast<double>(selection.runBytes())};
@@ -67,7 +70,7 @@ std::optional<CopyRegion> evenlySpacedRegion(const Context& context, const AxisR
 
 Task planGather(Context& context) {
   if (context.output(0).count() == 0) {
-    return {};
+    return Selection::ofSlices(context).planIndexCheck();
   }
   const Operand& data = context.input(0);
   const AxisRuns runs(data, context.attributes().integer("axis", 0));

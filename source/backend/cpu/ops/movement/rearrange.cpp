@@ -3,6 +3,7 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/movement/region_task.h"
+#include "ops/control/shape_check.h"
 #include "ops/movement/integer_lists.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
@@ -86,6 +87,7 @@ void addRearrangements(CreatorRegistry& registry) {
   for (const char* op : {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}) {
     registry.add(op, {.plan = planView, .types = kAllTypes});
   }
+  registry.add(kShapeCheck, {.plan = [](Context&) { return Task(); }, .types = kAllTypes});
   registry.add("BitCast", {.plan = planBitCast, .types = kAllTypes});
   registry.add("Transpose", {.plan = planTranspose});
   registry.add("DepthToSpace", {.plan = planBlockShuffle<depthToSpaceShuffle>});

@@ -117,9 +117,11 @@ Task planScatterMean(Context& context, const Selection& selection) {
 
 /// Indices may repeat, so the updates are applied in order on one thread.
 Task planScatter(Context& context, const Selection& selection) {
+  if (context.output(0).count() == 0) {
+    return selection.planIndexCheck();
+  }
   if (scatterReductionOf(context.attributes()) == ScatterReduction::kMean) {
     return planScatterMean(context, selection);
-  }
   const ScatterReducer reduce =
       dispatchType<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t, uint8_t,
                    uint16_t, uint32_t, uint64_t, bool>(

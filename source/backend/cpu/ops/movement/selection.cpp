@@ -38,7 +38,8 @@ Selection Selection::ofSlices(const Context& context) {
   const int axis = selectedAxis(context);
   Selection selection(context);
   selection.runBytes_ = byteStrides(data)[axis];
-  selection.addGridAxis(elementCount(data.dims, 0, axis),
+  // With nothing to copy, each index is still met once.
+  selection.addGridAxis(context.output(0).count() > 0 ? elementCount(data.dims, 0, axis) : 1,
                         checkedMultiply(data.dims[axis], selection.runBytes_), 0);
   selection.addGridAxis(context.input(1).count(), 0, 1);
   selection.addIndexedAxis(data.dims[axis], selection.runBytes_);
@@ -114,6 +115,15 @@ void Selection::resolveRow(const Index* indices, int64_t base, int64_t count,
       offsets[run] += checkedPosition(indices[run * indexStep + entry], size) * stride;
     }
   }
+}
+
+Task Selection::planIndexCheck() const {
+  if (count_ == 0) {
+    return {};
+  }
+  return [*this](const RunContext& run) {
+    visit(run.input(1), 0, count_, [](const int64_t*, int64_t, int64_t) {});
+  };
 }
 
 void Selection::visit(const void* indices, int64_t begin, int64_t end, Visitor visitor) const {

@@ -44,6 +44,9 @@ class Selection {
   int64_t count() const { return count_; }
   int64_t runBytes() const { return runBytes_; }
 
+  /// All that is left to do when the runs are empty.
+  Task planIndexCheck() const;
+
   /// Works out the offsets of the runs from `begin` up to `end`, in batches.
   void visit(const void* indices, int64_t begin, int64_t end, Visitor visitor) const;
 

@@ -1,0 +1,307 @@
+/// A rule that meets an unknown size assumes that its node will succeed: a size that is broadcast
+/// with 4 gives 4, and a Reshape keeps its element count. Passes rely on those facts, and may then
+/// remove the one node that would have found them false. Rather than have each pass guard against
+/// that, the doubtful nodes are copied into a ShapeCheck before any pass runs.
+///
+/// The copies read one another and the graph's inputs, not the values in between, so they stand in
+/// the way of no fusion. Values of the same symbolic shape share one stand-in, so layers that
+/// repeat are checked once.
+#include "passes/shape_checks.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "graph/renumbering.h"
+#include "graph/use_index.h"
+#include "ops/control/shape_check.h"
+#include "passes/passes.h"
+
+namespace linnet::passes {
+namespace {
+
+template <typename Test>
+bool allPresent(const std::vector<ValueId>& ids, const Test& test) {
+  return std::all_of(ids.begin(), ids.end(),
+                     [&](ValueId id) { return id == kNoValue || test(id); });
+}
+
+/// The values that the graph's outputs depend on, through all inputs or only through their
+/// elements.
+std::vector<bool> findNeeded(const Graph& graph, const OperatorRegistry& registry,
+                             bool throughShapes) {
+  std::vector<bool> needed(graph.values.size());
+  const auto need = [&](ValueId id) { return needed[id] = true; };
+  allPresent(graph.outputs, need);
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if ((throughShapes || !registry.at(node->op).readsOnlyShapes) &&
+        !allPresent(node->outputs, [&](ValueId id) { return !needed[id]; })) {
+      allPresent(node->inputs, need);
+    }
+  }
+  return needed;
+}
+
+bool hasFixedShape(const Value& value) {
+  return value.shape && toConcrete(*value.shape);
+}
+
+/// Whether each size of `shape` is 1 or the one that it meets in `result`.
+bool surelyBroadcasts(const SymbolicShape& shape, const SymbolicShape& result) {
+  const auto fits = [](const Dim& size, const Dim& met) { return size == 1 || size == met; };
+  return shape.size() <= result.size() &&
+         std::equal(shape.begin(), shape.end(), result.end() - shape.size(), fits);
+}
+
+/// Whether a node's rule, which has accepted what is known at load, could still refuse a run.
+bool isDoubtful(const Graph& graph, const Node& node, const OperatorDefinition& definition) {
+  for (size_t input = 0; input < node.inputs.size(); ++input) {
+    if (const ValueId id = node.inputs[input];
+        id != kNoValue && definition.shapeInputs.contains(input) && !graph.constant(id)) {
+      return true;
+    }
+  }
+  if (definition.readsOnlyShapes ||
+      allPresent(node.inputs, [&](ValueId id) { return hasFixedShape(graph.values[id]); })) {
+    return false;
+  }
+  if (!allPresent(node.inputs, [&](ValueId id) { return graph.rank(id).has_value(); })) {
+    return true;
+  }
+  // Clip's bounds are the only inputs of an elementwise operator that must not broadcast.
+  if (definition.elementwise && node.op != "Clip") {
+    const std::optional<SymbolicShape>& result = graph.values[node.outputs[0]].shape;
+    return !result || !allPresent(node.inputs, [&](ValueId id) {
+      return surelyBroadcasts(*graph.values[id].shape, *result);
+    });
+  }
+  constexpr std::array<std::string_view, 7> kTakeAnySize = {
+      "Flatten", "Gather", "Identity", "Slice", "Softmax", "Transpose", "Unsqueeze"};
+  return std::find(kTakeAnySize.begin(), kTakeAnySize.end(), node.op) == kTakeAnySize.end();
+}
+
+/// Equal for values that no shape rule can tell apart. Requires a known rank.
+std::vector<uint64_t> keyOf(const ValueFacts& facts) {
+  std::vector<uint64_t> key = {static_cast<uint64_t>(facts.type),
+                               static_cast<uint64_t>(facts.shape->size())};
+  for (const SymbolicShape& sizes : {*facts.shape, facts.elements.value_or(SymbolicShape())}) {
+    for (const Dim& size : sizes) {
+      key.push_back(size.hash());
+    }
+  }
+  return key;
+}
+
+class ShapeCheckBuilder {
+ public:
+  /// `live` marks the values that may be computed for the check's sake.
+  ShapeCheckBuilder(Graph& graph, const OperatorRegistry& registry, std::vector<bool> live)
+      : graph_(graph),
+        registry_(registry),
+        live_(std::move(live)),
+        computed_(findNeeded(graph, registry, /*throughShapes=*/false)),
+        standIns_(graph.values.size(), kNoValue) {
+    live_.resize(graph.values.size(), true);
+    for (const ValueId id : graph.inputs) {
+      live_[id] = true;
+    }
+  }
+
+  void run();
+
+ private:
+  /// A value of the graph that is an input of the check.
+  struct Source {
+    ValueId outer;
+    ValueId inner;
+    bool withElements = false;
+
+    /// No copy reads it. It is listed so that its node still runs.
+    bool keptRunning = false;
+  };
+
+  void visit(const Node& node);
+  void copy(Node node, const OperatorDefinition& definition, bool doubtful);
+
+  /// These give kNoValue for a value that is not to be had.
+  ValueId standInForShape(ValueId id);
+  ValueId standInForElements(ValueId id);
+
+  ValueId addSource(ValueId id, bool withElements);
+  ValueId addInner(ValueId id);
+  void remember(ValueId id, ValueId standIn);
+  std::vector<ValueId> bindInputs();
+
+  Graph& graph_;
+  const OperatorRegistry& registry_;
+  std::vector<bool> live_;
+  std::vector<bool> computed_;
+
+  /// Until it is finished, its outputs are those of the doubtful nodes.
+  Graph body_;
+  std::vector<Source> sources_;
+  std::vector<ValueId> unbound_;
+  std::vector<ValueId> standIns_;
+  std::map<std::vector<uint64_t>, ValueId> standInsByFacts_;
+  std::map<ValueId, ValueId> lists_;
+};
+
+void ShapeCheckBuilder::run() {
+  for (const Node& node : graph_.nodes) {
+    visit(node);
+  }
+  removeDuplicates(body_, registry_);
+  removeDeadNodes(body_);
+  body_.outputs.clear();
+  std::vector<ValueId> inputs = bindInputs();
+  if (inputs.empty()) {
+    return;
+  }
+  compactValues(body_);
+
+  // As early as it can be, so that an error names the node that is first at fault.
+  std::vector<bool> isRead(graph_.values.size());
+  allPresent(inputs, [&](ValueId id) { return isRead[id] = true; });
+  const auto last = std::find_if(graph_.nodes.rbegin(), graph_.nodes.rend(), [&](const Node& node) {
+    return !allPresent(node.outputs, [&](ValueId id) { return !isRead[id]; });
+  });
+  graph_.nodes.insert(last.base(),
+                      {.op = std::string(kShapeCheck),
+                       .inputs = std::move(inputs),
+                       .outputs = {graph_.addValue({{kBool, SymbolicShape{0}}})},
+                       .attributes = {{"body", std::make_shared<const Graph>(std::move(body_))}}});
+}
+
+void ShapeCheckBuilder::visit(const Node& node) {
+  const OperatorDefinition& definition = registry_.at(node.op);
+  const auto written = std::find_if(node.outputs.begin(), node.outputs.end(),
+                                    [](ValueId id) { return id != kNoValue; });
+  if (written == node.outputs.end()) {
+    return;
+  }
+  // No rule can judge indices, so a node that has some runs even if only its shape is wanted.
+  const bool isOpaque = definition.dataDependentShape || definition.customRule;
+  const auto isLive = [&](ValueId id) { return live_[id] || graph_.constant(id) != nullptr; };
+  if ((definition.checksIndices || isOpaque) && !graph_.values[*written].elements &&
+      allPresent(node.outputs, [&](ValueId id) { return !computed_[id]; }) &&
+      (live_[*written] || (!isOpaque && allPresent(node.inputs, isLive)))) {
+    addSource(*written, false);
+    sources_.back().keptRunning = true;
+  }
+  if (isOpaque) {
+    return;
+  }
+  const bool doubtful = isDoubtful(graph_, node, definition);
+  const auto hasStandIn = [&](ValueId id) {
+    const Value& value = graph_.values[id];
+    return (hasFixedShape(value) && !value.elements) ||
+           (value.shape && standInsByFacts_.contains(keyOf(value)));
+  };
+  if (doubtful || !allPresent(node.outputs, hasStandIn)) {
+    copy(node, definition, doubtful);
+  }
+}
+
+void ShapeCheckBuilder::copy(Node node, const OperatorDefinition& definition, bool doubtful) {
+  for (size_t input = 0; input < node.inputs.size(); ++input) {
+    if (ValueId& id = node.inputs[input]; id != kNoValue) {
+      id = definition.shapeInputs.contains(input) ? standInForElements(id) : standInForShape(id);
+      if (id == kNoValue) {
+        return;
+      }
+    }
+  }
+  for (ValueId& id : node.outputs) {
+    if (id != kNoValue) {
+      const ValueId outer = std::exchange(id, addInner(id));
+      remember(outer, id);
+      if (doubtful) {
+        body_.outputs.push_back(id);
+      }
+    }
+  }
+  body_.nodes.push_back(std::move(node));
+}
+
+ValueId ShapeCheckBuilder::standInForShape(ValueId id) {
+  const Value& value = graph_.values[id];
+  // Rules follow short integer constants through the arithmetic on shapes.
+  if (value.constant && !kFloatTypes.contains(value.type) &&
+      value.constant->count() <= static_cast<int64_t>(kMaxRank)) {
+    return standInForElements(id);
+  }
+  const auto found = value.shape ? standInsByFacts_.find(keyOf(value)) : standInsByFacts_.end();
+  if (found != standInsByFacts_.end()) {
+    return found->second;
+  }
+  if (standIns_[id] == kNoValue && hasFixedShape(value) && !value.elements) {
+    remember(id, unbound_.emplace_back(addInner(id)));
+  } else if (standIns_[id] == kNoValue && live_[id]) {
+    remember(id, addSource(id, value.elements.has_value()));
+  }
+  return standIns_[id];
+}
+
+ValueId ShapeCheckBuilder::standInForElements(ValueId id) {
+  const Value& value = graph_.values[id];
+  if (value.elements && !value.constant) {
+    return standInForShape(id);
+  }
+  if (!value.constant && !live_[id]) {
+    return kNoValue;
+  }
+  const auto [entry, isNew] = lists_.try_emplace(id);
+  if (isNew) {
+    entry->second = value.constant ? body_.addConstant(*value.constant) : addSource(id, true);
+  }
+  return entry->second;
+}
+
+ValueId ShapeCheckBuilder::addSource(ValueId id, bool withElements) {
+  return sources_.emplace_back(Source{id, addInner(id), withElements}).inner;
+}
+
+ValueId ShapeCheckBuilder::addInner(ValueId id) {
+  return body_.addValue({{graph_.values[id].type, graph_.values[id].shape}});
+}
+
+void ShapeCheckBuilder::remember(ValueId id, ValueId standIn) {
+  standIns_[id] = standIn;
+  if (const Value& value = graph_.values[id]; value.shape) {
+    standInsByFacts_.try_emplace(keyOf(value), standIn);
+  }
+}
+
+/// Lists the body's inputs that are still read, and returns the check's own.
+std::vector<ValueId> ShapeCheckBuilder::bindInputs() {
+  const UseIndex uses(body_);
+  std::vector<ValueId> inputs;
+  for (const Source& source : sources_) {
+    if (source.keptRunning || !uses.readers(source.inner).empty()) {
+      body_.inputs.push_back(source.inner);
+      inputs.insert(inputs.end(), {source.outer, source.withElements ? source.outer : kNoValue});
+    }
+  }
+  std::copy_if(unbound_.begin(), unbound_.end(), std::back_inserter(body_.inputs),
+               [&](ValueId id) { return !uses.readers(id).empty(); });
+  return inputs;
+}
+
+}  // namespace
+
+void addShapeCheck(Graph& graph, const OperatorRegistry& registry, const Folding& folding) {
+  // A converted model has had its check since before the rewrites that it holds.
+  if (std::any_of(graph.nodes.begin(), graph.nodes.end(),
+                  [](const Node& node) { return node.op == kShapeCheck; })) {
+    return;
+  }
+  std::vector<bool> live = findNeeded(graph, registry, /*throughShapes=*/true);
+  foldConstants(graph, registry, folding);
+  ShapeCheckBuilder(graph, registry, std::move(live)).run();
+}
+
+}  // namespace linnet::passes
