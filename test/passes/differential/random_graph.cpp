@@ -1,5 +1,6 @@
 #include "random_graph.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <random>
@@ -87,10 +88,10 @@ class GraphGrower {
       return (this->*pick<Step>({&G::conv, &G::conv, &G::block, &G::block, &G::pool, &G::batchNorm,
                                  &G::branches, &G::shuffle, &G::excite, &G::pad, &G::resize}))(id);
     }
-    return (
-        this->*pick<Step>({&G::activation, &G::binary, &G::binary, &G::broadcastConstant,
-                           &G::transpose, &G::reshape, &G::join, &G::split, &G::slice, &G::reduce,
-                           &G::product, &G::attention, &G::layerNorm, &G::softmax}))(id);
+    return (this->*pick<Step>({&G::activation, &G::binary, &G::binary, &G::broadcastConstant,
+                               &G::transpose, &G::reshape, &G::join, &G::split, &G::slice,
+                               &G::reduce, &G::product, &G::attention, &G::layerNorm, &G::softmax,
+                               &G::regroup, &G::expand, &G::fillLike}))(id);
   }
 
   ValueId convolve(ValueId id, int64_t outputs, int64_t groups, int64_t size, int64_t stride) {
@@ -248,11 +249,84 @@ class GraphGrower {
     return model_.transpose(id, order);
   }
 
-  ValueId reshapeTo(ValueId id, Integers target) {
-    if (chance(30)) {
-      target[between(0, std::ssize(target) - 1)] = -1;
+  /// A list of one: a size as exporters write it, read at run time from `like` if that has it.
+  ValueId sizeFrom(ValueId like, int64_t size) {
+    const Dims dims = dimsOf(like);
+    const int64_t* found = std::find(dims.begin(), dims.end(), size);
+    if (found == dims.end() || chance(15)) {
+      return model_.integers({size});
     }
-    return model_.add("Reshape", {id, model_.integers(target)});
+    return sizeOfAxis(like, found - dims.begin());
+  }
+
+  ValueId sizeOfAxis(ValueId id, int64_t axis) {
+    return model_.add("Gather", {model_.add("Shape", {id}), model_.integers({axis})});
+  }
+
+  ValueId joined(const std::vector<ValueId>& sizes) {
+    return model_.add("Concat", sizes, {{"axis", int64_t{0}}});
+  }
+
+  /// A size that is read from elsewhere comes with `allowzero`, so that a 0 is not taken for a
+  /// copy.
+  ValueId reshapeTo(ValueId id, const Integers& target) {
+    const Dims dims = dimsOf(id);
+    const bool readsElsewhere = chance(40);
+    const ValueId like = chance(70) ? id : anyValue();
+    std::vector<ValueId> sizes;
+    for (int axis = 0; axis < std::ssize(target); ++axis) {
+      if (readsElsewhere) {
+        sizes.push_back(sizeFrom(like, target[axis]));
+      } else if (axis < dims.size() && dims[axis] == target[axis] && chance(60)) {
+        sizes.push_back(chance(50) ? model_.integers({0}) : sizeOfAxis(id, axis));
+      } else {
+        sizes.push_back(model_.integers({target[axis]}));
+      }
+    }
+    if (chance(30)) {
+      sizes[between(0, std::ssize(sizes) - 1)] = model_.integers({-1});
+    }
+    return model_.add("Reshape", {id, joined(sizes)},
+                      {{"allowzero", int64_t{readsElsewhere ? 1 : 0}}});
+  }
+
+  /// Merges two axes, works on the result, and parts them again, at any sizes.
+  ValueId regroup(ValueId id) {
+    const int rank = dimsOf(id).size();
+    if (rank < 2) {
+      return id;
+    }
+    std::vector<ValueId> sizes;
+    for (int axis = 0; axis < rank; ++axis) {
+      sizes.push_back(sizeOfAxis(id, axis));
+    }
+    const int64_t axis = between(1, rank - 1);
+    sizes[axis - 1] =
+        chance(50) ? model_.integers({-1}) : model_.add("Mul", {sizes[axis - 1], sizes[axis]});
+    sizes.erase(sizes.begin() + axis);
+    const Attributes attributes = {{"allowzero", int64_t{1}}};
+    const ValueId merged = model_.add("Reshape", {id, joined(sizes)}, attributes);
+    if (chance(30)) {
+      return merged;
+    }
+    const ValueId changed = chance(50) ? activation(merged) : merged;
+    return model_.add("Reshape", {changed, model_.add("Shape", {partner(id)})}, attributes);
+  }
+
+  ValueId expand(ValueId id) {
+    const ValueId like = partner(id);
+    std::vector<ValueId> sizes;
+    for (const int64_t size : dimsOf(id)) {
+      sizes.push_back(sizeFrom(like, size));
+    }
+    return model_.add("Expand", {id, joined(sizes)});
+  }
+
+  /// Leaves a value that is wanted only for its shape.
+  ValueId fillLike(ValueId id) {
+    const ValueId measured = chance(50) ? reshape(id) : binary(id);
+    return model_.add("ConstantOfShape", {model_.add("Shape", {measured})},
+                      {{"value", floats({1}, {0.5F})}});
   }
 
   ValueId reshape(ValueId id) {
