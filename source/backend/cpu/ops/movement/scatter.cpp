@@ -122,6 +122,7 @@ Task planScatter(Context& context, const Selection& selection) {
   }
   if (scatterReductionOf(context.attributes()) == ScatterReduction::kMean) {
     return planScatterMean(context, selection);
+  }
   const ScatterReducer reduce =
       dispatchType<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t, uint8_t,
                    uint16_t, uint32_t, uint64_t, bool>(
