@@ -56,7 +56,7 @@ void InputFile::read(size_t offset, std::span<std::byte> target) const {
 BlobPtr InputFile::readAll() const {
   AlignedBytes bytes = allocateAligned(size());
   read(0, {bytes.get(), size()});
-  if (mayHaveChanged()) {
+  if (checkForWrites()) {
     std::vector<std::byte> again(size());
     read(0, again);
     if (!std::equal(again.begin(), again.end(), bytes.get())) {
@@ -66,10 +66,14 @@ BlobPtr InputFile::readAll() const {
   return Blob::adopt(std::move(bytes), size());
 }
 
-bool InputFile::mayHaveChanged() const {
-  // Unlike the time of modification, that of change cannot be put back.
+bool InputFile::checkForWrites() const {
   struct stat now = {};
-  return wasFresh_ || fstat(file_.get(), &now) != 0 || now.st_ctime != status_.st_ctime;
+  if (fstat(file_.get(), &now) != 0 || now.st_size != status_.st_size ||
+      now.st_mtime != status_.st_mtime || now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec) {
+    failAsChanged();
+  }
+  // The time of change cannot be put back, but a rename moves it too.
+  return wasFresh_ || now.st_ctime != status_.st_ctime;
 }
 
 BlobPtr InputFile::map() const {

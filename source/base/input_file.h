@@ -29,8 +29,9 @@ class InputFile {
   /// A copy of all its bytes, which fails if they change meanwhile.
   BlobPtr readAll() const;
 
-  /// False if nothing has written to it since shortly before it was opened.
-  bool mayHaveChanged() const;
+  /// For the end of a reading. Fails if the file's size or time shows a write since it was opened.
+  /// True if there may have been one that they do not show, which a second reading would.
+  bool checkForWrites() const;
 
   /// All its bytes, mapped read-only. The file must not change while the blob lives.
   BlobPtr map() const;

@@ -30,10 +30,14 @@ ModelSource::ModelSource(BlobPtr buffer, const std::string& folder, bool mapsFil
 ModelFile ModelSource::read(ReadOptions options, const OperatorRegistry& registry) {
   const std::lock_guard lock(mutex_);
   options.externalData = &externalData_;
-  ModelFile model = readModel(bytes(), options, registry);
-  for (const std::shared_ptr<FileImage>& image : images_) {
-    image->seal();
+  ModelFile model;
+  try {
+    model = readModel(bytes(), options, registry);
+  } catch (const Failure&) {
+    sealImages();  // A file that changed meanwhile only seems damaged.
+    throw;
   }
+  sealImages();
   if (std::exchange(hasBeenRead_, true)) {
     // The weights may be packed already, and then nothing else would drop them.
     forEachWeight(model.graph, [](const Constant& weights) { weights.blob()->dropPages(); });
@@ -54,6 +58,12 @@ BlobPtr ModelSource::open(const std::string& path) {
   }
   images_.push_back(std::make_shared<FileImage>(std::move(file), images_.size() < kMostOpenFiles));
   return images_.back()->blob();
+}
+
+void ModelSource::sealImages() {
+  for (const std::shared_ptr<FileImage>& image : images_) {
+    image->seal();
+  }
 }
 
 ExternalData::Opener ModelSource::opener() {

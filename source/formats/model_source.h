@@ -30,6 +30,7 @@ class ModelSource {
 
  private:
   BlobPtr open(const std::string& path);
+  void sealImages();
   ExternalData::Opener opener();
 
   std::mutex mutex_;

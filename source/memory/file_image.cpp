@@ -82,7 +82,7 @@ void FileImage::seal() {
   // Huge pages made the first reading quick. Now they would fill in what has been given back.
   avoidHugePages({memory_.get(), blocks_.size() * blockBytes_});
   withFile([&](const InputFile& file) {
-    if (!file.mayHaveChanged()) {
+    if (!file.checkForWrites()) {
       return;
     }
     std::vector<std::byte> buffer(blockBytes_);

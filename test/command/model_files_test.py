@@ -6,6 +6,7 @@ import shutil
 import stat
 
 import onnx
+
 from command_case import DIGITS, CommandCase
 
 IMAGE = ("--input", DIGITS / "seven.png")

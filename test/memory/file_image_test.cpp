@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 
-#include <algorithm>
+#include <chrono>
 #include <filesystem>
 #include <fstream>
 #include <thread>
@@ -41,8 +41,25 @@ class FileImageTest : public testing::Test {
 };
 
 TEST_F(FileImageTest, RefusesAFileThatChangesWhileItIsFirstRead) {
+  const auto time = std::filesystem::last_write_time(path);
   changeByte(kBytes / 2);
+  std::filesystem::last_write_time(path, time);
   EXPECT_THAT([&] { image->seal(); }, test::failsWith(ErrorCode::kIo, "changed"));
+}
+
+TEST_F(FileImageTest, RefusesAFileWhoseWriterIsAheadOfTheReader) {
+  std::filesystem::last_write_time(path,
+                                   std::filesystem::last_write_time(path) - std::chrono::hours(1));
+  const InputFile file(path);
+  changeByte(0);
+  EXPECT_THAT([&] { file.readAll(); }, test::failsWith(ErrorCode::kIo, "changed"));
+}
+
+TEST_F(FileImageTest, AcceptsAFileThatIsReplacedWhileItIsFirstRead) {
+  std::filesystem::rename(folder.write("next", "other"), path);
+  image->seal();
+  weights->dropPages();
+  EXPECT_TRUE(isIntact(*weights));
 }
 
 TEST_F(FileImageTest, KeepsWhatIsLeasedOrOverlappedAndChecksTheRest) {

@@ -286,7 +286,7 @@ class GraphReader {
   void countCopy(const ValueInfoProto& info) {
     countCopy(static_cast<int64_t>(sizeof(info) + info.name.size()));
     for (const std::string_view part : info.type) {
-      countCopy(static_cast<int64_t>(sizeof(part) + part.size()));
+      countCopy(static_cast<int64_t>(sizeof(std::string_view) + part.size()));
     }
   }
 
