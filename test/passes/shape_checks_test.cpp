@@ -1,6 +1,8 @@
 /// Inputs that the model as written would refuse stay refused, and the others run.
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "support/temporary_folder.h"
 #include "support/test_model.h"
 
@@ -99,6 +101,18 @@ TEST(EmptyTensors, IndicesAreCheckedThoughNothingIsMoved) {
                 runOperator("ScatterND", {data, outside, zerosOf({1, 0})});
               }),
               HasSubstr("index 3"));
+}
+
+TEST(EmptyTensors, LengthsAreCheckedThoughNothingIsReversed) {
+  EXPECT_THAT(refusal([&] {
+                runOperator("ReverseSequence", {zerosOf({0, 1}), int64s({1}, {2})});
+              }),
+              HasSubstr("the length 2"));
+}
+
+TEST(EmptyTensors, HardmaxTakesAnEmptyAxisThoughArgMaxDoesNot) {
+  EXPECT_EQ(runOperator("Hardmax", {zerosOf({2, 0})}), zerosOf({2, 0}));
+  EXPECT_EQ(runOperator("Hardmax", {floats({2}, {-INFINITY, -INFINITY})}), floats({2}, {1, 0}));
 }
 
 TEST(EmptyTensors, MinusOneNeedsOtherSizesThatAreNotZero) {

@@ -1,4 +1,6 @@
 // The operators that work along one axis: softmaxes, running totals and positions of extremes.
+#include <limits>
+
 #include "ops/arithmetic/elementwise_rules.h"
 #include "ops/arithmetic/lowering_steps.h"
 #include "ops/movement/integer_lists.h"
@@ -17,7 +19,12 @@ std::vector<ValueId> lowerHardmax(const Node& node, GraphBuilder& builder) {
   const ValueId positions =
       builder.add("CumSum", {filledLike(builder, input, kInt64, 1), builder.integers({axis})},
                   {{"exclusive", int64_t{1}}});
-  const ValueId best = builder.add("ArgMax", {input}, {{"axis", axis}});
+  // ArgMax refuses an empty axis, so it is given one more element, which never wins.
+  const ValueId lowest =
+      builder.scalar(builder.type(input), -std::numeric_limits<double>::infinity());
+  const ValueId padded =
+      builder.add("Pad", {input, builder.integers({0, 1}), lowest, builder.integers({axis})});
+  const ValueId best = builder.add("ArgMax", {padded}, {{"axis", axis}});
   return {builder.cast(builder.add("Equal", {positions, best}), builder.type(input))};
 }
 

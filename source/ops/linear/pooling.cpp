@@ -147,6 +147,8 @@ void maxUnpoolShapes(ShapeContext& context) {
                                   ? context.elements(2).value_or(unknownShape(rank))
                                   : unpooledShape(context.shape(0), context.attributes());
   require(shape.size() == rank, "output_shape has ", shape.size(), " entries; expected ", rank);
+  unify(shape[0], context.shape(0)[0], "the batches of output_shape and the input");
+  unify(shape[1], context.shape(0)[1], "the channels of output_shape and the input");
   context.setShape(0, shape);
 }
 

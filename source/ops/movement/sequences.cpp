@@ -53,7 +53,8 @@ void defineSequenceMoves(OperatorRegistry& registry) {
                {.inputs = {2},
                 .attributes = {attr::integer("batch_axis"), attr::integer("time_axis")},
                 .types = indexedTypes,
-                .shapes = reverseSequenceShapes});
+                .shapes = reverseSequenceShapes,
+                .checksIndices = true});
   registry.add("TensorScatter", {.inputs = {2, 3},
                                  .attributes = {attr::integer("axis"), attr::text("mode")},
                                  .types = tensorScatterTypes,

@@ -28,7 +28,7 @@ Task planReverseSequence(Context& context) {
           fail(ErrorCode::kBadInput, "a sequence has the length ", length, "; expected 0 to ",
                steps);
         }
-        for (int64_t step = 0; step < steps; ++step) {
+        for (int64_t step = 0; step < steps && runs.runBytes > 0; ++step) {
           const int64_t source = step < length ? length - 1 - step : step;
           poll.copy(run.input(0) + sequence * sequenceBytes + source * stepBytes, runs.runBytes,
                     run.output(0) + sequence * sequenceBytes + step * stepBytes);
