@@ -369,9 +369,10 @@ class GraphGrower {
       return model_.add("Gather", {id, model_.scalar(kInt64, static_cast<double>(start))},
                         {{"axis", axis}});
     }
-    return model_.add("Slice",
-                      {id, model_.integers({start}), model_.integers({between(start + 1, size)}),
-                       model_.integers({axis}), model_.integers({between(1, 2)})});
+    const int64_t end = chance(30) ? INT64_MAX : between(start + 1, size);
+    return model_.add(
+        "Slice", {id, model_.integers({chance(30) ? start - size : start}), model_.integers({end}),
+                  model_.integers({axis}), model_.integers({between(1, 2)})});
   }
 
   ValueId reduce(ValueId id) {
@@ -389,7 +390,8 @@ class GraphGrower {
     const int64_t width = pick<int64_t>({depth, depth, 1, 7, 18});
     ValueId result = model_.add("MatMul", {id, weights({depth, width}, depth)});
     result = chance(60) ? combine(result, weights({width})) : result;
-    return width == depth && chance(50) ? combine(result, id) : result;
+    result = width == depth && chance(50) ? combine(result, id) : result;
+    return chance(25) ? slice(result) : result;
   }
 
   ValueId attention(ValueId id) {
@@ -403,14 +405,38 @@ class GraphGrower {
     const ValueId scores = model_.add("MatMul", {id, model_.transpose(partner(id), order)});
     const ValueId scaled =
         model_.add("Div", {scores, model_.scalar(kFloat32, static_cast<double>(dims.back()))});
-    return model_.add("MatMul", {model_.add("Softmax", {scaled}), partner(id)});
+    const ValueId masked = chance(50) ? mask(scaled, partner(id)) : scaled;
+    return model_.add("MatMul", {model_.add("Softmax", {masked}), partner(id)});
+  }
+
+  /// Adds to the scores, or selects among them, by a number for each row of `rows`.
+  ValueId mask(ValueId scores, ValueId rows) {
+    ValueId bias = model_.add("ReduceMean", {rows, model_.integers({-1})});
+    if (chance(60)) {
+      bias = model_.add("Unsqueeze", {model_.add("Squeeze", {bias, model_.integers({-1})}),
+                                      model_.integers({-2})});
+    }
+    if (chance(50)) {
+      return model_.add("Add", {scores, bias});
+    }
+    const ValueId kept = model_.add("Greater", {bias, model_.scalar(kFloat32, -100)});
+    return model_.add("Where", {kept, scores, model_.scalar(kFloat32, -9)});
   }
 
   /// The large epsilon keeps a nearly constant row from magnifying rounding errors.
   ValueId layerNorm(ValueId id) {
     const Dims width = {dimsOf(id).back()};
-    return model_.add("LayerNormalization", {id, weights(width), weights(width)},
-                      {{"epsilon", 0.1F}});
+    if (chance(50)) {
+      return model_.add("LayerNormalization", {id, weights(width), weights(width)},
+                        {{"epsilon", 0.1F}});
+    }
+    const auto mean = [&](ValueId rows) {
+      return model_.add("ReduceMean", {rows, model_.integers({-1})});
+    };
+    const ValueId centered = chance(50) ? model_.add("Sub", {id, mean(id)}) : id;
+    const ValueId variance = model_.add(
+        "Add", {mean(model_.add("Mul", {centered, centered})), model_.scalar(kFloat32, 0.1)});
+    return broadcastConstant(model_.add("Div", {centered, model_.add("Sqrt", {variance})}));
   }
 
   ValueId softmax(ValueId id) {
