@@ -34,7 +34,7 @@ class MemoryBudget {
   /// A limit of 0 is none.
   MemoryBudget(HostBackend& host, uint64_t limit) : host_(host), limit_(limit) {}
 
-  /// Each slot and cache of the session is given once, and must stay where it is.
+  /// Each cache, and each slot that takes memory, is given once, and must stay where it is.
   void watch(Slot& slot) { slots_.push_back(&slot); }
   void watch(PlanCache& plans) { caches_.push_back(&plans); }
 

@@ -21,9 +21,7 @@ Slot::Slot(DataType type, int scope, Environment& environment)
       dataScope_(scope),
       buffer_(environment.host.makeBuffer()),
       budget_(environment.budget),
-      workers_(environment.host.workers()) {
-  budget_.watch(*this);
-}
+      workers_(environment.host.workers()) {}
 
 TensorView Slot::view() const {
   return {type_, data_, toShape(dims_)};
@@ -70,7 +68,9 @@ void Slot::borrow(const Dims& dims, const void* data) {
   dims_ = dims;
   data_ = orPlaceholder(data);
   dataScope_ = scope_;
-  account(0, buffer_.bytes());
+  if (isWatched_) {
+    account(0, buffer_.bytes());
+  }
 }
 
 void Slot::borrow(const Slot& source) {
@@ -129,6 +129,11 @@ void Slot::account(int64_t neededBytes, int64_t spareBytes) {
 }
 
 void Slot::announce(int64_t bytes) {
+  // Most slots of a subgraph only ever borrow, and a run should not have to visit those.
+  if (!isWatched_) {
+    budget_.watch(*this);
+    isWatched_ = true;
+  }
   account(bytes, buffer_.spareBytes(bytes));
   budget_.makeRoom();
 }

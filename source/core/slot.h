@@ -93,6 +93,7 @@ class Slot {
   Buffer buffer_;
   MemoryBudget& budget_;
   Workers& workers_;
+  bool isWatched_ = false;
   int64_t neededBytes_ = 0;
   int64_t spareBytes_ = 0;
 
