@@ -100,7 +100,7 @@ TEST(Cancellation, IsSeenAlongOneLine) {
   expectCancellable("Det", {randomTensor({80, 80}, 1, -0.3F, 0.3F)});
 }
 
-TEST(Cancellation, IsSeenWhileScattering) {
+TEST(Cancellation, IsSeenWhileGatheringAndScattering) {
   const Constant row = randomTensor({1, kLength}, 1);
   expectCancellable("ScatterND", {row, int64s({1, 1}, {0}), randomTensor({1, kLength}, 2)},
                     {{"reduction", std::string("add")}});
@@ -108,6 +108,7 @@ TEST(Cancellation, IsSeenWhileScattering) {
   std::iota(places.rbegin(), places.rend(), 0);
   expectCancellable("ScatterElements", {row, int64s({1, kLength}, places), row},
                     {{"axis", int64_t{1}}});
+  expectCancellable("GatherElements", {row, int64s({1, kLength}, places)}, {{"axis", int64_t{1}}});
   expectCancellable("ReverseSequence", {randomTensor({kLength, 1}, 1), int64s({1}, {kLength})});
 }
 

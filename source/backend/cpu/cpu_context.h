@@ -28,6 +28,7 @@ struct Settings {
 class Services {
  public:
   virtual const Settings& settings() const = 0;
+  virtual Workers& workers() = 0;
   virtual PackedWeightsPtr pack(PackRequest request) = 0;
 
   /// A seed for a random operator: a function of the session's seed and of how many were asked for.
@@ -47,6 +48,9 @@ class Context : public ResizeContext {
 
   /// The tables are static, so a Task may keep references into them.
   const kernels::Kernels& kernels() const { return *settings().kernels; }
+
+  /// For planning that may take long.
+  CancelPoll cancelPoll() const { return CancelPoll(services_.workers()); }
 
   PackedWeightsPtr pack(PackRequest request) { return services_.pack(std::move(request)); }
 

@@ -82,14 +82,17 @@ Task planMaxUnpool(Context& context) {
   return [output = context.output(0), count = context.input(0).count()](const RunContext& run) {
     const int64_t size = sizeOf(output.type);
     const int64_t limit = output.count();
-    std::fill_n(run.output(0), output.bytes(), std::byte{0});
-    for (int64_t item = 0; item < count; ++item) {
+    CancelPoll poll(run.workers());
+    poll.forEachStretch(output.bytes(), [&](int64_t begin, int64_t end) {
+      std::memset(run.output(0) + begin, 0, end - begin);
+    });
+    poll.forEach(count, [&](int64_t item) {
       const int64_t index = run.input<int64_t>(1)[item];
       if (index < 0 || index >= limit) {
         fail(ErrorCode::kBadInput, "index ", index, " is outside the shape ", output.dims);
       }
       std::memcpy(run.output(0) + index * size, run.input(0) + item * size, size);
-    }
+    });
   };
 }
 

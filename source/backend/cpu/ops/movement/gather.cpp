@@ -38,10 +38,13 @@ Task planSelected(Context& context, const Selection& selection) {
   return [selection, loop, data = GatheredData(context),
           gather = context.kernels().copy.gather](const RunContext& run) {
     const int64_t bytes = selection.runBytes();
-    const auto copy = [&](const int64_t* offsets, int64_t first, int64_t count) {
-      gather(data.bytes(run), offsets, count, bytes, run.output(0) + first * bytes);
-    };
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+      // Scattered indices miss the cache, and then take far longer than the loop expects.
+      CancelPoll poll(run.workers());
+      const auto copy = [&](const int64_t* offsets, int64_t first, int64_t count) {
+        gather(data.bytes(run), offsets, count, bytes, run.output(0) + first * bytes);
+        poll.step(count);
+      };
       selection.visit(run.input(1), begin, end, copy);
     });
   };
@@ -86,10 +89,10 @@ Task planGather(Context& context) {
           scratch = context.scratch<int64_t>(count),
           &kernels = context.kernels()](const RunContext& run) {
     int64_t* offsets = run.scratch(scratch);
-    for (int64_t entry = 0; entry < count; ++entry) {
+    CancelPoll(run.workers()).forEach(count, [&](int64_t entry) {
       const int64_t index = indexAt(indexType, run.input(1), entry);
       offsets[entry] = checkedPosition(index, runs.size) * runs.runBytes;
-    }
+    });
     gatherAlongAxis(kernels, run.workers(), runs, data.bytes(run), {offsets, offsets + count},
                     run.output(0));
   };
@@ -125,11 +128,14 @@ void gatherAlongAxis(const kernels::Kernels& kernels, Workers& workers, const Ax
                   .flopsPerItem = 16,
                   .bytesPerItem = 2 * static_cast<double>(runs.runBytes)};
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+    CancelPoll poll(workers);
     int64_t entry = begin % count;
     for (int64_t outer = begin / count; begin < end; ++outer) {
       const int64_t taken = std::min(end - begin, count - entry);
-      kernels.copy.gather(source + outer * runs.size * runs.runBytes, &offsets[entry], taken,
-                          runs.runBytes, target + begin * runs.runBytes);
+      poll.forEachStretch(taken, [&](int64_t first, int64_t last) {
+        kernels.copy.gather(source + outer * runs.size * runs.runBytes, &offsets[entry + first],
+                            last - first, runs.runBytes, target + (begin + first) * runs.runBytes);
+      });
       begin += taken;
       entry = 0;
     }

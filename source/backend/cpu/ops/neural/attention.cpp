@@ -202,7 +202,9 @@ AttentionTask::ZeroRows AttentionTask::attend(const RunContext& run, const Query
       masks_.visibleKeys(run, queries.batch, queries.first).begin / panelWidth * panelWidth;
   const int64_t keys =
       masks_.visibleKeys(run, queries.batch, queries.first + queries.count - 1).end;
+  CancelPoll poll(run.workers());
   for (int64_t firstKey = start; firstKey < keys; firstKey += blockKeys_) {
+    poll.step(blockKeys_);
     kernels::ScoreBlock block = multiplyKeys(run, queries, head, firstKey, keys);
     masks_.apply(run, queries, firstKey, block, AttentionStage::kMasked, false);
     block.maxima = maxima.data();
@@ -236,7 +238,9 @@ void AttentionTask::showScores(const RunContext& run, const QueryBlock& queries,
                                ZeroRows zeroRows) const {
   const int64_t keys = shape_[3];
   float* shown = run.output<float>(1) + queries.offset(denseStrides(shape_));
+  CancelPoll poll(run.workers());
   for (int64_t firstKey = 0; firstKey < keys; firstKey += blockKeys_) {
+    poll.step(blockKeys_);
     kernels::ScoreBlock block = multiplyKeys(run, queries, head, firstKey, keys);
     masks_.apply(run, queries, firstKey, block, shownStage_, true);
     for (int64_t row = 0; row < block.rows; ++row) {

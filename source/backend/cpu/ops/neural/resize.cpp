@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "backend/cpu/kernels/copy.h"
 #include "backend/cpu/ops/neural/neural_plans.h"
@@ -19,16 +20,19 @@ Task planNearestResize(Context& context, const ResizeOptions& options,
   const Operand& input = context.input(0);
   const Dims strides = denseStrides(input.dims);
   std::vector<std::vector<int64_t>> offsets;
+  CancelPoll planning = context.cancelPoll();
   for (int axis = 0; axis <= last; ++axis) {
-    offsets.push_back(nearestOffsets(options, geometry[axis], strides[axis] * sizeOf(input.type)));
+    offsets.push_back(
+        nearestOffsets(options, geometry[axis], strides[axis] * sizeOf(input.type), planning));
   }
   const int64_t runBytes = strides[last] * sizeOf(input.type);
   const int64_t lineBytes = runBytes * geometry[last].outputSize;
   const Dims lines = context.output(0).dims.slice(0, last);
   const Loop loop{.count = elementCount(lines), .bytesPerItem = 2 * static_cast<double>(lineBytes)};
   context.describe("nearest");
-  return [=, &copy = context.kernels().copy](const RunContext& run) {
+  return [=, offsets = std::move(offsets), &copy = context.kernels().copy](const RunContext& run) {
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+      CancelPoll poll(run.workers());
       Dims index = unflatten(begin, lines);
       int64_t previous = -1;
       for (int64_t line = begin; line < end; ++line, advance(index, lines)) {
@@ -40,8 +44,10 @@ Task planNearestResize(Context& context, const ResizeOptions& options,
         if (std::exchange(previous, offset) == offset) {
           std::memcpy(target, target - lineBytes, lineBytes);
         } else {
-          copy.gather(run.input(0) + offset, offsets[last].data(), std::ssize(offsets[last]),
-                      runBytes, target);
+          poll.forEachStretch(std::ssize(offsets[last]), [&](int64_t from, int64_t to) {
+            copy.gather(run.input(0) + offset, &offsets[last][from], to - from, runBytes,
+                        target + from * runBytes);
+          });
         }
       }
     });
@@ -52,12 +58,14 @@ Task planNearestResize(Context& context, const ResizeOptions& options,
 class AxisInterpolation {
  public:
   AxisInterpolation(const ResizeOptions& options, const ResizeAxis& resized, const Dims& dims,
-                    int axis)
+                    int axis, CancelPoll& poll)
       : outer_(elementCount(dims, 0, axis)),
         inner_(elementCount(dims, axis + 1, dims.size())),
         inputSize_(resized.inputSize),
-        table_(interpolationTaps(options, resized, inner_)) {
-    if (inner_ == 1 && inputSize_ <= INT32_MAX) {
+        table_(interpolationTaps(options, resized, inner_, poll)) {
+    // A PointBlend takes whole lines, so a very long one could be neither shared nor cancelled.
+    constexpr int64_t kMostPointTaps = int64_t{1} << 21;
+    if (inner_ == 1 && inputSize_ <= INT32_MAX && std::ssize(table_.offsets) <= kMostPointTaps) {
       arrangeForPoints();
     }
   }
@@ -111,7 +119,7 @@ void AxisInterpolation::run(const RunContext& run, const kernels::NeuralKernels&
   }
   const double reads = taps / static_cast<double>(positions) * static_cast<double>(inner_);
   const Loop loop{.count = outer_ * positions,
-                  .flopsPerItem = 2 * reads + 16,
+                  .flopsPerItem = 2 * reads + 64,
                   .bytesPerItem = sizeof(float) * reads};
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
     while (begin < end) {
@@ -148,23 +156,25 @@ Task planInterpolation(Context& context, const ResizeOptions& options,
   const int64_t outputCount = context.output(0).count();
 
   std::vector<AxisInterpolation> steps;
+  CancelPoll planning = context.cancelPoll();
   Dims dims = context.input(0).dims;
   int64_t largest = converts ? std::max(inputCount, outputCount) : 0;
   for (const int64_t axis : interpolationOrder(geometry)) {
     largest = std::max(largest, steps.empty() ? 0 : elementCount(dims));
-    steps.emplace_back(options, geometry[axis], dims, static_cast<int>(axis));
+    steps.emplace_back(options, geometry[axis], dims, static_cast<int>(axis), planning);
     dims[axis] = geometry[axis].outputSize;
   }
   const std::array buffers{context.scratch<float>(largest),
                            context.scratch<float>(converts || steps.size() > 2 ? largest : 0)};
   context.describe(options.mode == ResizeOptions::Mode::kCubic ? "cubic" : "linear");
-  return [=, &neural = context.kernels().neural](const RunContext& run) {
+  return [=, steps = std::move(steps), &neural = context.kernels().neural](const RunContext& run) {
+    CancelPoll poll(run.workers());
     const auto* source = run.input<float>(0);
     if (converts) {
       float* widened = run.scratch(buffers[1]);
-      for (int64_t index = 0; index < inputCount; ++index) {
+      poll.forEach(inputCount, [&](int64_t index) {
         widened[index] = static_cast<float>(readReal(type, run.input(0), index));
-      }
+      });
       source = widened;
     }
     for (size_t step = 0; step < steps.size(); ++step) {
@@ -173,10 +183,10 @@ Task planInterpolation(Context& context, const ResizeOptions& options,
       steps[step].run(run, neural, source, target);
       source = target;
     }
-    for (int64_t index = 0; converts && index < outputCount; ++index) {
+    poll.forEach(converts ? outputCount : 0, [&](int64_t index) {
       writeReal(type, run.output(0), index,
                 kFloatTypes.contains(type) ? source[index] : std::nearbyint(source[index]));
-    }
+    });
   };
 }
 
@@ -189,15 +199,16 @@ Task withExtrapolation(Task resize, const Operand& output, const ResizeOptions& 
   }
   return [=, resize = std::move(resize)](const RunContext& run) {
     resize(run);
+    CancelPoll poll(run.workers());
     for (int axis = 0; axis < output.rank(); ++axis) {
       const int64_t inner = elementCount(output.dims, axis + 1, output.rank());
       const int64_t outer = elementCount(output.dims, 0, axis);
       for (const int64_t position : outside[axis]) {
-        for (int64_t index = 0; index < outer * inner; ++index) {
+        poll.forEach(outer * inner, [&](int64_t index) {
           const int64_t element =
               (index / inner * output.dims[axis] + position) * inner + index % inner;
           writeReal(output.type, run.output(0), element, options.extrapolationValue);
-        }
+        });
       }
     }
   };

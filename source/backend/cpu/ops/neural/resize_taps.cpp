@@ -73,23 +73,29 @@ double cubicWeight(double distance, double coefficient) {
 }
 
 std::vector<int64_t> nearestOffsets(const ResizeOptions& options, const ResizeAxis& axis,
-                                    int64_t stride) {
-  std::vector<int64_t> offsets(axis.outputSize);
-  for (int64_t index = 0; index < axis.outputSize; ++index) {
+                                    int64_t stride, CancelPoll& poll) {
+  std::vector<int64_t> offsets;
+  offsets.reserve(axis.outputSize);
+  poll.forEach(axis.outputSize, [&](int64_t index) {
     const int64_t nearest =
         axis.changes() ? saturate<int64_t>(nearestCoordinate(options, axis, index)) : index;
-    offsets[index] = std::clamp<int64_t>(nearest, 0, axis.inputSize - 1) * stride;
-  }
+    offsets.push_back(std::clamp<int64_t>(nearest, 0, axis.inputSize - 1) * stride);
+  });
   return offsets;
 }
 
-TapTable interpolationTaps(const ResizeOptions& options, const ResizeAxis& axis, int64_t stride) {
+TapTable interpolationTaps(const ResizeOptions& options, const ResizeAxis& axis, int64_t stride,
+                           CancelPoll& poll) {
   const bool cubic = options.mode == ResizeOptions::Mode::kCubic;
   const double sharpness = options.antialias ? std::min(axis.scale(), 1.0) : 1;
   const double reach = (cubic ? 2 : 1) / sharpness;
   const auto size = static_cast<double>(axis.inputSize);
   TapTable table;
   table.firstTaps.reserve(axis.outputSize + 1);
+  const auto mostTaps =
+      saturate<int64_t>(static_cast<double>(axis.outputSize) * std::ceil(2 * reach));
+  table.offsets.reserve(mostTaps);
+  table.weights.reserve(mostTaps);
   for (int64_t index = 0; index < axis.outputSize; ++index) {
     // Only a crop goes further out, and those positions are overwritten.
     const double center = std::fmax(std::fmin(sourceCoordinate(options, axis, index), size), -1);
@@ -97,6 +103,7 @@ TapTable interpolationTaps(const ResizeOptions& options, const ResizeAxis& axis,
     double total = 0;
     for (auto tap = saturate<int64_t>(std::floor(center - reach)) + 1;
          static_cast<double>(tap) < center + reach; ++tap) {
+      poll.step();
       const double distance = std::abs(static_cast<double>(tap) - center) * sharpness;
       const double weight = cubic ? cubicWeight(distance, options.cubicCoefficient) : 1 - distance;
       const int64_t inside = std::clamp<int64_t>(tap, 0, axis.inputSize - 1);

@@ -5,15 +5,17 @@
 
 #include "backend/cpu/ops/neural/tap_table.h"
 #include "ops/neural/resize.h"
+#include "threading/workers.h"
 
 namespace linnet::cpu {
 
 /// The offset of the nearest position, where positions lie `stride` apart.
 std::vector<int64_t> nearestOffsets(const ResizeOptions& options, const ResizeAxis& axis,
-                                    int64_t stride);
+                                    int64_t stride, CancelPoll& poll);
 
 /// The taps of linear or cubic interpolation. Every position has at least one.
-TapTable interpolationTaps(const ResizeOptions& options, const ResizeAxis& axis, int64_t stride);
+TapTable interpolationTaps(const ResizeOptions& options, const ResizeAxis& axis, int64_t stride,
+                           CancelPoll& poll);
 
 /// The output positions that a crop places outside the input.
 std::vector<int64_t> extrapolatedPositions(const ResizeOptions& options, const ResizeAxis& axis);
