@@ -97,8 +97,8 @@ Task planScatterMean(Context& context, const Selection& selection) {
           scratch = context.scratch<RunningMean>(output.count())](const RunContext& run) {
     start.run(run);
     RunningMean* means = run.scratch(scratch);
-    std::uninitialized_fill_n(means, output.count(), RunningMean());
     CancelPoll poll(run.workers());
+    poll.forEach(output.count(), [&](int64_t index) { std::construct_at(means + index); });
     const int64_t size = sizeOf(output.type);
     const int64_t bytes = selection.runBytes();
     selection.visit(run.input(1), 0, selection.count(),

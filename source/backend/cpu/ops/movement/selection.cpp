@@ -122,7 +122,9 @@ Task Selection::planIndexCheck() const {
     return {};
   }
   return [*this](const RunContext& run) {
-    visit(run.input(1), 0, count_, [](const int64_t*, int64_t, int64_t) {});
+    CancelPoll poll(run.workers());
+    visit(run.input(1), 0, count_,
+          [&](const int64_t*, int64_t, int64_t count) { poll.step(count); });
   };
 }
 
