@@ -1,19 +1,18 @@
 # Tests written in Python, where NumPy and ONNX themselves make the files that Linnet must read.
+# CTest installs their packages before the first of them, so building needs no network.
 
-function(linnet_check_python result candidate)
-  execute_process(COMMAND ${candidate} -c "import numpy, onnx, PIL"
-    RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
-  if(NOT status EQUAL 0)
-    set(${result} FALSE PARENT_SCOPE)
-  endif()
-endfunction()
+set(LINNET_TEST_ENVIRONMENT ${PROJECT_BINARY_DIR}/python CACHE PATH
+  "The virtual environment of the tests, which several builds may share")
+set(LINNET_PYTHON ${LINNET_TEST_ENVIRONMENT}/bin/python)
 
-find_program(LINNET_PYTHON python3 VALIDATOR linnet_check_python REQUIRED
-  DOC "A Python that has NumPy, ONNX and Pillow")
+add_test(NAME python_environment
+  COMMAND ${PROJECT_SOURCE_DIR}/tools/python_environment.sh ${LINNET_TEST_ENVIRONMENT})
+set_tests_properties(python_environment PROPERTIES FIXTURES_SETUP python)
 
 # Runs NAME.py of the current folder as the test NAME. Further arguments are VARIABLE=VALUE.
 function(linnet_add_python_test name)
   add_test(NAME ${name}
     COMMAND ${CMAKE_COMMAND} -E env ${ARGN} ${LINNET_PYTHON} -B -m unittest ${name}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED python)
 endfunction()

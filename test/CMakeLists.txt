@@ -53,6 +53,14 @@ target_sources(compat_mnn_test PRIVATE formats/mnn_builder.cpp formats/model_byt
 target_link_libraries(compat_mnn_test PRIVATE mnn_style_detector)
 
 include(${PROJECT_SOURCE_DIR}/cmake/PythonTests.cmake)
+
+set(onnx_cases ${LINNET_TEST_ENVIRONMENT}/onnx_cases)
+add_test(NAME onnx_cases
+  COMMAND ${LINNET_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/onnx_suite/write_cases.py ${onnx_cases})
+set_tests_properties(onnx_cases PROPERTIES FIXTURES_REQUIRED python FIXTURES_SETUP onnx_cases)
+set_tests_properties(onnx_suite_test PROPERTIES FIXTURES_REQUIRED onnx_cases)
+target_compile_definitions(onnx_suite_test PRIVATE LINNET_ONNX_CASES="${onnx_cases}")
+
 add_subdirectory(promises)
 add_subdirectory(structure)
 if(LINNET_INSTALL AND LINNET_BUILD_TOOLS AND NOT CMAKE_CROSSCOMPILING)

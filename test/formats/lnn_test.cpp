@@ -123,6 +123,14 @@ TEST_F(LnnTest, Version1LosesAttributesThatHaveGainedAMeaning) {
   EXPECT_EQ(runModel(loadBytes(writtenAsVersion1()), {input}), expected);
 }
 
+TEST_F(LnnTest, AnOlderOpsetKeepsItsDefaults) {
+  model.output(model.add("HammingWindow", {model.scalar(kInt64, 2)}));
+  EXPECT_TRUE(matches(runModel(loadBytes(written()), {input})[1], floats({2}, {0.08F, 1})));
+  model.graph().nodes.back().attributes.set("alpha", 7.0F);
+  EXPECT_TRUE(
+      matches(runModel(loadBytes(writtenAsVersion1()), {input})[1], floats({2}, {2.0F / 23, 1})));
+}
+
 TEST_F(LnnTest, Version1LosesPadsThatAutoPadOverrode) {
   model.graph().nodes[0].attributes.set("auto_pad", std::string("VALID"));
   EXPECT_TRUE(isRefused(written(), ErrorCode::kInvalidModel, "both auto_pad and pads"));

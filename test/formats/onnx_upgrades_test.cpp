@@ -215,5 +215,10 @@ TEST(OnnxUpgrades, FormsThatCannotBeUpgradedAreRefused) {
   EXPECT_THAT(refusalOf(5, 9, "BatchNormalization"), testing::HasSubstr("training"));
 }
 
+TEST(OnnxUpgrades, HammingWindowKeepsItsOldCoefficients) {
+  EXPECT_TRUE(matches(runOld(28, "HammingWindow", {int64s({}, {2})}), floats({2}, {2.0F / 23, 1})));
+  EXPECT_TRUE(matches(runOld(29, "HammingWindow", {int64s({}, {2})}), floats({2}, {0.08F, 1})));
+}
+
 }  // namespace
 }  // namespace linnet::test

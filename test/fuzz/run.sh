@@ -6,6 +6,7 @@ cd "$(dirname "$0")/../.."
 source tools/packages.sh
 
 install_packages clang libclang-rt-dev llvm
+ctest --preset release -R onnx_cases
 cmake --preset fuzz
 cmake --build --preset fuzz --parallel "$(nproc)"
 
@@ -13,7 +14,7 @@ seed() {
   local reader=$1 corpus=$2 suite
   case $reader in
     onnx)
-      find /usr/share/libonnx-testdata -name '*.onnx' -exec cp --backup=numbered -t "$corpus" {} +
+      find build/python/onnx_cases -name '*.onnx' -exec cp --backup=numbered -t "$corpus" {} +
       ;;&
     onnx | mnn)
       LINNET_SEED_FOLDER=$corpus build/test/formats_test --gtest_filter="${reader^}*-*Damage*"
@@ -24,7 +25,7 @@ seed() {
       done
       ;;
     npy)
-      /usr/bin/python3 -c '
+      build/python/bin/python -c '
 import sys, numpy
 for index, kind in enumerate(["<f4", ">f8", "<f2", "|u1", "|b1", ">i2", "<i8"]):
     numpy.save(f"{sys.argv[1]}/{index}", numpy.ones((2, 3)[: index % 3], kind).T)' "$corpus"

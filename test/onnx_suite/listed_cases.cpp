@@ -14,12 +14,25 @@ using enum ListedCase::Outcome;
 constexpr auto kListedCases = std::to_array<ListedCase>({
     {"adagrad.*|adam.*|momentum.*|nesterov_momentum|gradient_of_.*", kRefused,
      "training operators"},
-    {"cast(like)?_.*STRING.*|strnorm.*|tfidfvectorizer_.*", kRefused, "strings and text operators"},
-    {"sequence_.*|identity_sequence|if_seq|loop1[36]_seq.*", kRefused, "sequences of tensors"},
-    {"optional_.*|identity_opt|if_opt", kRefused, "optional values"},
+    {"ai_onnx_ml_.*|flexattention(_[a-z_]*(mask|sizes|double|fp16|gqa|mod|positional|scaled|cap))?",
+     kRefused, "other domains"},
+    {"(equal_)?string_.*|equal_string|strnorm.*|regex_.*|tfidfvectorizer_.*|image_decoder_.*",
+     kRefused, "strings, text operators and image files"},
+    {"(split_to_)?sequence_.*|identity_sequence|if_seq|loop1[36]_seq.*", kRefused,
+     "sequences of tensors"},
+    {"optional_.*(sequence|optional_tensor)|optional_has_element_(empty_optional|optional|tensor)_"
+     "input|identity_opt|if_opt",
+     kRefused, "optional values"},
+    {"cast.*(FLOAT[468]E|INT2).*|(de)?quantizelinear_(e4m3|e5m2|float4|u?int2).*", kRefused,
+     "floats of 8 bits or fewer, and 2-bit integers"},
     {"bernoulli.*|training_dropout(_default)?(_mask)?", kNotCompared,
      "the outputs are draws of NumPy's generator"},
-    {"cast(like)?_.*BFLOAT16.*", kNotCompared, "ONNX 1.12 stored their bfloat16 data as uint16"},
+    {"cast(like)?_FLOAT(16)?_to_U?INT4.*", kNotCompared,
+     "their floats are out of range, for which ONNX leaves the result undefined"},
+    {"sce_small_loss_float32_sum.*", kNotCompared,
+     "the loss is below float32's resolution of the sum that it comes from"},
+    {"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True", kNotCompared,
+     "it counts positions past the padding, which PyTorch and ONNX Runtime do not"},
 });
 
 bool matchesPattern(const std::string& name, const char* pattern) {

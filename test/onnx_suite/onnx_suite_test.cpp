@@ -13,16 +13,16 @@ namespace {
 
 using std::filesystem::path;
 
-/// Where Debian's libonnx-testdata puts the standard's cases.
-constexpr const char* kCasesFolder = "/usr/share/libonnx-testdata/data";
+/// Where write_cases.py puts the standard's cases.
+constexpr const char* kCasesFolder = LINNET_ONNX_CASES;
 
-/// Such as "node/test_abs".
+/// Such as "test_abs".
 Texts findCases() {
   Texts names;
   std::error_code missing;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(kCasesFolder, missing)) {
-    if (entry.path().filename() == "model.onnx") {
-      names.push_back(entry.path().parent_path().lexically_relative(kCasesFolder));
+  for (const auto& entry : std::filesystem::directory_iterator(kCasesFolder, missing)) {
+    if (entry.is_directory()) {
+      names.push_back(entry.path().filename());
     }
   }
   std::sort(names.begin(), names.end());
@@ -37,8 +37,8 @@ std::vector<Constant> readTensors(const path& folder, const char* kind) {
   return tensors;
 }
 
-/// The standard's own tolerance of 1e-3, widened for 16-bit floats, with a floor in proportion to
-/// the largest element for results that cancel.
+/// The standard's own tolerance of 1e-3, widened for 16-bit floats (to its own 2^-6 for bfloat16),
+/// with a floor in proportion to the largest element for results that cancel.
 testing::AssertionResult agrees(const Constant& actual, const Constant& expected) {
   if (!kFloatTypes.contains(expected.type()) || actual.type() != expected.type() ||
       actual.dims() != expected.dims()) {
@@ -52,13 +52,13 @@ testing::AssertionResult agrees(const Constant& actual, const Constant& expected
   }
   const bool narrow = sizeOf(expected.type()) == 2;
   const double floor = 1e-7 + (narrow ? 1e-3 : 1e-6) * std::min(largest, 1e3);
+  const double share = expected.type() == kBFloat16 ? 0x1p-6 : narrow ? 4e-3 : 1e-3;
   for (int64_t index = 0; index < expected.count(); ++index) {
     const double got = actual.real(index);
     const double wanted = expected.real(index);
-    const bool close =
-        std::isfinite(wanted)
-            ? std::abs(got - wanted) <= floor + (narrow ? 4e-3 : 1e-3) * std::abs(wanted)
-            : got == wanted || (std::isnan(got) && std::isnan(wanted));
+    const bool close = std::isfinite(wanted)
+                           ? std::abs(got - wanted) <= floor + share * std::abs(wanted)
+                           : got == wanted || (std::isnan(got) && std::isnan(wanted));
     if (!close) {
       return testing::AssertionFailure()
              << "element " << index << " is " << got << "; expected " << wanted;
@@ -82,7 +82,7 @@ class OnnxCase : public testing::TestWithParam<std::string> {};
 TEST_P(OnnxCase, PassesOrIsListed) {
   const path folder = path(kCasesFolder) / GetParam();
   const Result<Interpreter> model = Interpreter::fromFile(folder / "model.onnx");
-  const ListedCase* listed = findListedCase(folder.filename().native());
+  const ListedCase* listed = findListedCase(GetParam());
   if (listed != nullptr && listed->outcome == ListedCase::kRefused) {
     ASSERT_FALSE(model) << "it loads, but is listed as: " << listed->reason;
     EXPECT_EQ(model.error().code(), ErrorCode::kUnsupported) << model.error().message();
@@ -90,7 +90,7 @@ TEST_P(OnnxCase, PassesOrIsListed) {
   }
   ASSERT_TRUE(model) << model.error().message();
   if (listed == nullptr) {
-    expectRightOutputs(*model, folder / "test_data_set_0");
+    expectRightOutputs(*model, folder);
   }
 }
 
@@ -102,11 +102,8 @@ INSTANTIATE_TEST_SUITE_P(Standard, OnnxCase, testing::ValuesIn(findCases()), [](
 });
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(OnnxCase);
 
-TEST(OnnxSuite, IsInstalled) {
-  if (!std::filesystem::exists(kCasesFolder)) {
-    GTEST_SKIP() << "install libonnx-testdata to run the standard's cases";
-  }
-  EXPECT_GT(findCases().size(), 1000U);
+TEST(OnnxSuite, IsWritten) {
+  EXPECT_GT(findCases().size(), 2000U) << "run: ctest --preset release -R onnx_cases";
 }
 
 }  // namespace

@@ -7,4 +7,5 @@ set_tests_properties(installed_test PROPERTIES LABELS uninstrumented)
 add_test(NAME from_source_test CONFIGURATIONS FromSource
   COMMAND ${CMAKE_COMMAND} -E env ${environment} ${LINNET_PYTHON} -B -m unittest from_source_test
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-set_tests_properties(from_source_test PROPERTIES LABELS from_source TIMEOUT 1800)
+set_tests_properties(from_source_test PROPERTIES LABELS from_source TIMEOUT 1800
+  FIXTURES_REQUIRED python)

@@ -123,5 +123,13 @@ TEST(TopK, BreaksTiesByPosition) {
   EXPECT_EQ(top[1], int64s({3}, {1, 3, 2}));
 }
 
+TEST(Scatter, TheMeanOfIntegersIsExactAndRoundsDown) {
+  const Constant data = int64s({3}, {INT64_MAX, INT64_MIN, 1});
+  const Constant updates = int64s({6}, {INT64_MAX, INT64_MAX - 3, INT64_MAX, -4, 5, -9});
+  EXPECT_EQ(runOperator("ScatterElements", {data, int64s({6}, {0, 0, 1, 2, -1, 2}), updates},
+                        {{"reduction", std::string("mean")}}),
+            int64s({3}, {INT64_MAX - 1, -1, -2}));
+}
+
 }  // namespace
 }  // namespace linnet::test
