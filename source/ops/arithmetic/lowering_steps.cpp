@@ -1,5 +1,7 @@
 #include "ops/arithmetic/lowering_steps.h"
 
+#include <limits>
+
 namespace linnet {
 
 DataType workingType(DataType type) {
@@ -18,6 +20,13 @@ ValueId widened(GraphBuilder& builder, ValueId id) {
 
 ValueId addWithScalar(GraphBuilder& builder, std::string_view op, ValueId left, double right) {
   return builder.add(op, {left, builder.scalar(builder.type(left), right)});
+}
+
+ValueId finitePeak(GraphBuilder& builder, ValueId peak) {
+  const DataType type = builder.type(peak);
+  const double largest =
+      type == kFloat64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  return builder.add("Clip", {peak, builder.scalar(type, -largest), builder.scalar(type, largest)});
 }
 
 ValueId axesFrom(GraphBuilder& builder, ValueId id, int first, int leftOut) {

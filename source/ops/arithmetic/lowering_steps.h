@@ -19,6 +19,9 @@ ValueId widened(GraphBuilder& builder, ValueId id);
 /// Adds `op(left, right)`, with `right` as a scalar of the same type.
 ValueId addWithScalar(GraphBuilder& builder, std::string_view op, ValueId left, double right);
 
+/// The nearest finite values, so that taking a peak out of a row leaves its infinities as they are.
+ValueId finitePeak(GraphBuilder& builder, ValueId peak);
+
 /// The axes from `first` up to the rank of `id` less `leftOut`. A constant if the rank is known.
 ValueId axesFrom(GraphBuilder& builder, ValueId id, int first, int leftOut = 0);
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <limits>
 
 #include "ops/arithmetic/arithmetic_operators.h"
 #include "ops/arithmetic/elementwise_rules.h"
@@ -105,14 +104,9 @@ std::vector<ValueId> lowerReduceLogSum(const Node& node, GraphBuilder& builder) 
 /// The peak is taken out so that nothing overflows, and kept finite so that infinities survive.
 std::vector<ValueId> lowerReduceLogSumExp(const Node& node, GraphBuilder& builder) {
   const ValueId input = widened(builder, node.inputs[0]);
-  const DataType type = builder.type(input);
-  const double largest =
-      type == kFloat64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
   Node keeping = node;
   keeping.attributes.set("keepdims", int64_t{1});
-  const ValueId peak =
-      builder.add("Clip", {addReduction(builder, "ReduceMax", input, keeping),
-                           builder.scalar(type, -largest), builder.scalar(type, largest)});
+  const ValueId peak = finitePeak(builder, addReduction(builder, "ReduceMax", input, keeping));
   const ValueId powers = builder.add("Exp", {builder.add("Sub", {input, peak})});
   const ValueId rest = builder.add("Log", {addReduction(builder, "ReduceSum", powers, node)});
   return asResult(node, builder,

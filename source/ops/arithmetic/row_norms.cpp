@@ -71,15 +71,23 @@ void lpNormTypes(ShapeContext& context) {
   require(order == 1 || order == 2, "p is ", order, "; expected 1 or 2");
 }
 
-/// A row of zeros stays as it is.
+ValueId divideUnlessByZero(GraphBuilder& builder, ValueId values, ValueId divisor) {
+  const ValueId isZero = addWithScalar(builder, "Equal", divisor, 0);
+  const ValueId one = builder.scalar(builder.type(divisor), 1);
+  return builder.add("Div", {values, builder.add("Where", {isZero, one, divisor})});
+}
+
+/// Each row is first divided by its peak, so that its squares neither overflow nor vanish. A row of
+/// zeros stays as it is.
 std::vector<ValueId> lowerLpNorm(const Node& node, GraphBuilder& builder) {
-  const ValueId input = widened(builder, node.inputs[0]);
+  const ValueId given = widened(builder, node.inputs[0]);
+  const ValueId axes = builder.integers({node.attributes.integer("axis", -1)});
+  const ValueId peak =
+      finitePeak(builder, builder.add("ReduceMax", {builder.add("Abs", {given}), axes}));
+  const ValueId input = divideUnlessByZero(builder, given, peak);
   const ValueId norm =
-      builder.add(node.attributes.integer("p", 2) == 1 ? "ReduceL1" : "ReduceL2",
-                  {input, builder.integers({node.attributes.integer("axis", -1)})});
-  const ValueId divisor = builder.add("Where", {addWithScalar(builder, "Equal", norm, 0),
-                                                builder.scalar(builder.type(norm), 1), norm});
-  return {builder.cast(builder.add("Div", {input, divisor}), builder.type(node.inputs[0]))};
+      builder.add(node.attributes.integer("p", 2) == 1 ? "ReduceL1" : "ReduceL2", {input, axes});
+  return {builder.cast(divideUnlessByZero(builder, input, norm), builder.type(node.inputs[0]))};
 }
 
 std::vector<ValueId> lowerMeanVarianceNorm(const Node& node, GraphBuilder& builder) {

@@ -44,7 +44,10 @@ ScanAxis scanAxis(const Node& node, const char* axesName, const char* directions
   const std::span<const int64_t> directions = node.attributes.integers(directionsName);
   require(axes.empty() || index < axes.size(), axesName, " is too short");
   require(directions.empty() || index < directions.size(), directionsName, " is too short");
-  return {axes.empty() ? 0 : axes[index], !directions.empty() && directions[index] != 0};
+  const int64_t direction = directions.empty() ? 0 : directions[index];
+  require(direction == 0 || direction == 1, directionsName, " has the entry ", direction,
+          "; expected 0 or 1");
+  return {axes.empty() ? 0 : axes[index], direction == 1};
 }
 
 /// Old exporters declare the counters as lists of one.

@@ -109,5 +109,11 @@ TEST(NormRules, RefuseListsOfTheWrongLength) {
       HasSubstr("num_groups"));
 }
 
+TEST(LpNormalization, TakesRowsOfAnyMagnitude) {
+  EXPECT_TRUE(matches(
+      runOperator("LpNormalization", {floats({3, 2}, {3e20F, -4e20F, 3e-30F, 4e-30F, 0, 0})}),
+      floats({3, 2}, {0.6F, -0.8F, 0.6F, 0.8F, 0, 0})));
+}
+
 }  // namespace
 }  // namespace linnet::test

@@ -97,5 +97,10 @@ TEST(SignalTables, MelBandsAreTriangles) {
               floats({9, 1}, {0, 1, 0.5F, 0, 0, 0, 0, 0, 0})));
 }
 
+TEST(Stft, HasOneFrameOfTheWholeSignalByDefault) {
+  EXPECT_TRUE(matches(runOperator("STFT", {floats({1, 2, 1}, {3, 1}), int64s({}, {1})}),
+                      floats({1, 1, 2, 2}, {4, 0, 2, 0})));
+}
+
 }  // namespace
 }  // namespace linnet::test
