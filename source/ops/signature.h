@@ -35,6 +35,9 @@ struct AttributeDeclaration {
 
   std::string_view name;
   Kind kind;
+
+  /// Not ONNX's: the readers add it, so of all files only a `.lnn` may hold it.
+  bool isOwn = false;
 };
 
 using AttributeDeclarations = std::vector<AttributeDeclaration>;
@@ -68,6 +71,11 @@ constexpr AttributeDeclaration tensor(std::string_view name) {
 }
 constexpr AttributeDeclaration graph(std::string_view name) {
   return {name, AttributeDeclaration::Kind::kGraph};
+}
+
+constexpr AttributeDeclaration own(AttributeDeclaration declaration) {
+  declaration.isOwn = true;
+  return declaration;
 }
 
 }  // namespace attr

@@ -1,10 +1,11 @@
 """DequantizePacked on random blocks of each format, beside ONNX's own reference."""
 
 import numpy as np
-from command_case import CommandCase, value
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
+
+from command_case import CommandCase, value
 
 
 class PackedFormatsTest(CommandCase):
@@ -13,10 +14,18 @@ class PackedFormatsTest(CommandCase):
         for name, kind in GGUF_FORMATS.items():
             elements, size = GGUF_BLOCK_SIZES[kind]
             blocks = random.integers(0, 256, 40 * size, np.uint8)
-            node = helper.make_node("DequantizePacked", ["x"], ["y"], format=name, shape=[20, 2 * elements])
-            graph = helper.make_graph([node], "test", [value("x", None, TensorProto.UINT8)], [value("y", None)])
+            node = helper.make_node(
+                "DequantizePacked", ["x"], ["y"], format=name, shape=[20, 2 * elements]
+            )
+            graph = helper.make_graph(
+                [node], "test", [value("x", None, TensorProto.UINT8)], [value("y", None)]
+            )
             model = helper.make_model(graph)
-            arguments = [self.write("model.onnx", model.SerializeToString()), "--input", self.array("x.npy", blocks)]
+            arguments = [
+                self.write("model.onnx", model.SerializeToString()),
+                "--input",
+                self.array("x.npy", blocks),
+            ]
             with self.subTest(name), np.errstate(all="ignore"):
                 if name.startswith(("gguf:iq1", "gguf:iq2", "gguf:iq3")):
                     self.assert_refused(["run", *arguments], name)

@@ -70,6 +70,12 @@ TEST(OnnxSignatures, AWrongKindOrValueIsNamed) {
               HasSubstr("'then'"));
 }
 
+TEST(OnnxSignatures, AnAttributeOfLinnetsOwnIsRefused) {
+  EXPECT_THAT(refusalOf(21, "Resize", {{"exact_scales", int64_t{1}}}, {"x", "", "extra"}),
+              HasSubstr("'exact_scales'"));
+  EXPECT_THAT(refusalOf(21, "If", {{"outer_inputs", int64_t{0}}}), HasSubstr("'outer_inputs'"));
+}
+
 TEST(OnnxSignatures, ASurplusInputOrOutputIsNamed) {
   EXPECT_THAT(refusalOf(21, "Relu", {}, {"x", "extra"}), HasSubstr("input 1 ('extra')"));
   EXPECT_EQ(refusalOf(21, "Relu", {}, {"x", ""}), "");

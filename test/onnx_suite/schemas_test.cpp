@@ -10,7 +10,6 @@
 #include <string>
 
 #include "formats/onnx/upgrades.h"
-#include "ops/control/subgraphs.h"
 #include "ops/operator_registry.h"
 
 namespace linnet::test {
@@ -39,8 +38,8 @@ std::set<std::string> declaredAttributes(const OperatorDefinition& definition) {
   constexpr std::array kOnnxKinds{"INT",     "FLOAT",  "STRING", "INTS", "FLOATS",
                                   "STRINGS", "TENSOR", "GRAPH",  "INT"};
   std::set<std::string> attributes;
-  for (const auto& [name, kind] : definition.attributes) {
-    if (name != kOuterInputs) {
+  for (const auto& [name, kind, isOwn] : definition.attributes) {
+    if (!isOwn) {
       attributes.insert(concat(name, ":", kOnnxKinds[static_cast<size_t>(kind)]));
     }
   }

@@ -35,6 +35,7 @@ constexpr auto kUnreadInVersion1 = std::to_array<OperatorAttribute>({
     {"QuantizeLinear", "saturate"},
     {"RMSNormalization", "stash_type"},
     {"Range", "stash_type"},
+    {"Resize", "exact_scales"},
     {"com.microsoft.MatMulNBits", "weight_prepacked"},
 });
 

@@ -63,11 +63,13 @@ struct Scope {
 
 using Subgraphs = std::vector<std::pair<std::string_view, OpenGraph>>;
 
-/// Runs before the subgraphs are attached, as that adds an attribute which is not the file's.
-void checkSubgraphNames(const Subgraphs& subgraphs, const Node& node,
-                        const OperatorDefinition& definition) {
-  requireSupported(!node.attributes.has(kOuterInputs), "attribute '", kOuterInputs,
-                   "' is not known for this operator");
+/// The checks that the validator cannot make, as by then Linnet's own attributes have been added.
+void checkGivenAttributes(const Subgraphs& subgraphs, const Node& node,
+                          const OperatorDefinition& definition) {
+  for (const AttributeDeclaration& declared : definition.attributes) {
+    requireSupported(!declared.isOwn || !node.attributes.has(declared.name), "attribute '",
+                     declared.name, "' is not known for this operator");
+  }
   for (const auto& [name, subgraph] : subgraphs) {
     checkAttributes({{std::string(name), GraphPtr()}}, definition.attributes);
   }
@@ -190,7 +192,7 @@ class GraphReader {
     const OperatorDefinition& definition = registry_.at(currentName(node.op));
     normalizeNode(node, definition, graph);
     if (!definition.customRule) {
-      checkSubgraphNames(subgraphs, node, definition);
+      checkGivenAttributes(subgraphs, node, definition);
     }
     if (!subgraphs.empty()) {
       attachSubgraphs(std::move(subgraphs), node);

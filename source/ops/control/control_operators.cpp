@@ -115,7 +115,7 @@ void scanRule(ShapeContext& context) {
 /// Types and shapes both come from one walk through the subgraphs, so there is a single rule.
 OperatorDefinition controlFlow(int leastInputs, void (*rule)(ShapeContext&),
                                AttributeDeclarations attributes) {
-  attributes.push_back(attr::integer(kOuterInputs));
+  attributes.push_back(attr::own(attr::integer(kOuterInputs)));
   return {.inputs = {leastInputs, kVariadic},
           .outputs = {1, kVariadic},
           .attributes = std::move(attributes),

@@ -251,7 +251,7 @@ void defineResize(OperatorRegistry& registry) {
        .attributes = {attr::flag("antialias"), attr::integers("axes"),
                       attr::text("coordinate_transformation_mode"), attr::real("cubic_coeff_a"),
                       attr::flag("exclude_outside"), attr::real("extrapolation_value"),
-                      attr::flag(kExactScales), attr::text("keep_aspect_ratio_policy"),
+                      attr::own(attr::flag(kExactScales)), attr::text("keep_aspect_ratio_policy"),
                       attr::text("mode"), attr::text("nearest_mode")},
        .types = resizeTypes,
        .shapes = resizeShapes,
