@@ -6,7 +6,8 @@ build_packages=(
   libxxhash-dev libcli11-dev libstb-dev nlohmann-json3-dev
 )
 test_packages=(
-  dpkg-dev file libbenchmark-dev libgmock-dev libgtest-dev libprotobuf-dev pkg-config python3-venv qemu-user
+  dpkg-dev file libbenchmark-dev libgmock-dev libgtest-dev libprotobuf-dev pkg-config
+  python3-venv qemu-user
 )
 ci_packages=(clang-format clang-tidy g++-aarch64-linux-gnu git googletest mold)
 
