@@ -89,6 +89,9 @@ Dim operator-(const Dim& left, const Dim& right) {
 }
 
 Dim operator*(const Dim& left, const Dim& right) {
+  if (left.known() && right.known()) {
+    return checkedMultiply(left.offset_, right.offset_);
+  }
   if (left.known()) {
     return {checkedMultiply(left.offset_, right.factor_), right.symbol_,
             checkedMultiply(left.offset_, right.offset_)};
