@@ -62,6 +62,15 @@ class AttentionPatternTest : public testing::Test {
   std::vector<Constant> inputs_;
 };
 
+TEST_F(AttentionPatternTest, TakesAMaskThatBroadcastsOneKeyOverManyValues) {
+  const ValueId queries = feed(randomTensor({5, 8}, 1), {-1, 8});
+  const ValueId key = feed(randomTensor({8, 1}, 2), {8, -1});
+  const ValueId mask = feed(randomTensor({5, 3}, 3), {-1, -1});
+  const ValueId values = feed(randomTensor({3, 8}, 4), {-1, 8});
+  model_.output(product(softmax(model_.add("Add", {product(queries, key), mask})), values));
+  EXPECT_THAT(verify(), Contains("FusedAttention"));
+}
+
 TEST_F(AttentionPatternTest, ThreeProjectionsWithAnAdditiveMask) {
   const ValueId query = heads(sequence(24));
   const ValueId scores = times(product(query, heads(sequence(24), {0, 2, 3, 1})), 0.35);

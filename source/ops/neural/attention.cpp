@@ -23,7 +23,8 @@ struct HeadShapes {
   SymbolicShape value;
 };
 
-HeadShapes headShapes(const ShapeContext& context) {
+/// In a pattern of plain operators, a mask may broadcast the scores of one key over many values.
+HeadShapes headShapes(const ShapeContext& context, bool oneKeyServesAll = false) {
   const auto byHead = [&](int index) {
     const SymbolicShape& shape = context.shape(index);
     return HeadView::of(context.attributes(), index, shape).shapeIn(shape);
@@ -31,6 +32,9 @@ HeadShapes headShapes(const ShapeContext& context) {
   HeadShapes shapes{byHead(0), byHead(1), byHead(2)};
   unify(shapes.query[3], shapes.key[3], "the head sizes of Q and K");
   unify(shapes.key[1], shapes.value[1], "the numbers of heads of K and V");
+  if (oneKeyServesAll && shapes.key[2] == 1) {
+    shapes.key[2] = shapes.value[2];
+  }
   unify(shapes.key[2], shapes.value[2], "the sequence lengths of K and V");
   // A pattern of three dimensions has its batch as the heads, and that may be empty.
   if (shapes.key[1] == 0) {
@@ -93,7 +97,7 @@ void fusedAttentionTypes(ShapeContext& context) {
 
 void fusedAttentionShapes(ShapeContext& context) {
   using Input = FusedAttentionInput;
-  const HeadShapes shapes = headShapes(context);
+  const HeadShapes shapes = headShapes(context, /*oneKeyServesAll=*/true);
   const SymbolicShape scores = attentionScoreShape(
       context, shapes, {Input::kBias, Input::kSelector}, context.attributes().flag("short_masks"));
   neural::requireShape(context, Input::kKeyCounts, {scores[0]}, "nonpad_kv_seqlen");

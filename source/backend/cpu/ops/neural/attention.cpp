@@ -118,7 +118,7 @@ AttentionTask::AttentionTask(Context& context)
       query_(context, FusedAttentionInput::kQuery),
       key_(context, FusedAttentionInput::kKey),
       value_(context, FusedAttentionInput::kValue),
-      shape_(scoreShape(context, key_.dims[2])),
+      shape_(scoreShape(context, value_.dims[2])),
       outputStrides_(byHead(denseStrides(context.output(0).dims), context.attributes())),
       masks_(context, shape_, key_.dims[3]),
       shownStage_(
