@@ -201,7 +201,12 @@ class DifferentialTest(unittest.TestCase):
                 return
             if agree(ours, peer):
                 is_faithful &= trial != f"sizes {case.sizes[0]}"
-                yield "like ONNX Runtime, differs from PyTorch", trial
+                fault = (
+                    "refuses what PyTorch takes"
+                    if isinstance(ours, str)
+                    else "differs from PyTorch"
+                )
+                yield f"like ONNX Runtime, {fault}", trial
             elif isinstance(expected, str) and isinstance(peer, list) == isinstance(ours, list):
                 yield "like ONNX Runtime, takes what PyTorch refuses", trial
             elif agrees_in_parts(ours, expected, peer, trial in EXTREMES):

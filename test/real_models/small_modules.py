@@ -268,6 +268,7 @@ def norms_and_sequences() -> Iterator[Case]:
         lambda layer, x, real: layer(x, x, x, key_padding_mask=~real)[0],
         left_padded,
         nn.MultiheadAttention(c, 2, batch_first=True),
+        extremes=False,  # Scores overflow, in more rows or fewer by when they are scaled.
     )
     yield Case("Embedding", lambda layer, i, _: layer(i.abs()), integer_pair, nn.Embedding(51, 3))
 
@@ -391,6 +392,100 @@ def movement() -> Iterator[Case]:
     )
 
 
+def unpooled_along(rank: int, x: Tensor) -> Tensor:
+    pool, unpool = getattr(F, f"max_pool{rank}d"), getattr(F, f"max_unpool{rank}d")
+    return unpool(*pool(x, 2, return_indices=True), 2, output_size=x.shape[2:])
+
+
+def quantized_resize(x: Tensor, mode: str) -> Tensor:
+    def rounded(y: Tensor) -> Tensor:
+        return torch.fake_quantize_per_tensor_affine(y, 1 / 32, 128, 0, 255)
+
+    return rounded(F.interpolate(rounded(x), scale_factor=(1 / 3, 7 / 3), mode=mode))
+
+
+def blocks() -> Iterator[Case]:
+    c = CHANNELS
+    yield Case("max_unpool1d", lambda x: unpooled_along(1, x), signal, sizes=SIZES[:3])
+    yield Case("max_unpool3d", lambda x: unpooled_along(3, x), volume, sizes=SIZES[:3])
+    yield Case("quantised interpolate", lambda x: quantized_resize(x, "nearest"), extremes=False)
+    yield Case(
+        "interpolate float64",
+        lambda x: F.interpolate(x.double(), scale_factor=1.5, mode="bilinear"),
+        extremes=False,
+    )
+    yield Case("pyramid", lambda x: x + F.interpolate(F.avg_pool2d(x, 2), size=x.shape[2:]))
+    yield Case(
+        "pyramid that may not fit", lambda x: x + F.interpolate(x[..., ::3, ::3], scale_factor=3)
+    )
+    yield Case(
+        "squeeze and excitation",
+        lambda layer, x: x * layer(x.mean((2, 3), True)).sigmoid(),
+        layer=nn.Conv2d(c, c, 1),
+    )
+    yield Case(
+        "convolution of halves",
+        lambda layer, x: layer(x[:, :3].neg().split(6, 3)[1]),
+        layer=nn.Conv2d(3, 4, 3),
+        sizes=SIZES[:1],
+    )
+    yield Case("last token", lambda layer, x: layer(x).relu()[:, -1], tokens, nn.Linear(c, c))
+    yield Case(
+        "TransformerEncoderLayer",
+        lambda layer, x, real: layer(x, src_key_padding_mask=~real),
+        left_padded,
+        nn.TransformerEncoderLayer(c, 2, 16, batch_first=True, norm_first=True),
+        SIZES[:1],
+        extremes=False,
+    )
+    yield from layers(image, nn.PixelUnshuffle(3), nn.Softmax2d(), nn.Threshold(0.2, 5.0))
+    yield Case("cosine_similarity", lambda x, y: F.cosine_similarity(x, y, -1), pair)
+    yield Case("cdist", lambda x, y: torch.cdist(x, y), pair, extremes=False)
+    yield Case(
+        "baddbmm",
+        lambda x, y: torch.baddbmm(x[..., :1], x, y.transpose(1, 2), beta=2, alpha=0.5),
+        pair,
+    )
+    yield Case("diagonal", lambda x, _: x.diagonal(1, 1, 2), pair)
+    yield Case("unfold", lambda x, _: x.unfold(2, 3, 2), pair, sizes=SIZES[:1])
+    yield Case(
+        "index_put",
+        lambda x, i: x.index_put((i[:, 0, 0] % 1, i[:, 0, 1] % 1), x[:, 0], accumulate=True),
+        indexed,
+    )
+    yield Case("masked_scatter", lambda x, y: x.masked_scatter(y > 0, y), pair)
+    yield Case(
+        "unique",
+        lambda x, _: torch.unique(x, return_inverse=True, return_counts=True),
+        integer_pair,
+    )
+    yield Case("rfft", lambda x, _: torch.view_as_real(torch.fft.rfft(x)), pair, extremes=False)
+    yield Case(
+        "stft",
+        lambda x: torch.stft(
+            x.flatten(1), 16, 5, window=torch.hann_window(16), return_complex=False
+        ),
+        sizes=SIZES[:3],
+        extremes=False,
+    )
+    yield Case(
+        "ranges",
+        lambda x: [
+            torch.arange(0.5, x.shape[3], 0.7),
+            torch.linspace(-1, 1, x.shape[2]),
+            torch.eye(x.shape[2]),
+        ],
+    )
+
+
 def cases() -> Iterator[Case]:
-    for group in (resizing, windows, norms_and_sequences, elementwise, reductions, movement):
+    for group in (
+        resizing,
+        windows,
+        norms_and_sequences,
+        elementwise,
+        reductions,
+        movement,
+        blocks,
+    ):
         yield from group()
