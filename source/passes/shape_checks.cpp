@@ -13,6 +13,7 @@
 #include <iterator>
 #include <map>
 #include <memory>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -30,17 +31,27 @@ bool allPresent(const std::vector<ValueId>& ids, const Test& test) {
                      [&](ValueId id) { return id == kNoValue || test(id); });
 }
 
-/// The values that the graph's outputs depend on, through all inputs or only through their
-/// elements.
+void mark(const std::vector<ValueId>& ids, std::vector<bool>& marks) {
+  for (const ValueId id : ids) {
+    if (id != kNoValue) {
+      marks[id] = true;
+    }
+  }
+}
+
+bool anyMarked(const std::vector<ValueId>& ids, const std::vector<bool>& marks) {
+  return !allPresent(ids, [&](ValueId id) { return !marks[id]; });
+}
+
+/// The values whose elements the graph's outputs depend on, and if asked those whose shapes too.
 std::vector<bool> findNeeded(const Graph& graph, const OperatorRegistry& registry,
                              bool throughShapes) {
   std::vector<bool> needed(graph.values.size());
-  const auto need = [&](ValueId id) { return needed[id] = true; };
-  allPresent(graph.outputs, need);
+  mark(graph.outputs, needed);
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if ((throughShapes || !registry.at(node->op).readsOnlyShapes) &&
-        !allPresent(node->outputs, [&](ValueId id) { return !needed[id]; })) {
-      allPresent(node->inputs, need);
+    if (anyMarked(node->outputs, needed) &&
+        (throughShapes || !registry.at(node->op).readsOnlyShapes)) {
+      mark(node->inputs, needed);
     }
   }
   return needed;
@@ -106,9 +117,7 @@ class ShapeCheckBuilder {
         computed_(findNeeded(graph, registry, /*throughShapes=*/false)),
         standIns_(graph.values.size(), kNoValue) {
     live_.resize(graph.values.size(), true);
-    for (const ValueId id : graph.inputs) {
-      live_[id] = true;
-    }
+    mark(graph.inputs, live_);
   }
 
   void run();
@@ -139,7 +148,7 @@ class ShapeCheckBuilder {
   Graph& graph_;
   const OperatorRegistry& registry_;
   std::vector<bool> live_;
-  std::vector<bool> computed_;
+  std::vector<bool> computed_;  ///< The values whose elements an output depends on.
 
   /// Until it is finished, its outputs are those of the doubtful nodes.
   Graph body_;
@@ -165,10 +174,9 @@ void ShapeCheckBuilder::run() {
 
   // As early as it can be, so that an error names the node that is first at fault.
   std::vector<bool> isRead(graph_.values.size());
-  allPresent(inputs, [&](ValueId id) { return isRead[id] = true; });
-  const auto last = std::find_if(graph_.nodes.rbegin(), graph_.nodes.rend(), [&](const Node& node) {
-    return !allPresent(node.outputs, [&](ValueId id) { return !isRead[id]; });
-  });
+  mark(inputs, isRead);
+  const auto last = std::find_if(graph_.nodes.rbegin(), graph_.nodes.rend(),
+                                 [&](const Node& node) { return anyMarked(node.outputs, isRead); });
   graph_.nodes.insert(last.base(),
                       {.op = std::string(kShapeCheck),
                        .inputs = std::move(inputs),
@@ -183,11 +191,12 @@ void ShapeCheckBuilder::visit(const Node& node) {
   if (written == node.outputs.end()) {
     return;
   }
-  // No rule can judge indices, so a node that has some runs even if only its shape is wanted.
+  // No rule can judge indices or follow an opaque node, so these run even if only their shapes are
+  // wanted. So does a node with indices that nothing reads, if its inputs are there anyway.
   const bool isOpaque = definition.dataDependentShape || definition.customRule;
   const auto isLive = [&](ValueId id) { return live_[id] || graph_.constant(id) != nullptr; };
   if ((definition.checksIndices || isOpaque) && !graph_.values[*written].elements &&
-      allPresent(node.outputs, [&](ValueId id) { return !computed_[id]; }) &&
+      !anyMarked(node.outputs, computed_) &&
       (live_[*written] || (!isOpaque && allPresent(node.inputs, isLive)))) {
     addSource(*written, false);
     sources_.back().keptRunning = true;
