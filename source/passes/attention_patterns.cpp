@@ -1,7 +1,6 @@
 #include "passes/attention_patterns.h"
 
 #include <array>
-#include <cmath>
 #include <map>
 
 #include "ops/graph_builder.h"
@@ -205,7 +204,7 @@ bool AttentionMatcher::takeOperands(const Node& scores, ValueId values) {
     value.source = fewValues;
   }
   match_.attributes.set("scale", match_.scale);
-  return std::isnormal(match_.scale);
+  return isModerateScale(match_.scale);
 }
 
 void AttentionMatcher::takeOutputOrder() {

@@ -71,6 +71,16 @@ TEST_F(AttentionPatternTest, TakesAMaskThatBroadcastsOneKeyOverManyValues) {
   EXPECT_THAT(verify(), Contains("FusedAttention"));
 }
 
+TEST_F(AttentionPatternTest, AScaleThatKeepsTheProductInRangeStaysBeforeIt) {
+  const auto huge = [&](const Dims& dims) {
+    return times(feed(randomTensor(dims, inputs_.size(), -9e19F, 9e19F), dims), 2e-19);
+  };
+  const ValueId queries = huge({5, 8});
+  const ValueId keys = huge({8, 3});
+  model_.output(product(softmax(product(queries, keys)), feed(randomTensor({3, 8}, 4), {3, 8})));
+  verify();
+}
+
 TEST_F(AttentionPatternTest, ThreeProjectionsWithAnAdditiveMask) {
   const ValueId query = heads(sequence(24));
   const ValueId scores = times(product(query, heads(sequence(24), {0, 2, 3, 1})), 0.35);

@@ -207,6 +207,14 @@ std::vector<ValueId> lowerAttention(const Node& node, GraphBuilder& builder) {
   if (mergesHeads) {
     attributes.set("perm", Integers{0, 2, 1, 3});
   }
+  if (const float scale = attributes.real("scale", 1);
+      type == kFloat32 && !isModerateScale(scale)) {
+    const ValueId root = builder.scalar(type, std::sqrt(std::abs(scale)));
+    for (const int index : {Input::kQuery, Input::kKey}) {
+      inputs[index] = builder.add("Mul", {inputs[index], root});
+    }
+    attributes.set("scale", std::copysign(1.0F, scale));
+  }
   const bool showsScores = node.output(3) != kNoValue;
   const auto outputs =
       builder.addWithOutputs(showsScores ? 2 : 1, kFusedAttention, inputs, attributes);
@@ -217,6 +225,10 @@ std::vector<ValueId> lowerAttention(const Node& node, GraphBuilder& builder) {
 }
 
 }  // namespace
+
+bool isModerateScale(float scale) {
+  return std::abs(scale) > 0x1p-16F && std::abs(scale) < 0x1p16F;
+}
 
 Dims attendedOrder(const Attributes& attributes) {
   return attributes.has("perm") ? permutationOf(attributes, 4) : Dims{0, 1, 2, 3};

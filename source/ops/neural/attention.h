@@ -40,6 +40,10 @@ struct FusedAttentionInput {
 
 enum class AttentionStage { kScaled, kCapped, kMasked, kWeights };
 
+/// Whether a scale can wait until after the product of Q and K. A model with any other relies on
+/// scaling those first, or their product would overflow or vanish.
+bool isModerateScale(float scale);
+
 /// For each axis of the output, its position in [batch, heads, queries, size].
 Dims attendedOrder(const Attributes& attributes);
 

@@ -150,6 +150,14 @@ TEST(Attention, OnlyAQueryThatSeesNoKeyGivesZeros) {
   EXPECT_TRUE(std::isnan(result.real(3)));
 }
 
+TEST(Attention, AppliesAnExtremeScaleBeforeTheProduct) {
+  const Constant query = floats({1, 1, 1, 1}, {0x1p66F});
+  const Constant keys = floats({1, 1, 2, 1}, {0x1p66F, 0});
+  const Constant values = floats({1, 1, 2, 1}, {1, 0});
+  EXPECT_TRUE(matches(runOperator("Attention", {query, keys, values}, {{"scale", 0x1p-132F}}),
+                      floats({1, 1, 1, 1}, {0.7310586F})));
+}
+
 TEST(Attention, RefusesACountOfKeysThatIsOutOfRange) {
   const Constant heads = randomTensor({1, 1, 4, 2}, 1);
   for (const int64_t count : {-1, 5}) {
