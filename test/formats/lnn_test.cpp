@@ -131,6 +131,13 @@ TEST_F(LnnTest, AnOlderOpsetKeepsItsDefaults) {
       matches(runModel(loadBytes(writtenAsVersion1()), {input})[1], floats({2}, {2.0F / 23, 1})));
 }
 
+TEST_F(LnnTest, Version1KeepsTheSizesThatResizeGave) {
+  model.output(model.add("Resize", {model.constant(randomTensor({90, 27}, 1)), kNoValue,
+                                    model.constant(floats({2}, {0.7F, 7.0F / 3}))}));
+  EXPECT_EQ(runModel(loadBytes(written()), {input})[1].dims(), Dims({62, 63}));
+  EXPECT_EQ(runModel(loadBytes(writtenAsVersion1()), {input})[1].dims(), Dims({63, 62}));
+}
+
 TEST_F(LnnTest, Version1LosesPadsThatAutoPadOverrode) {
   model.graph().nodes[0].attributes.set("auto_pad", std::string("VALID"));
   EXPECT_TRUE(isRefused(written(), ErrorCode::kInvalidModel, "both auto_pad and pads"));

@@ -71,8 +71,9 @@ TEST(OnnxSignatures, AWrongKindOrValueIsNamed) {
 }
 
 TEST(OnnxSignatures, AnAttributeOfLinnetsOwnIsRefused) {
-  EXPECT_THAT(refusalOf(21, "Resize", {{"exact_scales", int64_t{1}}}, {"x", "", "extra"}),
-              HasSubstr("'exact_scales'"));
+  EXPECT_THAT(
+      refusalOf(21, "Resize", {{"size_arithmetic", std::string("exact")}}, {"x", "", "extra"}),
+      HasSubstr("'size_arithmetic'"));
   EXPECT_THAT(refusalOf(21, "If", {{"outer_inputs", int64_t{0}}}), HasSubstr("'outer_inputs'"));
 }
 

@@ -7,6 +7,8 @@
 #include <utility>
 #include <variant>
 
+#include "ops/neural/resize.h"
+
 namespace linnet::lnn {
 namespace {
 
@@ -35,7 +37,6 @@ constexpr auto kUnreadInVersion1 = std::to_array<OperatorAttribute>({
     {"QuantizeLinear", "saturate"},
     {"RMSNormalization", "stash_type"},
     {"Range", "stash_type"},
-    {"Resize", "exact_scales"},
     {"com.microsoft.MatMulNBits", "weight_prepacked"},
 });
 
@@ -67,6 +68,9 @@ void migrateFromVersion1(Node& node, const OperatorRegistry& registry) {
     const bool isSetFlag =
         declared->kind == AttributeDeclaration::Kind::kFlag && number != nullptr && *number != 0;
     kept.set(attribute.name, isSetFlag ? int64_t{1} : attribute.content);
+  }
+  if (node.op == "Resize") {
+    kept.set(kSizeArithmetic, std::string("float32"));
   }
   node.attributes = std::move(kept);
 }

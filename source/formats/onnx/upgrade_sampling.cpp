@@ -19,7 +19,7 @@ Attributes asymmetricResize(const std::string& mode, const std::string& rounding
   return {{"mode", mode},
           {kCoordinateMode, std::string("asymmetric")},
           {"nearest_mode", rounding},
-          {std::string(kExactScales), int64_t{1}}};
+          {std::string(kSizeArithmetic), std::string("exact")}};
 }
 
 struct ScaleDirections {

@@ -73,8 +73,13 @@ void applyScale(ResizeAxis& axis, double scale, const ResizeOptions& options) {
   axis.denominator = intended.denominator;
   // PyTorch rounds the scale to a float64 first, and so makes 62 of 90 times 0.7.
   const auto size = static_cast<double>(axis.inputSize);
-  axis.outputSize = saturate<int64_t>(options.exactScales ? size * axis.numerator / axis.denominator
-                                                          : size * axis.scale());
+  double length = size * axis.scale();
+  if (options.sizeArithmetic == ResizeOptions::SizeArithmetic::kExact) {
+    length = size * axis.numerator / axis.denominator;
+  } else if (options.sizeArithmetic == ResizeOptions::SizeArithmetic::kFloat32) {
+    length = size * scale < 0x1p23 ? static_cast<float>(size * scale) : size * scale;
+  }
+  axis.outputSize = saturate<int64_t>(length);
 }
 
 Dim scaledSize(const Dim& size, double scale, const ResizeOptions& options) {
@@ -194,9 +199,10 @@ ResizeOptions::ResizeOptions(const Attributes& attributes)
           "coordinate_transformation_mode",
           {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
            "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"}))),
+      sizeArithmetic(static_cast<SizeArithmetic>(
+          attributes.choice(kSizeArithmetic, {"float64", "exact", "float32"}))),
       antialias(attributes.flag("antialias")),
       excludeOutside(attributes.flag("exclude_outside")),
-      exactScales(attributes.flag(kExactScales)),
       cubicCoefficient(attributes.real("cubic_coeff_a", -0.75F)),
       extrapolationValue(attributes.real("extrapolation_value", 0)) {}
 
@@ -245,17 +251,17 @@ AxisVector<ResizeAxis> resizeGeometry(const Attributes& attributes, const Dims& 
 }
 
 void defineResize(OperatorRegistry& registry) {
-  registry.add(
-      "Resize",
-      {.inputs = {1, 4},
-       .attributes = {attr::flag("antialias"), attr::integers("axes"),
-                      attr::text("coordinate_transformation_mode"), attr::real("cubic_coeff_a"),
-                      attr::flag("exclude_outside"), attr::real("extrapolation_value"),
-                      attr::own(attr::flag(kExactScales)), attr::text("keep_aspect_ratio_policy"),
-                      attr::text("mode"), attr::text("nearest_mode")},
-       .types = resizeTypes,
-       .shapes = resizeShapes,
-       .shapeInputs = {kResizeRegion, kResizeScales, kResizeSizes}});
+  registry.add("Resize", {.inputs = {1, 4},
+                          .attributes = {attr::flag("antialias"), attr::integers("axes"),
+                                         attr::text("coordinate_transformation_mode"),
+                                         attr::real("cubic_coeff_a"), attr::flag("exclude_outside"),
+                                         attr::real("extrapolation_value"),
+                                         attr::own(attr::text(kSizeArithmetic)),
+                                         attr::text("keep_aspect_ratio_policy"), attr::text("mode"),
+                                         attr::text("nearest_mode")},
+                          .types = resizeTypes,
+                          .shapes = resizeShapes,
+                          .shapeInputs = {kResizeRegion, kResizeScales, kResizeSizes}});
 }
 
 }  // namespace linnet

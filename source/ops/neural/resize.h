@@ -8,12 +8,17 @@
 
 namespace linnet {
 
-/// An attribute for the opsets in which Resize had no sizes, so that exporters wrote a size as a
-/// ratio: the output has that very size, where PyTorch's product might fall one short.
-inline constexpr std::string_view kExactScales = "exact_scales";
+/// An attribute of Linnet's own, which says how a size is multiplied by a scale before it is
+/// rounded down:
+/// - "float64", the default, is PyTorch's way.
+/// - "exact" is for the opsets in which Resize had no sizes, so that exporters wrote a size as a
+///   ratio. The output has that very size, where PyTorch's product might fall one short.
+/// - "float32" is for version 1 of `.lnn`, whose other shapes were folded from such products.
+inline constexpr std::string_view kSizeArithmetic = "size_arithmetic";
 
 struct ResizeOptions {
   enum class Mode { kNearest, kLinear, kCubic };
+  enum class SizeArithmetic { kFloat64, kExact, kFloat32 };
   enum class Rounding { kPreferFloor, kPreferCeil, kFloor, kCeil };
   enum class Aspect { kStretch, kNotLarger, kNotSmaller };
   enum class Mapping {
@@ -32,9 +37,9 @@ struct ResizeOptions {
   Rounding rounding;
   Aspect aspect;
   Mapping mapping;
+  SizeArithmetic sizeArithmetic;
   bool antialias;
   bool excludeOutside;
-  bool exactScales;
   float cubicCoefficient;
   float extrapolationValue;
 };

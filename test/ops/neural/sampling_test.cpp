@@ -102,7 +102,7 @@ TEST(Resize, TakesAScaleAsTheFractionThatWasMeant) {
   EXPECT_EQ(resizeBy(rampOf(10), {0.7F}, nearest), line({0, 1, 2, 4, 5, 7, 8}));
   EXPECT_EQ(resizeBy(rampOf(90), {0.7F}, nearest).count(), 62);
   Attributes exact = nearest;
-  exact.set("exact_scales", int64_t{1});
+  exact.set("size_arithmetic", std::string("exact"));
   EXPECT_EQ(resizeBy(rampOf(90), {63.0F / 90}, exact).count(), 63);
   EXPECT_EQ(resizeBy(rampOf(1999), {1009.0F / 1999}, exact).count(), 1009);
 }
