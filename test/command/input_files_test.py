@@ -192,7 +192,8 @@ class DeepPictureTest(CommandCase):
             (TensorProto.FLOAT, (depths / 65535).astype("f4")),
             (TensorProto.DOUBLE, depths / 65535),
             (TensorProto.UINT16, depths.astype("u2")),
-            (TensorProto.INT32, depths.astype("i4")),
+            (TensorProto.INT16, (depths >> 8).astype("i2")),
+            (TensorProto.INT32, (depths >> 8).astype("i4")),
             (TensorProto.UINT8, (depths >> 8).astype("u1")),
         ]:
             with self.subTest(element):
@@ -219,12 +220,8 @@ class DeepPictureTest(CommandCase):
         np.testing.assert_allclose(65535 * output[0, 0], expected, atol=0.05)
 
     def test_it_is_turned_upright(self) -> None:
-        model = self.identity(["height", "width", 4], TensorProto.INT64)
+        model = self.identity(["height", "width", 4], TensorProto.UINT16)
         for exif in (TURN, b"Exif\0\0" + TURN):
             self.write("x.png", png_of_16_bits(DEEP_PICTURE, (b"eXIf", exif)))
-            self.assert_same(self.outputs(model, "--input", "x.png")[0], np.rot90(DEEP_PICTURE, -1))
-
-    def test_a_sample_that_does_not_fit_is_refused(self) -> None:
-        file = self.write("x.png", png_of_16_bits(DEEP_PICTURE))
-        model = self.identity([6, 8, 4], TensorProto.INT16)
-        self.assert_refused(["run", model, "--input", file], "x.png", "int16")
+            upright = np.rot90(DEEP_PICTURE, -1).astype("u2")
+            self.assert_same(self.outputs(model, "--input", "x.png")[0], upright)

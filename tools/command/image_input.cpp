@@ -172,8 +172,9 @@ Tensor readImageInput(std::string_view file, TensorInfo input, const InputOption
          quote(input.name), " is ", describeShape(input));
   }
   const ImageFitter fitter(input, *axes, options);
-  const bool takesBytes = input.type == DataType::kUInt8 || input.type == DataType::kInt8;
-  return has16BitSamples(file) && !takesBytes
+  // A model with a wider integer input, as TensorFlow's have, still expects 0 to 255.
+  const bool takes16Bits = isFloat(input.type) || input.type == DataType::kUInt16;
+  return takes16Bits && has16BitSamples(file)
              ? fitter.fit(decodeImage<uint16_t>(file, fitter.takesAlpha()))
              : fitter.fit(decodeImage<uint8_t>(file, fitter.takesAlpha()));
 }

@@ -23,8 +23,8 @@ struct ImageAxes {
 std::optional<ImageAxes> imageAxesOf(const TensorInfo& input);
 
 /// A JPEG or PNG in the input's layout and size. A size that can vary is the picture's own. Floats
-/// are (value - mean) / deviation for values from 0 to 1; integers run from 0 to 255,
-/// or to 65535 if both they and the picture have 16 bits or more.
+/// are (value - mean) / deviation for values from 0 to 1; integers run from 0 to 255, but a uint16
+/// gets the samples of a 16-bit picture as they are.
 Tensor readImageInput(std::string_view file, TensorInfo input, const InputOptions& options);
 
 }  // namespace linnet::command
