@@ -10,9 +10,6 @@
 namespace linnet {
 namespace {
 
-/// Smaller parts of a file are shapes, biases and scales, which every run reads.
-constexpr size_t kLeastWeightBytes = size_t{32} << 10;
-
 bool covers(const Pager::Hold& hold, std::span<const std::byte> part) {
   return hold && hold->data() <= part.data() &&
          part.data() + part.size() <= hold->data() + hold->size();

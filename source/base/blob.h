@@ -36,6 +36,9 @@ class Blob {
   /// kFolded is memory that holds a result of constant folding, beside the model's own bytes.
   enum class Backing { kMemory, kFolded, kMappedFile, kPagedFile };
 
+  /// Smaller parts of a file are shapes, biases and scales, which every run reads.
+  static constexpr size_t kLeastWeightBytes = size_t{32} << 10;
+
   Blob(std::span<const std::byte> bytes, std::shared_ptr<const void> owner, Backing backing)
       : bytes_(bytes), owner_(std::move(owner)), backing_(backing) {}
 

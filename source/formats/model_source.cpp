@@ -52,7 +52,8 @@ BlobPtr ModelSource::open(const std::string& path) {
   if (mapsFiles_) {
     return file.map();
   }
-  if (file.size() <= kMostKeptBytes - keptBytes_) {
+  // A bias stays in memory in any case, so its file should not take a descriptor from a weight's.
+  if (file.size() < Blob::kLeastWeightBytes || keptBytes_ + file.size() <= kMostKeptBytes) {
     keptBytes_ += file.size();
     return file.readAll();
   }
