@@ -203,16 +203,34 @@ TEST(ChangedFile, ThatARunReadsInPlaceIsAPrivateCopy) {
   const TemporaryFolder folder;
   const Dims dims{kLargeDepth, kColumns};
   const std::string table = folder.write("table", std::string(kLargeDepth * kColumns * 4, 0x3F));
-  const Interpreter model = check(Interpreter::fromFile(folder.write(
-      "net",
-      modelProto({.inputs = {valueInfo("x", kInt64, {-1})},
-                  .initializers = {externalTensor("w", dims, "table")},
-                  .nodes = {nodeProto("Gather", {"w", "x"}, {"rows"}),
-                            nodeProto("Gemm", {"rows", "w"}, {"y"}, {{"transB", int64_t{1}}})}}))));
+  const Interpreter model = check(Interpreter::fromFile(
+      folder.write("net", modelProto({.inputs = {valueInfo("x", kInt64, {-1})},
+                                      .initializers = {externalTensor("w", dims, "table")},
+                                      .nodes = {nodeProto("Gather", {"w", "x"}, {"rows"}),
+                                                nodeProto("Neg", {"rows"}, {"y"})}}))));
   const Constant last = int64s({1}, {kLargeDepth - 1});
   const Constant expected = runModel(model, {last})[0];
   fs::resize_file(table, 0);
   EXPECT_EQ(runModel(model, {last})[0], expected);
+}
+
+TEST(ExternalFiles, ThatAreSmallLeaveTheDescriptorsToTheLargeOnes) {
+  constexpr int kBiases = 40;
+  const TemporaryFolder folder;
+  GraphParts parts{.inputs = {valueInfo("t0", kFloat32, {1})},
+                   .outputs = {concat("t", kBiases + 2)}};
+  for (int index = 0; index < kBiases + 2; ++index) {
+    // The first file is as large as all that is kept.
+    const int64_t count = index == 0 || index > kBiases ? 2 << 20 : 1;
+    const std::string name = concat("w", index);
+    fs::resize_file(folder.write(name, contentOf(floats({1}, {1}))), count * sizeof(float));
+    parts.initializers.push_back(externalTensor(name, {count}, name));
+    parts.nodes.push_back(nodeProto("Add", {concat("t", index), name}, {concat("t", index + 1)}));
+  }
+  const Interpreter model = check(Interpreter::fromFile(folder.write("net", modelProto(parts))));
+  const std::string saved = folder.path() + "/saved.lnn";
+  fs::remove(concat(folder.path(), "/w", kBiases + 1));
+  EXPECT_TRUE(check(model.reload({})).save(saved));
 }
 
 TEST(ExternalFiles, MayOutnumberTheDescriptors) {

@@ -3,6 +3,8 @@
 #include <linnet/quantize.h>
 
 #include <filesystem>
+#include <limits>
+#include <numeric>
 
 #include "onnx_builder.h"
 #include "support/temporary_folder.h"
@@ -76,6 +78,35 @@ TEST_F(TiedWeightsTest, AnOutputLayerPacksTheTableItself) {
       modelOf({nodeProto("Gemm", {"rows", "table"}, {"y"}, {{"transB", int64_t{1}}})});
   EXPECT_EQ(sessionTables(model), sessionTables(direct));
   EXPECT_EQ(sessionTables(model, false), sessionTables(direct, false));
+}
+
+TEST_F(TiedWeightsTest, ALookupReadsTheTableThatTheOutputLayerHasPacked) {
+  const Texts inBranches = {choice(outputLayer("table", "a"), outputLayer("table", "b"))};
+  for (const Interpreter& model : {modelOf(outputLayer("table", "y")), modelOf(inBranches)}) {
+    Session session = check(model.createSession({.threads = 1}));
+    run(session, {words, tensor(kBool, {}, {1})});
+    EXPECT_EQ(check(session.profile()).operators.front().op, "PackedGather");
+    EXPECT_LT(sessionTables(model).second, 1.1);
+  }
+}
+
+TEST_F(TiedWeightsTest, ALookupInAPackedTableGivesEveryRowExactly) {
+  for (const int64_t rows : {5, 65, 333}) {
+    table = randomTensor({rows, kWidth + 3}, 2);
+    std::vector<float> values(table.values<float>().begin(), table.values<float>().end());
+    values.front() = -0.0F;
+    values.back() = std::numeric_limits<float>::denorm_min();
+    table = floats(table.dims(), values);
+    Integers all(2 * rows);
+    std::iota(all.begin(), all.end(), -rows);
+    const Constant indices = Constant::ofIntegers(all);
+    const Constant condition = tensor(kBool, {}, {0});
+    Session session =
+        check(modelOf(outputLayer("table", "y")).createSession({.extraOutputs = {"rows"}}));
+    EXPECT_EQ(run(session, {indices, condition})[1], runOperator("Gather", {table, indices}));
+    check(session.setInput(0, TensorView(&rows, {1})));
+    EXPECT_EQ(session.run().error().code(), ErrorCode::kBadInput);
+  }
 }
 
 TEST_F(TiedWeightsTest, BranchesShareTheOuterGraphsTable) {

@@ -12,6 +12,7 @@
 #include "graph/weights.h"
 #include "ops/control/subgraphs.h"
 #include "passes/constant_folding.h"
+#include "passes/fusion/fusion_passes.h"
 #include "passes/lowering.h"
 #include "passes/passes.h"
 #include "passes/shape_checks.h"
@@ -85,6 +86,9 @@ void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineO
   folding.inlineBranches = true;
   passes::rewriteSubgraphs(
       graph, registry, [&](Graph& subgraph) { compileWith(subgraph, registry, options, folding); });
+  if (options.optimize) {
+    passes::gatherFromPackedTables(graph);
+  }
   if (options.partition != nullptr) {
     options.partition->insertTransfers(graph);
   }

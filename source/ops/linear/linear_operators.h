@@ -25,6 +25,10 @@ enum ProductInput { kProductInput, kProductWeights, kProductBias, kProductScale,
 inline constexpr int kFurtherWeights = kProductAddend + 1;
 inline constexpr int64_t kMergedColumns = 64;
 
+/// Gather of the rows of a constant float32 matrix, read from the form in which a transposed
+/// FusedMatMul packs it.
+inline constexpr std::string_view kPackedGather = "PackedGather";
+
 /// A pointwise ChannelsLastConv may have a factor for each image and channel of its input, as
 /// [N, 1, 1, C].
 inline constexpr int kConvGate = kProductAddend + 1;

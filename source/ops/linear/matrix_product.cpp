@@ -56,6 +56,12 @@ void fusedMatMulShapes(ShapeContext& context) {
   context.setShape(0, output);
 }
 
+void packedGatherShapes(ShapeContext& context) {
+  SymbolicShape output = context.shape(1);
+  output.pushBack(context.shape(0, 2).back());
+  context.setShape(0, output);
+}
+
 void gemmTypes(ShapeContext& context) {
   matrixProductTypes(context);
   const auto isWhole = [&](std::string_view name) {
@@ -147,6 +153,9 @@ void defineMatrixProducts(OperatorRegistry& registry) {
                               .types = matrixProductTypes,
                               .shapes = fusedMatMulShapes,
                               .internal = true});
+  registry.add(
+      kPackedGather,
+      {.inputs = {2}, .types = indexedTypes, .shapes = packedGatherShapes, .internal = true});
 }
 
 }  // namespace linnet

@@ -29,4 +29,8 @@ void fuseChannelGates(Graph& graph);
 /// and values, into one product and a Split.
 void mergeSiblingProducts(Graph& graph);
 
+/// Makes a PackedGather of each lookup in an embedding table that is also an output layer, here or
+/// in a subgraph, so that only the packed table is resident. It follows the passes on subgraphs.
+void gatherFromPackedTables(Graph& graph);
+
 }  // namespace linnet::passes

@@ -18,6 +18,7 @@ void addLinearCreators(CreatorRegistry& registry) {
   registry.add(
       "GroupedMatMul",
       {.plan = planGroupedMatMul, .types = {kFloat32, kFloat64}, .flushesDenormals = true});
+  registry.add(kPackedGather, {.plan = planPackedGather, .types = {kFloat32}});
   registry.add(kChannelsLastPool, {.plan = planPool, .types = {kFloat32}, .stridedRows = true});
   registry.add(kIndexedMaxPool, {.plan = planIndexedMaxPool, .types = {kFloat32, kFloat64}});
   registry.add("MaxUnpool", {.plan = planMaxUnpool});

@@ -9,6 +9,7 @@ Task planConv(Context& context);
 Task planConvChain(Context& context);
 Task planMatMul(Context& context);
 Task planGroupedMatMul(Context& context);
+Task planPackedGather(Context& context);
 Task planPool(Context& context);
 Task planIndexedMaxPool(Context& context);
 Task planMaxUnpool(Context& context);
