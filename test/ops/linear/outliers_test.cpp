@@ -91,6 +91,29 @@ TEST(Outliers, StayWithinTheirWindowsInWinogradConvolutions) {
   }
 }
 
+TEST(Outliers, LeaveWindowsOfZerosExactInSparseImages) {
+  for (const WinogradCase& layer : winogradCases()) {
+    TestModel model;
+    model.output(model.add("Conv",
+                           {model.input(kFloat32, layer.input), model.constant(layer.weights())},
+                           layer.window.attributes()));
+    std::vector<int64_t> places;
+    for (int64_t place = 0; place < layer.input[2] * layer.input[3]; place += 29) {
+      places.push_back(place);
+    }
+    const Constant zeros = floats(layer.input, std::vector<float>(elementCount(layer.input)));
+    for (const float value : {1.0F, -9999.0F, 1e10F}) {
+      const Constant image = withValues(zeros, places, value);
+      const Constant actual = model.run({image}, {.threads = 2})[0];
+      const Constant expected = model.run({image}, {.threads = 1, .optimize = false})[0];
+      for (int64_t index = 0; index < actual.count(); ++index) {
+        const double limit = expected.real(index) == 0 ? 0 : 1e-5 * std::abs(value);
+        ASSERT_NEAR(actual.real(index), expected.real(index), limit) << concat(layer.input, value);
+      }
+    }
+  }
+}
+
 TEST(Outliers, StayWithinTheirWindowsWithHalfWeights) {
   const WinogradCase layer = winogradCases()[0];
   const ResidualConv model(layer, layer.weights());

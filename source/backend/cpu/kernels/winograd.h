@@ -20,6 +20,14 @@ struct WinogradSquare {
   int endColumn = 0;
 };
 
+struct WinogradFit {
+  bool isEven = false;  ///< Whether the square suits the transforms.
+
+  /// A bit for each output, row by row, whose window holds only zeros. Its sum is to be taken as 0,
+  /// as the transforms would leave the rounding error of other pixels in it.
+  uint16_t zeroWindows = 0;
+};
+
 struct WinogradOutput {
   float* image = nullptr;
   WinogradSquare square{};
@@ -28,6 +36,7 @@ struct WinogradOutput {
   const float* addend = nullptr;  ///< May be null, or the image itself.
   WinogradSquare addendSquare{};
   Activation activation{};
+  uint16_t zeroWindows = 0;
 };
 
 /// The last row and column of positions reach only the last row and column of a tile.
@@ -50,10 +59,14 @@ struct WinogradTransform {
 
   /// The transforms mix all pixels of a square, and rely on those outside an output's window to
   /// cancel. An infinity or a NaN never does, and a value that dwarfs its neighbours leaves its
-  /// rounding error behind. For such a square this returns false. The window of each output that
-  /// is needed must reach into the image.
+  /// rounding error behind. For such a square this returns false, as it may for one with pixels of
+  /// zeros. The window of each output that is needed must reach into the image.
   bool (*transformInput)(const float* image, const WinogradSquare& square, int64_t channels,
                          float* positions, int64_t positionStride);
+
+  /// A closer look at a square that `transformInput` doubted. It keeps sparse data, such as a mask
+  /// or a cloud of points, from the slow direct product.
+  WinogradFit (*fitByWindows)(const float* image, const WinogradSquare& square, int64_t channels);
 
   void (*transformOutput)(const float* positions, int64_t positionStride, int64_t channels,
                           const WinogradOutput& output);

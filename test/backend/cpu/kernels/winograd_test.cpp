@@ -112,6 +112,28 @@ TEST_P(WinogradKernel, TellsOfSquaresThatItWouldSpoil) {
   }
 }
 
+TEST_P(WinogradKernel, TellsSparseSquaresFromOutliers) {
+  for (const kernels::WinogradTransform& transform : kernels().winograd.transforms) {
+    const int side = transform.side;
+    const int64_t channels = kernels().lanes + 1;
+    const auto fitOf = [&](float background, int64_t pixel, float value) {
+      const GuardedArray image(std::vector<float>(channels * side * side, background));
+      image[pixel * channels + channels - 1] = value;
+      return transform.fitByWindows(image.data(), {0, side * channels, channels, 0, side, 0, side},
+                                    channels);
+    };
+    for (int pixel = 0; pixel < side * side; ++pixel) {
+      EXPECT_TRUE(fitOf(0, pixel, 1).isEven);
+      EXPECT_FALSE(fitOf(1, pixel, -9999).isEven);
+      EXPECT_FALSE(fitOf(1e-30F, pixel, 1).isEven);
+      EXPECT_FALSE(fitOf(0, pixel, NAN).isEven);
+      EXPECT_FALSE(fitOf(0, pixel, -3.4e38F).isEven);
+    }
+    // Only the first window holds the corner.
+    EXPECT_EQ(fitOf(0, 0, 1).zeroWindows, (1 << (transform.tile * transform.tile)) - 2);
+  }
+}
+
 LINNET_ON_EVERY_TIER(WinogradKernel);
 
 }  // namespace

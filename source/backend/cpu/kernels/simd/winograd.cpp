@@ -70,14 +70,14 @@ void restoreWeights(float* positions, int64_t count) {
   }
 }
 
+/// A value that just passes, at 256 times a pixel's norm, adds an error of about 1e-5 of an output.
+constexpr float kLeastShare = 0x1p-16F;
+
 /// Whether a square with this energy, its sum of squares by lane, leaves in no window an error much
 /// above that of the window's own rounding. Each window holds one of the four pixels nearest to
 /// the middle, so it is enough that none of those is far weaker than the whole.
 HWY_INLINE bool isEven(const float* image, const WinogradSquare& square, int side, int64_t channels,
                        Vector energy) {
-  // A value that just passes, at 256 times a pixel's norm, adds an error of about 1e-5 of an
-  // output.
-  constexpr float kLeastShare = 0x1p-16F;
   const float least = hn::GetLane(hn::SumOfLanes(kFloats, energy)) * kLeastShare;
   const auto isStrong = [&](int row, int column) LINNET_INLINE {
     const float* pixel =
@@ -124,9 +124,65 @@ bool transformInput(const float* image, const WinogradSquare& sharedSquare, int6
   return isEven(image, square, kSide, channels, hn::Add(energies[0], energies[1]));
 }
 
+/// A pixel is strong if it has the least share of the square's energy. Each window must hold such a
+/// pixel, or else only zeros; and where most pixels are weak, the strong ones are outliers.
 template <typename Scheme>
-void transformOutput(const float* positions, int64_t positionStride, int64_t channels,
-                     const WinogradOutput& sharedOutput) {
+WinogradFit fitByWindows(const float* image, const WinogradSquare& square, int64_t channels) {
+  constexpr int kSide = kSideOf<Scheme>;
+  float energies[kSide * kSide] = {};
+  float total = 0;
+  uint64_t nonzero = 0;
+  for (int row = square.firstRow; row < square.endRow; ++row) {
+    for (int column = square.firstColumn; column < square.endColumn; ++column) {
+      const float* pixel = image + offsetIn(square, row, column);
+      Vector sums = zero();
+      Vector bits = zero();
+      for (int64_t channel = 0; channel < channels; channel += kLanes) {
+        const Vector value = loadFirst(pixel + channel, HWY_MIN(channels - channel, kLanes));
+        sums = hn::MulAdd(value, value, sums);
+        bits = hn::Or(bits, value);
+      }
+      const int place = row * kSide + column;
+      energies[place] = hn::GetLane(hn::SumOfLanes(kFloats, sums));
+      total += energies[place];
+      nonzero |= uint64_t{!hn::AllTrue(kFloats, hn::Eq(bits, zero()))} << place;
+    }
+  }
+  if (!__builtin_isfinite(total)) {
+    return {};
+  }
+  uint64_t strong = 0;
+  for (int place = 0; place < kSide * kSide; ++place) {
+    strong |= uint64_t{energies[place] > total * kLeastShare} << place;
+  }
+
+  uint64_t firstWindow = 0;
+  for (int row = 0; row < Scheme::kKernel; ++row) {
+    firstWindow |= ((uint64_t{1} << Scheme::kKernel) - 1) << (row * kSide);
+  }
+  WinogradFit fit{.isEven = 2 * __builtin_popcountll(strong) >= __builtin_popcountll(nonzero)};
+  for (int output = 0; output < Scheme::kTile * Scheme::kTile; ++output) {
+    const int corner = (output / Scheme::kTile * kSide + output % Scheme::kTile) * Scheme::kStride;
+    const uint64_t window = firstWindow << corner;
+    if ((window & nonzero) == 0) {
+      fit.zeroWindows |= 1 << output;
+    } else if ((window & strong) == 0) {
+      fit.isEven = false;
+    }
+  }
+  return fit;
+}
+
+/// Dense data does not pay for the test of each window.
+template <typename Scheme, bool kHasZeroWindows = false>
+HWY_NOINLINE void transformOutput(const float* positions, int64_t positionStride, int64_t channels,
+                                  const WinogradOutput& sharedOutput) {
+  if constexpr (!kHasZeroWindows) {
+    if (HWY_UNLIKELY(sharedOutput.zeroWindows != 0)) {
+      transformOutput<Scheme, true>(positions, positionStride, channels, sharedOutput);
+      return;
+    }
+  }
   constexpr int kSide = kSideOf<Scheme>;
   const WinogradOutput output = sharedOutput;
   const WinogradSquare& square = output.square;
@@ -144,7 +200,8 @@ void transformOutput(const float* positions, int64_t positionStride, int64_t cha
           if (HWY_UNLIKELY(row >= square.endRow || column >= square.endColumn)) {
             return;
           }
-          value = hn::Add(value, bias);
+          const bool isZero = (output.zeroWindows >> (row * Scheme::kTile + column) & 1) != 0;
+          value = kHasZeroWindows && isZero ? bias : hn::Add(value, bias);
           if (output.addend != nullptr) {
             const float* addend = output.addend + offsetIn(output.addendSquare, row, column);
             value = hn::Add(value, loadFirst(addend + channel, count));
@@ -168,6 +225,7 @@ constexpr WinogradTransform kTransformOf{
     .transformWeights = transformWeights<Scheme>,
     .restoreWeights = restoreWeights<Scheme>,
     .transformInput = transformInput<kSideOf<Scheme>, Scheme::input>,
+    .fitByWindows = fitByWindows<Scheme>,
     .transformOutput = transformOutput<Scheme>};
 
 }  // namespace

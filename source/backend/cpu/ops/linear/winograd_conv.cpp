@@ -103,8 +103,8 @@ class WinogradConv {
   int64_t inputPositionStride_ = 0;
   int64_t productPositionStride_ = 0;
   Scratch<float> transformed_;
-  Scratch<float> products_;  ///< Also holds the taps of the direct product.
-  Scratch<bool> isEven_;     ///< For each tile, whether its square suits the transform.
+  Scratch<float> products_;             ///< Also holds the taps of the direct product.
+  Scratch<kernels::WinogradFit> fits_;  ///< One for each tile.
 };
 
 WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
@@ -142,7 +142,7 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
   transformed_ = sharesInput_ ? context.scratch<float>(positions_ * inputPositionStride_)
                               : context.workerScratch<float>(positions_ * inputPositionStride_);
   products_ = context.workerScratch<float>(positions_ * productPositionStride_);
-  isEven_ = context.scratch<bool>(tiles_.count());
+  fits_ = context.scratch<kernels::WinogradFit>(tiles_.count());
   context.describe(
       concat("winograd ", transform.tile, "x", transform.tile,
              transform.stride > 1 ? " strided" : "", transform.kernel > 3 ? " by 5x5" : "",
@@ -175,9 +175,14 @@ kernels::WinogradSquare WinogradConv::squareOf(int64_t tile, bool input,
 void WinogradConv::transformTiles(const RunContext& run, int64_t begin, int64_t end,
                                   float* target) const {
   for (int64_t tile = begin; tile < end; ++tile) {
-    run.scratch(isEven_)[tile] = transform_->transformInput(
-        run.input<float>(0), squareOf(tile, true, geometry_.inputPixelStride),
-        geometry_.inputChannels, target + (tile - begin) * inputWidth_, inputPositionStride_);
+    const float* image = run.input<float>(0);
+    const kernels::WinogradSquare square = squareOf(tile, true, geometry_.inputPixelStride);
+    const bool isEven =
+        transform_->transformInput(image, square, geometry_.inputChannels,
+                                   target + (tile - begin) * inputWidth_, inputPositionStride_);
+    run.scratch(fits_)[tile] =
+        isEven ? kernels::WinogradFit{.isEven = true}
+               : transform_->fitByWindows(image, square, geometry_.inputChannels);
   }
 }
 
@@ -248,9 +253,11 @@ void WinogradConv::computePanel(const RunContext& run, const float* transformed,
                                 int64_t tiles, int64_t panel, int worker) const {
   const int64_t stride = layout().strideOf(panel);
   float* products = run.scratch(products_, worker);
-  const bool* isEven = run.scratch(isEven_) + firstTile;
+  const kernels::WinogradFit* fits = run.scratch(fits_) + firstTile;
   const int64_t evenTiles =
-      weights_.isTransformed(panel) ? std::count(isEven, isEven + tiles, true) : 0;
+      weights_.isTransformed(panel)
+          ? std::count_if(fits, fits + tiles, [](auto fit) { return fit.isEven; })
+          : 0;
   kernels::Product result{.weights = products, .columns = layout().columnsOf(panel)};
   epilogue_.finishInto(result, run, 0, layout().firstColumn(panel));
 
@@ -265,7 +272,8 @@ void WinogradConv::computePanel(const RunContext& run, const float* transformed,
       if (result.addend != nullptr) {
         output.addendSquare = squareOf(firstTile + tile, false, result.addendStride);
       }
-      if (isEven[tile]) {
+      if (fits[tile].isEven) {
+        output.zeroWindows = fits[tile].zeroWindows;
         transform_->transformOutput(products + tile * stride, productPositionStride_,
                                     result.columns, output);
       }
@@ -276,7 +284,7 @@ void WinogradConv::computePanel(const RunContext& run, const float* transformed,
     const int64_t channels = std::min(kDirectChannels, geometry_.inputChannels - channel);
     weights_.restoreTaps(panel, channel, channels, products);
     for (int64_t tile = 0; tile < tiles; ++tile) {
-      if (evenTiles == 0 || !isEven[tile]) {
+      if (evenTiles == 0 || !fits[tile].isEven) {
         addDirectly(run.input<float>(0), firstTile + tile, channel, channels, result, stride);
       }
     }
