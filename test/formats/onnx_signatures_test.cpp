@@ -77,6 +77,23 @@ TEST(OnnxSignatures, AnAttributeOfLinnetsOwnIsRefused) {
   EXPECT_THAT(refusalOf(21, "If", {{"outer_inputs", int64_t{0}}}), HasSubstr("'outer_inputs'"));
 }
 
+TEST(OnnxSignatures, AWritersPrivateAttributeIsLeftAside) {
+  EXPECT_EQ(refusalOf(21, "Relu", {{"__origin", int64_t{7}}}), "");
+  EXPECT_EQ(refusalOf(21, "Constant", {{"__origin", int64_t{7}}, {"value_int", int64_t{1}}}, {}),
+            "");
+  EXPECT_THAT(refusalOf(21, "Relu", {{"_origin", int64_t{7}}}), HasSubstr("'_origin'"));
+}
+
+TEST(OnnxSignatures, OnlyAPoolMayHavePadsBesideAutoPad) {
+  const Attributes both{{"kernel_shape", Integers{2, 2}},
+                        {"auto_pad", std::string("SAME_UPPER")},
+                        {"pads", Integers{0, 0, 1, 1}}};
+  for (const char* op : {"AveragePool", "LpPool", "MaxPool"}) {
+    EXPECT_EQ(refusalOf(11, op, both), "") << op;
+  }
+  EXPECT_THAT(refusalOf(11, "Conv", both, {"x", "x"}), HasSubstr("both auto_pad and pads"));
+}
+
 TEST(OnnxSignatures, ASurplusInputOrOutputIsNamed) {
   EXPECT_THAT(refusalOf(21, "Relu", {}, {"x", "extra"}), HasSubstr("input 1 ('extra')"));
   EXPECT_EQ(refusalOf(21, "Relu", {}, {"x", ""}), "");

@@ -7,6 +7,8 @@
 #include <utility>
 #include <variant>
 
+#include "ops/linear/window.h"
+
 #include "ops/neural/resize.h"
 
 namespace linnet::lnn {
@@ -42,8 +44,7 @@ constexpr auto kUnreadInVersion1 = std::to_array<OperatorAttribute>({
 
 bool wasRead(const Node& node, std::string_view name) {
   if (name == "pads") {
-    const auto* padding = std::get_if<std::string>(node.attributes.find("auto_pad"));
-    return padding == nullptr || padding->empty() || *padding == "NOTSET";
+    return !padsAutomatically(node.attributes);
   }
   return std::none_of(kUnreadInVersion1.begin(), kUnreadInVersion1.end(), [&](const auto& unread) {
     return unread.op == node.op && unread.name == name;

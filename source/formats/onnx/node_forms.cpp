@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "formats/onnx/type_proto.h"
+#include "ops/linear/window.h"
 
 namespace linnet::onnx {
 namespace {
@@ -28,6 +29,15 @@ void checkTypeAttributes(Attributes& attributes, const OperatorDefinition& defin
   }
 }
 
+/// ONNX leaves names that begin with two underscores to the tool that wrote the file.
+void dropPrivateAttributes(Attributes& attributes) {
+  for (const Attribute& attribute : Attributes(attributes)) {
+    if (attribute.name.starts_with("__")) {
+      attributes.erase(attribute.name);
+    }
+  }
+}
+
 }  // namespace
 
 Constant constantOf(const Node& node, const Graph& graph) {
@@ -35,7 +45,8 @@ Constant constantOf(const Node& node, const Graph& graph) {
                                      attr::real("value_float"),    attr::reals("value_floats"),
                                      attr::integer("value_int"),   attr::integers("value_ints"),
                                      attr::text("value_string"),   attr::texts("value_strings")};
-  const Attributes& attributes = node.attributes;
+  Attributes attributes = node.attributes;
+  dropPrivateAttributes(attributes);
   checkAttributes(attributes, kForms);
   refuseSurplus(graph, node.inputs, 0, "input");
   require(attributes.end() - attributes.begin() == 1, "it must have exactly one attribute");
@@ -70,7 +81,15 @@ void normalizeNode(Node& node, const OperatorDefinition& definition, OpenGraph& 
       output = output == kNoValue ? graph.addValue() : output;
     }
   }
+  if (definition.customRule) {
+    return;
+  }
+  dropPrivateAttributes(node.attributes);
   checkTypeAttributes(node.attributes, definition);
+  // As in ONNX Runtime, a pool may have both, though a convolution may not.
+  if (node.op.ends_with("Pool") && padsAutomatically(node.attributes)) {
+    node.attributes.erase("pads");
+  }
 }
 
 }  // namespace linnet::onnx

@@ -9,7 +9,8 @@ namespace linnet::onnx {
 Constant constantOf(const Node& node, const Graph& graph);
 
 /// Drops the absent inputs and outputs that end a node's lists, gives a value to every output of
-/// an operator whose outputs are counted, and checks the attributes that name a type.
+/// an operator whose outputs are counted, drops the attributes that mean nothing, and checks
+/// those that name a type.
 void normalizeNode(Node& node, const OperatorDefinition& definition, OpenGraph& graph);
 
 }  // namespace linnet::onnx

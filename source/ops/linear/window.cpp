@@ -97,6 +97,11 @@ WindowAxes Window::resolve(const Dims& input, const Dims& kernel) const {
   return axes;
 }
 
+bool padsAutomatically(const Attributes& attributes) {
+  const auto* padding = std::get_if<std::string>(attributes.find("auto_pad"));
+  return padding != nullptr && !padding->empty() && *padding != "NOTSET";
+}
+
 AttributeDeclarations windowAttributes(AttributeDeclarations others) {
   others.insert(others.end(), {attr::text("auto_pad"), attr::integers("dilations"),
                                attr::integers("kernel_shape"), attr::integers("pads"),

@@ -60,6 +60,9 @@ struct Window {
   bool ceilMode;
 };
 
+/// Whether `auto_pad` decides the padding.
+bool padsAutomatically(const Attributes& attributes);
+
 /// Refuses images, as [N, C, ...], that have no pixels. The rules of a model's own operators call
 /// it, but not those that they become: these may have taken in a Pad that gave the images some.
 void requirePixels(const SymbolicShape& images);
