@@ -39,10 +39,10 @@ void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, int64_t lane
     passes::fuseQuantizedNeighbours(graph, registry);
     tidy(graph);
   }
-  for (const auto pass : {passes::fuseProductInputs, passes::fuseEpilogues}) {
-    pass(graph);
-    tidy(graph);
-  }
+  passes::fuseProductInputs(graph);
+  tidy(graph);
+  passes::fuseEpilogues(graph, registry);
+  tidy(graph);
   passes::fuseConvChains(graph, lanes);
   tidy(graph);
   for (const auto pass :

@@ -43,6 +43,25 @@ bool holdsDenormals(const Constant* constant) {
   return constant != nullptr && std::ranges::any_of(constant->values<float>(), isDenormal);
 }
 
+/// Marks the values on their way to a function that tells a denormal from zero, such as Log. They
+/// stay out of products too, as a floor may be known only in a run.
+std::vector<bool> findMagnified(const Graph& graph, const OperatorRegistry& registry) {
+  std::vector<bool> magnified(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const std::string_view op = node->op;
+    const bool magnifies = op == "Log" || op == "Pow" || op == "Reciprocal" || op == "Sqrt";
+    const bool passesOn = node->output(0) != kNoValue && magnified[node->outputs[0]] &&
+                          (registry.at(op).elementwise || op == "Reshape" || op == "Transpose");
+    for (size_t input = 0; input < node->inputs.size(); ++input) {
+      if (node->inputs[input] != kNoValue &&
+          (magnifies || passesOn || (op == "Div" && input == 1))) {
+        magnified[node->inputs[input]] = true;
+      }
+    }
+  }
+  return magnified;
+}
+
 /// Whether `value * factor` neither overflows nor vanishes.
 bool survivesScaling(float value, float factor) {
   return value == 0 || factor == 0 || std::isnormal(value * factor);
@@ -180,7 +199,8 @@ bool absorbBinary(Graph& graph, Node& product, const Node& reader) {
 
 }  // namespace
 
-void fuseEpilogues(Graph& graph) {
+void fuseEpilogues(Graph& graph, const OperatorRegistry& registry) {
+  const std::vector<bool> magnified = findMagnified(graph, registry);
   const UseIndex uses(graph);
   // A merged node takes its reader's place, after all its inputs, and is met again there.
   for (const Node& node : graph.nodes) {
@@ -192,10 +212,13 @@ void fuseEpilogues(Graph& graph) {
         hasActivation(node)) {
       continue;
     }
+    const bool flushes = !isFusableBinary(node);
+    if (flushes && reader->output(0) != kNoValue && magnified[reader->outputs[0]]) {
+      continue;
+    }
     Node merged = node;
     if (const std::optional<Activation> activation = activationOf(*reader, graph)) {
-      if (!isFusableBinary(node) &&
-          (isDenormal(activation->alpha) || isDenormal(activation->beta))) {
+      if (flushes && (isDenormal(activation->alpha) || isDenormal(activation->beta))) {
         continue;
       }
       setFusedActivation(merged.attributes, *activation);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "ops/operator_registry.h"
 
 namespace linnet::passes {
 
@@ -12,7 +13,7 @@ void fuseProductInputs(Graph& graph);
 
 /// Merges the scales and shifts that batch norm becomes, a residual Add and an activation into the
 /// convolution or product before them, and an activation into a binary operator.
-void fuseEpilogues(Graph& graph);
+void fuseEpilogues(Graph& graph, const OperatorRegistry& registry);
 
 /// Makes a ConvChain of each depthwise convolution or pool and its neighbours, and of groups that
 /// fit in `lanes` channels and their mean.

@@ -120,6 +120,20 @@ TEST(Denormals, KeepTheirValueAsAFloorAfterAProduct) {
   }
 }
 
+TEST(Denormals, KeepTheirValueAsAFloorThatComesWithTheRun) {
+  for (const Dims& dims : {Dims{2, 2}, Dims{1, 2, 2, 1}}) {
+    TestModel model;
+    const ValueId x = model.input(kFloat32, dims);
+    const ValueId product =
+        dims.size() == 2 ? model.add("MatMul", {x, model.constant(randomTensor({2, 2}, 1))})
+                         : model.add("Conv", {x, model.constant(randomTensor({2, 2, 1, 1}, 1))});
+    const ValueId sum = model.add("Add", {product, model.input(kFloat32, dims)});
+    model.output(model.add("Log", {model.add("Relu", {sum})}));
+    const auto filled = [&](float value) { return floats(dims, std::vector<float>(4, value)); };
+    EXPECT_TRUE(matches(model.run({filled(0), filled(1e-40F)})[0], filled(std::log(1e-40F))));
+  }
+}
+
 TEST(Denormals, AreFlushedOnlyWithinProductsAndOnEveryThread) {
   TestModel model;
   const Dims dims{512, 256};
