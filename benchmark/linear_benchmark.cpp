@@ -11,7 +11,7 @@
 #include "backend/cpu/ops/linear/multiplier.h"
 #include "base/aligned_bytes.h"
 #include "base/arithmetic.h"
-#include "platform/cpu_features.h"
+#include "system/cpu_features.h"
 
 namespace linnet {
 namespace {

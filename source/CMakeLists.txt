@@ -13,7 +13,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 linnet_take_sources(simd_sources "/kernels/simd/")
 linnet_take_sources(mnn_sources "^compat/mnn/")
 string(JOIN "|" loading_pattern
-  "^(compat|formats|graph|ops|passes|platform)/"
+  "^(compat|formats|graph|ops|passes|system)/"
   "^api/(custom_|extension_|interpreter|model|node_view|runtime|session[.]|shape|trace)"
   "^backend/cpu/(cpu_|creator_registry|.*(_creators|resize_taps|sequences|signal_tables))"
   "^base/(atomic_file|failure|input_file|isa|text)"

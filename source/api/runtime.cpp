@@ -9,9 +9,9 @@
 #include "backend/cpu/kernels/gemm.h"
 #include "backend/cpu/kernels/kernels.h"
 #include "base/failure.h"
-#include "platform/cpu_features.h"
-#include "platform/float_mode.h"
-#include "platform/topology.h"
+#include "system/cpu_features.h"
+#include "system/float_mode.h"
+#include "system/topology.h"
 #include "threading/thread_plan.h"
 
 namespace linnet {

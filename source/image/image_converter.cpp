@@ -11,7 +11,7 @@
 #include "base/element_type.h"
 #include "image/antialiased_sampler.h"
 #include "image/pixel_formats.h"
-#include "platform/cpu_features.h"
+#include "system/cpu_features.h"
 
 namespace linnet {
 namespace image {

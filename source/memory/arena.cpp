@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/aligned_bytes.h"
-#include "platform/fork.h"
-#include "platform/pages.h"
+#include "system/fork.h"
+#include "system/pages.h"
 
 namespace linnet {
 namespace {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "platform/pages.h"
+#include "system/pages.h"
 
 namespace linnet {
 namespace {

@@ -18,7 +18,7 @@
 #include "base/function_ref.h"
 #include "base/input_file.h"
 #include "memory/content_hash.h"
-#include "platform/fork.h"
+#include "system/fork.h"
 
 namespace linnet {
 

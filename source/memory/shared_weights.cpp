@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "platform/fork.h"
+#include "system/fork.h"
 
 namespace linnet {
 namespace {

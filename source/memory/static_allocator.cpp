@@ -6,7 +6,7 @@
 
 #include "base/aligned_bytes.h"
 #include "base/arithmetic.h"
-#include "platform/pages.h"
+#include "system/pages.h"
 
 namespace linnet {
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "platform/fork.h"
+#include "system/fork.h"
 
 namespace linnet {
 

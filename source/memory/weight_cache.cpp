@@ -8,7 +8,7 @@
 
 #include "base/atomic_file.h"
 #include "base/failure.h"
-#include "platform/pages.h"
+#include "system/pages.h"
 
 namespace linnet {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "memory/weight_cache.h"
-#include "platform/pages.h"
+#include "system/pages.h"
 
 namespace linnet {
 

@@ -4,8 +4,8 @@
 #include <chrono>
 #include <thread>
 
-#include "platform/float_mode.h"
-#include "platform/waiting.h"
+#include "system/float_mode.h"
+#include "system/waiting.h"
 
 namespace linnet {
 namespace {

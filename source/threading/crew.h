@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "platform/affinity.h"
-#include "platform/thread.h"
+#include "system/affinity.h"
+#include "system/thread.h"
 #include "threading/shared_loop.h"
 #include "threading/thread_plan.h"
 #include "threading/work_division.h"

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <memory>
 
-#include "platform/affinity.h"
-#include "platform/float_mode.h"
-#include "platform/waiting.h"
+#include "system/affinity.h"
+#include "system/float_mode.h"
+#include "system/waiting.h"
 #include "threading/thread_pool.h"
 #include "threading/workers.h"
 

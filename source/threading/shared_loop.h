@@ -13,7 +13,7 @@
 #include <optional>
 #include <vector>
 
-#include "platform/waiting.h"
+#include "system/waiting.h"
 #include "threading/work_division.h"
 
 namespace linnet {

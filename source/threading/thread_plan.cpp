@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/failure.h"
-#include "platform/cpu_features.h"
+#include "system/cpu_features.h"
 
 namespace linnet {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/isa.h"
-#include "platform/topology.h"
+#include "system/topology.h"
 
 namespace linnet {
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <memory>
 
-#include "platform/fork.h"
+#include "system/fork.h"
 #include "threading/thread_plan.h"
 
 namespace linnet {

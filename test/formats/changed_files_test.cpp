@@ -10,9 +10,9 @@
 #include "base/input_file.h"
 #include "mnn_builder.h"
 #include "onnx_builder.h"
-#include "platform/system_files.h"
 #include "support/child_process.h"
 #include "support/temporary_folder.h"
+#include "system/system_files.h"
 
 namespace linnet::test {
 namespace {

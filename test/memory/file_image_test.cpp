@@ -12,10 +12,10 @@
 #include "graph/constant.h"
 #include "memory/weight_set.h"
 #include "memory/weight_store.h"
-#include "platform/pages.h"
 #include "support/child_process.h"
 #include "support/fails_with.h"
 #include "support/temporary_folder.h"
+#include "system/pages.h"
 
 namespace linnet {
 namespace {

@@ -9,11 +9,11 @@
 #include "base/input_file.h"
 #include "counted_packer.h"
 #include "memory/weight_store.h"
-#include "platform/system_files.h"
 #include "support/child_process.h"
 #include "support/fails_with.h"
 #include "support/made_up_machine.h"
 #include "support/temporary_folder.h"
+#include "system/system_files.h"
 #include "threading/pool_workers.h"
 
 namespace linnet {

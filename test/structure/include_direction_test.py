@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # A folder of source/ may include from itself and from those before it.
 LAYERS = [
     "base",
-    "platform",
+    "system",
     "threading",
     "memory",
     "graph",

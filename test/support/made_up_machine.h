@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "platform/topology.h"
+#include "system/topology.h"
 #include "threading/thread_pool.h"
 
 namespace linnet::test {

@@ -1,6 +1,6 @@
 #include "support/tiers.h"
 
-#include "platform/cpu_features.h"
+#include "system/cpu_features.h"
 
 namespace linnet::test {
 

@@ -5,7 +5,7 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/kernels/half_gemm.h"
-#include "platform/float_mode.h"
+#include "system/float_mode.h"
 
 namespace linnet::cpu {
 namespace {

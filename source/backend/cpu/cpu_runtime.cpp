@@ -11,7 +11,7 @@
 
 #include "base/failure.h"
 #include "memory/weight_store.h"
-#include "platform/cpu_features.h"
+#include "system/cpu_features.h"
 #include "threading/thread_plan.h"
 
 namespace linnet::cpu {

@@ -10,7 +10,7 @@
 #include "base/isa.h"
 #include "memory/arena.h"
 #include "memory/weight_set.h"
-#include "platform/topology.h"
+#include "system/topology.h"
 #include "threading/pool_workers.h"
 
 namespace linnet::cpu {

@@ -4,10 +4,10 @@
 
 #include "base/arithmetic.h"
 #include "base/half.h"
-#include "platform/cpu_features.h"
 #include "support/guarded_array.h"
 #include "support/numbers.h"
 #include "support/tiers.h"
+#include "system/cpu_features.h"
 
 namespace linnet::test {
 namespace {

@@ -3,10 +3,10 @@
 #include <bit>
 #include <cmath>
 
-#include "platform/float_mode.h"
 #include "support/guarded_array.h"
 #include "support/numbers.h"
 #include "support/tiers.h"
+#include "system/float_mode.h"
 
 namespace linnet::test {
 namespace {

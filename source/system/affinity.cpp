@@ -1,4 +1,4 @@
-#include "platform/affinity.h"
+#include "system/affinity.h"
 
 #include <sched.h>
 

@@ -1,4 +1,4 @@
-#include "platform/waiting.h"
+#include "system/waiting.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>

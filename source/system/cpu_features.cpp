@@ -1,4 +1,4 @@
-#include "platform/cpu_features.h"
+#include "system/cpu_features.h"
 
 #include <algorithm>
 #include <cstdint>

@@ -1,13 +1,13 @@
-#include "platform/topology.h"
+#include "system/topology.h"
 
 #include <gmock/gmock.h>
 
 #include <numeric>
 
 #include "base/text.h"
-#include "platform/affinity.h"
-#include "platform/system_files.h"
 #include "support/temporary_folder.h"
+#include "system/affinity.h"
+#include "system/system_files.h"
 
 namespace linnet {
 namespace {

@@ -1,4 +1,4 @@
-#include "platform/system_files.h"
+#include "system/system_files.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include <charconv>
 
 #include "base/file_descriptor.h"
-#include "platform/affinity.h"
+#include "system/affinity.h"
 
 namespace linnet {
 

@@ -1,4 +1,4 @@
-#include "platform/thread.h"
+#include "system/thread.h"
 
 #include <csignal>
 #include <ctime>

@@ -1,13 +1,13 @@
-#include "platform/topology.h"
+#include "system/topology.h"
 
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "base/text.h"
-#include "platform/affinity.h"
-#include "platform/cpu_quota.h"
-#include "platform/system_files.h"
+#include "system/affinity.h"
+#include "system/cpu_quota.h"
+#include "system/system_files.h"
 
 namespace linnet {
 namespace {

@@ -1,4 +1,4 @@
-#include "platform/fork.h"
+#include "system/fork.h"
 
 #include <pthread.h>
 

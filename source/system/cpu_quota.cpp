@@ -1,4 +1,4 @@
-#include "platform/cpu_quota.h"
+#include "system/cpu_quota.h"
 
 #include <algorithm>
 #include <charconv>
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/text.h"
-#include "platform/system_files.h"
+#include "system/system_files.h"
 
 namespace linnet {
 namespace {

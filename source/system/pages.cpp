@@ -1,4 +1,4 @@
-#include "platform/pages.h"
+#include "system/pages.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

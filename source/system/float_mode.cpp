@@ -1,4 +1,4 @@
-#include "platform/float_mode.h"
+#include "system/float_mode.h"
 
 #if !defined(__x86_64__) && !defined(__aarch64__)
 #include <cfenv>

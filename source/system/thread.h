@@ -4,8 +4,8 @@
 
 #include <functional>
 
-#include "platform/affinity.h"
-#include "platform/fork.h"
+#include "system/affinity.h"
+#include "system/fork.h"
 
 namespace linnet {
 

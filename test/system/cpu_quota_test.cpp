@@ -1,4 +1,4 @@
-#include "platform/cpu_quota.h"
+#include "system/cpu_quota.h"
 
 #include <gtest/gtest.h>
 
