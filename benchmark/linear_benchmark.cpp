@@ -8,7 +8,7 @@
 
 #include "backend/cpu/kernels/depthwise.h"
 #include "backend/cpu/kernels/winograd.h"
-#include "backend/cpu/ops/linear/multiplier.h"
+#include "backend/cpu/product/multiplier.h"
 #include "base/aligned_bytes.h"
 #include "base/arithmetic.h"
 #include "system/cpu_features.h"

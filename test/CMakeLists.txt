@@ -22,8 +22,8 @@ target_include_directories(linnet_test_support PUBLIC .)
 target_compile_definitions(linnet_test_support PUBLIC LINNET_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 target_link_libraries(linnet_test_support PUBLIC linnet_internals GTest::gmock)
 
-# Each folder with *_test.cpp files in it is one program and one CTest test: test/ops/linear gives
-# ops_linear_test.
+# Each folder with *_test.cpp files in it is one program and one CTest test: test/ops/conv gives
+# ops_conv_test.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
 list(TRANSFORM test_sources REPLACE "/[^/]*$" "" OUTPUT_VARIABLE test_folders)
 list(REMOVE_DUPLICATES test_folders)
@@ -33,7 +33,7 @@ foreach(folder IN LISTS test_folders)
   add_executable(${suite} ${suite_sources})
   target_link_libraries(${suite} PRIVATE linnet_test_support GTest::gmock_main)
   add_test(NAME ${suite} COMMAND ${suite} --gtest_brief=1)
-  if(CMAKE_CROSSCOMPILING_EMULATOR AND folder MATCHES "kernels|ops/linear")
+  if(CMAKE_CROSSCOMPILING_EMULATOR AND folder MATCHES "kernels|ops/(conv|matmul|pool)")
     add_test(NAME ${suite}_on_every_tier
       COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu max $<TARGET_FILE:${suite}> --gtest_brief=1)
     set_property(TEST ${suite}_on_every_tier PROPERTY LABELS tiers)

@@ -3,9 +3,9 @@
 #include <array>
 #include <map>
 
+#include "ops/attention/attention.h"
 #include "ops/graph_builder.h"
 #include "ops/movement/transpose.h"
-#include "ops/neural/attention.h"
 #include "passes/head_tracing.h"
 
 namespace linnet::passes {

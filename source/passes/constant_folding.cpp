@@ -7,8 +7,8 @@
 
 #include "graph/known_elements.h"
 #include "ops/control/subgraphs.h"
+#include "ops/conv/linear_operators.h"
 #include "ops/inference.h"
-#include "ops/linear/linear_operators.h"
 #include "passes/passes.h"
 #include "passes/subgraph_rewriting.h"
 

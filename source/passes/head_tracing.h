@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "graph/use_index.h"
-#include "ops/neural/head_view.h"
+#include "ops/attention/head_view.h"
 
 namespace linnet::passes {
 

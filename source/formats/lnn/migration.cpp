@@ -7,9 +7,9 @@
 #include <utility>
 #include <variant>
 
-#include "ops/linear/window.h"
+#include "ops/conv/window.h"
 
-#include "ops/neural/resize.h"
+#include "ops/vision/resize.h"
 
 namespace linnet::lnn {
 namespace {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "formats/mnn/index_folding.h"
-#include "ops/linear/window.h"
+#include "ops/conv/window.h"
 
 namespace linnet::mnn {
 

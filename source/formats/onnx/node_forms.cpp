@@ -4,7 +4,7 @@
 #include <iterator>
 
 #include "formats/onnx/type_proto.h"
-#include "ops/linear/window.h"
+#include "ops/conv/window.h"
 
 namespace linnet::onnx {
 namespace {

@@ -2,7 +2,7 @@
 #include <string>
 
 #include "formats/onnx/upgrade_steps.h"
-#include "ops/neural/resize.h"
+#include "ops/vision/resize.h"
 
 namespace linnet::onnx {
 namespace {

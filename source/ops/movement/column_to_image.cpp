@@ -1,6 +1,6 @@
 #include <optional>
 
-#include "ops/linear/window.h"
+#include "ops/conv/window.h"
 #include "ops/movement/integer_lists.h"
 #include "ops/operator_registry.h"
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "base/arithmetic.h"
-#include "ops/arithmetic/lowering_steps.h"
+#include "ops/elementwise/lowering_steps.h"
 #include "ops/movement/integer_lists.h"
 #include "ops/operator_registry.h"
 

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "ops/linear/linear_operators.h"
+#include "ops/conv/linear_operators.h"
 
 namespace linnet {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ops/arithmetic/fused_activation.h"
+#include "ops/elementwise/fused_activation.h"
 #include "passes/arithmetic/arithmetic_rewrites.h"
 #include "passes/arithmetic/operands.h"
 

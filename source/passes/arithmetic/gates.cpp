@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/arithmetic/fused_activation.h"
+#include "ops/elementwise/fused_activation.h"
 #include "passes/arithmetic/arithmetic_rewrites.h"
 #include "passes/arithmetic/operands.h"
 #include "passes/arithmetic/polynomial.h"

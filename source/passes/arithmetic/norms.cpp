@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ops/arithmetic/arithmetic_operators.h"
+#include "ops/elementwise/arithmetic_operators.h"
 #include "passes/arithmetic/arithmetic_rewrites.h"
 #include "passes/arithmetic/operands.h"
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "graph/use_index.h"
-#include "ops/arithmetic/arithmetic_operators.h"
-#include "ops/arithmetic/fused_activation.h"
+#include "ops/elementwise/arithmetic_operators.h"
+#include "ops/elementwise/fused_activation.h"
 #include "passes/arithmetic_patterns.h"
 
 namespace linnet::passes {

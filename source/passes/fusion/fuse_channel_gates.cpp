@@ -1,7 +1,7 @@
 #include <optional>
 
 #include "graph/use_index.h"
-#include "ops/linear/linear_operators.h"
+#include "ops/conv/linear_operators.h"
 #include "passes/fusion/fusion_passes.h"
 #include "passes/fusion/product_facts.h"
 

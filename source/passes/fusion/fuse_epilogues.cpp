@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "graph/use_index.h"
-#include "ops/arithmetic/fused_activation.h"
-#include "ops/linear/linear_operators.h"
-#include "ops/neural/conv_transpose.h"
+#include "ops/conv/conv_transpose.h"
+#include "ops/conv/linear_operators.h"
+#include "ops/elementwise/fused_activation.h"
 #include "ops/quantized/quantized_operators.h"
 #include "passes/fusion/fusion_passes.h"
 #include "passes/fusion/product_facts.h"

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "graph/use_index.h"
-#include "ops/linear/linear_operators.h"
-#include "ops/linear/window.h"
+#include "ops/conv/linear_operators.h"
+#include "ops/conv/window.h"
 #include "passes/fusion/fusion_passes.h"
 #include "passes/fusion/product_facts.h"
 #include "passes/fusion/transpose_facts.h"

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "graph/weights.h"
-#include "ops/linear/linear_operators.h"
+#include "ops/conv/linear_operators.h"
 #include "passes/fusion/fusion_passes.h"
 
 namespace linnet::passes {

@@ -1,9 +1,9 @@
 #include <map>
 #include <tuple>
 
-#include "ops/linear/linear_operators.h"
-#include "ops/neural/attention.h"
-#include "ops/neural/head_view.h"
+#include "ops/attention/attention.h"
+#include "ops/attention/head_view.h"
+#include "ops/conv/linear_operators.h"
 #include "passes/fusion/fusion_passes.h"
 #include "passes/fusion/product_facts.h"
 

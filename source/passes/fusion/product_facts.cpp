@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/arithmetic/fused_activation.h"
-#include "ops/linear/linear_operators.h"
+#include "ops/conv/linear_operators.h"
+#include "ops/elementwise/fused_activation.h"
 
 namespace linnet::passes {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/linear/window.h"
+#include "ops/conv/window.h"
 
 namespace linnet::passes {
 

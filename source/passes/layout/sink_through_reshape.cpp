@@ -2,7 +2,7 @@
 /// the source can be reshaped instead, and the Transpose left for later.
 #include <algorithm>
 
-#include "ops/linear/window.h"
+#include "ops/conv/window.h"
 #include "ops/movement/reshape.h"
 #include "passes/layout/deferred_transposes.h"
 

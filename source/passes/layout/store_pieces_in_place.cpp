@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "graph/use_index.h"
-#include "ops/linear/linear_operators.h"
+#include "ops/conv/linear_operators.h"
 #include "passes/layout/layout_passes.h"
 
 namespace linnet::passes {

@@ -2,8 +2,8 @@
 #include <optional>
 
 #include "graph/use_index.h"
-#include "ops/linear/linear_operators.h"
-#include "ops/linear/window.h"
+#include "ops/conv/linear_operators.h"
+#include "ops/conv/window.h"
 #include "ops/movement/pad.h"
 #include "passes/movement/constant_lists.h"
 #include "passes/movement/movement_rewrites.h"

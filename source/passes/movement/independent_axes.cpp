@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "ops/arithmetic/arithmetic_operators.h"
-#include "ops/linear/linear_operators.h"
-#include "ops/neural/attention.h"
-#include "ops/neural/head_view.h"
+#include "ops/attention/attention.h"
+#include "ops/attention/head_view.h"
+#include "ops/conv/linear_operators.h"
+#include "ops/elementwise/arithmetic_operators.h"
 #include "ops/quantized/quantized_operators.h"
 
 namespace linnet::passes {

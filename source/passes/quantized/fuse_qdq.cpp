@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ops/linear/window.h"
+#include "ops/conv/window.h"
 #include "ops/quantized/quantized_operators.h"
 #include "passes/quantized/qdq_ends.h"
 #include "passes/quantized/quantized_passes.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/linear/window.h"
+#include "ops/conv/window.h"
 #include "ops/quantized/quantized_operators.h"
 
 namespace linnet::passes {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/arithmetic/fused_activation.h"
+#include "ops/elementwise/fused_activation.h"
 #include "ops/quantized/quantized_operators.h"
 
 namespace linnet::passes {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "ops/linear/window.h"
+#include "ops/conv/window.h"
 #include "ops/quantized/quantized_operators.h"
 #include "passes/quantized/quantization_facts.h"
 #include "passes/quantized/quantized_passes.h"

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ops/arithmetic/arithmetic_operators.h"
+#include "ops/elementwise/arithmetic_operators.h"
 #include "support/test_model.h"
 
 namespace linnet::test {

@@ -3,7 +3,7 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "base/arithmetic.h"
-#include "ops/linear/window.h"
+#include "ops/conv/window.h"
 
 namespace linnet::cpu {
 namespace {

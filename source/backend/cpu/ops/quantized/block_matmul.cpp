@@ -10,7 +10,7 @@
 #include "backend/cpu/ops/quantized/quantized_plans.h"
 #include "backend/cpu/ops/quantized/slice_run.h"
 #include "base/arithmetic.h"
-#include "ops/arithmetic/fused_activation.h"
+#include "ops/elementwise/fused_activation.h"
 
 namespace linnet::cpu {
 namespace {

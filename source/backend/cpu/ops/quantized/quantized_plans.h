@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/cpu/kernels/quantized.h"
-#include "backend/cpu/ops/linear/conv_geometry.h"
+#include "backend/cpu/ops/conv/conv_geometry.h"
 #include "ops/quantized/quantized_operators.h"
 
 namespace linnet::cpu {

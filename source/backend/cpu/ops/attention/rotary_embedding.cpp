@@ -1,0 +1,61 @@
+#include <algorithm>
+
+#include "backend/cpu/ops/vision/neural_plans.h"
+
+namespace linnet::cpu {
+namespace {
+
+/// Rotates `pairs` pairs. Pair i has its first element at i * step, and its second `gap` later.
+inline void rotatePairs(const float* __restrict input, const float* cosines, const float* sines,
+                        int64_t pairs, int64_t step, int64_t gap, float* __restrict output) {
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    const float first = input[pair * step];
+    const float second = input[pair * step + gap];
+    output[pair * step] = cosines[pair] * first - sines[pair] * second;
+    output[pair * step + gap] = sines[pair] * first + cosines[pair] * second;
+  }
+}
+
+}  // namespace
+
+Task planRotaryEmbedding(Context& context) {
+  const Dims& dims = context.input(0).dims;
+  const bool headsFirst = dims.size() == 4;
+  const int64_t heads = headsFirst ? dims[1] : context.attributes().integer("num_heads");
+  const int64_t tokens = dims[dims.size() - 2];
+  const int64_t size = headsFirst ? dims[3] : dims[2] / heads;
+  const int64_t pairs = context.input(1).dims.back();
+  const int64_t cachedRows = context.input(1).dims[0];
+  const bool sharedByBatch = context.input(context.hasInput(3) ? 3 : 1).dims[0] == 1;
+  const bool interleaved = context.attributes().flag("interleaved");
+  const Loop loop{.count = elementCount(Dims{dims[0], heads, tokens}),
+                  .flopsPerItem = 12 * static_cast<double>(size),
+                  .bytesPerItem = 3 * sizeof(float) * static_cast<double>(size)};
+  return [=](const RunContext& run) {
+    const auto* positions = run.input<int64_t>(3);
+    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+      for (int64_t item = begin; item < end; ++item) {
+        const int64_t batch = sharedByBatch ? 0 : item / (heads * tokens);
+        int64_t row = batch * tokens + (headsFirst ? item : item / heads) % tokens;
+        if (positions != nullptr) {
+          row = positions[row];
+          if (row < 0 || row >= cachedRows) {
+            fail(ErrorCode::kBadInput, "position ", row, " is outside a cache of ", cachedRows);
+          }
+        }
+        const float* input = run.input<float>(0) + item * size;
+        const float* cosines = run.input<float>(1) + row * pairs;
+        const float* sines = run.input<float>(2) + row * pairs;
+        float* output = run.output<float>(0) + item * size;
+        if (interleaved) {
+          rotatePairs(input, cosines, sines, pairs, 2, 1, output);
+        } else {
+          rotatePairs(input, cosines, sines, pairs, 1, pairs, output);
+        }
+        std::copy(input + 2 * pairs, input + size, output + 2 * pairs);
+      }
+    });
+  };
+}
+
+}  // namespace linnet::cpu

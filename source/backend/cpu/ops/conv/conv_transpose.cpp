@@ -1,0 +1,258 @@
+/// ConvTranspose as one product, which gives what each input pixel adds through each tap, and a
+/// gather of those shares into the output. Both run on a band of rows while it is in the cache.
+
+#include "ops/conv/conv_transpose.h"
+
+#include "backend/cpu/kernels/elementwise.h"
+#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/ops/vision/tap_table.h"
+#include "backend/cpu/product/multiplier.h"
+#include "backend/cpu/product/product_inputs.h"
+#include "base/arithmetic.h"
+#include "ops/elementwise/fused_activation.h"
+
+namespace linnet::cpu {
+namespace {
+
+/// The shares that reach each output position along one axis.
+TapTable sharesAlong(const WindowAxis& axis, int64_t pixelStride, int64_t tapStride) {
+  TapTable table;
+  table.firstTaps.reserve(axis.input + 1);
+  for (int64_t position = 0; position < axis.input; ++position) {
+    const int64_t reach = position + axis.padBefore;
+    const int64_t first = std::max<int64_t>(ceilDivide(reach - axis.extent() + 1, axis.stride), 0);
+    for (int64_t pixel = first; pixel < axis.output && pixel * axis.stride <= reach; ++pixel) {
+      const int64_t distance = reach - pixel * axis.stride;
+      if (axis.dilation == 1 || distance % axis.dilation == 0) {
+        table.add(pixel * pixelStride + distance / axis.dilation * tapStride, 1);
+      }
+    }
+    table.endPosition();
+  }
+  return table;
+}
+
+class ConvTransposeTask {
+ public:
+  explicit ConvTransposeTask(Context& context);
+
+  void operator()(const RunContext& run) const;
+
+ private:
+  /// Output rows, along the first spatial axis, and the input rows that reach them.
+  struct Band {
+    int64_t image;
+    int64_t begin;
+    int64_t end;
+    int64_t inputBegin;
+    int64_t inputEnd;
+  };
+
+  void chooseBands(Context& context);
+  Band bandAt(int64_t index) const;
+  void runBand(const RunContext& run, const Band& band, float* shares, Workers& workers) const;
+
+  /// Computes `count` neighbours along the last axis, from `position`.
+  void gatherLine(const RunContext& run, const Band& band, const float* shares,
+                  const Dims& position, int64_t count) const;
+  void addShares(kernels::Blend& blend, const float* shares, int64_t offset, const Dims& position,
+                 int axis) const;
+
+  const kernels::Kernels* kernels_;
+  Activation activation_;
+  int64_t groups_;
+  int64_t images_;
+  int64_t inputChannels_;
+  int64_t outputChannels_;
+  Dims outputSizes_;
+  WindowAxis rowAxis_;
+  int64_t rowPixels_;  ///< Of the input.
+
+  /// The shares of a pixel are [group][tap][output channel of the group].
+  int64_t pixelShares_;
+  std::vector<TapTable> tables_;
+  Multiplier multiplier_;
+  ProductWeights weights_;
+
+  int64_t bandRows_ = 0;
+  int64_t bandsPerImage_ = 0;
+  bool threadsTakeBands_ = false;
+  Scratch<float> shares_;
+};
+
+ConvTransposeTask::ConvTransposeTask(Context& context)
+    : kernels_(&context.kernels()),
+      activation_(fusedActivation(context.attributes())),
+      groups_(context.attributes().integer("group", 1)),
+      images_(context.input(0).dims[0]),
+      inputChannels_(context.input(0).dims.back()),
+      outputChannels_(context.output(0).dims.back()) {
+  const Dims& input = context.input(0).dims;
+  const Dims& weights = context.input(1).dims;
+  const int last = input.size() - 1;
+  const WindowAxes axes =
+      transposedAxes(context.attributes(), input.slice(1, last), weights.slice(1, last));
+  outputSizes_ = context.output(0).dims.slice(1, last);
+  rowAxis_ = axes[0];
+  rowPixels_ = elementCount(input, 2, last);
+
+  const int64_t depth = inputChannels_ / groups_;
+  const int64_t columns = elementCount(weights, 1, weights.size());
+  pixelShares_ = checkedMultiply(columns, groups_);
+  multiplier_ = Multiplier(context.settings(), depth, columns);
+  weights_ = ProductWeights(context, multiplier_.layout(),
+                            {.blob = nullptr,
+                             .depthStride = columns,
+                             .columnStride = 1,
+                             .count = groups_,
+                             .matrixStride = depth * columns},
+                            1);
+  chooseBands(context);
+  for (int axis = 0; axis < axes.size(); ++axis) {
+    tables_.push_back(sharesAlong(axes[axis], elementCount(input, axis + 2, last) * pixelShares_,
+                                  elementCount(weights, axis + 2, weights.size())));
+  }
+  context.describe(
+      "gemm", 2 * static_cast<double>(context.input(0).count()) * static_cast<double>(columns));
+}
+
+void ConvTransposeTask::chooseBands(Context& context) {
+  // Neighbouring bands both multiply the input rows that they share, so a band has several times
+  // that many. It also has enough pixels to repay reading the weights.
+  constexpr int64_t kLeastPixels = 96;
+  constexpr int64_t kRowsPerSharedRow = 12;
+  const int64_t sharedRows = ceilDivide(rowAxis_.extent(), rowAxis_.stride) - 1;
+  const int64_t rowShares = std::max<int64_t>(checkedMultiply(rowPixels_, pixelShares_), 1);
+  const int64_t cachedShares = context.settings().level2CacheBytes / 4 / sizeOf(kFloat32);
+  const int64_t inputRows =
+      std::max({cachedShares / rowShares, checkedMultiply(kRowsPerSharedRow, sharedRows),
+                ceilDivide(kLeastPixels, std::max<int64_t>(rowPixels_, 1))});
+  bandRows_ = std::min(inputRows, ceilDivide(rowAxis_.input, rowAxis_.stride)) * rowAxis_.stride;
+  bandsPerImage_ = ceilDivide(rowAxis_.input, bandRows_);
+  threadsTakeBands_ = images_ * bandsPerImage_ >= int64_t{4} * context.workerCount();
+  const int64_t shares =
+      checkedMultiply(std::min(inputRows + sharedRows + 1, rowAxis_.output), rowShares);
+  shares_ =
+      threadsTakeBands_ ? context.workerScratch<float>(shares) : context.scratch<float>(shares);
+}
+
+ConvTransposeTask::Band ConvTransposeTask::bandAt(int64_t index) const {
+  const int64_t begin = index % bandsPerImage_ * bandRows_;
+  const int64_t end = std::min(begin + bandRows_, rowAxis_.input);
+  const auto inputRowAt = [&](int64_t row) {
+    return std::clamp<int64_t>(ceilDivide(row + rowAxis_.padBefore, rowAxis_.stride), 0,
+                               rowAxis_.output);
+  };
+  return {index / bandsPerImage_, begin, end, inputRowAt(begin - rowAxis_.extent() + 1),
+          inputRowAt(end)};
+}
+
+void ConvTransposeTask::operator()(const RunContext& run) const {
+  weights_.prepare(run);
+  const int64_t bands = images_ * bandsPerImage_;
+  if (!threadsTakeBands_) {
+    for (int64_t index = 0; index < bands; ++index) {
+      runBand(run, bandAt(index), run.scratch(shares_), run.workers());
+    }
+    return;
+  }
+  const double shares = static_cast<double>(bandRows_) / static_cast<double>(rowAxis_.stride) *
+                        static_cast<double>(rowPixels_ * pixelShares_);
+  const Loop loop{.count = bands,
+                  .flopsPerItem = 2 * shares * static_cast<double>(multiplier_.layout().depth()),
+                  .bytesPerItem = sizeof(float) * shares};
+  run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
+    SerialWorkers alone(&run.workers());
+    for (int64_t index = begin; index < end; ++index) {
+      runBand(run, bandAt(index), run.scratch(shares_, worker), alone);
+    }
+  });
+}
+
+void ConvTransposeTask::runBand(const RunContext& run, const Band& band, float* shares,
+                                Workers& workers) const {
+  const PanelLayout& layout = multiplier_.layout();
+  const int64_t firstPixel = (band.image * rowAxis_.output + band.inputBegin) * rowPixels_;
+  const int64_t pixels = (band.inputEnd - band.inputBegin) * rowPixels_;
+  const auto productAt = [&](int64_t group) {
+    return kernels::Product{.input = {.data = run.input<float>(0) + firstPixel * inputChannels_ +
+                                              group * layout.depth(),
+                                      .rowStride = inputChannels_,
+                                      .runLength = layout.depth()},
+                            .weights = weights_.data(run, group),
+                            .rows = pixels,
+                            .output = shares + group * layout.columns(),
+                            .outputStride = pixelShares_};
+  };
+  multiplier_.multiplyEach(groups_, pixels, productAt, workers);
+
+  const int64_t rowSize = elementCount(outputSizes_, 1, outputSizes_.size());
+  const Loop loop{.count = (band.end - band.begin) * rowSize,
+                  .flopsPerItem = 16.0 * static_cast<double>(groups_),
+                  .bytesPerItem = 3.0 * sizeof(float) * static_cast<double>(outputChannels_)};
+  // Pieces of a line stay in the first-level cache from one tap of the outer axes to the next.
+  constexpr int64_t kPieceFloats = 4096;
+  workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+    while (begin < end) {
+      const Dims position = unflatten(band.begin * rowSize + begin, outputSizes_);
+      const int64_t count = std::min({outputSizes_.back() - position.back(), end - begin,
+                                      ceilDivide(kPieceFloats, outputChannels_)});
+      gatherLine(run, band, shares, position, count);
+      begin += count;
+    }
+  });
+}
+
+void ConvTransposeTask::gatherLine(const RunContext& run, const Band& band, const float* shares,
+                                   const Dims& position, int64_t count) const {
+  const int64_t pixel =
+      band.image * elementCount(outputSizes_) + offsetOf(position, denseStrides(outputSizes_));
+  float* output = run.output<float>(0) + pixel * outputChannels_;
+  const auto* bias = run.input<float>(2);
+  const int64_t channels = outputChannels_ / groups_;
+  for (int64_t group = 0; group < groups_; ++group) {
+    kernels::Blend blend = tables_.back().blendOf(position.back(), position.back() + count);
+    blend.length = channels;
+    blend.target = output + group * channels;
+    blend.targetStride = outputChannels_;
+    blend.start = bias != nullptr ? bias + group * channels : nullptr;
+    addShares(blend, shares + group * multiplier_.layout().columns(),
+              -band.inputBegin * rowPixels_ * pixelShares_, position, 0);
+    for (int64_t index = 0; blend.start != blend.target && index < count * channels; ++index) {
+      // No tap reaches this line.
+      blend.target[index / channels * outputChannels_ + index % channels] =
+          bias != nullptr ? blend.start[index % channels] : 0;
+    }
+  }
+  if (activation_.kind != Activation::Kind::kNone) {
+    kernels_->elementwise.activate(output, output, count * outputChannels_, activation_);
+  }
+}
+
+void ConvTransposeTask::addShares(kernels::Blend& blend, const float* shares, int64_t offset,
+                                  const Dims& position, int axis) const {
+  if (axis + 1 == position.size()) {
+    blend.source = shares;
+    blend.sourceOffset = offset;
+    kernels_->neural.blend(blend);
+    blend.start = blend.target;
+    blend.startStride = blend.targetStride;
+    return;
+  }
+  const TapTable& table = tables_[axis];
+  for (int64_t tap = table.firstTaps[position[axis]]; tap < table.firstTaps[position[axis] + 1];
+       ++tap) {
+    addShares(blend, shares, offset + table.offsets[tap], position, axis + 1);
+  }
+}
+
+}  // namespace
+
+Task planConvTranspose(Context& context) {
+  if (context.output(0).count() == 0) {
+    return {};
+  }
+  return ConvTransposeTask(context);
+}
+
+}  // namespace linnet::cpu

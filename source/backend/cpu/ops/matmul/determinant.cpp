@@ -1,0 +1,60 @@
+#include <algorithm>
+#include <cmath>
+
+#include "backend/cpu/ops/vision/neural_plans.h"
+
+namespace linnet::cpu {
+namespace {
+
+/// By Gaussian elimination with partial pivoting, which destroys the matrix.
+double determinantOf(double* matrix, int64_t size, CancelPoll& poll) {
+  double product = 1;
+  for (int64_t column = 0; column < size; ++column) {
+    double* pivot = matrix + column * size;
+    double* largest = pivot;
+    for (double* row = pivot + size; row < matrix + size * size; row += size) {
+      largest = std::abs(row[column]) > std::abs(largest[column]) ? row : largest;
+    }
+    if (largest != pivot) {
+      std::swap_ranges(pivot, pivot + size, largest);
+      product = -product;
+    }
+    if (pivot[column] == 0) {
+      return 0;
+    }
+    product *= pivot[column];
+    for (double* row = pivot + size; row < matrix + size * size; row += size) {
+      poll.step(size - column);
+      const double factor = row[column] / pivot[column];
+      for (int64_t later = column + 1; later < size; ++later) {
+        row[later] -= factor * pivot[later];
+      }
+    }
+  }
+  return product;
+}
+
+}  // namespace
+
+Task planDeterminant(Context& context) {
+  const DataType type = context.input(0).type;
+  const int64_t size = context.input(0).dims.back();
+  const int64_t area = elementCount(Dims{size, size});
+  const Scratch<double> scratch = context.workerScratch<double>(area);
+  const Loop loop{.count = context.output(0).count(),
+                  .flopsPerItem = 16 * static_cast<double>(area) * static_cast<double>(size)};
+  return [=](const RunContext& run) {
+    run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
+      CancelPoll poll(run.workers());
+      double* matrix = run.scratch(scratch, worker);
+      for (int64_t item = begin; item < end; ++item) {
+        poll.forEach(area, [&](int64_t index) {
+          matrix[index] = readReal(type, run.input(0), item * area + index);
+        });
+        writeReal(type, run.output(0), item, determinantOf(matrix, size, poll));
+      }
+    });
+  };
+}
+
+}  // namespace linnet::cpu

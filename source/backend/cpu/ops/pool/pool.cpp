@@ -1,0 +1,65 @@
+#include "backend/cpu/ops/conv/channel_window.h"
+#include "backend/cpu/ops/conv/linear_plans.h"
+
+namespace linnet::cpu {
+namespace {
+
+/// Computes one line of a pool over three or more axes. `position` is its image and outer axes.
+void poolOuterLine(const RunContext& run, const ChannelWindow& window, const Dims& position,
+                   const float** inputRows, kernels::WindowRow row) {
+  const WindowAxes& axes = window.geometry().axes;
+  const int outerRank = axes.size() - 1;
+  Dims firstInput;
+  Dims tapCounts;
+  int64_t paddedRows = 1;
+  for (int axis = 0; axis < outerRank; ++axis) {
+    const WindowAxis::Taps taps = axes[axis].tapsInside(position[axis + 1]);
+    firstInput.pushBack(axes[axis].start(position[axis + 1]) + taps.begin * axes[axis].dilation);
+    tapCounts.pushBack(taps.end - taps.begin);
+    paddedRows *= axes[axis].paddedTapCount(position[axis + 1]);
+  }
+  row.inputRows = inputRows;
+  row.inputRowCount = elementCount(tapCounts);
+  Dims tap(outerRank, 0);
+  for (int64_t index = 0; index < row.inputRowCount; ++index) {
+    int64_t line = position[0];
+    for (int axis = 0; axis < outerRank; ++axis) {
+      line = line * axes[axis].input + firstInput[axis] + tap[axis] * axes[axis].dilation;
+    }
+    inputRows[index] = run.input<float>(0) + line * row.inputWidth * row.inputStride;
+    advance(tap, tapCounts);
+  }
+  window.compute(run, row, 0, 0, paddedRows);
+}
+
+}  // namespace
+
+Task planPool(Context& context) {
+  const Operand& output = context.output(0);
+  if (output.count() == 0) {
+    return {};
+  }
+  if (output.rank() <= 4) {
+    return planLoneWindow(context);
+  }
+  const ChannelWindow window(context, context.input(0), {}, context.attributes());
+  const double flops = window.geometry().flops();
+  context.describe(window.name(), flops / 2);
+  const Dims lines = output.dims.slice(0, output.rank() - 2);
+  const Loop loop{.count = elementCount(lines),
+                  .flopsPerItem = flops / static_cast<double>(elementCount(lines))};
+  const auto inputRows = context.workerScratch<const float*>(
+      elementCount(context.input(0).dims, 1, output.rank() - 2));
+  return [=, stride = output.rowStride](const RunContext& run) {
+    run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
+      kernels::WindowRow row = window.blankRow();
+      row.outputStride = stride;
+      for (int64_t line = begin; line < end; ++line) {
+        row.output = run.output<float>(0) + line * row.outputWidth * stride;
+        poolOuterLine(run, window, unflatten(line, lines), run.scratch(inputRows, worker), row);
+      }
+    });
+  };
+}
+
+}  // namespace linnet::cpu

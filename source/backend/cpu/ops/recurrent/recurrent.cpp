@@ -1,0 +1,282 @@
+/// RNN, GRU and LSTM. One product gives the input's part of every gate at every step, and then each
+/// step adds the part of the hidden state.
+
+#include "backend/cpu/ops/recurrent/recurrent_cell.h"
+#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/product/multiplier.h"
+#include "backend/cpu/product/product_inputs.h"
+
+namespace linnet::cpu {
+namespace {
+
+using Cell = RecurrentOptions::Cell;
+
+class RecurrentTask {
+ public:
+  explicit RecurrentTask(Context& context);
+
+  void operator()(const RunContext& run) const;
+
+ private:
+  /// The memory of one direction. Its rows are the sequences of the batch.
+  struct Pass {
+    int64_t direction;
+    float* gates;  ///< For each row of the input.
+    float* bias;
+    float* hidden;
+    float* cell;
+    float* spare;  ///< A GRU's, with rows as long as those of `gates`.
+  };
+
+  Pass passOf(const RunContext& run, int64_t direction) const;
+  void runPass(const RunContext& run, const Pass& pass, Workers& workers) const;
+  void multiplyInputs(const RunContext& run, const Pass& pass, Workers& workers) const;
+  void runStep(const RunContext& run, const Pass& pass, int64_t time, Workers& workers) const;
+  void multiplyState(const RunContext& run, const Pass& pass, float* gates, Workers& workers) const;
+
+  /// Where a sequence lies within an initial or final state.
+  int64_t stateOffset(int64_t direction, int64_t item) const {
+    return (options_.batchFirst ? item * options_.directions() + direction
+                                : direction * batch_ + item) *
+           size_;
+  }
+
+  const kernels::Kernels* kernels_;
+  RecurrentOptions options_;
+  int64_t steps_;
+  int64_t batch_;
+  int64_t size_;
+  int64_t width_;       ///< Of all the gates together.
+  int64_t itemStride_;  ///< Between the gates of two sequences at one time.
+
+  /// A GRU that resets its state before the product needs a matrix for each gate.
+  int64_t stateMatrices_;
+  Multiplier inputMultiplier_;
+  Multiplier stateMultiplier_;
+  ProductWeights inputWeights_;
+  ProductWeights stateWeights_;
+
+  Scratch<float> gates_;
+  Scratch<float> biases_;
+  Scratch<float> states_;
+  Scratch<float> spare_;
+  double passFlops_;
+  bool threadsTakeDirections_;
+};
+
+/// Weights that are stored as `count` matrices of [columns, depth].
+ProductWeights gateWeights(Context& context, int input, const Multiplier& multiplier,
+                           int64_t count) {
+  const PanelLayout& layout = multiplier.layout();
+  return {context,
+          layout,
+          {.blob = nullptr,
+           .depthStride = 1,
+           .columnStride = layout.depth(),
+           .count = count,
+           .matrixStride = layout.depth() * layout.columns()},
+          input};
+}
+
+RecurrentTask::RecurrentTask(Context& context)
+    : kernels_(&context.kernels()),
+      options_(context.node()),
+      steps_(context.input(0).dims[options_.batchFirst ? 1 : 0]),
+      batch_(context.input(0).dims[options_.batchFirst ? 0 : 1]),
+      size_(context.input(RecurrentInput::kStateWeights).dims[2]),
+      width_(size_ * options_.gates()),
+      itemStride_(elementCount(Dims{options_.batchFirst ? steps_ : 1, width_})),
+      stateMatrices_(options_.cell == Cell::kGru && !options_.linearBeforeReset ? 3 : 1),
+      inputMultiplier_(context.settings(), context.input(0).dims[2], width_),
+      stateMultiplier_(context.settings(), size_, width_ / stateMatrices_) {
+  const int64_t directions = options_.directions();
+  inputWeights_ = gateWeights(context, RecurrentInput::kInputWeights, inputMultiplier_, directions);
+  stateWeights_ = gateWeights(context, RecurrentInput::kStateWeights, stateMultiplier_,
+                              directions * stateMatrices_);
+  const int64_t gateCount = elementCount(Dims{steps_, batch_, width_});
+  gates_ = context.scratch<float>(elementCount(Dims{directions, gateCount}));
+  biases_ = context.scratch<float>(directions * width_);
+  states_ = context.scratch<float>(elementCount(Dims{directions, 2, batch_, size_}));
+  spare_ = context.scratch<float>(elementCount(Dims{directions, batch_, width_}));
+
+  // Steps are short, so threads rather take a direction each, unless more of them can share a step.
+  constexpr double kSharedStepFlops = 1 << 20;
+  passFlops_ =
+      2 * static_cast<double>(gateCount) * static_cast<double>(context.input(0).dims[2] + size_);
+  threadsTakeDirections_ =
+      directions == 2 &&
+      (context.workerCount() == 2 || passFlops_ < kSharedStepFlops * static_cast<double>(steps_));
+  context.describe("gemm", passFlops_ * static_cast<double>(directions));
+}
+
+void RecurrentTask::operator()(const RunContext& run) const {
+  const auto* lengths = run.input<int32_t>(RecurrentInput::kLengths);
+  for (int64_t item = 0; lengths != nullptr && item < batch_; ++item) {
+    if (lengths[item] < 0 || lengths[item] > steps_) {
+      fail(ErrorCode::kBadInput, "a sequence has length ", lengths[item], "; expected 0 to ",
+           steps_);
+    }
+  }
+  inputWeights_.prepare(run);
+  stateWeights_.prepare(run);
+  if (!threadsTakeDirections_) {
+    for (int64_t direction = 0; direction < options_.directions(); ++direction) {
+      runPass(run, passOf(run, direction), run.workers());
+    }
+    return;
+  }
+  run.parallelFor({.count = 2, .flopsPerItem = passFlops_}, [&](int64_t begin, int64_t end, int) {
+    SerialWorkers alone(&run.workers());
+    for (int64_t direction = begin; direction < end; ++direction) {
+      runPass(run, passOf(run, direction), alone);
+    }
+  });
+}
+
+RecurrentTask::Pass RecurrentTask::passOf(const RunContext& run, int64_t direction) const {
+  float* states = run.scratch(states_) + direction * 2 * batch_ * size_;
+  return {.direction = direction,
+          .gates = run.scratch(gates_) + direction * steps_ * batch_ * width_,
+          .bias = run.scratch(biases_) + direction * width_,
+          .hidden = states,
+          .cell = states + batch_ * size_,
+          .spare = run.scratch(spare_) + direction * batch_ * width_};
+}
+
+void RecurrentTask::runPass(const RunContext& run, const Pass& pass, Workers& workers) const {
+  const std::array<float*, 2> states{pass.hidden, pass.cell};
+  for (int kind = 0; kind < 2; ++kind) {
+    const auto* initial = run.input<float>(RecurrentInput::kInitialHidden + kind);
+    std::fill_n(states[kind], batch_ * size_, 0.0F);
+    for (int64_t item = 0; initial != nullptr && item < batch_; ++item) {
+      std::copy_n(initial + stateOffset(pass.direction, item), size_, states[kind] + item * size_);
+    }
+  }
+  multiplyInputs(run, pass, workers);
+  const bool backwards =
+      pass.direction == 1 || options_.direction == RecurrentOptions::Direction::kReverse;
+  for (int64_t step = 0; step < steps_; ++step) {
+    run.workers().checkCancelled();
+    runStep(run, pass, backwards ? steps_ - 1 - step : step, workers);
+  }
+  for (int kind = 0; kind < 2; ++kind) {
+    auto* last = run.output<float>(1 + kind);
+    for (int64_t item = 0; last != nullptr && item < batch_; ++item) {
+      std::copy_n(states[kind] + item * size_, size_, last + stateOffset(pass.direction, item));
+    }
+  }
+}
+
+void RecurrentTask::multiplyInputs(const RunContext& run, const Pass& pass,
+                                   Workers& workers) const {
+  const int64_t depth = inputMultiplier_.layout().depth();
+  kernels::Product product{
+      .input = {.data = run.input<float>(0), .rowStride = depth, .runLength = depth},
+      .weights = inputWeights_.data(run, pass.direction),
+      .rows = steps_ * batch_,
+      .output = pass.gates,
+      .outputStride = width_};
+  if (const auto* biases = run.input<float>(RecurrentInput::kBias)) {
+    // The state's bias joins the input's, unless it is to pass through a reset gate.
+    const float* own = biases + pass.direction * 2 * width_;
+    const bool joins = options_.cell != Cell::kGru || !options_.linearBeforeReset;
+    for (int64_t index = 0; index < width_; ++index) {
+      pass.bias[index] = own[index] + (joins ? own[width_ + index] : 0);
+    }
+    product.bias = pass.bias;
+  }
+  inputMultiplier_.multiply(product, workers);
+}
+
+/// Completes the sums of one step's gates, and opens those of a GRU that the third depends on.
+void RecurrentTask::multiplyState(const RunContext& run, const Pass& pass, float* gates,
+                                  Workers& workers) const {
+  const auto addedTo = [&](int64_t matrix, const float* state, int64_t stride) {
+    float* sums = gates + matrix * size_;
+    return kernels::Product{
+        .input = {.data = state, .rowStride = stride, .runLength = size_},
+        .weights = stateWeights_.data(run, pass.direction * stateMatrices_ + matrix),
+        .rows = batch_,
+        .output = sums,
+        .outputStride = itemStride_,
+        .addend = sums,
+        .addendStride = itemStride_};
+  };
+  const auto fromHidden = [&](int64_t matrix) { return addedTo(matrix, pass.hidden, size_); };
+  if (options_.cell != Cell::kGru) {
+    stateMultiplier_.multiply(fromHidden(0), workers);
+    return;
+  }
+  const RecurrentCell cell(*kernels_, options_, pass.direction, size_);
+  CancelPoll poll(workers);
+  if (!options_.linearBeforeReset) {
+    stateMultiplier_.multiplyEach(2, batch_, fromHidden, workers);
+    for (int64_t item = 0; item < batch_; ++item) {
+      poll.step(width_);
+      cell.openGruGates(gates + item * itemStride_);
+      cell.applyReset(gates + item * itemStride_, pass.hidden + item * size_,
+                      pass.spare + item * width_);
+    }
+    stateMultiplier_.multiply(addedTo(2, pass.spare, width_), workers);
+    return;
+  }
+  const auto* biases = run.input<float>(RecurrentInput::kBias);
+  kernels::Product product = fromHidden(0);
+  product.output = pass.spare;
+  product.outputStride = width_;
+  product.addend = nullptr;
+  product.bias = biases != nullptr ? biases + (pass.direction * 2 + 1) * width_ : nullptr;
+  stateMultiplier_.multiply(product, workers);
+  for (int64_t item = 0; item < batch_; ++item) {
+    poll.step(width_);
+    float* sums = gates + item * itemStride_;
+    float* own = pass.spare + item * width_;
+    cell.add(own, sums, 2);
+    cell.openGruGates(sums);
+    cell.applyReset(sums, own + 2 * size_, own);
+    cell.add(own, sums + 2 * size_, 1);
+  }
+}
+
+void RecurrentTask::runStep(const RunContext& run, const Pass& pass, int64_t time,
+                            Workers& workers) const {
+  float* gates = pass.gates + time * (options_.batchFirst ? 1 : batch_) * width_;
+  multiplyState(run, pass, gates, workers);
+
+  const RecurrentCell cell(*kernels_, options_, pass.direction, size_);
+  const auto* lengths = run.input<int32_t>(RecurrentInput::kLengths);
+  const auto* peepholes = run.input<float>(RecurrentInput::kPeepholes);
+  const int64_t directions = options_.directions();
+  CancelPoll poll(workers);
+  for (int64_t item = 0; item < batch_; ++item) {
+    poll.step(width_);
+    float* sums = gates + item * itemStride_;
+    float* hidden = pass.hidden + item * size_;
+    const bool active = lengths == nullptr || time < lengths[item];
+    if (active && options_.cell == Cell::kLstm) {
+      cell.stepLstm(sums, peepholes != nullptr ? peepholes + pass.direction * 3 * size_ : nullptr,
+                    pass.cell + item * size_, hidden);
+    } else if (active && options_.cell == Cell::kGru) {
+      cell.finishGru(sums, hidden);
+    } else if (active) {
+      cell.stepPlain(sums, hidden);
+    }
+    if (auto* all = run.output<float>(0)) {
+      all += size_ * (options_.batchFirst ? (item * steps_ + time) * directions + pass.direction
+                                          : (time * directions + pass.direction) * batch_ + item);
+      if (active) {
+        std::copy_n(hidden, size_, all);
+      } else {
+        std::fill_n(all, size_, 0.0F);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Task planRecurrent(Context& context) {
+  return RecurrentTask(context);
+}
+
+}  // namespace linnet::cpu

@@ -1,0 +1,98 @@
+#include "backend/cpu/ops/recurrent/recurrent_cell.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "backend/cpu/kernels/elementwise.h"
+#include "backend/cpu/kernels/neural.h"
+
+namespace linnet::cpu {
+
+RecurrentCell::RecurrentCell(const kernels::Kernels& kernels, const RecurrentOptions& options,
+                             int64_t direction, int64_t size)
+    : kernels_(kernels),
+      options_(options),
+      functions_(options.functions.data() +
+                 direction * std::ssize(options.functions) / options.directions()),
+      size_(size) {}
+
+void RecurrentCell::stepPlain(float* gates, float* hidden) const {
+  activate(0, gates);
+  std::copy_n(gates, size_, hidden);
+}
+
+void RecurrentCell::stepLstm(float* gates, const float* peepholes, float* cell,
+                             float* hidden) const {
+  if (options_.hasDefaultFunctions && peepholes == nullptr && !options_.couplesForgetGate &&
+      std::isinf(options_.clip)) {
+    kernels_.neural.stepLstm(gates, cell, hidden, size_);
+    return;
+  }
+  float* input = gates;
+  float* output = gates + size_;
+  float* forget = gates + 2 * size_;
+  float* fresh = gates + 3 * size_;
+  const auto open = [&](float* gate) {
+    if (peepholes != nullptr) {
+      addProducts(peepholes + (gate - gates), cell, gate);
+    }
+    activate(0, gate);
+  };
+  open(input);
+  open(forget);
+  activate(1, fresh);
+  for (int64_t index = 0; index < size_; ++index) {
+    const float kept = options_.couplesForgetGate ? 1 - input[index] : forget[index];
+    hidden[index] = cell[index] = kept * cell[index] + input[index] * fresh[index];
+  }
+  open(output);
+  activate(2, hidden, false);
+  std::transform(hidden, hidden + size_, output, hidden, std::multiplies());
+}
+
+void RecurrentCell::openGruGates(float* gates) const {
+  activate(0, gates);
+  activate(0, gates + size_);
+}
+
+void RecurrentCell::applyReset(const float* gates, const float* values, float* target) const {
+  std::transform(values, values + size_, gates + size_, target, std::multiplies());
+}
+
+void RecurrentCell::finishGru(float* gates, float* hidden) const {
+  float* fresh = gates + 2 * size_;
+  activate(1, fresh);
+  for (int64_t index = 0; index < size_; ++index) {
+    hidden[index] = (1 - gates[index]) * fresh[index] + gates[index] * hidden[index];
+  }
+}
+
+void RecurrentCell::add(const float* values, float* target, int gates) const {
+  std::transform(values, values + gates * size_, target, target, std::plus());
+}
+
+void RecurrentCell::activate(int index, float* gate, bool clipped) const {
+  const auto applyKernel = [&](const Activation& activation) {
+    kernels_.elementwise.activate(gate, gate, size_, activation);
+  };
+  if (clipped && !std::isinf(options_.clip)) {
+    applyKernel({Activation::Kind::kClamp, -options_.clip, options_.clip});
+  }
+  const GateFunction& function = functions_[index];
+  if (function.kind == GateFunction::Kind::kSigmoid) {
+    applyKernel({Activation::Kind::kSigmoid});
+  } else if (function.kind == GateFunction::Kind::kTanh) {
+    applyKernel({Activation::Kind::kTanh});
+  } else {
+    std::transform(gate, gate + size_, gate, function);
+  }
+}
+
+void RecurrentCell::addProducts(const float* left, const float* right, float* target) const {
+  for (int64_t index = 0; index < size_; ++index) {
+    target[index] += left[index] * right[index];
+  }
+}
+
+}  // namespace linnet::cpu

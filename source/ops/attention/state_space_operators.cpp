@@ -1,0 +1,173 @@
+/// The layers of models that carry a state of fixed size in place of a key-value cache.
+
+#include <algorithm>
+#include <limits>
+
+#include "ops/neural_operators.h"
+#include "ops/rule_checks.h"
+
+namespace linnet {
+namespace {
+
+void linearAttentionTypes(ShapeContext& context) {
+  neural::requireFloatInputs(context, {1, 2, 4, 5});
+  if (context.hasInput(3)) {
+    context.requireType(3, kFloatTypes);
+    context.setType(1, context.type(3));
+    context.setType(2, context.type(3));
+  }
+  const int rule =
+      context.attributes().choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+  require(context.hasInput(4) == (rule == 0 || rule == 1),
+          "decay must be given for the gated update rules, and only for them");
+  require(context.hasInput(5) == (rule == 0 || rule == 2),
+          "beta must be given for the delta update rules, and only for them");
+}
+
+/// Checks an input with a row for each token, whose length has two choices.
+void requirePerToken(const ShapeContext& context, int index, const Dim& either, const Dim& other,
+                     const char* name) {
+  if (context.hasInput(index)) {
+    SymbolicShape expected = context.shape(0);
+    const Dim& length = context.shape(index, 3)[2];
+    expected[2] = provablyDiffer(length, other) ? either : length;
+    neural::requireShape(context, index, expected, name);
+  }
+}
+
+void linearAttentionShapes(ShapeContext& context) {
+  const int64_t queryHeads = neural::positiveAttribute(context.attributes(), "q_num_heads");
+  const int64_t keyHeads = neural::positiveAttribute(context.attributes(), "kv_num_heads");
+  neural::divideEvenly(queryHeads, keyHeads, "q_num_heads");
+  // Either several queries read each state, or several states read each query and key.
+  int64_t heads = keyHeads;
+  if (context.attributes().integer("v_num_heads", 0) != 0) {
+    heads = neural::positiveAttribute(context.attributes(), "v_num_heads");
+    neural::divideEvenly(heads, keyHeads, "v_num_heads");
+    require(queryHeads == keyHeads, "with v_num_heads, q_num_heads and kv_num_heads must be equal");
+  }
+  const SymbolicShape& query = context.shape(0, 3);
+  const Dim keySize = neural::divideEvenly(query[2], queryHeads, "the query's hidden size");
+  const Dim valueSize =
+      neural::divideEvenly(context.shape(2, 3)[2], heads, "the value's hidden size");
+  const SymbolicShape state{query[0], heads, keySize, valueSize};
+  neural::requireShape(context, 1, {query[0], query[1], keySize * keyHeads}, "key");
+  neural::requireShape(context, 2, {query[0], query[1], valueSize * heads}, "value");
+  neural::requireShape(context, 3, state, "past_state");
+  requirePerToken(context, 4, heads, keySize * heads, "decay");
+  requirePerToken(context, 5, heads, 1, "beta");
+  context.setShape(0, {query[0], query[1], valueSize * std::max(queryHeads, heads)});
+  context.setShape(1, state);
+  context.setShape(2, {query[0], query[1], heads, keySize, valueSize});
+}
+
+/// The state may be of another type than the other inputs. The internal operator has only float32.
+std::vector<ValueId> lowerLinearAttention(const Node& node, GraphBuilder& builder) {
+  const DataType type = builder.type(node.inputs[0]);
+  const DataType stateType = node.input(3) == kNoValue ? type : builder.type(node.input(3));
+  requireSupported(type != kFloat64 && stateType != kFloat64, "type float64 is not supported");
+  std::vector<ValueId> inputs = node.inputs;
+  for (ValueId& input : inputs) {
+    input = input == kNoValue ? kNoValue : builder.cast(input, kFloat32);
+  }
+  std::vector<ValueId> results = builder.addWithOutputs(
+      node.output(2) != kNoValue ? 3 : 2, "FloatLinearAttention", inputs, node.attributes);
+  for (size_t index = 0; index < results.size(); ++index) {
+    results[index] = builder.cast(results[index], index == 0 ? type : stateType);
+  }
+  results.resize(node.outputs.size());
+  return results;
+}
+
+bool appliesSilu(const Attributes& attributes) {
+  return attributes.choice("activation", {"none", "silu", "swish"}) != 0;
+}
+
+int64_t dilationOf(const Attributes& attributes) {
+  return neural::positiveAttribute(attributes, "dilation", 1);
+}
+
+void causalConvTypes(ShapeContext& context) {
+  neural::requireFloatInputs(context, {1, 2, 3});
+  appliesSilu(context.attributes());
+}
+
+void causalConvShapes(ShapeContext& context) {
+  const SymbolicShape& input = context.shape(0, 3);
+  const Dim width = context.shape(1, 3)[2];
+  const SymbolicShape state{input[0], input[1], (width - 1) * dilationOf(context.attributes())};
+  neural::requireShape(context, 1, {input[1], 1, width}, "weight");
+  neural::requireShape(context, 2, {input[1]}, "bias");
+  neural::requireShape(context, 3, state, "past_state");
+  context.setShape(0, input);
+  context.setShape(1, state);
+}
+
+/// A depthwise Conv over the past state and the input, joined.
+std::vector<ValueId> lowerCausalConv(const Node& node, GraphBuilder& builder) {
+  const ValueId input = node.inputs[0];
+  const ValueId weights = node.inputs[1];
+  const auto sizeOfAxis = [&](ValueId value, int64_t axis) {
+    return builder.add("Shape", {value}, {{"start", axis}, {"end", axis + 1}});
+  };
+  const ValueId zero = builder.integers({0});
+  const ValueId timeAxis = builder.integers({2});
+  const int64_t dilation = dilationOf(node.attributes);
+  ValueId history = kNoValue;
+  if (node.input(3) != kNoValue) {
+    history = builder.add("Concat", {node.input(3), input}, {{"axis", int64_t{2}}});
+  } else {
+    const ValueId gaps = builder.add("Sub", {sizeOfAxis(weights, 2), builder.integers({1})});
+    const ValueId before = builder.add("Mul", {gaps, builder.integers({dilation})});
+    const ValueId pads = builder.add("Concat", {before, zero}, {{"axis", int64_t{0}}});
+    history = builder.add("Pad", {input, pads, kNoValue, timeAxis});
+  }
+  const std::optional<SymbolicShape> shape = builder.value(weights).shape;
+  requireSupported(shape && (*shape)[0].known(), "the number of channels must be known at load");
+  // A Conv must give at least one position. If the input may be empty, it gives one to spare.
+  const std::optional<SymbolicShape> inputShape = builder.value(input).shape;
+  const int64_t spare = inputShape && provablyDiffer(inputShape->back(), 0) ? 0 : 1;
+  ValueId output = builder.add("Conv", {history, weights, node.input(2)},
+                               {{"dilations", Integers{dilation}},
+                                {"group", shape.value()[0].value()},
+                                {"pads", Integers{0, spare}}});
+  if (spare > 0) {
+    output = builder.add("Slice", {output, zero, builder.integers({-spare}), timeAxis});
+  }
+  if (appliesSilu(node.attributes)) {
+    output = builder.add("Mul", {output, builder.add("Sigmoid", {output})});
+  }
+  const ValueId end = builder.integers({std::numeric_limits<int64_t>::max()});
+  std::vector<ValueId> results{
+      output, builder.add("Slice", {history, sizeOfAxis(input, 2), end, timeAxis})};
+  results.resize(node.outputs.size());
+  return results;
+}
+
+}  // namespace
+
+void defineStateSpaceOperators(OperatorRegistry& registry) {
+  OperatorDefinition linearAttention{
+      .inputs = {3, 6},
+      .outputs = {1, 3},
+      .attributes = {attr::integer("chunk_size"), attr::integer("kv_num_heads"),
+                     attr::integer("q_num_heads"), attr::real("scale"), attr::text("update_rule"),
+                     attr::integer("v_num_heads")},
+      .types = linearAttentionTypes,
+      .shapes = linearAttentionShapes,
+      .lower = lowerLinearAttention};
+  registry.add("LinearAttention", linearAttention);
+  linearAttention.lower = nullptr;
+  linearAttention.internal = true;
+  linearAttention.outputs = {2, 3};
+  registry.add("FloatLinearAttention", linearAttention);
+  registry.add("CausalConvWithState",
+               {.inputs = {2, 4},
+                .outputs = {1, 2},
+                .attributes = {attr::text("activation"), attr::integer("dilation")},
+                .types = causalConvTypes,
+                .shapes = causalConvShapes,
+                .lower = lowerCausalConv});
+}
+
+}  // namespace linnet

@@ -1,0 +1,110 @@
+#include "ops/conv/linear_operators.h"
+#include "ops/conv/window.h"
+
+namespace linnet {
+namespace {
+
+void convTypes(ShapeContext& context) {
+  // Integer convolutions are lowered to int32.
+  context.requireType(0, kFloatTypes | TypeSet{kInt32});
+  for (int input = 1; input < context.inputCount(); ++input) {
+    context.requireSameType(input, 0);
+  }
+  require(context.attributes().integer("group", 1) >= 1, "group must be positive");
+}
+
+/// The weights fix the rank even where the input's is unknown.
+SymbolicShape convInputShape(const ShapeContext& context) {
+  return context.facts(0).shape.value_or(unknownShape(context.shape(1).size()));
+}
+
+void convShapes(ShapeContext& context) {
+  if (!context.facts(1).shape) {
+    return;
+  }
+  const SymbolicShape input = convInputShape(context);
+  requirePixels(input);
+  const SymbolicShape output =
+      convOutputShape(channelsLastShape(input), context.shape(1), context.attributes());
+  if (context.hasInput(kProductBias) && context.facts(kProductBias).shape) {
+    checkProductInputs(context, kProductWeights, output);
+  }
+  context.setShape(0, channelsFirstShape(output));
+}
+
+void channelsLastConvShapes(ShapeContext& context) {
+  const bool planar = context.attributes().flag("planar_input");
+  const SymbolicShape output =
+      convOutputShape(planar ? channelsLastShape(context.shape(0)) : context.shape(0),
+                      context.shape(1), context.attributes());
+  checkProductInputs(context, kProductWeights, output);
+  if (context.hasInput(kConvGate)) {
+    const SymbolicShape expected = withOnePixel(context.shape(0));
+    const SymbolicShape& gate = context.shape(kConvGate, expected.size());
+    for (int axis = 0; axis < expected.size(); ++axis) {
+      unify(gate[axis], expected[axis], "the gate and the input");
+    }
+  }
+  context.setShape(0, output);
+}
+
+std::vector<ValueId> lowerConv(const Node& node, GraphBuilder& builder) {
+  const Graph& graph = builder.graph();
+  const auto declared = static_cast<int>(node.attributes.integers("kernel_shape").size());
+  const int rank =
+      graph.rank(node.inputs[1]).value_or(graph.rank(node.inputs[0]).value_or(declared + 2));
+  requireSupported(rank >= 3, "the number of spatial axes is unknown");
+  std::vector<ValueId> inputs = node.inputs;
+  inputs[0] = builder.transpose(inputs[0], toChannelsLast(rank));
+  Attributes attributes;
+  for (const char* name : {"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"}) {
+    if (const Attribute::Content* content = node.attributes.find(name)) {
+      attributes.set(name, *content);
+    }
+  }
+  return {
+      builder.transpose(builder.add(kChannelsLastConv, inputs, attributes), toChannelsFirst(rank))};
+}
+
+}  // namespace
+
+SymbolicShape convOutputShape(const SymbolicShape& input, const SymbolicShape& weights,
+                              const Attributes& attributes) {
+  require(input.size() >= 3 && weights.size() == input.size(), "the input has ", input.size(),
+          " dimensions and the weights ", weights.size(), "; expected the same, and at least 3");
+  const int64_t groups = attributes.integer("group", 1);
+  require(!provablyDiffer(input.back(), weights[1] * groups), "the input has ", input.back(),
+          " channels, but the weights expect ", weights[1] * groups);
+  require(!weights[0].known() || weights[0].value() % groups == 0, weights[0],
+          " output channels cannot make ", groups, " groups");
+
+  const int rank = input.size() - 2;
+  const std::span<const int64_t> declared = attributes.integers("kernel_shape");
+  require(declared.empty() || std::ssize(declared) == rank, "kernel_shape has ", declared.size(),
+          " entries; expected ", rank);
+  const Window window(attributes, rank);
+  SymbolicShape output = input;
+  for (int axis = 0; axis < rank; ++axis) {
+    const Dim kernel =
+        declared.empty() ? weights[axis + 2]
+                         : unify(weights[axis + 2], declared[axis], "the weights and kernel_shape");
+    output[axis + 1] = window.outputSize(axis, input[axis + 1], kernel);
+  }
+  output.back() = weights[0];
+  return output;
+}
+
+void defineConvolutions(OperatorRegistry& registry) {
+  registry.add("Conv", {.inputs = {2, 3},
+                        .attributes = windowAttributes({attr::integer("group")}),
+                        .types = convTypes,
+                        .shapes = convShapes,
+                        .lower = lowerConv,
+                        .acceptsUnknownRank = true});
+  registry.add(kChannelsLastConv, {.inputs = {2, kConvGate + 1},
+                                   .types = convTypes,
+                                   .shapes = channelsLastConvShapes,
+                                   .internal = true});
+}
+
+}  // namespace linnet

@@ -1,0 +1,51 @@
+#include "ops/elementwise/lowering_steps.h"
+
+#include <limits>
+
+namespace linnet {
+
+DataType workingType(DataType type) {
+  return type == kFloat64 || !kFloatTypes.contains(type) ? kFloat64 : kFloat32;
+}
+
+void checkWorkingType(const Attributes& attributes, std::string_view name) {
+  const DataType type =
+      attributes.integer(name, 0) == 0 ? kFloat32 : attributes.type(name, kFloat32);
+  require(kFloatTypes.contains(type), name, " is ", type, "; expected a float type");
+}
+
+ValueId widened(GraphBuilder& builder, ValueId id) {
+  return builder.cast(id, workingType(builder.type(id)));
+}
+
+ValueId addWithScalar(GraphBuilder& builder, std::string_view op, ValueId left, double right) {
+  return builder.add(op, {left, builder.scalar(builder.type(left), right)});
+}
+
+ValueId finitePeak(GraphBuilder& builder, ValueId peak) {
+  const DataType type = builder.type(peak);
+  const double largest =
+      type == kFloat64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  return builder.add("Clip", {peak, builder.scalar(type, -largest), builder.scalar(type, largest)});
+}
+
+ValueId axesFrom(GraphBuilder& builder, ValueId id, int first, int leftOut) {
+  if (const std::optional<int> rank = builder.graph().rank(id)) {
+    Integers axes;
+    for (int axis = first; axis < *rank - leftOut; ++axis) {
+      axes.push_back(axis);
+    }
+    return builder.integers(axes);
+  }
+  const ValueId rank = builder.add("Size", {builder.add("Shape", {id})});
+  return builder.add("Range",
+                     {builder.scalar(kInt64, first), addWithScalar(builder, "Sub", rank, leftOut),
+                      builder.scalar(kInt64, 1)});
+}
+
+ValueId filledLike(GraphBuilder& builder, ValueId id, DataType type, double value) {
+  return builder.add("ConstantOfShape", {builder.add("Shape", {id})},
+                     {{"value", Constant::scalar(type, value).reshaped({1})}});
+}
+
+}  // namespace linnet

@@ -1,0 +1,211 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "support/plain_windows.h"
+
+namespace linnet::test {
+namespace {
+
+using testing::HasSubstr;
+
+/// Runs a convolution whose outputs have about unit variance, beside the plain one.
+testing::AssertionResult convolvesRightly(const Dims& dims, int64_t outputs, int64_t groups,
+                                          const PlainWindow& window) {
+  Dims weightDims(window.kernel);
+  weightDims.insert(0, dims[1] / groups);
+  const float bound = 3 / std::sqrt(static_cast<float>(elementCount(weightDims)));
+  weightDims.insert(0, outputs);
+  const Constant input = randomTensor(dims, 1);
+  const Constant weights = randomTensor(weightDims, 2, -bound, bound);
+  const Constant bias = randomTensor({outputs}, 3);
+  Attributes attributes = window.attributes();
+  attributes.set("group", groups);
+  return matches(runOperator("Conv", {input, weights, bias}, attributes),
+                 plainConv(input, weights, bias, window), 2e-5)
+         << concat(" for input ", dims, " and weights ", weightDims);
+}
+
+TEST(Conv, MatchesThePlainOneOnRandomWindows) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 90; ++trial) {
+    const PlainWindow window = PlainWindow::random(1 + trial % 3, random);
+    const int64_t groups = trial % 4 == 0 ? 3 : 1;
+    const Dims dims = window.randomInput(1 + trial % 2, groups * (1 + trial % 7), random);
+    ASSERT_TRUE(convolvesRightly(dims, groups * (1 + trial * 5 % 19), groups, window));
+  }
+}
+
+TEST(Conv, SmallGroupsShareBlocksOfPixels) {
+  EXPECT_TRUE(convolvesRightly({2, 32, 19, 23}, 48, 8, PlainWindow::square(3, 1, 1)));
+  EXPECT_TRUE(convolvesRightly({1, 40, 27, 25}, 45, 5, PlainWindow::square(3, 2, 1)));
+  EXPECT_TRUE(convolvesRightly({3, 18, 11, 13}, 21, 3, PlainWindow::square(1, 1, 0)));
+}
+
+TEST(Conv, DepthwiseMatchesThePlainOne) {
+  std::mt19937 random(2);
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t kernel = 3 + trial % 3 * 2;
+    const PlainWindow window = trial < 36 ? PlainWindow::square(kernel, 1 + trial % 2, trial / 12)
+                                          : PlainWindow::random(1 + trial % 2, random);
+    const int64_t channels = 2 + trial * 11 % 70;
+    const Dims dims = window.randomInput(1 + trial % 5 / 4, channels, random);
+    ASSERT_TRUE(convolvesRightly(dims, channels, channels, window));
+  }
+  EXPECT_TRUE(convolvesRightly({1, 5, 9, 9}, 10, 5, PlainWindow::square(3, 1, 1)));
+}
+
+TEST(Conv, DepthwiseMatchesThePlainOneOnARowThatIsCutIntoStretches) {
+  EXPECT_TRUE(convolvesRightly({1, 2, 1, 5400}, 2, 2, PlainWindow::square(7, 1, 3)));
+}
+
+TEST(Conv, NarrowGroupsMatchThePlainOne) {
+  std::mt19937 random(3);
+  for (int trial = 0; trial < 60; ++trial) {
+    const PlainWindow window = trial < 36 ? PlainWindow::square(3, 1 + trial / 4 % 2, trial / 12)
+                                          : PlainWindow::random(1 + trial / 4 % 2, random);
+    const int64_t groups = 2 + trial * 5 % 11;
+    const int64_t channels = groups * (2 << trial % 4);
+    const Dims dims = window.randomInput(1 + trial % 5 / 4, channels, random);
+    ASSERT_TRUE(convolvesRightly(dims, channels, groups, window));
+  }
+  EXPECT_TRUE(convolvesRightly({2, 44, 19, 23}, 44, 11, PlainWindow::square(3, 1, 1)));
+}
+
+TEST(Conv, AGroupIsUntouchedByTheInfinityOfAnother) {
+  const Constant input = floats({1, 4, 1}, {INFINITY, 1, 2, 3});
+  const Constant weights = floats({4, 2, 1}, {1, 1, -1, 1, 1, 10, 10, 1});
+  EXPECT_TRUE(matches(runOperator("Conv", {input, weights}, {{"group", int64_t{2}}}),
+                      floats({1, 4, 1}, {INFINITY, -INFINITY, 32, 23})));
+}
+
+/// How a convolution with constant weights runs.
+Texts algorithmsFor(const Dims& dims, int64_t outputs, const PlainWindow& window) {
+  TestModel model;
+  const Constant weights = randomTensor({outputs, dims[1], window.kernel[0], window.kernel[1]}, 2);
+  model.output(model.add("Conv", {model.input(kFloat32, dims), model.constant(weights)},
+                         window.attributes()));
+  return model.executedOperators({randomTensor(dims, 1)}, &OperatorProfile::algorithm);
+}
+
+TEST(Conv, WinogradIsChosenForTheShapesThatTestIt) {
+  using testing::Contains;
+  EXPECT_THAT(algorithmsFor({3, 48, 14, 13}, 40, PlainWindow::square(3, 1, 1)),
+              Contains("winograd 4x4"));
+  EXPECT_THAT(algorithmsFor({3, 48, 7, 7}, 40, PlainWindow::square(3, 1, 1)),
+              Contains("winograd 2x2"));
+  EXPECT_THAT(algorithmsFor({2, 17, 16, 19}, 35, PlainWindow::square(5, 1, 2)),
+              Contains("winograd 2x2 by 5x5"));
+  EXPECT_THAT(algorithmsFor({1, 136, 19, 24}, 130, PlainWindow::square(3, 2, 1)),
+              Contains("winograd 2x2 strided"));
+}
+
+TEST(Conv, WinogradMatchesThePlainOneAtEveryEdge) {
+  for (const int64_t size : {7, 13, 18}) {
+    for (const int64_t pad : {0, 1, 2}) {
+      EXPECT_TRUE(convolvesRightly({1, 33, size, size + 3}, 35, 1, PlainWindow::square(3, 1, pad)));
+    }
+  }
+  EXPECT_TRUE(convolvesRightly({2, 24, 15, 16}, 70, 1, PlainWindow::square(3, 1, 1)));
+}
+
+TEST(Conv, WinogradSkipsOnlyWhatOverhangingTilesDoNotNeed) {
+  for (const int64_t height : {1, 3, 7, 8, 14, 37}) {
+    for (const int64_t width : {2, 7, 13, 16}) {
+      EXPECT_TRUE(convolvesRightly({3, 48, height, width}, 40, 1, PlainWindow::square(3, 1, 1)));
+    }
+  }
+}
+
+TEST(Conv, WinogradTakesFiveTapsAndAStrideOfTwo) {
+  for (const int64_t size : {13, 16, 22}) {
+    for (const int64_t pad : {0, 1, 2}) {
+      EXPECT_TRUE(convolvesRightly({2, 17, size, size + 3}, 35, 1, PlainWindow::square(5, 1, pad)));
+    }
+  }
+  for (const int64_t size : {19, 21, 22}) {
+    EXPECT_TRUE(
+        convolvesRightly({1, 136, size, size + 5}, 130, 1, PlainWindow::square(3, 2, size % 3)));
+  }
+}
+
+TEST(Conv, FirstLayersReadPlanes) {
+  for (const int64_t channels : {1, 3, 4}) {
+    EXPECT_TRUE(convolvesRightly({2, channels, 21, 30}, 24, 1, PlainWindow::square(3, 2, 1)));
+    EXPECT_TRUE(convolvesRightly({1, channels, 23, 19}, 17, 1, PlainWindow::square(7, 2, 3)));
+    EXPECT_TRUE(convolvesRightly({1, channels, 32, 48}, 40, 1, PlainWindow::square(16, 16, 0)));
+  }
+}
+
+TEST(Conv, DeepSumsAreCutIntoBlocks) {
+  EXPECT_TRUE(convolvesRightly({1, 2100, 3, 3}, 70, 1, PlainWindow::square(1, 1, 0)));
+  EXPECT_TRUE(convolvesRightly({1, 300, 5, 5}, 20, 1, PlainWindow::square(3, 2, 1)));
+}
+
+TEST(Conv, OutputsAreDenseWhateverTheChannels) {
+  for (const int64_t channels : {1, 3, 5, 17}) {
+    EXPECT_TRUE(convolvesRightly({1, 8, 7, 5}, channels, 1, PlainWindow::square(3, 1, 1)));
+    EXPECT_TRUE(convolvesRightly({2, 8, 3, 9}, channels, 1, PlainWindow::square(1, 1, 0)));
+  }
+}
+
+TEST(Conv, SamePaddingPutsTheOddPixelWhereItIsAsked) {
+  const Constant input = floats({1, 1, 4}, {1, 2, 3, 4});
+  const Constant weights = floats({1, 1, 2}, {1, 10});
+  EXPECT_TRUE(matches(runOperator("Conv", {input, weights}, {{"auto_pad", "SAME_UPPER"}}),
+                      floats({1, 1, 4}, {21, 32, 43, 4})));
+  EXPECT_TRUE(matches(runOperator("Conv", {input, weights}, {{"auto_pad", "SAME_LOWER"}}),
+                      floats({1, 1, 4}, {10, 21, 32, 43})));
+}
+
+TEST(Conv, RunsOtherTypesAndEmptyBatches) {
+  for (const DataType type : {kFloat64, kFloat16}) {
+    EXPECT_TRUE(matches(
+        runOperator("Conv", {tensor(type, {1, 1, 3}, {1, 2, 3}), tensor(type, {1, 1, 2}, {2, 1})}),
+        tensor(type, {1, 1, 2}, {4, 7})));
+  }
+  EXPECT_EQ(runOperator("Conv", {floats({0, 2, 5, 5}, {}), randomTensor({4, 2, 3, 3}, 1)}).dims(),
+            (Dims{0, 4, 3, 3}));
+}
+
+TEST(Conv, RefusesWeightsThatDoNotFit) {
+  const auto refusalFor = [](const Dims& weights) {
+    return refusal([&] {
+      runOperator("Conv", {randomTensor({1, 4, 2, 2}, 1), randomTensor(weights, 2)});
+    });
+  };
+  EXPECT_THAT(refusalFor({8, 3, 1, 1}), HasSubstr("4 channels, but the weights expect 3"));
+  EXPECT_THAT(refusalFor({8, 4, 3, 3}), HasSubstr("kernel"));
+}
+
+TEST(Batches, GiveEachImageTheBitsThatItGetsAlone) {
+  TestModel model;
+  const auto convolve = [&](ValueId input, const Dims& weights, const PlainWindow& window) {
+    Attributes attributes = window.attributes();
+    attributes.set("group", weights[1] == 1 ? weights[0] : 1);
+    const ValueId filter = model.constant(randomTensor(weights, weights[0], -0.2F, 0.2F));
+    const ValueId output = model.add("Conv", {input, filter}, attributes);
+    model.output(output);
+    return output;
+  };
+  ValueId value = model.input(kFloat32, {-1, 3, 30, 26});
+  value = convolve(value, {32, 3, 3, 3}, PlainWindow::square(3, 2, 1));
+  value = convolve(value, {40, 32, 3, 3}, PlainWindow::square(3, 1, 1));
+  value = convolve(value, {40, 1, 3, 3}, PlainWindow::square(3, 1, 1));
+  value = model.add("MaxPool", {value}, PlainWindow::square(3, 2, 1).attributes());
+  model.output(value);
+  value = model.add("Flatten", {model.add("GlobalAveragePool", {value})});
+  model.output(model.add("Gemm", {value, model.constant(randomTensor({40, 10}, 4))}));
+
+  const Constant batch = randomTensor({5, 3, 30, 26}, 5);
+  const std::vector<Constant> together = model.run({batch}, {.threads = 3});
+  for (int64_t image = 0; image < 5; ++image) {
+    const std::vector<Constant> alone = model.run({imageOf(batch, image)});
+    for (size_t output = 0; output < alone.size(); ++output) {
+      EXPECT_TRUE(matches(imageOf(together[output], image), alone[output], 0)) << output;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace linnet::test

@@ -1,0 +1,124 @@
+#include "support/tabulate.h"
+
+namespace linnet::test {
+namespace {
+
+struct TransposeCase {
+  Dims input;
+  Dims weights;
+  int64_t groups;
+  Integers strides;
+  Integers dilations;
+  Integers pads;
+  Integers outputPadding;
+};
+
+/// Scatters each input element through each tap.
+Constant plainConvTranspose(const TransposeCase& test, const Constant& input,
+                            const Constant& weights, const Constant& bias) {
+  const int rank = test.input.size() - 2;
+  Dims dims{test.input[0], bias.count()};
+  for (int axis = 0; axis < rank; ++axis) {
+    dims.pushBack((test.input[axis + 2] - 1) * test.strides[axis] +
+                  (test.weights[axis + 2] - 1) * test.dilations[axis] + 1 +
+                  test.outputPadding[axis] - test.pads[axis] - test.pads[rank + axis]);
+  }
+  std::vector<double> sums;
+  forEachPosition(dims, [&](const Dims& index) { sums.push_back(bias.real(index[1])); });
+  const Dims strides = denseStrides(dims);
+  const Dims filter = test.weights.slice(1, rank + 2);
+  forEachPosition(test.input, [&](const Dims& from) {
+    const double value = at(input, from);
+    int64_t weight = from[1] * elementCount(filter);
+    forEachPosition(filter, [&](const Dims& tap) {
+      int64_t offset = from[0] * strides[0] +
+                       (from[1] / (test.input[1] / test.groups) * filter[0] + tap[0]) * strides[1];
+      bool inside = true;
+      for (int axis = 0; axis < rank; ++axis) {
+        const int64_t to = from[axis + 2] * test.strides[axis] +
+                           tap[axis + 1] * test.dilations[axis] - test.pads[axis];
+        inside = inside && to >= 0 && to < dims[axis + 2];
+        offset += to * strides[axis + 2];
+      }
+      if (inside) {
+        sums[offset] += value * weights.real(weight);
+      }
+      ++weight;
+    });
+  });
+  return tensor(kFloat32, dims, sums);
+}
+
+TEST(ConvTranspose, MatchesAScatterInOneToThreeDimensions) {
+  const std::vector<TransposeCase> cases{
+      {{2, 3, 9}, {3, 17, 16}, 1, {8}, {1}, {4, 4}, {0}},
+      {{5, 4, 5, 6}, {4, 3, 3, 2}, 2, {2, 3}, {2, 1}, {1, 0, 2, 1}, {1, 2}},
+      {{1, 3, 4, 4}, {3, 1, 1, 1}, 3, {3, 2}, {1, 1}, {0, 0, 0, 0}, {2, 1}},
+      {{1, 2, 3, 2, 4}, {2, 5, 2, 3, 2}, 1, {1, 2, 2}, {1, 1, 3}, {0, 1, 0, 1, 0, 2}, {0, 1, 0}},
+      // These have enough rows for several bands.
+      {{1, 1, 60, 40}, {1, 8, 4, 4}, 1, {2, 2}, {1, 1}, {1, 1, 1, 1}, {0, 0}},
+      {{1, 1, 3000}, {1, 12, 5}, 1, {3}, {2}, {7, 2}, {1}},
+  };
+  for (const TransposeCase& test : cases) {
+    const Constant input = randomTensor(test.input, 1);
+    const Constant weights = randomTensor(test.weights, 2);
+    const Constant bias = randomTensor({test.weights[1] * test.groups}, 3);
+    EXPECT_TRUE(matches(runOperator("ConvTranspose", {input, weights, bias},
+                                    {{"group", test.groups},
+                                     {"strides", test.strides},
+                                     {"dilations", test.dilations},
+                                     {"pads", test.pads},
+                                     {"output_padding", test.outputPadding}}),
+                        plainConvTranspose(test, input, weights, bias)))
+        << toString(test.input);
+  }
+}
+
+TEST(ConvTranspose, CutsItsResultToTheSizeAsked) {
+  const auto sized = [](const Attribute& attribute) {
+    return runOperator("ConvTranspose", {floats({1, 1, 2}, {1, 10}), floats({1, 1, 3}, {1, 2, 3})},
+                       {{"strides", Integers{2}}, attribute});
+  };
+  EXPECT_EQ(sized({"auto_pad", "SAME_UPPER"}), floats({1, 1, 4}, {1, 2, 13, 20}));
+  EXPECT_EQ(sized({"auto_pad", "SAME_LOWER"}), floats({1, 1, 4}, {2, 13, 20, 30}));
+  EXPECT_EQ(sized({"output_shape", Integers{6}}), floats({1, 1, 6}, {1, 2, 13, 20, 30, 0}));
+  EXPECT_THAT(refusal([&] { sized({"pads", Integers{3, 3}}); }), testing::HasSubstr("pads"));
+}
+
+TEST(ConvTranspose, AbsorbsItsActivationAndIgnoresTheThreadCount) {
+  TestModel model;
+  const ValueId result = model.add(
+      "ConvTranspose",
+      {model.input(kFloat32, {1, 4, -1, -1}), model.constant(randomTensor({4, 16, 3, 3}, 1))},
+      {{"strides", Integers{2, 2}}});
+  model.output(model.add("Relu", {result}));
+  const std::vector inputs{randomTensor({1, 4, 90, 30}, 2)};
+  EXPECT_THAT(model.executedOperators(inputs), testing::Not(testing::Contains("Relu")));
+  EXPECT_EQ(model.run(inputs, {.threads = 3}),
+            model.run(inputs, {.threads = 1, .optimize = false}));
+}
+
+TEST(DeformConv, IsAConvolutionWhenNothingIsShifted) {
+  const Constant input = randomTensor({2, 4, 5, 6}, 1);
+  const Constant weights = randomTensor({6, 2, 3, 2}, 2);
+  const Constant bias = randomTensor({6}, 3);
+  Attributes attributes{
+      setting("group", 2), {"pads", Integers{1, 0, 1, 0}}, {"strides", Integers{1, 2}}};
+  const Constant expected = runOperator("Conv", {input, weights, bias}, attributes);
+  attributes.set("offset_group", int64_t{2});
+  EXPECT_TRUE(
+      matches(runOperator("DeformConv",
+                          {input, weights, randomTensor({2, 24, 5, 3}, 4, 0, 0), bias}, attributes),
+              expected));
+}
+
+TEST(DeformConv, ShiftsAndMasksEachSample) {
+  const Constant shifts = floats({1, 2, 2, 2}, {0.5F, 0, 0.5F, -9, 0.5F, -1, 0, 0});
+  EXPECT_TRUE(matches(
+      runOperator("DeformConv", {floats({1, 1, 2, 2}, {1, 2, 3, 6}), floats({1, 1, 1, 1}, {1}),
+                                 shifts, std::nullopt, floats({1, 1, 2, 2}, {1, 7, 1, 1})}),
+      floats({1, 1, 2, 2}, {3, 7, 1.5F, 0})));
+}
+
+}  // namespace
+}  // namespace linnet::test
