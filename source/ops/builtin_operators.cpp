@@ -1,26 +1,92 @@
+/// The one list of the files that define operators. Each has a function that adds its own to the
+/// registry. No other file names those functions, so a family is left out by leaving out its lines.
 #include "ops/operator_registry.h"
 
 namespace linnet {
 
-// Each family lists its operators in its own folder.
-void defineArithmeticOperators(OperatorRegistry& registry);
-void defineControlOperators(OperatorRegistry& registry);
-void defineLinearOperators(OperatorRegistry& registry);
-void defineMovementOperators(OperatorRegistry& registry);
-void defineNeuralOperators(OperatorRegistry& registry);
-void defineQuantizedOperators(OperatorRegistry& registry);
+static OperatorRegistry defineAllOperators() {
+  OperatorRegistry registry;
+
+  // elementwise/
+  LINNET_REGISTER(defineBinaryOperators);
+  LINNET_REGISTER(defineCasts);
+  LINNET_REGISTER(defineLogicOperators);
+  LINNET_REGISTER(defineUnaryOperators);
+
+  // reduce/
+  LINNET_REGISTER(defineChannelNorms);
+  LINNET_REGISTER(defineLosses);
+  LINNET_REGISTER(defineOperatorsAlongAxis);
+  LINNET_REGISTER(defineReductions);
+  LINNET_REGISTER(defineRowNorms);
+
+  // movement/
+  LINNET_REGISTER(defineColumnToImage);
+  LINNET_REGISTER(defineConcatAndSplit);
+  LINNET_REGISTER(defineFilters);
+  LINNET_REGISTER(defineIndexing);
+  LINNET_REGISTER(defineMasks);
+  LINNET_REGISTER(defineOrderings);
+  LINNET_REGISTER(definePads);
+  LINNET_REGISTER(defineRandomOperators);
+  LINNET_REGISTER(defineRange);
+  LINNET_REGISTER(defineRepeats);
+  LINNET_REGISTER(defineReshapes);
+  LINNET_REGISTER(defineSequenceMoves);
+  LINNET_REGISTER(defineShapeQueries);
+  LINNET_REGISTER(defineSlice);
+  LINNET_REGISTER(defineTransposes);
+
+  // control/
+  LINNET_REGISTER(defineControlOperators);
+  LINNET_REGISTER(defineShapeCheck);
+
+  // conv/
+  LINNET_REGISTER(defineConvChain);
+  LINNET_REGISTER(defineConvTranspose);
+  LINNET_REGISTER(defineConvolutions);
+  LINNET_REGISTER(defineDeformConv);
+
+  // pool/
+  LINNET_REGISTER(definePools);
+
+  // matmul/
+  LINNET_REGISTER(defineDeterminant);
+  LINNET_REGISTER(defineEinsum);
+  LINNET_REGISTER(defineMatrixProducts);
+
+  // attention/
+  LINNET_REGISTER(defineAttention);
+  LINNET_REGISTER(defineRotaryEmbedding);
+  LINNET_REGISTER(defineStateSpaceOperators);
+
+  // recurrent/
+  LINNET_REGISTER(defineRecurrentOperators);
+
+  // vision/
+  LINNET_REGISTER(defineDetectionOperators);
+  LINNET_REGISTER(defineGridOperators);
+  LINNET_REGISTER(defineResize);
+
+  // signal/
+  LINNET_REGISTER(defineSignalOperators);
+
+  // quantized/
+  LINNET_REGISTER(defineByteOperators);
+  LINNET_REGISTER(defineIntegerProducts);
+  LINNET_REGISTER(definePacking);
+  LINNET_REGISTER(defineQuantization);
+  LINNET_REGISTER(defineQuantizedProducts);
+
+  // microsoft/
+  LINNET_REGISTER(defineMatMulNBits);
+  LINNET_REGISTER(defineQLinearOperators);
+
+  return registry;
+}
 
 const OperatorRegistry& builtinOperators() {
-  static const OperatorRegistry registry = [] {
-    OperatorRegistry operators;
-    defineArithmeticOperators(operators);
-    defineControlOperators(operators);
-    defineLinearOperators(operators);
-    defineMovementOperators(operators);
-    defineNeuralOperators(operators);
-    defineQuantizedOperators(operators);
-    return operators;
-  }();
+  static const OperatorRegistry registry = defineAllOperators();
   return registry;
 }
 

@@ -28,6 +28,12 @@ class OperatorRegistry {
   Entries entries_;
 };
 
+/// Declares another file's `void function(Registry&)` and calls it on the local `registry`, so that
+/// a list of such files needs one line for each and no header.
+#define LINNET_REGISTER(function)     \
+  void function(decltype(registry)&); \
+  function(registry)
+
 /// Every operator that is built in.
 const OperatorRegistry& builtinOperators();
 

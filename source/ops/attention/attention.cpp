@@ -5,7 +5,6 @@
 #include "ops/attention/head_view.h"
 #include "ops/elementwise/lowering_steps.h"
 #include "ops/movement/transpose.h"
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

@@ -1,4 +1,3 @@
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

@@ -127,7 +127,6 @@ OperatorDefinition controlFlow(int leastInputs, void (*rule)(ShapeContext&),
 }  // namespace
 
 void defineControlOperators(OperatorRegistry& registry) {
-  defineShapeCheck(registry);
   registry.add("If",
                controlFlow(1, ifRule, {attr::graph("else_branch"), attr::graph("then_branch")}));
   registry.add("Loop", controlFlow(0, loopRule, {attr::graph("body")}));

@@ -15,6 +15,4 @@ class OperatorRegistry;
 
 inline constexpr std::string_view kShapeCheck = "linnet.ShapeCheck";
 
-void defineShapeCheck(OperatorRegistry& registry);
-
 }  // namespace linnet

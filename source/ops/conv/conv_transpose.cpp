@@ -3,7 +3,6 @@
 #include "base/arithmetic.h"
 #include "ops/conv/linear_operators.h"
 #include "ops/conv/window.h"
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

@@ -2,7 +2,6 @@
 /// inputs that gives the samples of each output pixel, as [N, channels * taps, ...].
 
 #include "ops/conv/linear_operators.h"
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 #include "ops/vision/grid_operators.h"
 

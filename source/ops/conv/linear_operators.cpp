@@ -35,11 +35,4 @@ SymbolicShape channelsFirstShape(SymbolicShape shape) {
   return shape;
 }
 
-void defineLinearOperators(OperatorRegistry& registry) {
-  defineConvolutions(registry);
-  defineConvChain(registry);
-  defineMatrixProducts(registry);
-  definePools(registry);
-}
-
 }  // namespace linnet

@@ -76,9 +76,4 @@ SymbolicShape withOnePixel(SymbolicShape shape);
 SymbolicShape channelsLastShape(SymbolicShape shape);
 SymbolicShape channelsFirstShape(SymbolicShape shape);
 
-void defineConvolutions(OperatorRegistry& registry);
-void defineConvChain(OperatorRegistry& registry);
-void defineMatrixProducts(OperatorRegistry& registry);
-void definePools(OperatorRegistry& registry);
-
 }  // namespace linnet

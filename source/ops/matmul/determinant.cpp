@@ -1,4 +1,4 @@
-#include "ops/neural_operators.h"
+#include "ops/operator_registry.h"
 
 namespace linnet {
 namespace {

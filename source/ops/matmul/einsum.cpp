@@ -3,7 +3,6 @@
 #include <map>
 
 #include "ops/matmul/einsum_equation.h"
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

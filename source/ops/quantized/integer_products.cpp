@@ -1,7 +1,6 @@
 /// Products and convolutions of 8-bit integers. They lower to int32 arithmetic, which is exact.
 
 #include "ops/conv/window.h"
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

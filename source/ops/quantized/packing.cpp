@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "base/text.h"
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

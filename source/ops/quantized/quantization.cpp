@@ -1,6 +1,5 @@
 /// Conversions between floats and quantised integers.
 
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

@@ -87,9 +87,4 @@ struct NBitsLayout {
 /// DequantizeLinear and QuantizeLinear.
 bool lowersToQdq(std::string_view op);
 
-void defineByteOperators(OperatorRegistry& registry);
-void defineQuantizedProducts(OperatorRegistry& registry);
-void defineQLinearOperators(OperatorRegistry& registry);
-void defineMatMulNBits(OperatorRegistry& registry);
-
 }  // namespace linnet

@@ -6,7 +6,6 @@
 #include <limits>
 #include <utility>
 
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

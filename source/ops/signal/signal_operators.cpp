@@ -1,6 +1,5 @@
 /// Fourier transforms, and the windows and filter banks that go with them.
 
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

@@ -1,6 +1,5 @@
 /// The operators of object detectors: pooling over regions, and the choice among boxes.
 
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

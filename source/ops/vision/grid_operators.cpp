@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "ops/neural_operators.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

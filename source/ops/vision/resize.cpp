@@ -5,7 +5,7 @@
 #include <limits>
 #include <optional>
 
-#include "ops/neural_operators.h"
+#include "ops/operator_registry.h"
 
 namespace linnet {
 namespace {

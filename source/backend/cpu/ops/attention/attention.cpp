@@ -6,11 +6,12 @@
 #include <bitset>
 #include <utility>
 
+#include "backend/cpu/creator_registry.h"
 #include "backend/cpu/kernels/reduce.h"
 #include "backend/cpu/ops/attention/attention_masks.h"
-#include "backend/cpu/ops/vision/neural_plans.h"
 #include "backend/cpu/product/panels.h"
 #include "base/arithmetic.h"
+#include "ops/attention/attention.h"
 #include "ops/attention/head_view.h"
 
 namespace linnet::cpu {
@@ -305,10 +306,15 @@ void AttentionTask::addValues(const kernels::ScoreBlock& weights, const Head& he
   }
 }
 
-}  // namespace
-
 Task planAttention(Context& context) {
   return AttentionTask(context);
+}
+
+}  // namespace
+
+void addAttention(CreatorRegistry& registry) {
+  registry.add(kFusedAttention,
+               {.plan = planAttention, .types = {kFloat32}, .flushesDenormals = true});
 }
 
 }  // namespace linnet::cpu

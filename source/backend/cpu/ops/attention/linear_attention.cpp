@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/creator_registry.h"
 
 namespace linnet::cpu {
 namespace {
@@ -110,10 +110,15 @@ class LinearAttentionTask {
   Loop loop_;
 };
 
-}  // namespace
-
 Task planLinearAttention(Context& context) {
   return LinearAttentionTask(context);
+}
+
+}  // namespace
+
+void addLinearAttention(CreatorRegistry& registry) {
+  registry.add("FloatLinearAttention",
+               {.plan = planLinearAttention, .types = {kFloat32}, .flushesDenormals = true});
 }
 
 }  // namespace linnet::cpu

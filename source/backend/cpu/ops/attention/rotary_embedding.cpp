@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/creator_registry.h"
 
 namespace linnet::cpu {
 namespace {
@@ -15,8 +15,6 @@ inline void rotatePairs(const float* __restrict input, const float* cosines, con
     output[pair * step + gap] = sines[pair] * first + cosines[pair] * second;
   }
 }
-
-}  // namespace
 
 Task planRotaryEmbedding(Context& context) {
   const Dims& dims = context.input(0).dims;
@@ -56,6 +54,12 @@ Task planRotaryEmbedding(Context& context) {
       }
     });
   };
+}
+
+}  // namespace
+
+void addRotaryEmbedding(CreatorRegistry& registry) {
+  registry.add("RotaryEmbedding", {.plan = planRotaryEmbedding, .types = {kFloat32}});
 }
 
 }  // namespace linnet::cpu

@@ -3,8 +3,8 @@
 
 #include "ops/conv/conv_transpose.h"
 
+#include "backend/cpu/creator_registry.h"
 #include "backend/cpu/kernels/elementwise.h"
-#include "backend/cpu/ops/vision/neural_plans.h"
 #include "backend/cpu/ops/vision/tap_table.h"
 #include "backend/cpu/product/multiplier.h"
 #include "backend/cpu/product/product_inputs.h"
@@ -246,13 +246,18 @@ void ConvTransposeTask::addShares(kernels::Blend& blend, const float* shares, in
   }
 }
 
-}  // namespace
-
 Task planConvTranspose(Context& context) {
   if (context.output(0).count() == 0) {
     return {};
   }
   return ConvTransposeTask(context);
+}
+
+}  // namespace
+
+void addConvTranspose(CreatorRegistry& registry) {
+  registry.add(kChannelsLastConvTranspose,
+               {.plan = planConvTranspose, .types = {kFloat32}, .flushesDenormals = true});
 }
 
 }  // namespace linnet::cpu

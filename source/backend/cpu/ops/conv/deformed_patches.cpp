@@ -1,8 +1,9 @@
-#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/vision/point_sample.h"
 #include "ops/conv/window.h"
 
 namespace linnet::cpu {
+namespace {
 
 Task planDeformedPatches(Context& context) {
   const Dims& image = context.input(0).dims;
@@ -48,6 +49,12 @@ Task planDeformedPatches(Context& context) {
       }
     });
   };
+}
+
+}  // namespace
+
+void addDeformedPatches(CreatorRegistry& registry) {
+  registry.add("DeformedPatches", {.plan = planDeformedPatches, .types = {kFloat32}});
 }
 
 }  // namespace linnet::cpu

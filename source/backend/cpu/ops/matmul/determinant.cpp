@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/creator_registry.h"
 
 namespace linnet::cpu {
 namespace {
@@ -34,8 +34,6 @@ double determinantOf(double* matrix, int64_t size, CancelPoll& poll) {
   return product;
 }
 
-}  // namespace
-
 Task planDeterminant(Context& context) {
   const DataType type = context.input(0).type;
   const int64_t size = context.input(0).dims.back();
@@ -55,6 +53,12 @@ Task planDeterminant(Context& context) {
       }
     });
   };
+}
+
+}  // namespace
+
+void addDeterminant(CreatorRegistry& registry) {
+  registry.add("Det", {.plan = planDeterminant, .types = {kFloat32, kFloat64}});
 }
 
 }  // namespace linnet::cpu

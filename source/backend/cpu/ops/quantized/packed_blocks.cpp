@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/creator_registry.h"
 #include "base/half.h"
 #include "ops/quantized/packing.h"
 
@@ -142,8 +142,6 @@ float PackedBlock::element(BlockFormat::Kind kind, int index) const {
   return times(half(0), field(2, 2, 1, index) - 1);
 }
 
-}  // namespace
-
 Task planDequantizePacked(Context& context) {
   const BlockFormat format = BlockFormat::of(context.attributes());
   const DataType type = context.output(0).type;
@@ -160,6 +158,12 @@ Task planDequantizePacked(Context& context) {
       }
     });
   };
+}
+
+}  // namespace
+
+void addDequantizePacked(CreatorRegistry& registry) {
+  registry.add("DequantizePacked", {.plan = planDequantizePacked});
 }
 
 }  // namespace linnet::cpu

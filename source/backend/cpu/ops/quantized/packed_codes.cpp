@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/reduce/axis_split.h"
-#include "backend/cpu/ops/vision/neural_plans.h"
 #include "ops/quantized/packing.h"
 
 namespace linnet::cpu {
@@ -69,8 +69,6 @@ void forEachCodeGroup(const RunContext& run, const PackedRows& rows, const CodeP
   });
 }
 
-}  // namespace
-
 Task planPack(Context& context) {
   const CodePacking packing(context.attributes());
   const PackedRows rows(context, context.input(0), context.output(0));
@@ -114,6 +112,13 @@ Task planUnpack(Context& context) {
       }
     });
   };
+}
+
+}  // namespace
+
+void addPackAndUnpack(CreatorRegistry& registry) {
+  registry.add("Pack", {.plan = planPack});
+  registry.add("Unpack", {.plan = planUnpack});
 }
 
 }  // namespace linnet::cpu

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/creator_registry.h"
 #include "base/half.h"
 
 namespace linnet::cpu {
@@ -149,8 +149,6 @@ Task planByChunks(const Context& context, const Convert& convert) {
   };
 }
 
-}  // namespace
-
 Task planQuantize(Context& context) {
   const DataType type = context.output(0).type;
   const auto levels = static_cast<float>(1 << bitsOf(type));
@@ -186,6 +184,13 @@ Task planDequantize(Context& context) {
       values[index] = (values[index] - zeroPoints[index]) * scales[index];
     }
   });
+}
+
+}  // namespace
+
+void addQuantization(CreatorRegistry& registry) {
+  registry.add("QuantizeLinear", {.plan = planQuantize});
+  registry.add("DequantizeLinear", {.plan = planDequantize, .types = kAllTypes});
 }
 
 }  // namespace linnet::cpu

@@ -1,8 +1,8 @@
 /// RNN, GRU and LSTM. One product gives the input's part of every gate at every step, and then each
 /// step adds the part of the hidden state.
 
+#include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/recurrent/recurrent_cell.h"
-#include "backend/cpu/ops/vision/neural_plans.h"
 #include "backend/cpu/product/multiplier.h"
 #include "backend/cpu/product/product_inputs.h"
 
@@ -273,10 +273,16 @@ void RecurrentTask::runStep(const RunContext& run, const Pass& pass, int64_t tim
   }
 }
 
-}  // namespace
-
 Task planRecurrent(Context& context) {
   return RecurrentTask(context);
+}
+
+}  // namespace
+
+void addRecurrentOperators(CreatorRegistry& registry) {
+  for (const char* op : {"GRU", "LSTM", "RNN"}) {
+    registry.add(op, {.plan = planRecurrent, .types = {kFloat32}, .flushesDenormals = true});
+  }
 }
 
 }  // namespace linnet::cpu

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numbers>
 
-#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/creator_registry.h"
 
 namespace linnet::cpu {
 namespace {
@@ -27,8 +27,6 @@ double melOf(double hertz) {
 double hertzOf(double mel) {
   return 700 * (std::pow(10, mel / 2595) - 1);
 }
-
-}  // namespace
 
 Task planTaperWindow(Context& context) {
   const Operand output = context.output(0);
@@ -77,6 +75,15 @@ Task planMelWeightMatrix(Context& context) {
       }
     }
   };
+}
+
+}  // namespace
+
+void addSignalTables(CreatorRegistry& registry) {
+  for (const char* op : {"BlackmanWindow", "HammingWindow", "HannWindow"}) {
+    registry.add(op, {.plan = planTaperWindow});
+  }
+  registry.add("MelWeightMatrix", {.plan = planMelWeightMatrix});
 }
 
 }  // namespace linnet::cpu

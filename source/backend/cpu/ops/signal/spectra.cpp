@@ -1,7 +1,7 @@
 /// DFT and STFT, as transforms of strided lines in double precision.
 
+#include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/signal/fourier_transform.h"
-#include "backend/cpu/ops/vision/neural_plans.h"
 
 namespace linnet::cpu {
 namespace {
@@ -79,8 +79,6 @@ Task planSpectra(Context& context, const SpectrumPlan& plan) {
   };
 }
 
-}  // namespace
-
 Task planDft(Context& context) {
   const Dims& input = context.input(0).dims;
   const Dims& output = context.output(0).dims;
@@ -121,6 +119,13 @@ Task planStft(Context& context) {
                                           .outerStride = elementCount(output, 1, 3),
                                           .innerStride = output[2]},
                                .windowed = context.hasInput(2)});
+}
+
+}  // namespace
+
+void addSpectra(CreatorRegistry& registry) {
+  registry.add("DFT", {.plan = planDft, .types = {kFloat32, kFloat64}});
+  registry.add("STFT", {.plan = planStft, .types = {kFloat32, kFloat64}});
 }
 
 }  // namespace linnet::cpu

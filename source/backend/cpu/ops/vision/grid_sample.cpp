@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/vision/point_sample.h"
 #include "backend/cpu/ops/vision/resize_taps.h"
 
@@ -86,8 +86,6 @@ Task planAffineGridOf(const Dims& output, bool alignCorners) {
   };
 }
 
-}  // namespace
-
 Task planGridSample(Context& context) {
   const GridSampleOptions options(context.attributes());
   const Dims image = context.input(0).dims;
@@ -126,6 +124,13 @@ Task planAffineGrid(Context& context) {
   return dispatchType<float, double>(context.input(0).type, [&]<typename T>(T) {
     return planAffineGridOf<T>(context.output(0).dims, context.attributes().flag("align_corners"));
   });
+}
+
+}  // namespace
+
+void addGridOperators(CreatorRegistry& registry) {
+  registry.add("GridSample", {.plan = planGridSample, .types = {kFloat32}});
+  registry.add("AffineGrid", {.plan = planAffineGrid, .types = {kFloat32, kFloat64}});
 }
 
 }  // namespace linnet::cpu

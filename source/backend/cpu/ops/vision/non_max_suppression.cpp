@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/creator_registry.h"
 
 namespace linnet::cpu {
 namespace {
@@ -112,10 +112,14 @@ class SuppressionTask {
   Scratch<DetectionBox> kept_;
 };
 
-}  // namespace
-
 Task planNonMaxSuppression(Context& context) {
   return SuppressionTask(context);
+}
+
+}  // namespace
+
+void addNonMaxSuppression(CreatorRegistry& registry) {
+  registry.add("NonMaxSuppression", {.plan = planNonMaxSuppression, .types = {kFloat32}});
 }
 
 }  // namespace linnet::cpu

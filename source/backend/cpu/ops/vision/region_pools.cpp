@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "backend/cpu/ops/vision/neural_plans.h"
+#include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/vision/point_sample.h"
 
 namespace linnet::cpu {
@@ -150,8 +150,6 @@ std::pair<int64_t, int64_t> binPixels(const RegionGeometry& geometry, int axis, 
           inside(std::ceil(static_cast<float>(bin + 1) * length))};
 }
 
-}  // namespace
-
 Task planRoiAlign(Context& context) {
   return RoiAlignTask(context);
 }
@@ -180,6 +178,13 @@ Task planMaxRoiPool(Context& context) {
       }
     });
   };
+}
+
+}  // namespace
+
+void addRoiPools(CreatorRegistry& registry) {
+  registry.add("RoiAlign", {.plan = planRoiAlign, .types = {kFloat32}});
+  registry.add("MaxRoiPool", {.plan = planMaxRoiPool, .types = {kFloat32}});
 }
 
 }  // namespace linnet::cpu

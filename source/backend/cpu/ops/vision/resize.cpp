@@ -5,8 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "backend/cpu/creator_registry.h"
 #include "backend/cpu/kernels/copy.h"
-#include "backend/cpu/ops/vision/neural_plans.h"
 #include "backend/cpu/ops/vision/resize_taps.h"
 
 namespace linnet::cpu {
@@ -214,8 +214,6 @@ Task withExtrapolation(Task resize, const Operand& output, const ResizeOptions& 
   };
 }
 
-}  // namespace
-
 Task planResize(Context& context) {
   if (context.output(0).count() == 0) {
     return {};
@@ -239,6 +237,12 @@ Task planResize(Context& context) {
     return withExtrapolation(std::move(task), context.output(0), options, geometry);
   }
   return task;
+}
+
+}  // namespace
+
+void addResize(CreatorRegistry& registry) {
+  registry.add("Resize", {.plan = planResize});
 }
 
 }  // namespace linnet::cpu

@@ -1,0 +1,81 @@
+/// The one list of the files that execute operators. Each has a function that adds its creators to
+/// the registry. No other file names those functions, so a family is left out by leaving out its
+/// lines.
+#include "backend/cpu/creator_registry.h"
+#include "ops/operator_registry.h"
+
+namespace linnet::cpu {
+
+static CreatorRegistry addAllCreators() {
+  CreatorRegistry registry;
+
+  // elementwise/
+  LINNET_REGISTER(addBinaryCreators);
+  LINNET_REGISTER(addCasts);
+  LINNET_REGISTER(addLogicCreators);
+  LINNET_REGISTER(addPower);
+  LINNET_REGISTER(addUnaryCreators);
+
+  // reduce/
+  LINNET_REGISTER(addArgExtremes);
+  LINNET_REGISTER(addCumulatives);
+  LINNET_REGISTER(addNorms);
+  LINNET_REGISTER(addReductions);
+  LINNET_REGISTER(addSoftmaxes);
+
+  // movement/
+  LINNET_REGISTER(addColumnToImage);
+  LINNET_REGISTER(addConcatAndSplit);
+  LINNET_REGISTER(addGathers);
+  LINNET_REGISTER(addGenerators);
+  LINNET_REGISTER(addMasks);
+  LINNET_REGISTER(addNonZero);
+  LINNET_REGISTER(addPads);
+  LINNET_REGISTER(addRandomOperators);
+  LINNET_REGISTER(addRearrangements);
+  LINNET_REGISTER(addScatters);
+  LINNET_REGISTER(addSequenceMoves);
+  LINNET_REGISTER(addTopK);
+  LINNET_REGISTER(addUnique);
+
+  // conv/
+  LINNET_REGISTER(addConvTranspose);
+  LINNET_REGISTER(addDeformedPatches);
+  LINNET_REGISTER(addLinearCreators);
+
+  // matmul/
+  LINNET_REGISTER(addDeterminant);
+
+  // attention/
+  LINNET_REGISTER(addAttention);
+  LINNET_REGISTER(addLinearAttention);
+  LINNET_REGISTER(addRotaryEmbedding);
+
+  // recurrent/
+  LINNET_REGISTER(addRecurrentOperators);
+
+  // vision/
+  LINNET_REGISTER(addGridOperators);
+  LINNET_REGISTER(addNonMaxSuppression);
+  LINNET_REGISTER(addResize);
+  LINNET_REGISTER(addRoiPools);
+
+  // signal/
+  LINNET_REGISTER(addSignalTables);
+  LINNET_REGISTER(addSpectra);
+
+  // quantized/
+  LINNET_REGISTER(addDequantizePacked);
+  LINNET_REGISTER(addPackAndUnpack);
+  LINNET_REGISTER(addQuantization);
+  LINNET_REGISTER(addQuantizedCreators);
+
+  return registry;
+}
+
+const CreatorRegistry& builtinCreators() {
+  static const CreatorRegistry registry = addAllCreators();
+  return registry;
+}
+
+}  // namespace linnet::cpu
