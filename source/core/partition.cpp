@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/segments.h"
-#include "passes/passes.h"
+#include "passes/cleanup.h"
 
 namespace linnet {
 namespace {

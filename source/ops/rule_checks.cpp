@@ -3,7 +3,23 @@
 #include <limits>
 #include <vector>
 
-namespace linnet::neural {
+namespace linnet {
+
+void indexedTypes(ShapeContext& context) {
+  for (int index = 1; index < context.inputCount(); ++index) {
+    requireIndexType(context, index);
+  }
+}
+
+void sameShape(ShapeContext& context) {
+  context.setShape(0, context.shape(0));
+}
+
+void requireIndexType(const ShapeContext& context, int index) {
+  if (context.hasInput(index)) {
+    context.requireType(index, kIndexTypes);
+  }
+}
 
 void requireFloatInputs(const ShapeContext& context, std::initializer_list<int> others) {
   context.requireType(0, kFloatTypes);
@@ -25,11 +41,27 @@ void requireShape(const ShapeContext& context, int index, const SymbolicShape& e
   require(fits, name, " has the shape ", shape, "; expected ", expected);
 }
 
-void requireSingle(const ShapeContext& context, int index, const char* name) {
-  if (context.hasInput(index)) {
-    require(!provablyDiffer(elementCount(context.shape(index)), 1), name, " has the shape ",
-            context.shape(index), "; expected one element");
+void requireOneElement(const ShapeContext& context, int index, const char* name) {
+  if (context.hasInput(index) && context.facts(index).shape &&
+      provablyDiffer(elementCount(context.shape(index)), 1)) {
+    fail(ErrorCode::kInvalidModel, name != nullptr ? name : concat("input ", index),
+         " has the shape ", context.shape(index), "; expected one element");
   }
+}
+
+void requireBroadcastsToFirst(const ShapeContext& context, int index) {
+  if (!context.hasInput(index)) {
+    return;
+  }
+  const SymbolicShape& target = context.shape(0);
+  const SymbolicShape& shape = context.shape(index);
+  const int missing = target.size() - shape.size();
+  bool fits = missing >= 0;
+  for (int axis = 0; fits && axis < shape.size(); ++axis) {
+    fits = shape[axis] == 1 || !provablyDiffer(shape[axis], target[missing + axis]);
+  }
+  require(fits, "input ", index, " has the shape ", shape, ", which does not broadcast to ",
+          target);
 }
 
 int64_t positiveAttribute(const Attributes& attributes, std::string_view name, int64_t fallback) {
@@ -42,7 +74,7 @@ int64_t positiveAttribute(const Attributes& attributes, std::string_view name, i
 
 Dim positiveScalar(const ShapeContext& context, int index, const char* name) {
   context.requireType(index, kIndexTypes);
-  requireSingle(context, index, name);
+  requireOneElement(context, index, name);
   const std::optional<SymbolicShape> elements = context.elements(index);
   const Dim value = elements ? (*elements)[0] : Dim::unknown();
   require(!value.known() || value.value() > 0, name, " is ", value, "; expected a positive number");
@@ -69,23 +101,4 @@ SymbolicShape shapeByRuleOf(std::string_view op, const ShapeContext& context,
   return output.shape.value();
 }
 
-Attributes chosenAttributes(const Node& node, std::initializer_list<std::string_view> names) {
-  Attributes attributes;
-  for (const std::string_view name : names) {
-    if (const Attribute::Content* content = node.attributes.find(name)) {
-      attributes.set(name, *content);
-    }
-  }
-  return attributes;
-}
-
-int knownRank(const GraphBuilder& builder, std::initializer_list<ValueId> ids) {
-  for (const ValueId id : ids) {
-    if (const std::optional<int> rank = builder.graph().rank(id)) {
-      return *rank;
-    }
-  }
-  fail(ErrorCode::kUnsupported, "the number of dimensions of its inputs must be known at load");
-}
-
-}  // namespace linnet::neural
+}  // namespace linnet

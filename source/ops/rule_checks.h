@@ -1,11 +1,36 @@
-/// Checks that the rules of several neural operators make.
+/// The type rules, shape rules and checks that operators of several families share.
 #pragma once
 
 #include <string_view>
 
-#include "ops/graph_builder.h"
+#include "ops/operator_registry.h"
 
-namespace linnet::neural {
+namespace linnet {
+
+/// The type rule of an operator whose inputs all have one type, from `kTypes`.
+template <const TypeSet& kTypes>
+void uniformTypes(ShapeContext& context) {
+  context.requireType(0, kTypes);
+  for (int index = 1; index < context.inputCount(); ++index) {
+    context.requireSameType(index, 0);
+  }
+}
+
+/// The type rule of an operator whose inputs after the first are all int32 or int64.
+void indexedTypes(ShapeContext& context);
+
+/// Gives the first output the first input's shape.
+void sameShape(ShapeContext& context);
+
+/// The same, for an operator whose attribute `axis` must name one of the input's axes.
+template <int kDefaultAxis>
+void sameShapeAlongAxis(ShapeContext& context) {
+  normalizeAxis(context.attributes().integer("axis", kDefaultAxis), context.shape(0).size());
+  sameShape(context);
+}
+
+/// Refuses an input that is present and is not int32 or int64.
+void requireIndexType(const ShapeContext& context, int index);
 
 /// The first input must be a float, and the inputs listed, if present, of the same type.
 void requireFloatInputs(const ShapeContext& context, std::initializer_list<int> others);
@@ -14,8 +39,12 @@ void requireFloatInputs(const ShapeContext& context, std::initializer_list<int> 
 void requireShape(const ShapeContext& context, int index, const SymbolicShape& expected,
                   const char* name);
 
-/// Refuses an input that provably has other than one element. It may be absent.
-void requireSingle(const ShapeContext& context, int index, const char* name);
+/// Refuses an input that provably has other than one element. It may be absent. The message calls
+/// it by its position unless a name is given.
+void requireOneElement(const ShapeContext& context, int index, const char* name = nullptr);
+
+/// Refuses an input that is present and does not broadcast to the first input's shape.
+void requireBroadcastsToFirst(const ShapeContext& context, int index);
 
 /// An attribute that must be from 1 to 2^31 - 1. A fallback of 0 makes it required.
 int64_t positiveAttribute(const Attributes& attributes, std::string_view name,
@@ -31,10 +60,4 @@ Dim divideEvenly(const Dim& size, const Dim& parts, const char* what);
 SymbolicShape shapeByRuleOf(std::string_view op, const ShapeContext& context,
                             std::initializer_list<int> inputs);
 
-/// For lowerings: those of a node's attributes that are named.
-Attributes chosenAttributes(const Node& node, std::initializer_list<std::string_view> names);
-
-/// For lowerings: the rank of the first of `ids` for which it is known. Refuses if there is none.
-int knownRank(const GraphBuilder& builder, std::initializer_list<ValueId> ids);
-
-}  // namespace linnet::neural
+}  // namespace linnet

@@ -9,7 +9,6 @@
 #include "ops/control/subgraphs.h"
 #include "ops/conv/linear_operators.h"
 #include "ops/inference.h"
-#include "passes/passes.h"
 #include "passes/subgraph_rewriting.h"
 
 namespace linnet::passes {
@@ -324,14 +323,6 @@ bool transposesMatrix(const Graph& graph, const Node& transpose) {
 
 void foldConstants(Graph& graph, const OperatorRegistry& registry, const Folding& folding) {
   ConstantFolder(graph, registry, folding).run();
-}
-
-void tidy(Graph& graph, const OperatorRegistry& registry, const Folding& folding) {
-  removeDeadNodes(graph);
-  foldConstants(graph, registry, folding);
-  removeIdentities(graph);
-  removeDuplicates(graph, registry);
-  removeDeadNodes(graph);
 }
 
 }  // namespace linnet::passes

@@ -36,7 +36,4 @@ bool transposesMatrix(const Graph& graph, const Node& transpose);
 /// would make them huge, and replaces an If whose condition is among them by its branch.
 void foldConstants(Graph& graph, const OperatorRegistry& registry, const Folding& folding);
 
-/// Folds constants, and removes identities, duplicates and dead nodes.
-void tidy(Graph& graph, const OperatorRegistry& registry, const Folding& folding);
-
 }  // namespace linnet::passes

@@ -32,7 +32,7 @@ void lowerNode(const Node& node, GraphBuilder& builder) {
 }  // namespace
 
 void lowerOperators(Graph& graph, const OperatorRegistry& registry,
-                    FunctionRef<bool(const Node&)> runs, FunctionRef<void(Graph&)> tidy) {
+                    FunctionRef<bool(const Node&)> runs, FunctionRef<void(Graph&)> cleanUp) {
   GraphBuilder builder(graph, registry);
   for (int round = 0; !std::all_of(graph.nodes.begin(), graph.nodes.end(), runs); ++round) {
     if (round == kMostRounds) {
@@ -45,7 +45,7 @@ void lowerOperators(Graph& graph, const OperatorRegistry& registry,
         lowerNode(node, builder);
       }
     }
-    tidy(graph);
+    cleanUp(graph);
   }
 }
 

@@ -6,8 +6,9 @@
 namespace linnet::passes {
 
 /// Rewrites every node that `runs` declines as more general operators, until none is left, and
-/// refuses those that have no such form. `tidy` is called after each round that changed something.
+/// refuses those that have no such form. `cleanUp` is called after each round that changed
+/// something.
 void lowerOperators(Graph& graph, const OperatorRegistry& registry,
-                    FunctionRef<bool(const Node&)> runs, FunctionRef<void(Graph&)> tidy);
+                    FunctionRef<bool(const Node&)> runs, FunctionRef<void(Graph&)> cleanUp);
 
 }  // namespace linnet::passes

@@ -20,7 +20,7 @@
 #include "graph/renumbering.h"
 #include "graph/use_index.h"
 #include "ops/control/shape_check.h"
-#include "passes/passes.h"
+#include "passes/cleanup.h"
 
 namespace linnet::passes {
 namespace {

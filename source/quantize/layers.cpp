@@ -9,8 +9,8 @@
 #include "backend/cpu/cpu_pipeline.h"
 #include "graph/use_index.h"
 #include "graph/weights.h"
+#include "passes/cleanup.h"
 #include "passes/constant_folding.h"
-#include "passes/passes.h"
 
 namespace linnet::quantizer {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "api/boundary.h"
 #include "graph/weights.h"
-#include "passes/passes.h"
+#include "passes/cleanup.h"
 #include "quantize/byte_plan.h"
 #include "quantize/sampling.h"
 #include "quantize/weight_codes.h"

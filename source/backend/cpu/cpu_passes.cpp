@@ -5,12 +5,12 @@
 #include "passes/attention_patterns.h"
 #include "passes/fusion/fusion_passes.h"
 #include "passes/layout/layout_passes.h"
-#include "passes/movement_patterns.h"
+#include "passes/movement/simplify_movement.h"
 #include "passes/quantized/quantized_passes.h"
 
 namespace linnet::cpu {
 
-void recognizeQuantization(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
+void recognizeQuantization(Graph& graph, const OperatorRegistry& registry, CleanUp cleanUp) {
   if (!passes::isQuantized(graph)) {
     return;
   }
@@ -18,40 +18,41 @@ void recognizeQuantization(Graph& graph, const OperatorRegistry& registry, Tidy 
        {passes::expandToQdq, passes::useUnsignedBytes, passes::fuseQdq, passes::useByteLookups,
         passes::fuseIntegerProducts, passes::keepWeightsCompressed}) {
     pass(graph, registry);
-    tidy(graph);
+    cleanUp(graph);
   }
 }
 
-void recognizePatterns(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
+void recognizePatterns(Graph& graph, const OperatorRegistry& registry, CleanUp cleanUp) {
   for (const auto pass : {passes::simplifyMovement, passes::recognizeArithmeticPatterns,
-                          passes::recognizeAttention, passes::hoistPicks}) {
+                          passes::recognizeAttention, passes::hoistSlices}) {
     pass(graph, registry);
-    tidy(graph);
+    cleanUp(graph);
   }
 }
 
-void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, int64_t lanes, Tidy tidy) {
+void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, int64_t lanes,
+                    CleanUp cleanUp) {
   for (const auto pass : {passes::sinkTransposes, passes::simplifyMovement}) {
     pass(graph, registry);
-    tidy(graph);
+    cleanUp(graph);
   }
   if (passes::isQuantized(graph)) {
     passes::fuseQuantizedNeighbours(graph, registry);
-    tidy(graph);
+    cleanUp(graph);
   }
   passes::fuseProductInputs(graph);
-  tidy(graph);
+  cleanUp(graph);
   passes::fuseEpilogues(graph, registry);
-  tidy(graph);
+  cleanUp(graph);
   passes::fuseConvChains(graph, lanes);
-  tidy(graph);
+  cleanUp(graph);
   for (const auto pass :
        {passes::fuseChannelGates, passes::fuseChannelShuffles, passes::mergeSiblingProducts}) {
     pass(graph);
-    tidy(graph);
+    cleanUp(graph);
   }
   passes::fuseResidualNorms(graph, registry);
-  tidy(graph);
+  cleanUp(graph);
   passes::storePiecesInPlace(graph, [](const Node& node) {
     const Creator* creator = builtinCreators().find(node.op);
     return creator != nullptr && creator->stridedRows;

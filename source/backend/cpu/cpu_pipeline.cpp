@@ -11,10 +11,10 @@
 #include "graph/renumbering.h"
 #include "graph/weights.h"
 #include "ops/control/subgraphs.h"
+#include "passes/cleanup.h"
 #include "passes/constant_folding.h"
 #include "passes/fusion/fusion_passes.h"
 #include "passes/lowering.h"
-#include "passes/passes.h"
 #include "passes/shape_checks.h"
 #include "passes/subgraph_rewriting.h"
 #include "passes/type_legalization.h"
@@ -22,12 +22,12 @@
 namespace linnet::cpu {
 namespace {
 
-void lowerToCreators(Graph& graph, const OperatorRegistry& registry, Tidy tidy) {
+void lowerToCreators(Graph& graph, const OperatorRegistry& registry, CleanUp cleanUp) {
   const auto runs = [&](const Node& node) {
     return builtinCreators().find(node.op) != nullptr || isControlFlow(node) ||
            runsOnDevice(node) || registry.at(node.op).customRule != nullptr;
   };
-  passes::lowerOperators(graph, registry, runs, tidy);
+  passes::lowerOperators(graph, registry, runs, cleanUp);
   passes::legalizeTypes(graph, registry,
                         [](const Node& node) -> std::optional<passes::ComputeTypes> {
                           const Creator* creator = builtinCreators().find(node.op);
@@ -56,32 +56,32 @@ passes::Folding foldingOnCpu(const OperatorRegistry& registry, bool expandWeight
 
 void simplifyWith(Graph& graph, const OperatorRegistry& registry, const passes::Folding& folding) {
   passes::addShapeCheck(graph, registry, folding);
-  passes::tidy(graph, registry, folding);
+  passes::cleanUp(graph, registry, folding);
   passes::rewriteSubgraphs(graph, registry,
                            [&](Graph& subgraph) { simplifyWith(subgraph, registry, folding); });
 }
 
 void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineOptions& options,
                  passes::Folding folding) {
-  const auto tidy = [&](Graph& changed) { passes::tidy(changed, registry, folding); };
+  const auto cleanUp = [&](Graph& changed) { passes::cleanUp(changed, registry, folding); };
   const bool expandWeights = std::exchange(folding.expandWeights, false);
-  tidy(graph);
+  cleanUp(graph);
   if (options.partition != nullptr) {
     options.partition->claimNodes(graph);
   }
   if (options.optimize) {
-    recognizeQuantization(graph, registry, tidy);
+    recognizeQuantization(graph, registry, cleanUp);
   }
   folding.expandWeights = expandWeights;
-  tidy(graph);
+  cleanUp(graph);
   if (options.optimize) {
-    recognizePatterns(graph, registry, tidy);
+    recognizePatterns(graph, registry, cleanUp);
   }
-  lowerToCreators(graph, registry, tidy);
+  lowerToCreators(graph, registry, cleanUp);
   folding.inlineBranches = false;
-  tidy(graph);
+  cleanUp(graph);
   if (options.optimize) {
-    fuseAndArrange(graph, registry, options.lanes, tidy);
+    fuseAndArrange(graph, registry, options.lanes, cleanUp);
   }
   folding.inlineBranches = true;
   passes::rewriteSubgraphs(

@@ -6,7 +6,7 @@
 
 namespace linnet::cpu {
 
-/// Folds constants and tidies a graph and its subgraphs. The result suits any backend, and
+/// Folds constants and cleans up a graph and its subgraphs. The result suits any backend, and
 /// holds each weight once.
 void simplify(Graph& graph, const OperatorRegistry& registry);
 

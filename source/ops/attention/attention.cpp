@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 #include "ops/attention/head_view.h"
-#include "ops/elementwise/lowering_steps.h"
+#include "ops/lowering_steps.h"
 #include "ops/movement/transpose.h"
 #include "ops/rule_checks.h"
 
@@ -39,7 +39,7 @@ HeadShapes headShapes(const ShapeContext& context, bool oneKeyServesAll = false)
   if (shapes.key[1] == 0) {
     unify(shapes.query[1], 0, "the numbers of heads of Q and K");
   } else {
-    neural::divideEvenly(shapes.query[1], shapes.key[1], "the number of heads of Q");
+    divideEvenly(shapes.query[1], shapes.key[1], "the number of heads of Q");
   }
   return shapes;
 }
@@ -85,7 +85,7 @@ void checkAttentionOptions(const Attributes& attributes) {
 
 void fusedAttentionTypes(ShapeContext& context) {
   using Input = FusedAttentionInput;
-  neural::requireFloatInputs(context, {Input::kKey, Input::kValue, Input::kBias, Input::kPast});
+  requireFloatInputs(context, {Input::kKey, Input::kValue, Input::kBias, Input::kPast});
   if (context.hasInput(Input::kSelector)) {
     context.requireType(Input::kSelector, {kBool});
   }
@@ -99,14 +99,14 @@ void fusedAttentionShapes(ShapeContext& context) {
   const HeadShapes shapes = headShapes(context, /*oneKeyServesAll=*/true);
   const SymbolicShape scores = attentionScoreShape(
       context, shapes, {Input::kBias, Input::kSelector}, context.attributes().flag("short_masks"));
-  neural::requireShape(context, Input::kKeyCounts, {scores[0]}, "nonpad_kv_seqlen");
+  requireShape(context, Input::kKeyCounts, {scores[0]}, "nonpad_kv_seqlen");
   const SymbolicShape output{scores[0], scores[1], scores[2], shapes.value[3]};
   context.setShape(0, permuted(output, attendedOrder(context.attributes())));
   context.setShape(1, scores);
 }
 
 void attentionTypes(ShapeContext& context) {
-  neural::requireFloatInputs(context, {1, kPastKey});
+  requireFloatInputs(context, {1, kPastKey});
   context.requireType(2, kFloatTypes);
   context.requireSameType(kPastValue, 2);
   require(context.hasInput(kPastKey) == context.hasInput(kPastValue),
@@ -132,7 +132,7 @@ void attentionShapes(ShapeContext& context) {
   if (context.hasInput(kPastKey)) {
     const Dim past = context.shape(kPastKey, 4)[2];
     const auto prepend = [&](int index, SymbolicShape& shape, const char* name) {
-      neural::requireShape(context, index, {shape[0], shape[1], past, shape[3]}, name);
+      requireShape(context, index, {shape[0], shape[1], past, shape[3]}, name);
       shape[2] = shape[2] + past;
     };
     prepend(kPastKey, shapes.key, "past_key");
@@ -154,8 +154,8 @@ ValueId sizesAfterTokens(GraphBuilder& builder, ValueId id) {
 
 /// The new keys or values, after those of the past, as [batch, heads, tokens, size].
 ValueId presentState(GraphBuilder& builder, const Node& node, ValueId fresh, ValueId past) {
-  if (neural::knownRank(builder, {fresh}) == 3) {
-    const int64_t heads = neural::positiveAttribute(node.attributes, "kv_num_heads");
+  if (knownRank(builder, {fresh}) == 3) {
+    const int64_t heads = positiveAttribute(node.attributes, "kv_num_heads");
     const ValueId size =
         builder.add("Div", {sizesAfterTokens(builder, fresh), builder.integers({heads})});
     const ValueId shape =
@@ -199,7 +199,7 @@ std::vector<ValueId> lowerAttention(const Node& node, GraphBuilder& builder) {
                               node.attributes.integer("right_window_size", -1) >= 0;
   inputs[Input::kPast] = readsPositions ? node.input(kPastKey) : kNoValue;
 
-  const bool mergesHeads = neural::knownRank(builder, {node.inputs[0]}) == 3;
+  const bool mergesHeads = knownRank(builder, {node.inputs[0]}) == 3;
   Attributes attributes = node.attributes;
   attributes.set("zero_hidden_rows", int64_t{1});
   attributes.set("short_masks", int64_t{1});

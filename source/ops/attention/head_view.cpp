@@ -21,9 +21,8 @@ HeadView HeadView::of(const Attributes& attributes, int index, const SymbolicSha
   }
   require(tensor.size() == 3, "input ", index, " has ", tensor.size(),
           " dimensions; expected 3 or 4");
-  const int64_t heads =
-      neural::positiveAttribute(attributes, index == 0 ? "q_num_heads" : "kv_num_heads");
-  const Dim size = neural::divideEvenly(tensor[2], heads, "the hidden size");
+  const int64_t heads = positiveAttribute(attributes, index == 0 ? "q_num_heads" : "kv_num_heads");
+  const Dim size = divideEvenly(tensor[2], heads, "the hidden size");
   return {.batchAxis = 0,
           .tokenAxis = 1,
           .heads = heads,

@@ -4,7 +4,7 @@ namespace linnet {
 namespace {
 
 void rotaryTypes(ShapeContext& context) {
-  neural::requireFloatInputs(context, {1, 2});
+  requireFloatInputs(context, {1, 2});
   if (context.hasInput(3)) {
     context.requireType(3, {kInt64});
   }
@@ -17,13 +17,12 @@ void rotaryShapes(ShapeContext& context) {
   const Dim headSize =
       shape.size() == 4
           ? shape[3]
-          : neural::divideEvenly(shape[2],
-                                 neural::positiveAttribute(context.attributes(), "num_heads"),
-                                 "the hidden size");
+          : divideEvenly(shape[2], positiveAttribute(context.attributes(), "num_heads"),
+                         "the hidden size");
   const int64_t chosen = context.attributes().integer("rotary_embedding_dim", 0);
   require(chosen >= 0 && (!headSize.known() || chosen <= headSize.value()),
           "rotary_embedding_dim is ", chosen, "; the heads have size ", headSize);
-  const Dim pairs = neural::divideEvenly(chosen == 0 ? headSize : chosen, 2, "the rotated size");
+  const Dim pairs = divideEvenly(chosen == 0 ? headSize : chosen, 2, "the rotated size");
 
   // Without positions, the caches have a row for each token. Either may be shared by the batch.
   const bool hasPositions = context.hasInput(3);
@@ -34,8 +33,8 @@ void rotaryShapes(ShapeContext& context) {
   }
   SymbolicShape cache = context.shape(1, hasPositions ? 2 : 3);
   cache.back() = pairs;
-  neural::requireShape(context, 1, cache, "cos_cache");
-  neural::requireShape(context, 2, cache, "sin_cache");
+  requireShape(context, 1, cache, "cos_cache");
+  requireShape(context, 2, cache, "sin_cache");
   context.setShape(0, shape);
 }
 

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/graph_builder.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {
 
 void linearAttentionTypes(ShapeContext& context) {
-  neural::requireFloatInputs(context, {1, 2, 4, 5});
+  requireFloatInputs(context, {1, 2, 4, 5});
   if (context.hasInput(3)) {
     context.requireType(3, kFloatTypes);
     context.setType(1, context.type(3));
@@ -30,29 +31,28 @@ void requirePerToken(const ShapeContext& context, int index, const Dim& either, 
     SymbolicShape expected = context.shape(0);
     const Dim& length = context.shape(index, 3)[2];
     expected[2] = provablyDiffer(length, other) ? either : length;
-    neural::requireShape(context, index, expected, name);
+    requireShape(context, index, expected, name);
   }
 }
 
 void linearAttentionShapes(ShapeContext& context) {
-  const int64_t queryHeads = neural::positiveAttribute(context.attributes(), "q_num_heads");
-  const int64_t keyHeads = neural::positiveAttribute(context.attributes(), "kv_num_heads");
-  neural::divideEvenly(queryHeads, keyHeads, "q_num_heads");
+  const int64_t queryHeads = positiveAttribute(context.attributes(), "q_num_heads");
+  const int64_t keyHeads = positiveAttribute(context.attributes(), "kv_num_heads");
+  divideEvenly(queryHeads, keyHeads, "q_num_heads");
   // Either several queries read each state, or several states read each query and key.
   int64_t heads = keyHeads;
   if (context.attributes().integer("v_num_heads", 0) != 0) {
-    heads = neural::positiveAttribute(context.attributes(), "v_num_heads");
-    neural::divideEvenly(heads, keyHeads, "v_num_heads");
+    heads = positiveAttribute(context.attributes(), "v_num_heads");
+    divideEvenly(heads, keyHeads, "v_num_heads");
     require(queryHeads == keyHeads, "with v_num_heads, q_num_heads and kv_num_heads must be equal");
   }
   const SymbolicShape& query = context.shape(0, 3);
-  const Dim keySize = neural::divideEvenly(query[2], queryHeads, "the query's hidden size");
-  const Dim valueSize =
-      neural::divideEvenly(context.shape(2, 3)[2], heads, "the value's hidden size");
+  const Dim keySize = divideEvenly(query[2], queryHeads, "the query's hidden size");
+  const Dim valueSize = divideEvenly(context.shape(2, 3)[2], heads, "the value's hidden size");
   const SymbolicShape state{query[0], heads, keySize, valueSize};
-  neural::requireShape(context, 1, {query[0], query[1], keySize * keyHeads}, "key");
-  neural::requireShape(context, 2, {query[0], query[1], valueSize * heads}, "value");
-  neural::requireShape(context, 3, state, "past_state");
+  requireShape(context, 1, {query[0], query[1], keySize * keyHeads}, "key");
+  requireShape(context, 2, {query[0], query[1], valueSize * heads}, "value");
+  requireShape(context, 3, state, "past_state");
   requirePerToken(context, 4, heads, keySize * heads, "decay");
   requirePerToken(context, 5, heads, 1, "beta");
   context.setShape(0, {query[0], query[1], valueSize * std::max(queryHeads, heads)});
@@ -83,11 +83,11 @@ bool appliesSilu(const Attributes& attributes) {
 }
 
 int64_t dilationOf(const Attributes& attributes) {
-  return neural::positiveAttribute(attributes, "dilation", 1);
+  return positiveAttribute(attributes, "dilation", 1);
 }
 
 void causalConvTypes(ShapeContext& context) {
-  neural::requireFloatInputs(context, {1, 2, 3});
+  requireFloatInputs(context, {1, 2, 3});
   appliesSilu(context.attributes());
 }
 
@@ -95,9 +95,9 @@ void causalConvShapes(ShapeContext& context) {
   const SymbolicShape& input = context.shape(0, 3);
   const Dim width = context.shape(1, 3)[2];
   const SymbolicShape state{input[0], input[1], (width - 1) * dilationOf(context.attributes())};
-  neural::requireShape(context, 1, {input[1], 1, width}, "weight");
-  neural::requireShape(context, 2, {input[1]}, "bias");
-  neural::requireShape(context, 3, state, "past_state");
+  requireShape(context, 1, {input[1], 1, width}, "weight");
+  requireShape(context, 2, {input[1]}, "bias");
+  requireShape(context, 3, state, "past_state");
   context.setShape(0, input);
   context.setShape(1, state);
 }

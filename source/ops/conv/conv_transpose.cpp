@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "ops/conv/linear_operators.h"
 #include "ops/conv/window.h"
+#include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {
@@ -67,9 +68,9 @@ SymbolicShape transposedShape(const ShapeContext& context, SymbolicShape shape,
   require(weights.size() == shape.size(), "the input has ", shape.size(),
           " dimensions and the weights ", weights.size(), "; expected the same");
   const Attributes& attributes = context.attributes();
-  const int64_t groups = neural::positiveAttribute(attributes, "group", 1);
-  neural::divideEvenly(unify(shape.back(), weights[0], "the channels of the input and the weights"),
-                       groups, "the number of input channels");
+  const int64_t groups = positiveAttribute(attributes, "group", 1);
+  divideEvenly(unify(shape.back(), weights[0], "the channels of the input and the weights"), groups,
+               "the number of input channels");
   const int rank = shape.size() - 2;
   const Dims declared(attributes.integers("kernel_shape"));
   require(declared.empty() || declared.size() == rank, "kernel_shape has ", declared.size(),
@@ -86,7 +87,7 @@ SymbolicShape transposedShape(const ShapeContext& context, SymbolicShape shape,
 }
 
 void convTransposeTypes(ShapeContext& context) {
-  neural::requireFloatInputs(context, {1, 2});
+  requireFloatInputs(context, {1, 2});
 }
 
 void convTransposeShapes(ShapeContext& context) {
@@ -101,19 +102,19 @@ void convTransposeShapes(ShapeContext& context) {
 
 void channelsLastTransposeShapes(ShapeContext& context) {
   const SymbolicShape output = transposedShape(context, context.shape(0), context.shape(1));
-  neural::requireShape(context, 2, {output.back()}, "the bias");
+  requireShape(context, 2, {output.back()}, "the bias");
   context.setShape(0, output);
 }
 
 std::vector<ValueId> lowerConvTranspose(const Node& node, GraphBuilder& builder) {
-  const int rank = neural::knownRank(builder, {node.inputs[1], node.inputs[0]});
+  const int rank = knownRank(builder, {node.inputs[1], node.inputs[0]});
   require(rank >= 3, "the input has ", rank, " dimensions; expected at least 3");
-  const ValueId result = builder.add(
-      kChannelsLastConvTranspose,
-      {builder.transpose(node.inputs[0], toChannelsLast(rank)),
-       builder.transpose(node.inputs[1], toChannelsLast(rank)), node.input(2)},
-      neural::chosenAttributes(node, {"auto_pad", "dilations", "group", "kernel_shape",
-                                      "output_padding", "output_shape", "pads", "strides"}));
+  const ValueId result =
+      builder.add(kChannelsLastConvTranspose,
+                  {builder.transpose(node.inputs[0], toChannelsLast(rank)),
+                   builder.transpose(node.inputs[1], toChannelsLast(rank)), node.input(2)},
+                  chosenAttributes(node, {"auto_pad", "dilations", "group", "kernel_shape",
+                                          "output_padding", "output_shape", "pads", "strides"}));
   return {builder.transpose(result, toChannelsFirst(rank))};
 }
 

@@ -2,6 +2,7 @@
 /// inputs that gives the samples of each output pixel, as [N, channels * taps, ...].
 
 #include "ops/conv/linear_operators.h"
+#include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
 #include "ops/vision/grid_operators.h"
 
@@ -9,8 +10,8 @@ namespace linnet {
 namespace {
 
 void deformConvTypes(ShapeContext& context) {
-  neural::requireFloatInputs(context, {1, 2, 3, 4});
-  neural::positiveAttribute(context.attributes(), "group", 1);
+  requireFloatInputs(context, {1, 2, 3, 4});
+  positiveAttribute(context.attributes(), "group", 1);
 }
 
 SymbolicShape deformedShape(const ShapeContext& context) {
@@ -21,13 +22,13 @@ SymbolicShape deformedShape(const ShapeContext& context) {
   const int axes = input.size() - 2;
   requireSupported(axes <= kMostSampledAxes, "the input has ", axes, " spatial axes; the limit is ",
                    kMostSampledAxes);
-  const int64_t groups = neural::positiveAttribute(context.attributes(), "offset_group", 1);
-  neural::divideEvenly(input[1], groups, "the number of input channels");
+  const int64_t groups = positiveAttribute(context.attributes(), "offset_group", 1);
+  divideEvenly(input[1], groups, "the number of input channels");
   SymbolicShape perPixel = output;
   perPixel[1] = elementCount(weights, 2, weights.size()) * groups;
-  neural::requireShape(context, 4, perPixel, "mask");
+  requireShape(context, 4, perPixel, "mask");
   perPixel[1] = perPixel[1] * axes;
-  neural::requireShape(context, 2, perPixel, "offset");
+  requireShape(context, 2, perPixel, "offset");
   return output;
 }
 
@@ -42,15 +43,15 @@ void deformedPatchShapes(ShapeContext& context) {
 }
 
 std::vector<ValueId> lowerDeformConv(const Node& node, GraphBuilder& builder) {
-  const int rank = neural::knownRank(builder, {node.inputs[1], node.inputs[0]});
+  const int rank = knownRank(builder, {node.inputs[1], node.inputs[0]});
   require(rank >= 3, "the input has ", rank, " dimensions; expected at least 3");
   Integers pointwise(rank, 1);
   pointwise[0] = 0;
   pointwise[1] = -1;
   const ValueId patches = builder.add("DeformedPatches", node.inputs, node.attributes);
   const ValueId weights = builder.add("Reshape", {node.inputs[1], builder.integers(pointwise)});
-  return {builder.add("Conv", {patches, weights, node.input(3)},
-                      neural::chosenAttributes(node, {"group"}))};
+  return {
+      builder.add("Conv", {patches, weights, node.input(3)}, chosenAttributes(node, {"group"}))};
 }
 
 }  // namespace

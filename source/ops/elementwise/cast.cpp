@@ -2,6 +2,7 @@
 
 #include "ops/elementwise/elementwise_rules.h"
 #include "ops/graph_builder.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
 
 namespace linnet {
 namespace {
@@ -18,27 +18,8 @@ SymbolicShape commonShape(const ShapeContext& context) {
 
 }  // namespace
 
-void sameShape(ShapeContext& context) {
-  context.setShape(0, context.shape(0));
-}
-
 void broadcastShapes(ShapeContext& context) {
   context.setShape(0, commonShape(context));
-}
-
-void requireBroadcastsToFirst(const ShapeContext& context, int index) {
-  if (!context.hasInput(index)) {
-    return;
-  }
-  const SymbolicShape& target = context.shape(0);
-  const SymbolicShape& shape = context.shape(index);
-  const int missing = target.size() - shape.size();
-  bool fits = missing >= 0;
-  for (int axis = 0; fits && axis < shape.size(); ++axis) {
-    fits = shape[axis] == 1 || !provablyDiffer(shape[axis], target[missing + axis]);
-  }
-  require(fits, "input ", index, " has the shape ", shape, ", which does not broadcast to ",
-          target);
 }
 
 void deriveElements(ShapeContext& context, ElementRule rule) {

@@ -9,23 +9,8 @@ namespace linnet {
 
 inline constexpr TypeSet kBoolType{kBool};
 
-/// The type rule of an operator whose inputs all have one type, from `kTypes`.
-template <const TypeSet& kTypes>
-void uniformTypes(ShapeContext& context) {
-  context.requireType(0, kTypes);
-  for (int index = 1; index < context.inputCount(); ++index) {
-    context.requireSameType(index, 0);
-  }
-}
-
-/// Gives the first output the first input's shape.
-void sameShape(ShapeContext& context);
-
 /// Gives the first output the shape that all inputs broadcast to.
 void broadcastShapes(ShapeContext& context);
-
-/// Refuses an input that is present and does not broadcast to the first input's shape.
-void requireBroadcastsToFirst(const ShapeContext& context, int index);
 
 /// One element of a result from those of the inputs, or nothing if it cannot be told. An unknown
 /// element stands for a size, so a rule gives up on a result that could be negative.

@@ -3,7 +3,8 @@
 #include <utility>
 
 #include "ops/elementwise/elementwise_rules.h"
-#include "ops/elementwise/lowering_steps.h"
+#include "ops/lowering_steps.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

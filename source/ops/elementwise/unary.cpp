@@ -1,9 +1,8 @@
 // Functions of one number, activations among them.
 #include <utility>
-#include "ops/elementwise/elementwise_rules.h"
 #include "ops/elementwise/fused_activation.h"
-#include "ops/elementwise/lowering_steps.h"
-#include "ops/movement/integer_lists.h"
+#include "ops/lowering_steps.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "ops/graph_builder.h"
 #include "ops/matmul/einsum_equation.h"
 #include "ops/rule_checks.h"
 

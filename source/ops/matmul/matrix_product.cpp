@@ -3,7 +3,9 @@
 #include <functional>
 
 #include "ops/conv/linear_operators.h"
-#include "ops/movement/integer_lists.h"
+#include "ops/graph_builder.h"
+#include "ops/integer_lists.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "ops/graph_builder.h"
-#include "ops/movement/integer_lists.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -1,8 +1,9 @@
 // The operators that compare elements with one another.
 #include <optional>
 
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
 #include "ops/operator_registry.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
 #include "ops/operator_registry.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

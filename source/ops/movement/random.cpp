@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "ops/graph_builder.h"
-#include "ops/movement/integer_lists.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {
@@ -75,7 +75,7 @@ void dropoutShapes(ShapeContext& context) {
 std::vector<ValueId> lowerDropout(const Node& node, GraphBuilder& builder) {
   const ValueId input = node.inputs[0];
   std::vector<ValueId> outputs;
-  if (isIdleDropout(node, builder.graph())) {
+  if (isInferenceDropout(node, builder.graph())) {
     outputs = {input, builder.add("ConstantOfShape", {builder.add("Shape", {input})},
                                   {{"value", Constant::scalar(kBool, 1)}})};
   } else {
@@ -96,7 +96,7 @@ std::vector<ValueId> lowerDropout(const Node& node, GraphBuilder& builder) {
 
 }  // namespace
 
-bool isIdleDropout(const Node& node, const Graph& graph) {
+bool isInferenceDropout(const Node& node, const Graph& graph) {
   const Constant* training = graph.constant(node.input(2));
   return node.input(2) == kNoValue ||
          (training != nullptr && training->count() == 1 && training->integer(0) == 0);

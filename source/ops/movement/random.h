@@ -5,6 +5,6 @@
 namespace linnet {
 
 /// Whether a Dropout is known not to be training, so that it passes its input on.
-bool isIdleDropout(const Node& node, const Graph& graph);
+bool isInferenceDropout(const Node& node, const Graph& graph);
 
 }  // namespace linnet

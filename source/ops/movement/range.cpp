@@ -3,9 +3,10 @@
 #include <optional>
 
 #include "base/arithmetic.h"
-#include "ops/elementwise/lowering_steps.h"
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
+#include "ops/lowering_steps.h"
 #include "ops/operator_registry.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

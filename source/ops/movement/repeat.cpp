@@ -3,8 +3,9 @@
 
 #include <optional>
 
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
 #include "ops/operator_registry.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -6,8 +6,9 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
 #include "ops/operator_registry.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -1,8 +1,8 @@
 // The operators that treat each sequence of a batch by a length or position of its own.
 #include "ops/movement/sequences.h"
 
-#include "ops/movement/integer_lists.h"
 #include "ops/operator_registry.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -4,8 +4,9 @@
 #include <limits>
 #include <optional>
 
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
 #include "ops/operator_registry.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
 #include "ops/operator_registry.h"
 
 namespace linnet {

@@ -1,6 +1,7 @@
 /// Products and convolutions of 8-bit integers. They lower to int32 arithmetic, which is exact.
 
 #include "ops/conv/window.h"
+#include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {
@@ -33,7 +34,7 @@ ValueId asScalar(GraphBuilder& builder, ValueId parameter) {
 /// Prepares a scale or zero point of a product's operand. A list has an entry for each row of the
 /// left operand, or for each column of the right one.
 ValueId forProduct(GraphBuilder& builder, ValueId parameters, bool isLeft) {
-  if (parameters == kNoValue || neural::knownRank(builder, {parameters}) != 1) {
+  if (parameters == kNoValue || knownRank(builder, {parameters}) != 1) {
     return parameters;
   }
   if (builder.value(parameters).shape.value()[0] == 1) {
@@ -50,7 +51,7 @@ ValueId integerProduct(GraphBuilder& builder, ValueId left, ValueId leftZero, Va
 
 ValueId integerConvolution(GraphBuilder& builder, const Attributes& attributes, ValueId input,
                            ValueId inputZero, ValueId weights, ValueId weightZero) {
-  const int rank = neural::knownRank(builder, {weights, input});
+  const int rank = knownRank(builder, {weights, input});
   return builder.add("Conv",
                      {centered(builder, input, asScalar(builder, inputZero)),
                       centered(builder, weights, alongAxis(builder, weightZero, rank - 1))},
@@ -107,7 +108,7 @@ std::vector<ValueId> lowerQLinearMatMul(const Node& node, GraphBuilder& builder)
 }
 
 std::vector<ValueId> lowerQLinearConv(const Node& node, GraphBuilder& builder) {
-  const int spatialAxes = neural::knownRank(builder, {node.input(3), node.input(0)}) - 2;
+  const int spatialAxes = knownRank(builder, {node.input(3), node.input(0)}) - 2;
   ValueId sums = integerConvolution(builder, node.attributes, node.input(0), node.input(2),
                                     node.input(3), node.input(5));
   if (node.input(8) != kNoValue) {
@@ -119,21 +120,21 @@ std::vector<ValueId> lowerQLinearConv(const Node& node, GraphBuilder& builder) {
 }
 
 void matMulIntegerShapes(ShapeContext& context) {
-  context.setShape(0, neural::shapeByRuleOf("MatMul", context, {0, 1}));
+  context.setShape(0, shapeByRuleOf("MatMul", context, {0, 1}));
 }
 
 void convIntegerShapes(ShapeContext& context) {
-  context.setShape(0, neural::shapeByRuleOf("Conv", context, {0, 1}));
+  context.setShape(0, shapeByRuleOf("Conv", context, {0, 1}));
 }
 
 void qLinearMatMulShapes(ShapeContext& context) {
-  neural::requireSingle(context, 6, "y_scale");
-  context.setShape(0, neural::shapeByRuleOf("MatMul", context, {0, 3}));
+  requireOneElement(context, 6, "y_scale");
+  context.setShape(0, shapeByRuleOf("MatMul", context, {0, 3}));
 }
 
 void qLinearConvShapes(ShapeContext& context) {
-  neural::requireSingle(context, 6, "y_scale");
-  context.setShape(0, neural::shapeByRuleOf("Conv", context, {0, 3, 8}));
+  requireOneElement(context, 6, "y_scale");
+  context.setShape(0, shapeByRuleOf("Conv", context, {0, 3, 8}));
 }
 
 }  // namespace

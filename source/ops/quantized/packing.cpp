@@ -67,7 +67,7 @@ void unpackTypes(ShapeContext& context) {
 }
 
 void unpackShapes(ShapeContext& context) {
-  neural::requireShape(context, 1, {}, "count");
+  requireShape(context, 1, {}, "count");
   const Dim count = context.elements(1).value_or(unknownShape(1))[0];
   require(!count.known() || count.value() >= 0, "count is ", count, "; expected 0 or more");
   SymbolicShape shape = context.shape(0);
@@ -94,7 +94,7 @@ void dequantizePackedShapes(ShapeContext& context) {
               dims.back() % format.elements == 0,
           "shape is ", dims, "; expected sizes of which the last is a multiple of ",
           format.elements);
-  neural::requireShape(context, 0, {Dim(elementCount(dims) / format.elements) * format.bytes}, "x");
+  requireShape(context, 0, {Dim(elementCount(dims) / format.elements) * format.bytes}, "x");
   context.setShape(0, toSymbolic(dims));
 }
 
@@ -110,7 +110,7 @@ CodePacking::CodePacking(const Attributes& attributes) {
   } else {
     radix = attributes.integer("radix");
     require(radix >= 2 && radix <= 256, "radix is ", radix, "; expected 2 to 256");
-    groupSize = neural::positiveAttribute(attributes, "group_size");
+    groupSize = positiveAttribute(attributes, "group_size");
   }
   for (int64_t digit = 0; digit < groupSize; ++digit) {
     require(groupLimit <= static_cast<uint64_t>(std::numeric_limits<int64_t>::max() / radix),

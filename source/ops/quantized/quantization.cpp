@@ -1,5 +1,6 @@
 /// Conversions between floats and quantised integers.
 
+#include "ops/graph_builder.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {
@@ -43,7 +44,7 @@ void quantizationShapes(ShapeContext& context) {
   require(block >= 0, "block_size is ", block, "; expected 0 or more");
   const Dim scales = elementCount(context.shape(1));
   if (scales == 1) {
-    neural::requireSingle(context, 2, "the zero point");
+    requireOneElement(context, 2, "the zero point");
   } else if (scales.known()) {
     const int axis = normalizeAxis(context.attributes().integer("axis", 1), shape.size());
     SymbolicShape expected{shape[axis]};
@@ -51,8 +52,8 @@ void quantizationShapes(ShapeContext& context) {
       expected = shape;
       expected[axis] = ceilDivide(shape[axis], block);
     }
-    neural::requireShape(context, 1, expected, "the scale");
-    neural::requireShape(context, 2, expected, "the zero point");
+    requireShape(context, 1, expected, "the scale");
+    requireShape(context, 2, expected, "the zero point");
   }
   context.setShape(0, shape);
 }

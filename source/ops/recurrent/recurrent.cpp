@@ -53,9 +53,8 @@ void takeParameter(std::span<const float>& list, float& parameter) {
 void recurrentTypes(ShapeContext& context) {
   using Input = RecurrentInput;
   [[maybe_unused]] const RecurrentOptions checked(context.node());
-  neural::requireFloatInputs(
-      context, {Input::kInputWeights, Input::kStateWeights, Input::kBias, Input::kInitialHidden,
-                Input::kInitialCell, Input::kPeepholes});
+  requireFloatInputs(context, {Input::kInputWeights, Input::kStateWeights, Input::kBias,
+                               Input::kInitialHidden, Input::kInitialCell, Input::kPeepholes});
   if (context.hasInput(Input::kLengths)) {
     context.requireType(Input::kLengths, {kInt32});
   }
@@ -69,18 +68,18 @@ void recurrentShapes(ShapeContext& context) {
   const Dim batch = sequence[options.batchFirst ? 0 : 1];
   const Dim directions = options.directions();
   const Dim hidden = context.attributes().has("hidden_size")
-                         ? neural::positiveAttribute(context.attributes(), "hidden_size")
+                         ? positiveAttribute(context.attributes(), "hidden_size")
                          : context.shape(Input::kStateWeights, 3)[2];
   const Dim gates = hidden * options.gates();
   const SymbolicShape state = options.batchFirst ? SymbolicShape{batch, directions, hidden}
                                                  : SymbolicShape{directions, batch, hidden};
-  neural::requireShape(context, Input::kInputWeights, {directions, gates, sequence[2]}, "W");
-  neural::requireShape(context, Input::kStateWeights, {directions, gates, hidden}, "R");
-  neural::requireShape(context, Input::kBias, {directions, gates * 2}, "B");
-  neural::requireShape(context, Input::kLengths, {batch}, "sequence_lens");
-  neural::requireShape(context, Input::kInitialHidden, state, "initial_h");
-  neural::requireShape(context, Input::kInitialCell, state, "initial_c");
-  neural::requireShape(context, Input::kPeepholes, {directions, hidden * 3}, "P");
+  requireShape(context, Input::kInputWeights, {directions, gates, sequence[2]}, "W");
+  requireShape(context, Input::kStateWeights, {directions, gates, hidden}, "R");
+  requireShape(context, Input::kBias, {directions, gates * 2}, "B");
+  requireShape(context, Input::kLengths, {batch}, "sequence_lens");
+  requireShape(context, Input::kInitialHidden, state, "initial_h");
+  requireShape(context, Input::kInitialCell, state, "initial_c");
+  requireShape(context, Input::kPeepholes, {directions, hidden * 3}, "P");
   SymbolicShape all = state;
   all.insert(options.batchFirst ? 1 : 0, steps);
   context.setShape(0, all);

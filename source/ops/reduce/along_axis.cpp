@@ -1,9 +1,8 @@
 // The operators that work along one axis: softmaxes, running totals and positions of extremes.
 #include <limits>
 
-#include "ops/elementwise/elementwise_rules.h"
-#include "ops/elementwise/lowering_steps.h"
-#include "ops/movement/integer_lists.h"
+#include "ops/lowering_steps.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -1,7 +1,7 @@
 // The norms whose input has its channels on axis 1.
 #include "ops/elementwise/arithmetic_operators.h"
-#include "ops/elementwise/elementwise_rules.h"
-#include "ops/elementwise/lowering_steps.h"
+#include "ops/lowering_steps.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/elementwise/lowering_steps.h"
+#include "ops/lowering_steps.h"
 
 namespace linnet {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "ops/elementwise/arithmetic_operators.h"
-#include "ops/elementwise/elementwise_rules.h"
-#include "ops/elementwise/lowering_steps.h"
+#include "ops/lowering_steps.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {

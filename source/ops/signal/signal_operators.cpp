@@ -26,7 +26,7 @@ void dftShapes(ShapeContext& context) {
   std::optional<Integers> axes = Integers{-2};
   if (context.hasInput(2)) {
     context.requireType(2, kIndexTypes);
-    neural::requireSingle(context, 2, "axis");
+    requireOneElement(context, 2, "axis");
     axes = context.integers(2);
   }
   if (axes) {
@@ -34,7 +34,7 @@ void dftShapes(ShapeContext& context) {
     require(axis < shape.size() - 1, "the last axis cannot be transformed");
     Dim length = oneSided && inverse ? (shape[axis] - 1) * 2 : shape[axis];
     if (context.hasInput(1)) {
-      length = neural::positiveScalar(context, 1, "dft_length");
+      length = positiveScalar(context, 1, "dft_length");
     }
     require(!length.known() || length.value() > 0, "the signal is too short to transform");
     shape[axis] = oneSided && !inverse ? floorDivide(length, 2) + 1 : length;
@@ -46,7 +46,7 @@ void dftShapes(ShapeContext& context) {
 }
 
 void stftTypes(ShapeContext& context) {
-  neural::requireFloatInputs(context, {2});
+  requireFloatInputs(context, {2});
 }
 
 void stftShapes(ShapeContext& context) {
@@ -60,11 +60,11 @@ void stftShapes(ShapeContext& context) {
   const bool oneSided = context.attributes().flag("onesided", true);
   require(!oneSided || signal.back() != 2, "a one-sided transform needs a real signal");
 
-  const Dim step = neural::positiveScalar(context, 1, "frame_step");
-  const Dim length = context.hasInput(3)   ? neural::positiveScalar(context, 3, "frame_length")
+  const Dim step = positiveScalar(context, 1, "frame_step");
+  const Dim length = context.hasInput(3)   ? positiveScalar(context, 3, "frame_length")
                      : context.hasInput(2) ? context.shape(2, 1)[0]
                                            : signal[1];
-  neural::requireShape(context, 2, {length}, "the window");
+  requireShape(context, 2, {length}, "the window");
   const Dim spare = signal[1] - length;
   require(length != 0 && (!spare.known() || spare.value() >= 0), "a frame of ", length,
           " samples does not fit a signal of ", signal[1]);
@@ -80,17 +80,17 @@ void generatedTypes(ShapeContext& context) {
 }
 
 void taperShapes(ShapeContext& context) {
-  neural::requireSingle(context, 0, "size");
+  requireOneElement(context, 0, "size");
   context.setShape(0, context.elements(0).value_or(unknownShape(1)));
 }
 
 void melShapes(ShapeContext& context) {
-  const Dim bands = neural::positiveScalar(context, 0, "num_mel_bins");
-  const Dim length = neural::positiveScalar(context, 1, "dft_length");
-  const Dim rate = neural::positiveScalar(context, 2, "sample_rate");
+  const Dim bands = positiveScalar(context, 0, "num_mel_bins");
+  const Dim length = positiveScalar(context, 1, "dft_length");
+  const Dim rate = positiveScalar(context, 2, "sample_rate");
   for (const int index : {3, 4}) {
     context.requireType(index, kFloatTypes);
-    neural::requireSingle(context, index, "an edge frequency");
+    requireOneElement(context, index, "an edge frequency");
   }
   const auto lower = context.reals(3);
   const auto upper = context.reals(4);

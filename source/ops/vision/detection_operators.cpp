@@ -6,7 +6,7 @@ namespace linnet {
 namespace {
 
 void roiAlignTypes(ShapeContext& context) {
-  neural::requireFloatInputs(context, {1});
+  requireFloatInputs(context, {1});
   context.requireType(2, {kInt64});
   const Attributes& attributes = context.attributes();
   attributes.choice("mode", {"avg", "max"});
@@ -17,15 +17,15 @@ void roiAlignTypes(ShapeContext& context) {
 void roiAlignShapes(ShapeContext& context) {
   const SymbolicShape& image = context.shape(0, 4);
   const Dim regions = context.shape(2, 1)[0];
-  neural::requireShape(context, 1, {regions, 4}, "rois");
+  requireShape(context, 1, {regions, 4}, "rois");
   require(image[2] * image[3] != 0, "an empty image cannot be sampled");
-  context.setShape(
-      0, {regions, image[1], neural::positiveAttribute(context.attributes(), "output_height", 1),
-          neural::positiveAttribute(context.attributes(), "output_width", 1)});
+  context.setShape(0,
+                   {regions, image[1], positiveAttribute(context.attributes(), "output_height", 1),
+                    positiveAttribute(context.attributes(), "output_width", 1)});
 }
 
 void maxRoiPoolTypes(ShapeContext& context) {
-  neural::requireFloatInputs(context, {1});
+  requireFloatInputs(context, {1});
   const auto pooled = context.attributes().integers("pooled_shape");
   require(pooled.size() == 2 && pooled[0] > 0 && pooled[1] > 0,
           "pooled_shape must be two positive numbers");
@@ -33,13 +33,13 @@ void maxRoiPoolTypes(ShapeContext& context) {
 
 void maxRoiPoolShapes(ShapeContext& context) {
   const Dim regions = context.shape(1, 2)[0];
-  neural::requireShape(context, 1, {regions, 5}, "rois");
+  requireShape(context, 1, {regions, 5}, "rois");
   const auto pooled = context.attributes().integers("pooled_shape");
   context.setShape(0, {regions, context.shape(0, 4)[1], pooled[0], pooled[1]});
 }
 
 void suppressionTypes(ShapeContext& context) {
-  neural::requireFloatInputs(context, {1, 3, 4});
+  requireFloatInputs(context, {1, 3, 4});
   if (context.hasInput(2)) {
     context.requireType(2, {kInt64});
   }
@@ -48,10 +48,10 @@ void suppressionTypes(ShapeContext& context) {
 
 void suppressionShapes(ShapeContext& context) {
   const SymbolicShape& scores = context.shape(1, 3);
-  neural::requireShape(context, 0, {scores[0], scores[2], 4}, "boxes");
-  neural::requireSingle(context, 2, "max_output_boxes_per_class");
-  neural::requireSingle(context, 3, "iou_threshold");
-  neural::requireSingle(context, 4, "score_threshold");
+  requireShape(context, 0, {scores[0], scores[2], 4}, "boxes");
+  requireOneElement(context, 2, "max_output_boxes_per_class");
+  requireOneElement(context, 3, "iou_threshold");
+  requireOneElement(context, 4, "score_threshold");
   context.setShape(0, {Dim::unknown(), 3});
 }
 

@@ -40,7 +40,7 @@ void affineGridShapes(ShapeContext& context) {
   require(length == 4 || length == 5, "size has ", length, " elements; expected 4 or 5");
   const SymbolicShape size = context.elements(1).value();
   const int axes = size.size() - 2;
-  neural::requireShape(context, 0, {size[0], axes, axes + 1}, "theta");
+  requireShape(context, 0, {size[0], axes, axes + 1}, "theta");
   SymbolicShape output = size;
   output.erase(1);
   output.pushBack(axes);

@@ -1,12 +1,13 @@
+#include "passes/movement/fold_pads.h"
+
 #include <limits>
 #include <optional>
 
 #include "graph/use_index.h"
 #include "ops/conv/linear_operators.h"
 #include "ops/conv/window.h"
+#include "ops/integer_lists.h"
 #include "ops/movement/pad.h"
-#include "passes/movement/constant_lists.h"
-#include "passes/movement/movement_rewrites.h"
 
 namespace linnet::passes {
 namespace {
@@ -91,6 +92,25 @@ std::optional<Integers> widenedPads(const Node& node, WindowUse use, PadAmounts 
 }
 
 }  // namespace
+
+std::optional<PadAmounts> constantPadAmounts(const Graph& graph, const Node& pad) {
+  if (!graph.rank(pad.inputs[0]) || !graph.rank(pad.outputs[0])) {
+    return std::nullopt;
+  }
+  const int rank = graph.values[pad.inputs[0]].shape->size();
+  const std::optional<Integers> listed = constantList(graph, pad.inputs[1]);
+  const std::optional<Integers> axes = constantList(graph, pad.input(3), firstAxes(rank));
+  if (!listed || !axes) {
+    return std::nullopt;
+  }
+  PadAmounts amounts{Dims(rank, 0), Dims(rank, 0)};
+  for (size_t entry = 0; entry < axes->size(); ++entry) {
+    const int axis = normalizeAxis((*axes)[entry], rank);
+    amounts.before[axis] = (*listed)[entry];
+    amounts.after[axis] = (*listed)[axes->size() + entry];
+  }
+  return amounts;
+}
 
 void foldPads(Graph& graph) {
   const UseIndex uses(graph);

@@ -1,14 +1,30 @@
+#include "passes/movement/slices.h"
+
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "graph/use_index.h"
+#include "ops/integer_lists.h"
 #include "ops/movement/slice.h"
-#include "passes/movement/constant_lists.h"
-#include "passes/movement/movement_rewrites.h"
 
 namespace linnet::passes {
 namespace {
+
+/// Turns a node into a Slice.
+void makeSlice(Graph& graph, Node& node, ValueId source, const std::vector<AxisSlice>& slices) {
+  node.op = "Slice";
+  node.attributes = {};
+  node.inputs = {source};
+  for (const auto field :
+       {&AxisSlice::start, &AxisSlice::end, &AxisSlice::axis, &AxisSlice::step}) {
+    Integers list;
+    for (const AxisSlice& slice : slices) {
+      list.push_back(slice.*field);
+    }
+    node.inputs.push_back(graph.addConstant(Constant::ofIntegers(list)));
+  }
+}
 
 std::optional<AxisSlice> sliceOfGather(const Graph& graph, const Node& node) {
   if (node.op != "Gather" || graph.rank(node.inputs[0]).value_or(0) < 2 ||
@@ -35,16 +51,17 @@ std::optional<AxisSlice> sliceOfGather(const Graph& graph, const Node& node) {
   return AxisSlice{axis, start, start + std::ssize(indices)};
 }
 
-/// A Slice that takes a run of one axis.
-struct SlicedRun {
+/// A Slice that takes consecutive positions of one axis.
+struct SlicedRange {
   int64_t start;
   int64_t count;
   size_t node;
 };
 
 /// By value and axis.
-std::map<std::pair<ValueId, int64_t>, std::vector<SlicedRun>> findSlicedRuns(const Graph& graph) {
-  std::map<std::pair<ValueId, int64_t>, std::vector<SlicedRun>> found;
+std::map<std::pair<ValueId, int64_t>, std::vector<SlicedRange>> findSlicedRanges(
+    const Graph& graph) {
+  std::map<std::pair<ValueId, int64_t>, std::vector<SlicedRange>> found;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     const auto slices = constantSlices(graph, node);
@@ -54,27 +71,51 @@ std::map<std::pair<ValueId, int64_t>, std::vector<SlicedRun>> findSlicedRuns(con
     const AxisSlice& slice = slices->front();
     if (const Dim size = (*graph.values[node.inputs[0]].shape)[slice.axis]; size.known()) {
       const SliceRange range = resolveSlice(size.value(), slice.start, slice.end, 1);
-      std::vector<SlicedRun>& runs = found[{node.inputs[0], slice.axis}];
-      const auto isLater = [&](const SlicedRun& run) { return run.start > range.start; };
-      runs.insert(std::find_if(runs.begin(), runs.end(), isLater),
-                  {range.start, range.count, index});
+      std::vector<SlicedRange>& pieces = found[{node.inputs[0], slice.axis}];
+      const auto isLater = [&](const SlicedRange& piece) { return piece.start > range.start; };
+      pieces.insert(std::find_if(pieces.begin(), pieces.end(), isLater),
+                    {range.start, range.count, index});
     }
   }
   return found;
 }
 
-bool coverExactly(const std::vector<SlicedRun>& runs, const Dim& size) {
+bool coverExactly(const std::vector<SlicedRange>& pieces, const Dim& size) {
   int64_t end = 0;
-  for (const SlicedRun& run : runs) {
-    if (run.start != end) {
+  for (const SlicedRange& piece : pieces) {
+    if (piece.start != end) {
       return false;
     }
-    end += run.count;
+    end += piece.count;
   }
-  return runs.size() > 1 && size == end;
+  return pieces.size() > 1 && size == end;
 }
 
 }  // namespace
+
+std::optional<std::vector<AxisSlice>> constantSlices(const Graph& graph, const Node& node) {
+  // The shape rule has checked the lengths of the lists only if it knew every input's rank.
+  if (node.op != "Slice" || !graph.rank(node.inputs[0]) || !graph.rank(node.outputs[0])) {
+    return std::nullopt;
+  }
+  const std::optional<Integers> starts = constantList(graph, node.inputs[1]);
+  const std::optional<Integers> ends = constantList(graph, node.inputs[2]);
+  if (!starts || !ends) {
+    return std::nullopt;
+  }
+  const auto axes = constantList(graph, node.input(3), firstAxes(std::ssize(*starts)));
+  const auto steps = constantList(graph, node.input(4), Integers(starts->size(), 1));
+  if (!axes || !steps) {
+    return std::nullopt;
+  }
+  const int rank = graph.values[node.inputs[0]].shape->size();
+  std::vector<AxisSlice> slices(starts->size());
+  for (size_t entry = 0; entry < slices.size(); ++entry) {
+    slices[entry] = {normalizeAxis((*axes)[entry], rank), (*starts)[entry], (*ends)[entry],
+                     (*steps)[entry]};
+  }
+  return slices;
+}
 
 void turnGathersIntoSlices(Graph& graph) {
   for (Node& node : graph.nodes) {
@@ -103,18 +144,18 @@ void mergeSlices(Graph& graph) {
 }
 
 void joinSlicesIntoSplits(Graph& graph) {
-  for (const auto& [place, runs] : findSlicedRuns(graph)) {
+  for (const auto& [place, pieces] : findSlicedRanges(graph)) {
     const auto [whole, axis] = place;
-    if (!coverExactly(runs, (*graph.values[whole].shape)[axis])) {
+    if (!coverExactly(pieces, (*graph.values[whole].shape)[axis])) {
       continue;
     }
     Node split{.op = "Split", .attributes = {{"axis", axis}}};
     Integers sizes;
     size_t earliest = graph.nodes.size();
-    for (const SlicedRun& run : runs) {
-      sizes.push_back(run.count);
-      split.outputs.push_back(std::exchange(graph.nodes[run.node].outputs, {}).front());
-      earliest = std::min(earliest, run.node);
+    for (const SlicedRange& piece : pieces) {
+      sizes.push_back(piece.count);
+      split.outputs.push_back(std::exchange(graph.nodes[piece.node].outputs, {}).front());
+      earliest = std::min(earliest, piece.node);
     }
     split.inputs = {whole, graph.addConstant(Constant::ofIntegers(sizes))};
     split.name = graph.nodes[earliest].name;

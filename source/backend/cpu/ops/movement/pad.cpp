@@ -6,7 +6,7 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/movement/region_task.h"
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
 
 namespace linnet::cpu {
 namespace {

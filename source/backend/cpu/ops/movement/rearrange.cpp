@@ -4,7 +4,7 @@
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/movement/region_task.h"
 #include "ops/control/shape_check.h"
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
 

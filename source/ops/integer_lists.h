@@ -1,4 +1,4 @@
-/// The short lists of integers that steer movement: axes, sizes and positions.
+/// The short lists of integers that operators take as inputs: axes, sizes and positions.
 #pragma once
 
 #include <optional>
@@ -14,15 +14,6 @@ Dims normalizeAxes(std::span<const int64_t> axes, int rank);
 /// 0, 1, ... up to `count`.
 Integers firstAxes(int64_t count);
 
-/// Refuses an input that is present and is not int32 or int64.
-void requireIndexType(const ShapeContext& context, int index);
-
-/// The type rule of an operator whose inputs after the first are all int32 or int64.
-void indexedTypes(ShapeContext& context);
-
-/// Refuses an input that is present and provably has more or fewer elements than one.
-void requireOneElement(const ShapeContext& context, int index);
-
 /// The length of an input that must be a list, if it is known. A scalar counts as a list of one.
 std::optional<int64_t> listLength(const ShapeContext& context, int index);
 
@@ -35,5 +26,9 @@ std::optional<SymbolicShape> trackedElements(const ShapeContext& context, int in
 
 /// Gives the output the tracked elements of the first input.
 void forwardElements(ShapeContext& context);
+
+/// For passes: the elements of a constant, or `ifAbsent` for kNoValue. Empty for any other value.
+std::optional<Integers> constantList(const Graph& graph, ValueId id,
+                                     std::optional<Integers> ifAbsent = std::nullopt);
 
 }  // namespace linnet

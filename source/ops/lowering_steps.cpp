@@ -1,4 +1,4 @@
-#include "ops/elementwise/lowering_steps.h"
+#include "ops/lowering_steps.h"
 
 #include <limits>
 
@@ -46,6 +46,25 @@ ValueId axesFrom(GraphBuilder& builder, ValueId id, int first, int leftOut) {
 ValueId filledLike(GraphBuilder& builder, ValueId id, DataType type, double value) {
   return builder.add("ConstantOfShape", {builder.add("Shape", {id})},
                      {{"value", Constant::scalar(type, value).reshaped({1})}});
+}
+
+Attributes chosenAttributes(const Node& node, std::initializer_list<std::string_view> names) {
+  Attributes attributes;
+  for (const std::string_view name : names) {
+    if (const Attribute::Content* content = node.attributes.find(name)) {
+      attributes.set(name, *content);
+    }
+  }
+  return attributes;
+}
+
+int knownRank(const GraphBuilder& builder, std::initializer_list<ValueId> ids) {
+  for (const ValueId id : ids) {
+    if (const std::optional<int> rank = builder.graph().rank(id)) {
+      return *rank;
+    }
+  }
+  fail(ErrorCode::kUnsupported, "the number of dimensions of its inputs must be known at load");
 }
 
 }  // namespace linnet

@@ -1,3 +1,5 @@
+#include "passes/cleanup.h"
+
 #include <algorithm>
 #include <bit>
 #include <functional>
@@ -5,8 +7,9 @@
 #include <vector>
 
 #include "graph/renumbering.h"
+#include "ops/control/shape_check.h"
 #include "ops/control/subgraphs.h"
-#include "passes/passes.h"
+#include "passes/constant_folding.h"
 
 namespace linnet::passes {
 namespace {
@@ -101,6 +104,53 @@ bool computeTheSame(const Node& first, const Node& second) {
 
 }  // namespace
 
+void removeDeadNodes(Graph& graph) {
+  std::vector<char> needed(graph.values.size());
+  const auto need = [&](const std::vector<ValueId>& ids) {
+    for (const ValueId id : ids) {
+      if (id != kNoValue) {
+        needed[id] = 1;
+      }
+    }
+  };
+  need(graph.outputs);
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (node->op == kShapeCheck ||
+        std::any_of(node->outputs.begin(), node->outputs.end(),
+                    [&](ValueId id) { return id != kNoValue && needed[id] != 0; })) {
+      need(node->inputs);
+    } else {
+      node->outputs.clear();
+    }
+  }
+  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
+  for (size_t id = 0; id < needed.size(); ++id) {
+    if (needed[id] == 0) {
+      graph.values[id].constant.reset();
+    }
+  }
+}
+
+void removeIdentities(Graph& graph) {
+  // Exporters leave casts to the same type wherever the model's code guards its precision.
+  const auto isIdentity = [&](const Node& node) {
+    const bool casts = node.op == "Cast" || node.op == "CastLike";
+    return node.op == "Identity" ||
+           (casts && node.output(0) != kNoValue &&
+            graph.values[node.inputs[0]].type != kUndefined &&
+            graph.values[node.inputs[0]].type == graph.values[node.outputs[0]].type);
+  };
+  std::vector<ValueId> source = identityTable(graph);
+  for (Node& node : graph.nodes) {
+    renumber(node.inputs, source);
+    if (isIdentity(node) && node.output(0) != kNoValue) {
+      source[node.outputs[0]] = node.inputs[0];
+    }
+  }
+  renumber(graph.outputs, source);
+  std::erase_if(graph.nodes, isIdentity);
+}
+
 void removeDuplicates(Graph& graph, const OperatorRegistry& registry) {
   std::vector<ValueId> first = identityTable(graph);
   mergeConstants(graph, first);
@@ -120,6 +170,14 @@ void removeDuplicates(Graph& graph, const OperatorRegistry& registry) {
     }
   }
   renumber(graph.outputs, first);
+}
+
+void cleanUp(Graph& graph, const OperatorRegistry& registry, const Folding& folding) {
+  removeDeadNodes(graph);
+  foldConstants(graph, registry, folding);
+  removeIdentities(graph);
+  removeDuplicates(graph, registry);
+  removeDeadNodes(graph);
 }
 
 }  // namespace linnet::passes

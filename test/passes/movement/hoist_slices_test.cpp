@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "passes/movement_patterns.h"
+#include "passes/movement/simplify_movement.h"
 #include "support/test_model.h"
 
 namespace linnet::test {
@@ -14,9 +14,9 @@ constexpr int64_t kWidth = 16;
 constexpr int64_t kToTheEnd = std::numeric_limits<int64_t>::max();
 
 /// The parameter says whether the batch and the tokens are known at load.
-class HoistPicks : public testing::TestWithParam<bool> {
+class HoistSlices : public testing::TestWithParam<bool> {
  protected:
-  HoistPicks() : tokens_(feed({kBatch, kTokens, kWidth}, {-1, -1, kWidth})) {}
+  HoistSlices() : tokens_(feed({kBatch, kTokens, kWidth}, {-1, -1, kWidth})) {}
 
   ValueId feed(const Dims& dims, const Dims& varying) {
     inputs_.push_back(randomTensor(dims, ++seed_));
@@ -93,55 +93,55 @@ class HoistPicks : public testing::TestWithParam<bool> {
   ValueId tokens_;
 };
 
-INSTANTIATE_TEST_SUITE_P(KnownSizes, HoistPicks, testing::Bool());
+INSTANTIATE_TEST_SUITE_P(KnownSizes, HoistSlices, testing::Bool());
 
-TEST_P(HoistPicks, OnlyKeysAndValuesNeedEveryToken) {
+TEST_P(HoistSlices, OnlyKeysAndValuesNeedEveryToken) {
   EXPECT_EQ(denseTokens({gather(restOfLayer(attendInSteps(tokens_, kNoValue)), 0)}),
             2 * kTokens + 4);
 }
 
-TEST_P(HoistPicks, TakesTheLastTokenBySlice) {
+TEST_P(HoistSlices, TakesTheLastTokenBySlice) {
   const ValueId mask = feed({kBatch, 1, 1, kTokens}, {kBatch, 1, 1, -1});
   const ValueId layer = dense(dense(attendInSteps(tokens_, mask)));
   EXPECT_EQ(denseTokens({slice(layer, -1, kToTheEnd)}), 2 * kTokens + 3);
 }
 
-TEST_P(HoistPicks, PicksFromAMaskOfEachQuery) {
+TEST_P(HoistSlices, SlicesFromAMaskOfEachQuery) {
   const ValueId mask = feed({kTokens, kTokens}, {-1, -1});
   // A mask of unknown size might have just one row, so it has to stay whole.
   EXPECT_EQ(denseTokens({gather(dense(attendInSteps(tokens_, mask)), -3)}),
             GetParam() ? 2 * kTokens + 2 : 3 * kTokens + 1);
 }
 
-TEST_P(HoistPicks, StopsAtCausalAttention) {
+TEST_P(HoistSlices, StopsAtCausalAttention) {
   EXPECT_EQ(denseTokens({gather(restOfLayer(attendCausally(tokens_)), 4)}), 3 * kTokens + 3);
 }
 
-TEST_P(HoistPicks, PicksFromAConstantOfEachToken) {
+TEST_P(HoistSlices, SlicesFromAConstantOfEachToken) {
   const ValueId placed = model_.add("Add", {dense(tokens_), weights({kTokens, kWidth})});
   EXPECT_EQ(denseTokens({gather(dense(placed), 7)}), GetParam() ? 2 : kTokens + 1);
 }
 
-TEST_P(HoistPicks, PicksOneSample) {
+TEST_P(HoistSlices, SlicesOneSample) {
   EXPECT_EQ(denseTokens({gather(dense(dense(tokens_)), 1, 0)}), 2.0 * kTokens / kBatch);
 }
 
-TEST_P(HoistPicks, KeepsWhatAnOutputNeedsWhole) {
+TEST_P(HoistSlices, KeepsWhatAnOutputNeedsWhole) {
   const ValueId hidden = dense(tokens_);
   EXPECT_EQ(denseTokens({gather(dense(hidden), 0), hidden}), kTokens + 1);
 }
 
-TEST_P(HoistPicks, KeepsWhatTwoPicksNeedWhole) {
+TEST_P(HoistSlices, KeepsWhatTwoSlicesNeedWhole) {
   const ValueId hidden = dense(tokens_);
   EXPECT_EQ(denseTokens({gather(dense(hidden), 0), gather(dense(hidden), 1)}), kTokens + 2);
 }
 
-TEST_P(HoistPicks, LeavesColumnsAndLongerSlices) {
+TEST_P(HoistSlices, LeavesColumnsAndLongerSlices) {
   EXPECT_EQ(denseTokens({gather(dense(tokens_), 3, -1), slice(dense(tokens_), 1, kToTheEnd)}),
             2 * kTokens);
 }
 
-TEST_P(HoistPicks, StopsAtANormOverTheTokens) {
+TEST_P(HoistSlices, StopsAtANormOverTheTokens) {
   const ValueId normal =
       model_.add("LayerNormalization", {dense(tokens_), weights({kWidth})}, {{"axis", int64_t{1}}});
   EXPECT_EQ(denseTokens({gather(dense(normal), 2)}), kTokens + 1);
@@ -152,7 +152,7 @@ ValueId varyingProduct(TestModel& model) {
                    {model.input(kFloat32, {1, -1, 4}), model.constant(randomTensor({4, 4}, 2))});
 }
 
-TEST(HoistedPick, LeavesAnActivationWithItsConvolution) {
+TEST(HoistedSlice, LeavesAnActivationWithItsConvolution) {
   TestModel model;
   const ValueId features = model.add("Conv", {model.input(kFloat32, {-1, 8, 5, 5}),
                                               model.constant(randomTensor({8, 8, 3, 3}, 2))});
@@ -161,7 +161,7 @@ TEST(HoistedPick, LeavesAnActivationWithItsConvolution) {
               testing::Not(testing::Contains("Relu")));
 }
 
-TEST(HoistedPick, IsSharedByTheReadersOfAConstant) {
+TEST(HoistedSlice, IsSharedByTheReadersOfAConstant) {
   TestModel model;
   const ValueId factors = model.constant(randomTensor({3, 4}, 1));
   ValueId rows =
@@ -170,18 +170,18 @@ TEST(HoistedPick, IsSharedByTheReadersOfAConstant) {
     rows = model.add("Mul", {rows, factors});
   }
   model.output(model.add("Gather", {rows, model.scalar(kInt64, 1)}));
-  passes::hoistPicks(model.graph(), model.registry());
+  passes::hoistSlices(model.graph(), model.registry());
   EXPECT_THAT(model.graph().nodes, testing::Contains(testing::Field(&Node::op, "Gather")).Times(2));
 }
 
-TEST(HoistedPick, StillRefusesAnIndexPastTheEnd) {
+TEST(HoistedSlice, StillRefusesAnIndexPastTheEnd) {
   TestModel model;
   const ValueId tokens = varyingProduct(model);
   model.output(model.add("Gather", {tokens, model.scalar(kInt64, 5)}, {{"axis", int64_t{1}}}));
   EXPECT_THAT(refusal([&] { model.run({randomTensor({1, 5, 4}, 1)}); }), testing::HasSubstr("5"));
 }
 
-TEST(HoistedPick, StillGivesNothingOfNoTokens) {
+TEST(HoistedSlice, StillGivesNothingOfNoTokens) {
   TestModel model;
   const ValueId tokens = varyingProduct(model);
   model.output(model.add(

@@ -1,4 +1,4 @@
-#include "ops/movement/integer_lists.h"
+#include "ops/integer_lists.h"
 
 #include <algorithm>
 #include <numeric>
@@ -20,25 +20,6 @@ Integers firstAxes(int64_t count) {
   Integers axes(count);
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
-}
-
-void requireIndexType(const ShapeContext& context, int index) {
-  if (context.hasInput(index)) {
-    context.requireType(index, kIndexTypes);
-  }
-}
-
-void indexedTypes(ShapeContext& context) {
-  for (int index = 1; index < context.inputCount(); ++index) {
-    requireIndexType(context, index);
-  }
-}
-
-void requireOneElement(const ShapeContext& context, int index) {
-  if (context.hasInput(index) && context.facts(index).shape) {
-    require(!provablyDiffer(elementCount(context.shape(index)), 1), "input ", index,
-            " has the shape ", context.shape(index), "; expected one element");
-  }
 }
 
 std::optional<int64_t> listLength(const ShapeContext& context, int index) {
@@ -72,6 +53,22 @@ void forwardElements(ShapeContext& context) {
   if (const std::optional<SymbolicShape> elements = trackedElements(context, 0)) {
     context.setElements(0, *elements);
   }
+}
+
+std::optional<Integers> constantList(const Graph& graph, ValueId id,
+                                     std::optional<Integers> ifAbsent) {
+  if (id == kNoValue) {
+    return ifAbsent;
+  }
+  const Constant* constant = graph.constant(id);
+  if (constant == nullptr) {
+    return std::nullopt;
+  }
+  Integers list(constant->count());
+  for (int64_t entry = 0; entry < std::ssize(list); ++entry) {
+    list[entry] = constant->integer(entry);
+  }
+  return list;
 }
 
 }  // namespace linnet

@@ -1,29 +1,37 @@
-/// A pick is a Gather or Slice of one position of an axis, such as a classifier's first token.
+/// A classifier often reads one token of the last layer's output, by a Gather or a Slice of one
+/// position. Both are called a slice here. Wherever the nodes before it treat each token apart from
+/// the others, the slice can move ahead of them, and the other tokens are never computed.
+///
+/// The pass walks the graph twice. Going backwards, it works out what is needed of each value: one
+/// position if all its readers want that same one, and otherwise the whole. Going forwards, it
+/// narrows each matrix product that need compute only one position, by slicing its inputs, and then
+/// every node after it, up to the original slice, which goes. Keys and values of an attention stay
+/// whole, since the one query reads them all.
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "ops/graph_builder.h"
 #include "ops/movement/slice.h"
-#include "passes/movement/constant_lists.h"
 #include "passes/movement/independent_axes.h"
-#include "passes/movement_patterns.h"
+#include "passes/movement/simplify_movement.h"
+#include "passes/movement/slices.h"
 
 namespace linnet::passes {
 namespace {
 
-/// What the readers of a value need: one position of `axis`, or without a pick all of it.
+/// What the readers of a value need: one position of `axis`, or without a slice all of it.
 struct Need {
-  const Node* pick = nullptr;
+  const Node* slice = nullptr;
   int axis = 0;
 
-  bool isWhole() const { return pick == nullptr; }
+  bool isWhole() const { return slice == nullptr; }
   bool operator==(const Need&) const = default;
 };
 
 constexpr Need kWhole;
 
-Need needOfPick(const Graph& graph, const Node& node) {
+Need needOfSlice(const Graph& graph, const Node& node) {
   const int rank = node.input(0) != kNoValue ? graph.rank(node.inputs[0]).value_or(0) : 0;
   if (rank < 2) {
     return kWhole;
@@ -68,11 +76,11 @@ std::vector<std::vector<Need>> findNarrowNeeds(const Graph& graph, const std::ve
     if (axes) {
       for (size_t input = 0; input < axes->size(); ++input) {
         const auto axis = static_cast<int>((*axes)[input]);
-        ofInputs[input] = axis == kReadsWhole ? kWhole : Need{need.pick, axis};
+        ofInputs[input] = axis == kReadsWhole ? kWhole : Need{need.slice, axis};
       }
       ofNodes[index] = ofInputs;
     } else if (!ofInputs.empty()) {
-      ofInputs[0] = needOfPick(graph, node);
+      ofInputs[0] = needOfSlice(graph, node);
     }
     for (size_t input = 0; input < ofInputs.size(); ++input) {
       if (node.inputs[input] != kNoValue) {
@@ -83,29 +91,29 @@ std::vector<std::vector<Need>> findNarrowNeeds(const Graph& graph, const std::ve
   return ofNodes;
 }
 
-/// A narrowed value keeps its picked axis, with a size of 1.
-class PickHoister {
+/// A narrowed value keeps its sliced axis, with a size of 1.
+class SliceHoister {
  public:
-  PickHoister(Graph& graph, const OperatorRegistry& registry) : builder_(graph, registry) {}
+  SliceHoister(Graph& graph, const OperatorRegistry& registry) : builder_(graph, registry) {}
 
   void run();
 
  private:
   bool readsNarrowed(const Node& node) const;
   void narrow(Node node, const std::vector<Need>& needs);
-  ValueId pickFrom(ValueId whole, const Need& need);
-  void removePick(const Node& pick);
+  ValueId sliceFrom(ValueId whole, const Need& need);
+  void removeSlice(const Node& slice);
 
   GraphBuilder builder_;
 
   /// For each value that is no longer computed whole, what takes its place.
   std::map<ValueId, ValueId> narrowed_;
 
-  /// The latest pick from each whole value, so that its readers do not each fold a copy.
-  std::map<ValueId, std::pair<Need, ValueId>> picked_;
+  /// The latest slice from each whole value, so that its readers do not each fold a copy.
+  std::map<ValueId, std::pair<Need, ValueId>> sliced_;
 };
 
-void PickHoister::run() {
+void SliceHoister::run() {
   const std::vector<Node> nodes = builder_.takeNodes();
   const auto needs = findNarrowNeeds(builder_.graph(), nodes, builder_.registry());
   for (size_t index = 0; index < nodes.size(); ++index) {
@@ -114,27 +122,27 @@ void PickHoister::run() {
     if (!needs[index].empty() && (multipliesRows(node) || readsNarrowed(node))) {
       narrow(node, needs[index]);
     } else if (readsNarrowed(node)) {
-      removePick(node);
+      removeSlice(node);
     } else {
       builder_.graph().nodes.push_back(node);
     }
   }
 }
 
-bool PickHoister::readsNarrowed(const Node& node) const {
+bool SliceHoister::readsNarrowed(const Node& node) const {
   return std::any_of(node.inputs.begin(), node.inputs.end(),
                      [&](ValueId id) { return narrowed_.contains(id); });
 }
 
-void PickHoister::narrow(Node node, const std::vector<Need>& needs) {
+void SliceHoister::narrow(Node node, const std::vector<Need>& needs) {
   for (size_t input = 0; input < needs.size(); ++input) {
     ValueId& id = node.inputs[input];
     if (!needs[input].isWhole()) {
-      id = narrowed_.contains(id) ? narrowed_[id] : pickFrom(id, needs[input]);
+      id = narrowed_.contains(id) ? narrowed_[id] : sliceFrom(id, needs[input]);
     }
   }
   if (node.op == "Reshape") {
-    // Without allowzero, zeros copy the sizes up to the picked axis, whatever they have become.
+    // Without allowzero, zeros copy the sizes up to the sliced axis, whatever they have become.
     const SymbolicShape output = *builder_.value(node.outputs[0]).shape;
     Integers target(output.size(), 0);
     for (int axis = needs[0].axis + 1; axis < output.size(); ++axis) {
@@ -147,39 +155,40 @@ void PickHoister::narrow(Node node, const std::vector<Need>& needs) {
   narrowed_[node.outputs[0]] = builder_.add(node.op, node.inputs, node.attributes);
 }
 
-ValueId PickHoister::pickFrom(ValueId whole, const Need& need) {
-  auto& [latest, result] = picked_[whole];
+ValueId SliceHoister::sliceFrom(ValueId whole, const Need& need) {
+  auto& [latest, result] = sliced_[whole];
   if (std::exchange(latest, need) == need) {
     return result;
   }
-  const Node& pick = *need.pick;
+  const Node& slice = *need.slice;
   const ValueId axes = builder_.integers({need.axis});
-  builder_.nameNodes(pick.name);
-  if (pick.op == "Gather") {
+  builder_.nameNodes(slice.name);
+  if (slice.op == "Gather") {
     const ValueId row =
-        builder_.add("Gather", {whole, pick.inputs[1]}, {{"axis", int64_t{need.axis}}});
+        builder_.add("Gather", {whole, slice.inputs[1]}, {{"axis", int64_t{need.axis}}});
     result = builder_.add("Unsqueeze", {row, axes});
   } else {
-    const ValueId typed = builder_.cast(axes, builder_.type(pick.inputs[1]));
-    result = builder_.add("Slice", {whole, pick.inputs[1], pick.inputs[2], typed, pick.input(4)});
+    const ValueId typed = builder_.cast(axes, builder_.type(slice.inputs[1]));
+    result =
+        builder_.add("Slice", {whole, slice.inputs[1], slice.inputs[2], typed, slice.input(4)});
   }
   return result;
 }
 
-void PickHoister::removePick(const Node& pick) {
-  builder_.nameNodes(pick.name);
-  ValueId result = narrowed_[pick.inputs[0]];
-  if (pick.op == "Gather") {
-    const int axis = needOfPick(builder_.graph(), pick).axis;
+void SliceHoister::removeSlice(const Node& slice) {
+  builder_.nameNodes(slice.name);
+  ValueId result = narrowed_[slice.inputs[0]];
+  if (slice.op == "Gather") {
+    const int axis = needOfSlice(builder_.graph(), slice).axis;
     result = builder_.add("Squeeze", {result, builder_.integers({axis})});
   }
-  builder_.replace(pick.outputs[0], result);
+  builder_.replace(slice.outputs[0], result);
 }
 
 }  // namespace
 
-void hoistPicks(Graph& graph, const OperatorRegistry& registry) {
-  PickHoister(graph, registry).run();
+void hoistSlices(Graph& graph, const OperatorRegistry& registry) {
+  SliceHoister(graph, registry).run();
 }
 
 }  // namespace linnet::passes

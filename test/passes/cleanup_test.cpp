@@ -55,7 +55,7 @@ TEST(ConstantFolding, LeavesAFaultForTheRunToReport) {
   EXPECT_THAT(refusal([&] { model.run({}); }), testing::HasSubstr("Gather"));
 }
 
-TEST(Tidying, RemovesIdentitiesDuplicatesAndDeadNodes) {
+TEST(CleanUp, RemovesIdentitiesDuplicatesAndDeadNodes) {
   TestModel model;
   const ValueId input = model.input(kFloat32, {2});
   model.add("Exp", {input});
@@ -68,7 +68,7 @@ TEST(Tidying, RemovesIdentitiesDuplicatesAndDeadNodes) {
   EXPECT_EQ(model.run({floats({2}, {1, 2})})[0], floats({2}, {10, 20}));
 }
 
-TEST(Tidying, KeepsNodesThatDifferOnlyInAnAttribute) {
+TEST(CleanUp, KeepsNodesThatDifferOnlyInAnAttribute) {
   TestModel model;
   const ValueId input = model.input(kFloat32, {1});
   model.output(model.add("LeakyRelu", {input}, {{"alpha", 0.5F}}));

@@ -28,4 +28,10 @@ ValueId axesFrom(GraphBuilder& builder, ValueId id, int first, int leftOut = 0);
 /// A tensor with the shape of `id` and `value` everywhere.
 ValueId filledLike(GraphBuilder& builder, ValueId id, DataType type, double value);
 
+/// Those of a node's attributes that are named.
+Attributes chosenAttributes(const Node& node, std::initializer_list<std::string_view> names);
+
+/// The rank of the first of `ids` for which it is known. Refuses if there is none.
+int knownRank(const GraphBuilder& builder, std::initializer_list<ValueId> ids);
+
 }  // namespace linnet
