@@ -7,7 +7,8 @@ add_executable(linnet_command ${command_sources})
 set_target_properties(linnet_command PROPERTIES
   OUTPUT_NAME linnet
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_include_directories(linnet_command PRIVATE .)
+# Beside the public API, the command uses base/ and system/, for its messages and files.
+target_include_directories(linnet_command PRIVATE . ${PROJECT_SOURCE_DIR}/source)
 target_include_directories(linnet_command SYSTEM PRIVATE ${STB_INCLUDE_DIR})
 target_link_libraries(linnet_command PRIVATE
   Linnet::linnet CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -28,19 +28,4 @@ std::conditional_t<std::is_void_v<Value>, Status, Result<Value>> guarded(Action&
   }
 }
 
-/// The other way across: these throw the error of a public function or an extension.
-inline void unwrap(const Status& status) {
-  if (!status) {
-    throw Failure(status.error());
-  }
-}
-
-template <typename Value>
-Value unwrap(Result<Value> result) {
-  if (!result) {
-    throw Failure(result.error());
-  }
-  return *std::move(result);
-}
-
 }  // namespace linnet

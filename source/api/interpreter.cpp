@@ -83,7 +83,7 @@ Result<Session> Interpreter::createSession(const SessionOptions& options) const 
 
 Status Interpreter::save(const std::string& path) const noexcept {
   return guarded([&] {
-    writeModel(state_->graph(), summary().producer, properties(), path, state_->audience());
+    writeModel(state_->graph(), summary().producer, properties(), path, state_->readAccess());
   });
 }
 

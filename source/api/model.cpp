@@ -63,7 +63,7 @@ Model::Model(ModelReader read, const LoadOptions& options, std::shared_ptr<Model
   summary_.producer = std::move(file.producer);
   summary_.madeUpWeights = file.madeUpWeights;
   properties_ = std::move(file.properties);
-  audience_ = file.audience;
+  readAccess_ = file.readAccess;
 }
 
 const std::shared_ptr<ModelSource>& Model::source() const {

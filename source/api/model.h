@@ -61,7 +61,7 @@ class Model {
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   const ModelSummary& summary() const { return summary_; }
   const ModelProperties& properties() const { return properties_; }
-  const Audience& audience() const { return audience_; }
+  const ReadAccess& readAccess() const { return readAccess_; }
 
   /// Sessions of one configuration share the result, and with it the constants that their packed
   /// weights are known by.
@@ -79,7 +79,7 @@ class Model {
   std::vector<TensorInfo> outputs_;
   ModelSummary summary_;
   ModelProperties properties_;
-  Audience audience_;
+  ReadAccess readAccess_;
 
   mutable std::mutex mutex_;
   mutable std::vector<std::weak_ptr<const CompiledModel>> compiled_;

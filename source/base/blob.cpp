@@ -1,8 +1,5 @@
 #include "base/blob.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <utility>
@@ -30,7 +27,7 @@ BlobPtr Blob::copyOf(std::span<const std::byte> bytes) {
 
 BlobPtr Blob::slice(std::span<const std::byte> part) const {
   if (!pager_ || part.empty()) {
-    return std::make_shared<Blob>(part, owner_, pager_ ? Backing::kMemory : backing_);
+    return std::make_shared<Blob>(part, owner_, pager_ ? Backing::kMemory : backing_, dropper_);
   }
   if (part.size() < kLeastWeightBytes) {
     return std::make_shared<Blob>(part, pager_->hold(part), Backing::kMemory);
@@ -90,11 +87,8 @@ void Blob::dropPages() const {
     Pager::Hold dropped;
     const std::lock_guard lock(mutex_);
     dropped.swap(untilDropped_);
-  } else if (backing_ == Backing::kMappedFile && !bytes_.empty()) {
-    // A neighbour that shares the first or last page only has to fault it in again.
-    static const auto pageSize = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-    const uintptr_t lead = reinterpret_cast<uintptr_t>(address()) % pageSize;
-    madvise(const_cast<std::byte*>(address() - lead), size() + lead, MADV_DONTNEED);
+  } else if (dropper_ != nullptr && !bytes_.empty()) {
+    dropper_(bytes_);
   }
 }
 

@@ -39,8 +39,12 @@ class Blob {
   /// Smaller parts of a file are shapes, biases and scales, which every run reads.
   static constexpr size_t kLeastWeightBytes = size_t{32} << 10;
 
-  Blob(std::span<const std::byte> bytes, std::shared_ptr<const void> owner, Backing backing)
-      : bytes_(bytes), owner_(std::move(owner)), backing_(backing) {}
+  /// Gives back the memory of part of a mapped file.
+  using PageDropper = void (*)(std::span<const std::byte> part);
+
+  Blob(std::span<const std::byte> bytes, std::shared_ptr<const void> owner, Backing backing,
+       PageDropper dropper = nullptr)
+      : bytes_(bytes), owner_(std::move(owner)), backing_(backing), dropper_(dropper) {}
 
   /// It holds nothing until it is read.
   Blob(std::span<const std::byte> bytes, std::shared_ptr<Pager> pager)
@@ -85,6 +89,7 @@ class Blob {
   std::shared_ptr<const void> owner_;
   std::shared_ptr<Pager> pager_;
   Backing backing_;
+  PageDropper dropper_ = nullptr;
 
   mutable std::mutex mutex_;
   mutable AlignedBytes alignedCopy_;

@@ -49,4 +49,19 @@ void requireSupported(bool condition, const Pieces&... message) {
   }
 }
 
+/// These throw the error of a public function or an extension.
+inline void unwrap(const Status& status) {
+  if (!status) {
+    throw Failure(status.error());
+  }
+}
+
+template <typename Value>
+Value unwrap(Result<Value> result) {
+  if (!result) {
+    throw Failure(result.error());
+  }
+  return *std::move(result);
+}
+
 }  // namespace linnet

@@ -1,36 +1,60 @@
 #include "base/text.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
+#include <utility>
 
 namespace linnet {
 namespace {
 
-/// The length of the printable UTF-8 character that starts `text`, or 0.
-size_t printableLength(std::string_view text) {
-  const auto byte = [&](size_t index) {
-    return index < text.size() ? static_cast<unsigned char>(text[index]) : 0;
-  };
-  const int lead = byte(0);
-  if (lead < 0x80) {
-    return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  }
-  if (lead < 0xC2 || lead > 0xF4) {
+bool isHarmless(char32_t character) {
+  constexpr std::array<std::pair<char32_t, char32_t>, 6> kHarmful = {{
+      {0x0000, 0x001F},        // Controls.
+      {0x007F, 0x009F},        // More controls.
+      {0x2028, 0x202E},        // Line breaks and overrides of direction.
+      {0x2066, 0x2069},        // Isolates of direction.
+      {0xD800, 0xDFFF},        // Surrogates.
+      {0x110000, 0xFFFFFFFF},  // Beyond Unicode.
+  }};
+  return std::none_of(kHarmful.begin(), kHarmful.end(), [&](const auto& range) {
+    return character >= range.first && character <= range.second;
+  });
+}
+
+/// The bytes of the harmless character that starts `text`, or 0.
+size_t harmlessLength(std::string_view text) {
+  constexpr std::array<char32_t, 5> kLowestOfLength = {0, 0, 0x80, 0x800, 0x10000};
+  const auto lead = static_cast<unsigned char>(text.front());
+  const size_t marks = std::countl_one(lead);
+  const size_t length = std::max<size_t>(marks, 1);
+  if (marks == 1 || length >= kLowestOfLength.size() || length > text.size()) {
     return 0;
   }
-  // The second byte's range rules out C1 controls, overlong forms, surrogates and excess values.
-  const int lowest = lead == 0xC2 || lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  const int highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  if (byte(1) < lowest || byte(1) > highest) {
-    return 0;
-  }
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  for (size_t index = 2; index < length; ++index) {
-    if ((byte(index) & 0xC0) != 0x80) {
+  char32_t character = lead & (0x7FU >> marks);
+  for (const char byte : text.substr(1, length - 1)) {
+    if ((byte & 0xC0) != 0x80) {
       return 0;
     }
+    character = character << 6 | (byte & 0x3F);
   }
-  return length;
+  return character >= kLowestOfLength[length] && isHarmless(character) ? length : 0;
+}
+
+/// Moves characters from the start of `text` to `result`, until that is `limit` bytes long.
+void movePrintable(std::string_view& text, std::string& result, size_t limit) {
+  constexpr std::string_view kHexDigits = "0123456789abcdef";
+  while (!text.empty() && result.size() < limit) {
+    const size_t length = harmlessLength(text);
+    if (length > 0) {
+      result += text.substr(0, length);
+    } else {
+      const auto byte = static_cast<unsigned char>(text.front());
+      result += {'\\', 'x', kHexDigits[byte / 16], kHexDigits[byte % 16]};
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
 }
 
 }  // namespace
@@ -56,20 +80,16 @@ std::string joinPieces(std::initializer_list<TextPiece> pieces) {
   return text;
 }
 
+std::string printable(std::string_view text) {
+  std::string result;
+  movePrintable(text, result, std::string::npos);
+  return result;
+}
+
 std::string quote(std::string_view name) {
   constexpr size_t kLongest = 200;
-  constexpr std::string_view kHexDigits = "0123456789abcdef";
   std::string text = "'";
-  while (!name.empty() && text.size() < kLongest) {
-    if (const size_t length = printableLength(name)) {
-      text += name.substr(0, length);
-      name.remove_prefix(length);
-    } else {
-      const auto byte = static_cast<unsigned char>(name.front());
-      text += {'\\', 'x', kHexDigits[byte >> 4], kHexDigits[byte & 0xF]};
-      name.remove_prefix(1);
-    }
-  }
+  movePrintable(name, text, kLongest);
   return text + (name.empty() ? "'" : "...'");
 }
 

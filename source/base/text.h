@@ -49,8 +49,11 @@ std::string concat(const Pieces&... pieces) {
   return joinPieces({TextPiece(pieces)...});
 }
 
-/// A name from a model, in quotes and safe for a terminal: control characters and invalid UTF-8
-/// become \xNN, and a very long name is cut short.
+/// Text from a model, a file or a path, made safe for a terminal. Invalid UTF-8, and characters
+/// that control the terminal or reorder a line, become \xNN.
+std::string printable(std::string_view text);
+
+/// The printable text in single quotes. A very long name is cut short.
 std::string quote(std::string_view name);
 
 }  // namespace linnet

@@ -5,10 +5,10 @@
 
 #include <string>
 
-#include "base/audience.h"
 #include "base/blob.h"
 #include "formats/external_data.h"
 #include "ops/operator_registry.h"
+#include "system/files.h"
 
 namespace linnet {
 
@@ -27,7 +27,7 @@ struct ModelFile {
   ModelProperties properties{};
 
   /// Who may read all of the files that it came from.
-  Audience audience{};
+  ReadAccess readAccess{};
 };
 
 struct ReadOptions {
@@ -45,7 +45,7 @@ ModelFile readModel(const BlobPtr& file, ReadOptions options, const OperatorRegi
 
 /// Writes a `.lnn` file, which appears whole or not at all.
 void writeModel(const Graph& graph, const std::string& producer, const ModelProperties& properties,
-                const std::string& path, const Audience& audience);
+                const std::string& path, const ReadAccess& readAccess);
 
 /// Parses one ONNX TensorProto.
 Constant readOnnxTensor(const BlobPtr& bytes);

@@ -42,13 +42,13 @@ ModelFile ModelSource::read(ReadOptions options, const OperatorRegistry& registr
     // The weights may be packed already, and then nothing else would drop them.
     forEachWeight(model.graph, [](const Constant& weights) { weights.blob()->dropPages(); });
   }
-  model.audience = audience_;
+  model.readAccess = readAccess_;
   return model;
 }
 
 BlobPtr ModelSource::open(const std::string& path) {
   InputFile file(path);
-  audience_.narrowTo(file.audience());
+  readAccess_.narrowTo(file.readAccess());
   if (mapsFiles_) {
     return file.map();
   }

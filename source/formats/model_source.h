@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "base/audience.h"
 #include "formats/external_data.h"
 #include "formats/model_file.h"
 #include "memory/file_image.h"
+#include "system/files.h"
 
 namespace linnet {
 
@@ -36,7 +36,7 @@ class ModelSource {
   std::mutex mutex_;
   bool mapsFiles_;
   bool hasBeenRead_ = false;
-  Audience audience_;
+  ReadAccess readAccess_;
   size_t keptBytes_ = 0;
   std::vector<std::shared_ptr<FileImage>> images_;
   std::shared_ptr<FileImage> image_;  ///< Of the model's own file, if that is paged.

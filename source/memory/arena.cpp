@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/aligned_bytes.h"
+#include "system/files.h"
 #include "system/fork.h"
 #include "system/pages.h"
 

@@ -16,8 +16,8 @@
 
 #include "base/blob.h"
 #include "base/function_ref.h"
-#include "base/input_file.h"
 #include "memory/content_hash.h"
+#include "system/files.h"
 #include "system/fork.h"
 
 namespace linnet {

@@ -6,9 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "base/atomic_file.h"
 #include "base/failure.h"
-#include "system/pages.h"
+#include "system/files.h"
 
 namespace linnet {
 namespace {
@@ -63,7 +62,7 @@ void CacheFile::fill(Targets targets) const {
   if (tryToLoad(read)) {
     return;
   }
-  AtomicFile file(path(), Audience::nobody());
+  AtomicFile file(path(), ReadAccess::ownerOnly());
   packInParallel(requests_, targets, workers_);
   for (size_t index = 0; index < targets.size(); ++index) {
     file.append({targets[index], static_cast<size_t>(requests_[index]->bytes)});
@@ -85,9 +84,9 @@ std::shared_ptr<const std::byte> CacheFile::map() const {
   if (tryToLoad(check)) {
     return {found, found->address()};
   }
-  AtomicFile file(path(), Audience::nobody());
+  AtomicFile file(path(), ReadAccess::ownerOnly());
   const std::shared_ptr<std::byte> contents =
-      mapNewFile(file.descriptor(), static_cast<int64_t>(contentBytes() + sizeof(Digest)), folder_);
+      file.map(static_cast<int64_t>(contentBytes() + sizeof(Digest)));
   const std::vector<std::byte*> targets = targetsWithin(contents.get(), offsets_);
   packInParallel(requests_, targets, workers_);
   const Digest seal = sealOf(targets);

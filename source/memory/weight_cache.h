@@ -14,9 +14,9 @@
 #include <string_view>
 
 #include "base/function_ref.h"
-#include "base/input_file.h"
 #include "memory/content_hash.h"
 #include "memory/packing.h"
+#include "system/files.h"
 
 namespace linnet {
 

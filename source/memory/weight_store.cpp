@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "memory/weight_cache.h"
+#include "system/files.h"
 #include "system/pages.h"
 
 namespace linnet {

@@ -33,7 +33,7 @@ float binsWithin(Iterator first, Iterator last, double count) {
 Interpreter loadLike(const Model& original, Graph graph) {
   ModelFile file{std::move(graph), original.summary().format, original.summary().producer};
   file.properties = original.properties();
-  file.audience = original.audience();
+  file.readAccess = original.readAccess();
   for (const auto* tensors : {&original.inputs(), &original.outputs()}) {
     for (const TensorInfo& tensor : *tensors) {
       if (tensor.channelsLast) {

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
 namespace linnet {
@@ -34,9 +33,19 @@ struct Topology {
   std::vector<int> cpus() const;
 };
 
-/// Describes the `allowed` CPUs from the sys and proc folders under `root`. Where files are
-/// missing, each CPU is a core and all are alike.
-Topology readTopology(const std::string& root, const std::vector<int>& allowed);
+/// The kinds of core in Intel's hybrid parts, fastest first. All other cores count as the first.
+enum class CoreKind { kPerformance, kEfficient, kLowPower };
+
+/// A core as the system describes it. A measure that the system does not give is 0.
+struct PhysicalCore {
+  std::vector<int> cpus;
+  CoreKind kind = CoreKind::kPerformance;
+  int64_t capacity = 0;  ///< Its speed beside the other cores, in any unit.
+  int64_t frequencyKhz = 0;
+};
+
+/// Gathers cores of one kind and about one speed into groups, fastest first.
+std::vector<CoreGroup> groupCores(const std::vector<PhysicalCore>& cores);
 
 /// This machine, within the calling thread's affinity mask.
 Topology systemTopology();

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "system/float_mode.h"
-#include "system/waiting.h"
+#include "threading/spin_wait.h"
 
 namespace linnet {
 namespace {

@@ -6,8 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "system/affinity.h"
-#include "system/thread.h"
+#include "system/threads.h"
 #include "threading/shared_loop.h"
 #include "threading/thread_plan.h"
 #include "threading/work_division.h"

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <memory>
 
-#include "system/affinity.h"
 #include "system/float_mode.h"
-#include "system/waiting.h"
+#include "system/threads.h"
+#include "threading/spin_wait.h"
 #include "threading/thread_pool.h"
 #include "threading/workers.h"
 

@@ -13,7 +13,7 @@
 #include <optional>
 #include <vector>
 
-#include "system/waiting.h"
+#include "threading/spin_wait.h"
 #include "threading/work_division.h"
 
 namespace linnet {

@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <memory>
 
-#include "base/input_file.h"
 #include "support/sample_models.h"
+#include "system/files.h"
 
 namespace linnet::test {
 namespace {

@@ -83,7 +83,7 @@ class RunTest(CommandCase):
         self.array("square.npy", np.zeros((2, 2)))
         for inputs, *phrases in [
             (["five.npy"], "'b'", "missing"),
-            (["five.npy", "absent.npy"], "absent.npy", "No such file"),
+            (["five.npy", "absent.npy"], "absent.npy", "no such file"),
             (["five.npy", "."], "folder"),
             (["c=five.npy"], "'c'", "'a' (float32 [length])"),
             (["a=five.npy", "a=two.npy"], "twice"),

@@ -7,12 +7,12 @@
 #include <filesystem>
 #include <fstream>
 
-#include "base/input_file.h"
 #include "mnn_builder.h"
 #include "onnx_builder.h"
 #include "support/child_process.h"
 #include "support/temporary_folder.h"
-#include "system/system_files.h"
+#include "system/files.h"
+#include "system/linux/sysfs.h"
 
 namespace linnet::test {
 namespace {

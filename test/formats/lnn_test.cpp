@@ -1,12 +1,12 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/input_file.h"
 #include "formats/lnn/lnn_layout.h"
 #include "formats/lnn/lnn_reader.h"
 #include "lnn_generated.h"
 #include "model_bytes.h"
 #include "support/temporary_folder.h"
+#include "system/files.h"
 
 namespace linnet::test {
 namespace {

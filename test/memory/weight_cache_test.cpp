@@ -6,7 +6,6 @@
 #include <fstream>
 #include <thread>
 
-#include "base/input_file.h"
 #include "counted_packer.h"
 #include "memory/weight_set.h"
 #include "memory/weight_store.h"
@@ -14,6 +13,7 @@
 #include "support/fails_with.h"
 #include "support/made_up_machine.h"
 #include "support/temporary_folder.h"
+#include "system/files.h"
 #include "threading/pool_workers.h"
 
 namespace linnet {

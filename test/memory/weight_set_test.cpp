@@ -6,14 +6,14 @@
 #include <future>
 #include <thread>
 
-#include "base/input_file.h"
 #include "counted_packer.h"
 #include "memory/weight_store.h"
 #include "support/child_process.h"
 #include "support/fails_with.h"
 #include "support/made_up_machine.h"
 #include "support/temporary_folder.h"
-#include "system/system_files.h"
+#include "system/files.h"
+#include "system/linux/sysfs.h"
 #include "threading/pool_workers.h"
 
 namespace linnet {

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <filesystem>
 
-#include "base/input_file.h"
 #include "formats/model_file.h"
 #include "listed_cases.h"
 #include "support/test_model.h"
+#include "system/files.h"
 
 namespace linnet::test {
 namespace {

@@ -91,6 +91,14 @@ class IncludeDirectionTest(unittest.TestCase):
         ]
         self.assertEqual(wrong, [])
 
-    def test_the_command_and_examples_use_only_the_public_api(self) -> None:
-        found = [*includes("tools"), *includes("examples")]
-        self.assertEqual([(file, header) for file, header in found if is_private(header)], [])
+    def test_the_examples_use_only_the_public_api(self) -> None:
+        wrong = [(file, header) for file, header in includes("examples") if is_private(header)]
+        self.assertEqual(wrong, [])
+
+    def test_the_command_reaches_the_engine_only_through_the_public_api(self) -> None:
+        wrong = [
+            (file, header)
+            for file, header in includes("tools")
+            if is_private(header) and not header.startswith(("base/", "system/"))
+        ]
+        self.assertEqual(wrong, [])

@@ -1,4 +1,4 @@
-#include "system/cpu_quota.h"
+#include "system/linux/sysfs.h"
 
 #include <gtest/gtest.h>
 

@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "support/temporary_folder.h"
-#include "system/affinity.h"
-#include "system/system_files.h"
+#include "system/linux/sysfs.h"
+#include "system/threads.h"
 
 namespace linnet {
 namespace {

@@ -8,10 +8,10 @@
 
 #include "command/bench_report.h"
 #include "command/failure.h"
-#include "command/files.h"
 #include "command/measurement.h"
 #include "command/subcommands.h"
 #include "command/terminal.h"
+#include "system/files.h"
 
 namespace linnet::command {
 namespace {
@@ -54,7 +54,7 @@ std::vector<Measurement> measureAll(const Options& options) {
       const ProgressLine progress(!options.json);
       measurements.push_back(measureModel(path, options, progress));
     } catch (const Failure& failure) {
-      if (options.models.size() == 1 || failure.code() == ErrorCode::kBadOption) {
+      if (options.models.size() == 1 || failure.error().code() == ErrorCode::kBadOption) {
         throw;
       }
       printMessage(concat("skipping ", quote(path), ": ", failure.what()));
@@ -70,13 +70,13 @@ ExitStatus benchModels(const Options& options) {
   expanded.models = expandFolders(options.models);
 
   // Opened first, so that a bad path is refused before the wait.
-  std::optional<PendingFile> trace;
+  std::optional<AtomicFile> trace;
   if (!options.tracePath.empty()) {
     if (expanded.models.size() > 1) {
       fail(ErrorCode::kBadOption, "--trace takes one model, but there are ",
            expanded.models.size());
     }
-    trace.emplace(options.tracePath);
+    trace.emplace(options.tracePath, ReadAccess());
   }
 
   const std::vector<Measurement> measurements = measureAll(expanded);
@@ -85,8 +85,7 @@ ExitStatus benchModels(const Options& options) {
   }
   if (trace) {
     trace->append(unwrap(toTraceJson(measurements.front().profiles)));
-    trace->close();
-    trace->commit();
+    trace->commit(AtomicFile::Flush::kNo);
   }
   print(options.json ? reportAsJson(measurements) : reportAsTables(measurements));
   return measurements.size() == expanded.models.size() ? kExitSuccess : kExitRefused;

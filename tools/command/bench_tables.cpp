@@ -2,11 +2,11 @@
 #include <utility>
 #include <vector>
 
+#include "base/text.h"
 #include "command/bench_report.h"
 #include "command/formatting.h"
 #include "command/profile_summary.h"
 #include "command/table.h"
-#include "command/text.h"
 
 namespace linnet::command {
 namespace {

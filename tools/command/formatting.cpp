@@ -1,13 +1,22 @@
 #include "command/formatting.h"
 
 #include <iomanip>
+#include <sstream>
 
-#include "command/text.h"
+#include "base/text.h"
 
 namespace linnet::command {
 
 std::string fixedPoint(double value, int decimals) {
-  return concat(std::fixed, std::setprecision(decimals), value);
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(decimals) << value;
+  return text.str();
+}
+
+std::string describeNumber(double value) {
+  std::ostringstream text;
+  text << value;
+  return text.str();
 }
 
 double toMegabytes(size_t bytes) {

@@ -13,6 +13,9 @@ namespace linnet::command {
 
 std::string fixedPoint(double value, int decimals);
 
+/// With up to six significant digits.
+std::string describeNumber(double value);
+
 /// A megabyte is 2^20 bytes throughout the command.
 double toMegabytes(size_t bytes);
 

@@ -1,9 +1,9 @@
 #include "command/input_arguments.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstddef>
+#include <filesystem>
+#include <system_error>
 
 #include "command/failure.h"
 #include "command/formatting.h"
@@ -25,7 +25,8 @@ std::optional<size_t> namedInput(const std::string& argument,
 }
 
 bool isUnnamed(const std::string& argument) {
-  return argument.find('=') == std::string::npos || access(argument.c_str(), F_OK) == 0;
+  std::error_code ignored;
+  return argument.find('=') == std::string::npos || std::filesystem::exists(argument, ignored);
 }
 
 std::string describeInputs(const std::vector<TensorInfo>& inputs) {

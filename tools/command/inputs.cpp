@@ -10,7 +10,6 @@
 
 #include "command/element_types.h"
 #include "command/failure.h"
-#include "command/files.h"
 #include "command/formatting.h"
 #include "command/image.h"
 #include "command/image_input.h"
@@ -18,6 +17,7 @@
 #include "command/input_shapes.h"
 #include "command/npy.h"
 #include "command/terminal.h"
+#include "system/files.h"
 
 namespace linnet::command {
 namespace {
@@ -75,6 +75,14 @@ Tensor makeUpInput(DataType type, const Shape& shape, size_t memoryLimit) {
 }
 
 }  // namespace
+
+std::string readFile(const std::string& path) {
+  const InputFile file(path);
+  std::string bytes(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(bytes)));
+  file.checkForWrites();
+  return bytes;
+}
 
 std::vector<Tensor> loadInputs(const std::vector<TensorInfo>& declared, const InputOptions& options,
                                MissingInputs missing, size_t memoryLimit) {

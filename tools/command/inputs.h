@@ -5,11 +5,15 @@
 #include <linnet/session.h>
 #include <linnet/tensor.h>
 
+#include <string>
 #include <vector>
 
 #include "command/options.h"
 
 namespace linnet::command {
+
+/// All the bytes of a file, which must not change while it is read.
+std::string readFile(const std::string& path);
 
 enum class MissingInputs { kRefuse, kMakeUp };
 

@@ -1,20 +1,19 @@
-#include <csignal>
 #include <exception>
 #include <new>
 
 #include "command/command_line.h"
 #include "command/failure.h"
 #include "command/terminal.h"
+#include "system/process.h"
 
 int main(int argumentCount, char** arguments) {
   namespace command = linnet::command;
-  // A file size limit then fails the write, which is reported, and does not kill the process.
-  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  linnet::surviveFileSizeLimit();
   try {
     return command::runCommandLine(argumentCount, arguments);
-  } catch (const command::Failure& failure) {
+  } catch (const linnet::Failure& failure) {
     command::printMessage(failure.what());
-    const bool wrongUsage = failure.code() == linnet::ErrorCode::kBadOption;
+    const bool wrongUsage = failure.error().code() == linnet::ErrorCode::kBadOption;
     return wrongUsage ? command::kExitWrongUsage : command::kExitRefused;
   } catch (const std::bad_alloc&) {
     command::printMessage("out of memory");

@@ -9,8 +9,8 @@
 #include "command/inputs.h"
 #include "command/open_session.h"
 #include "command/quantile.h"
-#include "command/resident_memory.h"
 #include "command/terminal.h"
+#include "system/process.h"
 
 namespace linnet::command {
 namespace {

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <span>
 #include "command/element_types.h"
 #include "command/failure.h"
 
@@ -157,11 +158,11 @@ Tensor readNpy(std::string_view file) {
   return tensor;
 }
 
-void writeNpy(const TensorView& tensor, PendingFile& file) {
+void writeNpy(const TensorView& tensor, AtomicFile& file) {
   for (const auto& [type, code] : kNpyCodes) {
     if (type == tensor.type()) {
       file.append(npyHeader(code, tensor.shape()));
-      file.append({static_cast<const char*>(tensor.data()), tensor.byteSize()});
+      file.append(std::span(static_cast<const std::byte*>(tensor.data()), tensor.byteSize()));
       return;
     }
   }

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "command/files.h"
+#include "system/files.h"
 
 namespace linnet::command {
 
@@ -15,6 +15,6 @@ inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 Tensor readNpy(std::string_view file);
 
 /// Types that NumPy lacks are widened: bfloat16 to float32, and 4-bit integers to 8 bits.
-void writeNpy(const TensorView& tensor, PendingFile& file);
+void writeNpy(const TensorView& tensor, AtomicFile& file);
 
 }  // namespace linnet::command

@@ -80,7 +80,7 @@ QuantizedModel quantizeWithProgress(const Interpreter& model, const Options& opt
     try {
       return loadSample(samples[index], model.inputs(), options.inputs);
     } catch (const Failure& failure) {
-      return Error(failure.code(), failure.what());
+      return failure.error();
     }
   };
   const ProgressLine progress(true);

@@ -9,7 +9,6 @@
 
 #include "command/element_types.h"
 #include "command/failure.h"
-#include "command/files.h"
 #include "command/formatting.h"
 #include "command/inputs.h"
 #include "command/npy.h"
@@ -18,6 +17,7 @@
 #include "command/table.h"
 #include "command/terminal.h"
 #include "command/top_scores.h"
+#include "system/files.h"
 
 namespace linnet::command {
 namespace {
@@ -42,11 +42,11 @@ std::vector<std::string> summaryCells(const TensorView& tensor) {
     greatest = std::isnan(value) ? value : std::max(greatest, value);
     sum += value;
     if (index < kShownValues) {
-      first += concat(value, " ");
+      first += describeNumber(value) + " ";
     }
   }
-  return {concat(least), concat(sum / static_cast<double>(count)), concat(greatest),
-          count > kShownValues ? first + "..." : first};
+  return {describeNumber(least), describeNumber(sum / static_cast<double>(count)),
+          describeNumber(greatest), count > kShownValues ? first + "..." : first};
 }
 
 std::string describeOutputs(const std::vector<std::string>& names,
@@ -75,14 +75,14 @@ void saveOutputs(const std::vector<TensorView>& outputs, const std::filesystem::
   if (error) {
     fail(ErrorCode::kIo, "cannot make the folder ", quote(folder.native()), ": ", error.message());
   }
-  std::deque<PendingFile> files;
+  std::deque<AtomicFile> files;
   for (const TensorView& output : outputs) {
     const std::filesystem::path path = folder / concat("output_", files.size(), ".npy");
-    writeNpy(output, files.emplace_back(path));
+    writeNpy(output, files.emplace_back(path.string(), ReadAccess()));
     files.back().close();
   }
-  for (PendingFile& file : files) {
-    file.commit();
+  for (AtomicFile& file : files) {
+    file.commit(AtomicFile::Flush::kNo);
   }
 }
 

@@ -1,12 +1,11 @@
 #include "command/terminal.h"
 
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
 
 #include "command/failure.h"
+#include "system/process.h"
 
 namespace linnet::command {
 
@@ -20,7 +19,7 @@ void printMessage(std::string_view message) {
   std::fprintf(stderr, "linnet: %s\n", printable(message).c_str());
 }
 
-ProgressLine::ProgressLine(bool wanted) : visible_(wanted && isatty(STDERR_FILENO) != 0) {}
+ProgressLine::ProgressLine(bool wanted) : visible_(wanted && standardErrorIsTerminal()) {}
 
 void ProgressLine::show(std::string_view text) const noexcept {
   if (visible_) {

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "command/element_types.h"
-#include "command/files.h"
 #include "command/formatting.h"
+#include "command/inputs.h"
 #include "command/table.h"
 
 namespace linnet::command {

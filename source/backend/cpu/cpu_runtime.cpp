@@ -1,44 +1,21 @@
 #include "backend/cpu/cpu_runtime.h"
 
 #include <linnet/version.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
-#include <system_error>
 #include <utility>
 
 #include "base/failure.h"
 #include "memory/weight_store.h"
 #include "system/cpu_features.h"
+#include "system/files.h"
 #include "threading/thread_plan.h"
 
 namespace linnet::cpu {
 namespace {
 
-/// Makes the missing folders, for this user alone. The result stays right if the host changes its
-/// directory.
 std::string prepareFolder(const std::string& folder) {
-  if (folder.empty()) {
-    return {};
-  }
-  std::error_code error;
-  const std::filesystem::path path = std::filesystem::absolute(folder, error);
-  std::filesystem::path made;
-  for (auto part = path.begin(); !error && part != path.end(); ++part) {
-    made /= *part;
-    if (mkdir(made.c_str(), S_IRWXU) != 0) {
-      const int cause = errno == EEXIST ? ENOTDIR : errno;
-      if (!std::filesystem::is_directory(made, error)) {
-        error.assign(cause, std::generic_category());
-      }
-    }
-  }
-  if (error) {
-    fail(ErrorCode::kIo, "cannot use the folder ", quote(folder), ": ", error.message());
-  }
-  return path.string();
+  return folder.empty() ? folder : makePrivateFolder(folder);
 }
 
 WeightStore::Options weightStoreOptions(const RuntimeOptions& options, Isa tier) {

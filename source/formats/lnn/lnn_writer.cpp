@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "base/atomic_file.h"
 #include "formats/lnn/lnn_layout.h"
 #include "formats/model_file.h"
 #include "formats/model_limits.h"
 #include "graph/weights.h"
 #include "lnn_generated.h"
+#include "system/files.h"
 
 namespace linnet {
 namespace lnn {
@@ -219,9 +219,9 @@ class ModelEncoder {
 }  // namespace lnn
 
 void writeModel(const Graph& graph, const std::string& producer, const ModelProperties& properties,
-                const std::string& path, const Audience& audience) {
+                const std::string& path, const ReadAccess& readAccess) {
   lnn::ModelEncoder encoder;
-  AtomicFile file(path, audience);
+  AtomicFile file(path, readAccess);
   file.append(encoder.encodeModel(graph, producer, properties));
   for (const BlobPtr& blob : encoder.blobs()) {
     file.padTo(lnn::kWeightAlignment);

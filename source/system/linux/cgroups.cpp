@@ -1,5 +1,4 @@
-#include "system/cpu_quota.h"
-
+/// Finds the CPU quota of the control groups that this process is in.
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -8,7 +7,7 @@
 #include <vector>
 
 #include "base/text.h"
-#include "system/system_files.h"
+#include "system/linux/sysfs.h"
 
 namespace linnet {
 namespace {

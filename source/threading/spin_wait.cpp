@@ -1,8 +1,4 @@
-#include "system/waiting.h"
-
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include "threading/spin_wait.h"
 
 #include <thread>
 
@@ -25,16 +21,6 @@ void relaxCpu() {
 }
 
 }  // namespace
-
-void sleepWhileEqual(const std::atomic<uint32_t>& word, uint32_t value) {
-  while (word.load() == value) {
-    syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr, nullptr, 0);
-  }
-}
-
-void wakeSleeper(const std::atomic<uint32_t>& word) {
-  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1, nullptr, nullptr, 0);
-}
 
 void SpinWait::pause(bool crowded) {
   if (crowded || elapsed_ >= kSpinBeforeYielding) {

@@ -1,11 +1,13 @@
-#include "system/thread.h"
+#include "system/threads.h"
+
+#include <pthread.h>
 
 #include <csignal>
-#include <ctime>
 #include <system_error>
 #include <utility>
 
 #include "base/failure.h"
+#include "system/posix/posix.h"
 
 namespace linnet {
 
@@ -18,7 +20,7 @@ Thread::Thread(std::function<void()> main) : main_(std::move(main)) {
     sigdelset(&blocked, number);
   }
   const auto start = [](void* self) -> void* {
-    pthread_setname_np(pthread_self(), "linnet-worker");
+    posix::nameCallingThread("linnet-worker");
     static_cast<Thread*>(self)->main_();
     return nullptr;
   };
@@ -35,22 +37,6 @@ Thread::~Thread() {
   if (forkCount_ == forkCount()) {
     pthread_join(handle_, nullptr);
   }
-}
-
-void Thread::bind(const CpuMask& cpus) const {
-  if (forkCount_ == forkCount()) {
-    bindThread(handle_, cpus);
-  }
-}
-
-bool Thread::isOnCpu() const {
-  // Its CPU time counts nanoseconds, so it moves on between two readings if it moves at all.
-  clockid_t clock = 0;
-  timespec first = {};
-  timespec second = {};
-  return forkCount_ == forkCount() && pthread_getcpuclockid(handle_, &clock) == 0 &&
-         clock_gettime(clock, &first) == 0 && clock_gettime(clock, &second) == 0 &&
-         (first.tv_nsec != second.tv_nsec || first.tv_sec != second.tv_sec);
 }
 
 }  // namespace linnet

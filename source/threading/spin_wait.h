@@ -1,7 +1,6 @@
-/// The ways in which one thread waits for another.
+/// Waiting for another thread without going to sleep.
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -11,12 +10,6 @@ namespace linnet {
 /// Data that different threads write is kept this far apart: x86 fetches cache lines in pairs, and
 /// some Arm cores have lines of this size.
 inline constexpr size_t kFalseSharingBytes = 128;
-
-/// Sleeps until `word` no longer holds `value`.
-void sleepWhileEqual(const std::atomic<uint32_t>& word, uint32_t value);
-
-/// Call it after changing a word that a thread may be sleeping on.
-void wakeSleeper(const std::atomic<uint32_t>& word);
 
 /// Paces a polling loop. It spins at first, and then offers the CPU to other threads between polls,
 /// in case the one that it waits for needs it.
