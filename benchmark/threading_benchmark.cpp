@@ -22,7 +22,7 @@ constexpr double kCostlyItemFlops = 1e6;
 /// Without, the caller mostly does both items before the worker arrives.
 void dispatch(benchmark::State& state, bool meet) {
   PoolWorkers workers(
-      std::make_shared<ThreadPool>(planThreads({.threads = 2}, systemTopology(), Isa::kPortable)));
+      std::make_shared<ThreadPool>(planThreads({.threads = 2}, systemTopology(), Tier())));
   const RunScope scope(workers);
   alignas(kFalseSharingBytes) std::atomic<int64_t> arrivals = 0;
   for ([[maybe_unused]] auto iteration : state) {
@@ -41,8 +41,7 @@ BENCHMARK_CAPTURE(dispatch, round_trip, true)->UseRealTime();
 
 /// A loop too small to share, in a run of its own.
 void openRun(benchmark::State& state) {
-  PoolWorkers workers(
-      std::make_shared<ThreadPool>(planThreads({}, systemTopology(), Isa::kPortable)));
+  PoolWorkers workers(std::make_shared<ThreadPool>(planThreads({}, systemTopology(), Tier())));
   for ([[maybe_unused]] auto iteration : state) {
     const RunScope scope(workers);
     workers.parallelFor({.count = 16, .flopsPerItem = 1}, [](int64_t, int64_t, int) {});
@@ -92,7 +91,7 @@ void divide(benchmark::State& state, Sharing sharing, Slowing slowing) {
   const ThreadPlan plan = planThreads({.threads = sharing == Sharing::kFastCoreAlone ? 1 : 2,
                                        .cpus = {cpus[0], cpus[1]},
                                        .decreaseRate = sharing == Sharing::kEqual ? 100 : 50},
-                                      topology, Isa::kPortable);
+                                      topology, Tier());
   const auto rivals = startRivals(slowing == Slowing::kThreeRivals ? 3 : 0, cpus[1]);
   const Loop loop{.count = 1200, .flopsPerItem = 2e4};
   const auto body = [&](int64_t begin, int64_t end, int worker) {

@@ -1,5 +1,5 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Dependencies.cmake)
-include(${PROJECT_SOURCE_DIR}/cmake/KernelTiers.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/KernelBuilds.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Schemas.cmake)
 
 # Moves the files of `sources` that match a pattern into a list of their own.
@@ -10,13 +10,13 @@ macro(linnet_take_sources list pattern)
 endmacro()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-linnet_take_sources(simd_sources "/kernels/simd/")
+list(FILTER sources EXCLUDE REGEX "/kernels/(simd|product)/")
 linnet_take_sources(mnn_sources "^compat/mnn/")
 string(JOIN "|" loading_pattern
   "^(compat|formats|graph|ops|passes|system)/"
   "^api/(custom_|extension_|interpreter|model|node_view|runtime|session[.]|shape|trace)"
   "^backend/cpu/(cpu_|creator_registry|.*(_creators|resize_taps|sequences|signal_tables))"
-  "^base/(atomic_file|failure|input_file|isa|text)"
+  "^base/(atomic_file|failure|input_file|text|tier)"
   "^core/(evaluation|observers|partition|program|runtime_registry|segments)"
   "^memory/(file_image|packing|shared_weights|static_allocator|weight_)"
   "^quantize/(byte_plan|layers|quantize)"
@@ -40,7 +40,9 @@ add_library(linnet_loading OBJECT ${loading_sources})
 target_link_libraries(linnet_loading PRIVATE linnet_private)
 target_compile_options(linnet_loading PRIVATE $<$<CONFIG:Release>:-Os>)
 
-linnet_add_kernel_tiers(tier_objects ${simd_sources})
+linnet_add_kernel_builds(tier_objects ${CMAKE_CURRENT_BINARY_DIR}/builds/kernel_builds.h)
+set_source_files_properties(backend/cpu/kernels/kernels.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/builds)
 
 set(public_headers
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

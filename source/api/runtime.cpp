@@ -28,23 +28,22 @@ cpu::CpuRuntime& cpuRuntimeBehind(const Runtime& runtime) {
 
 Result<CpuInfo> cpuInfo() noexcept {
   return guarded([] {
-    const Isa tier = chosenTier();
+    const Tier tier = chosenTier();
     const Topology topology = systemTopology();
-    const TierAbilities abilities = abilitiesOf(tier);
     CpuInfo info;
-    info.isa = nameOf(tier);
-    for (const Isa supported : supportedTiers()) {
-      info.tiers.emplace_back(nameOf(supported));
+    info.isa = tier.name();
+    for (const Tier supported : detectedTier().cappedTiers()) {
+      info.tiers.emplace_back(supported.name());
     }
     for (const CoreGroup& group : topology.groups) {
       info.groups.push_back(
           {group.cpus(), static_cast<int>(group.cores.size()), group.maxFrequencyKhz});
     }
     info.defaultThreads = static_cast<int>(planThreads({}, topology, tier).threads.size());
-    info.hasDotProduct = abilities.dotProduct;
-    info.hasInt8Matrix = abilities.int8Matrix;
-    info.hasFloat16 = abilities.float16;
-    info.hasBFloat16 = abilities.bfloat16;
+    info.hasDotProduct = tier.hasDotProduct();
+    info.hasInt8Matrix = tier.has(CpuFeature::kNeonI8mm);
+    info.hasFloat16 = tier.has(CpuFeature::kNeonFp16);
+    info.hasBFloat16 = tier.has(CpuFeature::kAvx512Bf16) || tier.has(CpuFeature::kNeonBf16);
     return info;
   });
 }

@@ -1,26 +1,18 @@
 #pragma once
 
-#include <vector>
+#include <cstdlib>
 
-#include "base/isa.h"
+#include "base/tier.h"
 
 namespace linnet {
 
-/// Every tier that this CPU and its operating system can run, lowest first.
-std::vector<Isa> supportedTiers();
+/// Every feature that this CPU and its operating system can run.
+Tier detectedTier();
 
-/// The best of them, capped by the environment variable LINNET_ISA as it is now. A cap that names
-/// no tier of this architecture is refused.
-Isa chosenTier();
-
-/// What a tier has besides fp32 arithmetic.
-struct TierAbilities {
-  bool dotProduct = false;
-  bool int8Matrix = false;
-  bool float16 = false;
-  bool bfloat16 = false;
-};
-
-TierAbilities abilitiesOf(Isa tier);
+/// Those of them that the environment variable LINNET_ISA now allows. Refuses a bad name there.
+inline Tier chosenTier() {
+  const char* cap = std::getenv("LINNET_ISA");
+  return cap == nullptr || *cap == '\0' ? detectedTier() : detectedTier().cappedAt(cap);
+}
 
 }  // namespace linnet

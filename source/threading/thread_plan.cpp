@@ -98,17 +98,16 @@ std::vector<size_t> fillingOrder(const std::vector<CoreGroup>& groups) {
 }
 
 /// Faster arithmetic needs more of it for each element before the cores' speed matters.
-double computeBoundIntensityOf(Isa tier) {
-  const TierAbilities abilities = abilitiesOf(tier);
-  if (abilities.int8Matrix) {
+double computeBoundIntensityOf(Tier tier) {
+  if (tier.has(CpuFeature::kNeonI8mm)) {
     return 28;
   }
-  return abilities.dotProduct ? 14 : 7;
+  return tier.hasDotProduct() ? 14 : 7;
 }
 
 }  // namespace
 
-ThreadPlan planThreads(const RuntimeOptions& options, const Topology& topology, Isa tier) {
+ThreadPlan planThreads(const RuntimeOptions& options, const Topology& topology, Tier tier) {
   checkThreadOptions(options, topology);
   const std::vector<CoreGroup> groups = candidateGroups(options, topology);
   const std::vector<size_t> order = fillingOrder(groups);

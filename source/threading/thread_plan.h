@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "base/isa.h"
+#include "base/tier.h"
 #include "system/topology.h"
 
 namespace linnet {
@@ -34,6 +34,6 @@ struct ThreadPlan {
 };
 
 /// Refuses a bad thread count, power mode or CPU id.
-ThreadPlan planThreads(const RuntimeOptions& options, const Topology& topology, Isa tier);
+ThreadPlan planThreads(const RuntimeOptions& options, const Topology& topology, Tier tier);
 
 }  // namespace linnet

@@ -23,7 +23,7 @@ inline Topology madeUpTopology(const std::vector<int>& groupSizes) {
 }
 
 inline ThreadPlan planOf(int threads, const Topology& topology = systemTopology()) {
-  return planThreads({.threads = threads}, topology, Isa::kPortable);
+  return planThreads({.threads = threads}, topology, Tier());
 }
 
 inline std::shared_ptr<ThreadPool> poolOf(int threads,

@@ -4,12 +4,12 @@
 
 namespace linnet::test {
 
-std::vector<Isa> runnableTiers(std::string_view kernels::Kernels::*build) {
-  std::vector<Isa> tiers;
-  for (const Isa isa : supportedTiers()) {
+std::vector<Tier> runnableTiers(std::string_view kernels::Kernels::*build) {
+  std::vector<Tier> tiers;
+  for (const Tier tier : detectedTier().cappedTiers()) {
     if (tiers.empty() ||
-        kernels::kernelsFor(isa).*build != kernels::kernelsFor(tiers.back()).*build) {
-      tiers.push_back(isa);
+        kernels::kernelsFor(tier).*build != kernels::kernelsFor(tiers.back()).*build) {
+      tiers.push_back(tier);
     }
   }
   return tiers;

@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <string>
 
@@ -12,37 +11,27 @@
 namespace linnet {
 namespace {
 
-TEST(CpuFeaturesTest, ListsTiersFromPortableUp) {
-  const std::vector<Isa> tiers = supportedTiers();
-  EXPECT_EQ(tiers.front(), Isa::kPortable);
-  EXPECT_TRUE(std::is_sorted(tiers.begin(), tiers.end()));
 #if defined(__x86_64__)
-  const bool hasAvx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  EXPECT_EQ(tiers.back() >= Isa::kAvx2, hasAvx2);
-#endif
+TEST(CpuFeaturesTest, AgreesWithTheCompilersDetection) {
+  const Tier tier = detectedTier();
+  EXPECT_EQ(tier.has(CpuFeature::kAvx2),
+            __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"));
+  EXPECT_EQ(tier.has(CpuFeature::kAvx512Vnni), __builtin_cpu_supports("avx512vnni") != 0);
 }
+#endif
 
 TEST(CpuFeaturesTest, TheEnvironmentCapsTheTier) {
   const auto tryCaps = [] {
-    for (const Isa tier : supportedTiers()) {
-      setenv("LINNET_ISA", std::string(nameOf(tier)).c_str(), 1);
+    for (const Tier tier : detectedTier().cappedTiers()) {
+      setenv("LINNET_ISA", std::string(tier.name()).c_str(), 1);
       EXPECT_EQ(chosenTier(), tier);
     }
     setenv("LINNET_ISA", "", 1);
-    EXPECT_EQ(chosenTier(), supportedTiers().back());
+    EXPECT_EQ(chosenTier(), detectedTier());
     setenv("LINNET_ISA", "avx3", 1);
     EXPECT_THAT(chosenTier, test::failsWith(ErrorCode::kBadOption, "expected one of portable"));
   };
   EXPECT_EQ(test::runInChild(tryCaps), 0);
-}
-
-TEST(CpuFeaturesTest, KnowsWhatEachTierAdds) {
-  EXPECT_TRUE(abilitiesOf(Isa::kAvx2Vnni).dotProduct);
-  EXPECT_FALSE(abilitiesOf(Isa::kAvx512).dotProduct);
-  EXPECT_FALSE(abilitiesOf(Isa::kNeon).dotProduct);
-  EXPECT_FALSE(abilitiesOf(Isa::kNeonFp16).int8Matrix);
-  EXPECT_TRUE(abilitiesOf(Isa::kNeonBf16).int8Matrix);
-  EXPECT_FALSE(abilitiesOf(Isa::kAvx512Bf16).float16);
 }
 
 }  // namespace

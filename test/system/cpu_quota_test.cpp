@@ -34,7 +34,7 @@ class CpuQuotaTest : public testing::TestWithParam<int> {
 
   size_t defaultThreads() const {
     const Topology topology = readTopology(root.path(), {0, 1, 2, 4, 6, 7});
-    return planThreads({}, topology, Isa::kPortable).threads.size();
+    return planThreads({}, topology, Tier()).threads.size();
   }
 
   test::TemporaryFolder root;

@@ -236,7 +236,7 @@ TEST(PoolWorkersTest, BindsToExplicitCpusAndGivesTheCallerItsMaskBack) {
   const std::vector<int> before = allowedCpus();
   const std::vector<int> chosen = {before.back()};
   PoolWorkers workers(std::make_shared<ThreadPool>(
-      planThreads({.threads = 3, .cpus = chosen}, systemTopology(), Isa::kPortable)));
+      planThreads({.threads = 3, .cpus = chosen}, systemTopology(), Tier())));
   {
     const RunScope scope(workers);
     onEveryWorker(workers, [&](int) { EXPECT_EQ(allowedCpus(), chosen); });
@@ -263,8 +263,8 @@ TEST(PoolWorkersTest, LendsTheCallersCpuToAWorkerThatIsNotRunning) {
     GTEST_SKIP() << "this needs two CPUs";
   }
   const Topology topology{.groups = {{.cores = {{cpus[0]}}}, {.cores = {{cpus[1]}}}}};
-  PoolWorkers workers(std::make_shared<ThreadPool>(
-      planThreads({.cpus = {cpus[0], cpus[1]}}, topology, Isa::kPortable)));
+  PoolWorkers workers(
+      std::make_shared<ThreadPool>(planThreads({.cpus = {cpus[0], cpus[1]}}, topology, Tier())));
   const RunScope scope(workers);
   onEveryWorker(workers, [&](int) {
     EXPECT_TRUE(eventually([&] { return allowedCpus() == std::vector{cpus[0]}; }));
@@ -284,7 +284,7 @@ TEST(PoolWorkersTest, RunsWhenTheSystemRefusesToBind) {
   const std::vector<int> absent = {kMaxCpus - 2, kMaxCpus - 1};
   const Topology topology{.groups = {{.cores = {{absent[0]}, {absent[1]}}}}};
   PoolWorkers workers(
-      std::make_shared<ThreadPool>(planThreads({.cpus = absent}, topology, Isa::kPortable)));
+      std::make_shared<ThreadPool>(planThreads({.cpus = absent}, topology, Tier())));
   const RunScope scope(workers);
   onEveryWorker(workers, [&](int) { EXPECT_EQ(allowedCpus(), before); });
 }

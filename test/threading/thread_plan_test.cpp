@@ -12,7 +12,7 @@ using test::madeUpTopology;
 using testing::ElementsAre;
 
 ThreadPlan planOnPhone(const RuntimeOptions& options) {
-  return planThreads(options, madeUpTopology({1, 3, 4}), Isa::kNeon);
+  return planThreads(options, madeUpTopology({1, 3, 4}), Tier{CpuFeature::kNeon});
 }
 
 std::vector<int> firstCpusOf(const ThreadPlan& plan) {

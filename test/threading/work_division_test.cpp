@@ -14,7 +14,8 @@ constexpr Loop kComputeBound{.count = 1200, .flopsPerItem = 1e5, .bytesPerItem =
 
 /// In items.
 std::vector<int64_t> sharesOf(const Loop& loop, const RuntimeOptions& options = {.threads = 6},
-                              const std::vector<int>& groups = {1, 3, 4}, Isa tier = Isa::kNeon) {
+                              const std::vector<int>& groups = {1, 3, 4},
+                              Tier tier = Tier{CpuFeature::kNeon}) {
   const WorkDivider divider(planThreads(options, test::madeUpTopology(groups), tier));
   const Division division = divider.divide(loop);
   const auto startOf = [&](int worker) {
@@ -43,7 +44,8 @@ TEST(WorkDivisionTest, SharesAreEqualWhereWeightsDoNotApply) {
 
 TEST(WorkDivisionTest, LoopsBoundByMemoryAreSharedEqually) {
   for (const auto& [tier, threshold] :
-       {std::pair(Isa::kNeon, 7), std::pair(Isa::kNeonDot, 14), std::pair(Isa::kNeonI8mm, 28)}) {
+       {std::pair(Tier{CpuFeature::kNeon}, 7), std::pair(Tier{CpuFeature::kNeonDot}, 14),
+        std::pair(Tier{CpuFeature::kNeonI8mm}, 28)}) {
     Loop loop{.count = 1200, .flopsPerItem = threshold * 1000.0, .bytesPerItem = 4000};
     EXPECT_EQ(sharesOf(loop, {.threads = 6}, {1, 3, 4}, tier).front(), 400);
     loop.flopsPerItem -= 1;

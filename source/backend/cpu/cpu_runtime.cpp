@@ -18,7 +18,7 @@ std::string prepareFolder(const std::string& folder) {
   return folder.empty() ? folder : makePrivateFolder(folder);
 }
 
-WeightStore::Options weightStoreOptions(const RuntimeOptions& options, Isa tier) {
+WeightStore::Options weightStoreOptions(const RuntimeOptions& options, Tier tier) {
   if (options.cacheWeights && options.weightFolder.empty()) {
     fail(ErrorCode::kBadOption, "cacheWeights needs a weightFolder");
   }
@@ -28,7 +28,7 @@ WeightStore::Options weightStoreOptions(const RuntimeOptions& options, Isa tier)
   return {.folder = prepareFolder(options.weightFolder),
           .cached = options.cacheWeights,
           .fileBytes = static_cast<int64_t>(std::min<uint64_t>(options.weightFileBytes, INT64_MAX)),
-          .build = concat("linnet ", version(), " ", nameOf(tier)),
+          .build = concat("linnet ", version(), " ", tier.name(), " ", tier.bits()),
           .mapsCache = options.mapWeightCache};
 }
 

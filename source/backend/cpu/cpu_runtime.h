@@ -7,7 +7,7 @@
 #include <string>
 
 #include "backend/cpu/cpu_context.h"
-#include "base/isa.h"
+#include "base/tier.h"
 #include "memory/arena.h"
 #include "memory/weight_set.h"
 #include "system/topology.h"
@@ -22,7 +22,6 @@ class CpuRuntime {
   /// Refuses bad options, and a bad LINNET_ISA.
   explicit CpuRuntime(const RuntimeOptions& options, Topology topology = systemTopology());
 
-  Isa tier() const { return tier_; }
   int64_t lanes() const;
   Settings settings(MemoryMode memory, Precision precision, bool rearrangesSums) const;
 
@@ -43,7 +42,7 @@ class CpuRuntime {
   void reset(const RuntimeOptions& options);
 
  private:
-  Isa tier_;
+  Tier tier_;
   Topology topology_;
   std::shared_ptr<ThreadPool> pool_;
   std::shared_ptr<WeightStore> weights_;

@@ -1,100 +1,77 @@
 #include "backend/cpu/kernels/kernels.h"
 
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <iterator>
+#include <optional>
+
 #include "backend/cpu/kernels/half_gemm.h"
+#include "kernel_builds.h"
 
 namespace linnet::kernels {
+namespace {
 
-// simd/table.cpp, once for each tier that is built for this architecture.
-namespace portable {
-extern const Kernels kKernels;
-}
-namespace sse4 {
-extern const Kernels kKernels;
-}
-namespace avx2 {
-extern const Kernels kKernels;
-}
-namespace avx2_vnni {
-extern const Kernels kKernels;
-}
-namespace avx512 {
-extern const Kernels kKernels;
-}
-namespace avx512_vnni {
-extern const Kernels kKernels;
-}
-namespace neon {
-extern const Kernels kKernels;
-}
-namespace neon_dot {
-extern const Kernels kKernels;
-}
-namespace neon_i8mm {
-extern const Kernels kKernels;
+constexpr size_t kBuildCount = std::size(kBuilds);
+
+/// The index of the best build that the tier allows and that holds these families. The portable
+/// build needs no feature and holds all families, so there always is one.
+template <typename Families>
+size_t bestBuild(Tier tier, const Families* Build::*families) {
+  const auto* best = std::ranges::find_if(kBuilds, [&](const Build* build) {
+    return tier.includes(build->needs) && build->*families != nullptr;
+  });
+  return best - kBuilds;
 }
 
-// simd/native_half_gemm.cpp
-namespace avx512_bf16 {
-extern const HalfGemmKernels kNativeHalfGemm;
-}
-namespace neon_fp16 {
-extern const HalfGemmKernels kNativeHalfGemm;
-}
-namespace neon_bf16 {
-extern const HalfGemmKernels kNativeHalfGemm;
-}
-
-const Kernels& kernelsFor([[maybe_unused]] Isa isa) {
-#if defined(__x86_64__)
-  if (isa >= Isa::kAvx512Vnni) {
-    return avx512_vnni::kKernels;
+/// The kernels for every pair of a general and an integer build. Tasks keep references to them, so
+/// they cannot be put together for each caller.
+auto pairBuilds() {
+  std::array<std::array<std::optional<Kernels>, kBuildCount>, kBuildCount> pairs;
+  for (size_t first = 0; first < kBuildCount; ++first) {
+    for (size_t second = 0; second < kBuildCount; ++second) {
+      if (kBuilds[first]->general != nullptr && kBuilds[second]->integer != nullptr) {
+        pairs[first][second].emplace(Kernels{*kBuilds[first]->general, *kBuilds[second]->integer});
+      }
+    }
   }
-  if (isa >= Isa::kAvx512) {
-    return avx512::kKernels;
-  }
-  if (isa >= Isa::kAvx2Vnni) {
-    return avx2_vnni::kKernels;
-  }
-  if (isa >= Isa::kAvx2) {
-    return avx2::kKernels;
-  }
-  if (isa >= Isa::kSse4) {
-    return sse4::kKernels;
-  }
-#elif defined(__aarch64__)
-  if (isa >= Isa::kNeonI8mm) {
-    return neon_i8mm::kKernels;
-  }
-  if (isa >= Isa::kNeonDot) {
-    return neon_dot::kKernels;
-  }
-  if (isa >= Isa::kNeon) {
-    return neon::kKernels;
-  }
-#endif
-  return portable::kKernels;
+  return pairs;
 }
 
-const HalfGemmKernels& fp16GemmFor(Isa isa) {
-#if defined(__aarch64__)
-  if (isa >= Isa::kNeonFp16) {
-    return neon_fp16::kNativeHalfGemm;
+const HalfGemmKernels& halfGemmFor(Tier tier, Tier features, const HalfGemmKernels& widening) {
+  for (const Build* build : kBuilds) {
+    if (tier.includes(build->needs) && build->needs.includes(features)) {
+      return *build->nativeHalfGemm;
+    }
   }
-#endif
-  return kernelsFor(isa).wideningGemm.fp16;
+  return widening;
 }
 
-const HalfGemmKernels& bf16GemmFor(Isa isa) {
-#if defined(__x86_64__)
-  if (isa >= Isa::kAvx512Bf16) {
-    return avx512_bf16::kNativeHalfGemm;
+}  // namespace
+
+const Kernels& kernelsFor(Tier tier) {
+  static const auto pairs = pairBuilds();
+  return *pairs[bestBuild(tier, &Build::general)][bestBuild(tier, &Build::integer)];
+}
+
+std::vector<const ProductKernel*> productKernelsFor(Tier tier) {
+  std::vector<const ProductKernel*> products;
+  for (const Build* build : kBuilds) {
+    if (tier.includes(build->needs)) {
+      products.insert(products.end(), build->products);
+    }
   }
-#elif defined(__aarch64__)
-  if (isa >= Isa::kNeonBf16) {
-    return neon_bf16::kNativeHalfGemm;
-  }
-#endif
-  return kernelsFor(isa).wideningGemm.bf16;
+  return products;
+}
+
+const HalfGemmKernels& fp16GemmFor(Tier tier) {
+  return halfGemmFor(tier, {CpuFeature::kNeonFp16}, kernelsFor(tier).wideningGemm.fp16);
+}
+
+const HalfGemmKernels& bf16GemmFor(Tier tier) {
+  const CpuFeature bf16 =
+      tier.has(CpuFeature::kNeon) ? CpuFeature::kNeonBf16 : CpuFeature::kAvx512Bf16;
+  return halfGemmFor(tier, {bf16}, kernelsFor(tier).wideningGemm.bf16);
 }
 
 }  // namespace linnet::kernels

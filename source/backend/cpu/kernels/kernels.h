@@ -1,67 +1,81 @@
-/// The kernels of one tier: a constant table for each family, which its own header describes.
+/// The kernels that a tier allows: a constant table for each family, which its own header
+/// describes.
+///
+/// The SIMD code is compiled several times, and cmake/KernelBuilds.cmake lists these *builds* with
+/// the CPU features that each needs. A build for an extension holds only the families that gain
+/// from it, and each family comes from the best build that holds it and that the tier allows. A
+/// build that is scheduled for one kind of core needs no more machinery: the kind is one more
+/// feature.
 #pragma once
 
+#include <initializer_list>
 #include <string_view>
+#include <vector>
 
-#include "base/isa.h"
+#include "base/tier.h"
 
 namespace linnet::kernels {
 
-struct BlockGemmKernels;
-struct CopyKernels;
-struct DepthwiseKernels;
-struct ElementwiseKernels;
-struct GemmKernels;
-struct HalfGemmKernels;
-struct ImageKernels;
-struct IntegerBlockKernels;
-struct IntegerDepthwiseKernels;
-struct IntegerGemmKernels;
-struct IntegerWinogradKernels;
-struct NeuralKernels;
-struct PoolKernels;
-struct QuantizedKernels;
-struct ReduceKernels;
-struct WideningGemmKernels;
-struct WinogradKernels;
-
-struct Kernels {
-  /// The build that they come from. Tiers that differ only in integer instructions share one.
+/// The families in simd/, which are built for each width of vector.
+struct GeneralKernels {
+  /// The build that they come from.
   std::string_view name;
 
   /// Floats in a vector.
   int lanes;
 
-  const BlockGemmKernels& blockGemm;
-  const CopyKernels& copy;
-  const DepthwiseKernels& depthwise;
-  const ElementwiseKernels& elementwise;
-  const GemmKernels& gemm;
-  const ImageKernels& image;
-  const NeuralKernels& neural;
-  const PoolKernels& pool;
-  const QuantizedKernels& quantized;
-  const ReduceKernels& reduce;
-  const WideningGemmKernels& wideningGemm;
-  const WinogradKernels& winograd;
+  const struct BlockGemmKernels& blockGemm;
+  const struct CopyKernels& copy;
+  const struct DepthwiseKernels& depthwise;
+  const struct ElementwiseKernels& elementwise;
+  const struct GemmKernels& gemm;
+  const struct ImageKernels& image;
+  const struct NeuralKernels& neural;
+  const struct PoolKernels& pool;
+  const struct QuantizedKernels& quantized;
+  const struct ReduceKernels& reduce;
+  const struct WideningGemmKernels& wideningGemm;
+  const struct WinogradKernels& winograd;
 
-  /// The build that the rest come from.
-  std::string_view integerName;
-
-  const IntegerBlockKernels& integerBlocks;
-  const IntegerGemmKernels& integerGemm;
-  const IntegerDepthwiseKernels& integerDepthwise;
-  const IntegerWinogradKernels& integerWinograd;
-
-  /// Always takes wide weights.
-  const IntegerDepthwiseKernels& wideDepthwise;
+  /// Built without dot products of bytes, so it takes weights beyond the range of int8.
+  const struct IntegerDepthwiseKernels& wideDepthwise;
 };
 
-/// The CPU must be able to run the tier.
-const Kernels& kernelsFor(Isa isa);
+/// The families in simd/integer/, which are also built for each kind of integer dot product.
+struct IntegerKernels {
+  /// The build that they come from.
+  std::string_view integerName;
+
+  const struct IntegerBlockKernels& integerBlocks;
+  const struct IntegerDepthwiseKernels& integerDepthwise;
+  const struct IntegerGemmKernels& integerGemm;
+  const struct IntegerWinogradKernels& integerWinograd;
+};
+
+struct Kernels : GeneralKernels, IntegerKernels {};
+
+struct HalfGemmKernels;
+struct ProductKernel;
+
+/// What one build exports. A pointer is null if the build does not compile that folder.
+struct Build {
+  Tier needs;
+  const GeneralKernels* general = nullptr;
+  const IntegerKernels* integer = nullptr;
+  const HalfGemmKernels* nativeHalfGemm = nullptr;
+
+  /// Best first.
+  std::initializer_list<const ProductKernel*> products;
+};
+
+/// The result lasts as long as the program. Its kernels run only on a CPU that has the tier.
+const Kernels& kernelsFor(Tier tier);
+
+/// The product kernels of all the builds that the tier allows, best first.
+std::vector<const ProductKernel*> productKernelsFor(Tier tier);
 
 /// In 16-bit arithmetic if the tier has it, and otherwise by widening the weights.
-const HalfGemmKernels& fp16GemmFor(Isa isa);
-const HalfGemmKernels& bf16GemmFor(Isa isa);
+const HalfGemmKernels& fp16GemmFor(Tier tier);
+const HalfGemmKernels& bf16GemmFor(Tier tier);
 
 }  // namespace linnet::kernels

@@ -117,7 +117,7 @@ TEST_P(HalfGemmKernel, ALongSumDoesNotOverflow) {
             0x1p22F);
 }
 
-LINNET_ON_TIERS(HalfGemmKernel, supportedTiers());
+LINNET_ON_TIERS(HalfGemmKernel, detectedTier().cappedTiers());
 
 }  // namespace
 }  // namespace linnet::test

@@ -18,7 +18,9 @@ namespace linnet::kernels::LINNET_TIER {
 /// Adds the two products of 16-bit integers in each lane. GCC 12 copies the sums around each
 /// intrinsic, and so spills them.
 HWY_INLINE Ints addShortProducts(Ints sums, Ints left, Ints right) {
-#if defined(__AVX512VNNI__)
+#if !defined(LINNET_X86_ASSEMBLY)
+  sums = hn::Add(sums, Ints{LINNET_X86(madd_epi16)(left.raw, right.raw)});
+#elif defined(__AVX512VNNI__)
   asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
 #elif defined(__AVXVNNI__)
   asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.raw) : "x"(left.raw), "x"(right.raw));
@@ -33,12 +35,14 @@ HWY_INLINE Ints addShortProducts(Ints sums, Ints left, Ints right) {
 /// Adds the four products of unsigned by signed bytes in each lane, or without VNNI the two of
 /// 16-bit integers.
 HWY_INLINE Ints addLaneProducts(Ints sums, Ints left, Ints right) {
-#if defined(__AVX512VNNI__)
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
-#elif defined(__AVXVNNI__)
-  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(left.raw), "x"(right.raw));
-#else
+#if !defined(LINNET_HAS_VNNI)
   sums = addShortProducts(sums, left, right);
+#elif !defined(LINNET_X86_ASSEMBLY)
+  sums = Ints{LINNET_X86(dpbusd_epi32)(sums.raw, left.raw, right.raw)};
+#elif defined(__AVX512VNNI__)
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
+#else
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(left.raw), "x"(right.raw));
 #endif
   return sums;
 }

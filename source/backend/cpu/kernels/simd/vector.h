@@ -1,8 +1,8 @@
-/// The float vector of the tier being compiled. Every file in this folder is compiled once for each
-/// tier, inside the namespace LINNET_TIER.
+/// The float vector of the build being compiled. The SIMD code is compiled once for each build that
+/// cmake/KernelBuilds.cmake lists, inside the namespace LINNET_TIER.
 ///
 /// Code here must not use an inline function from outside that namespace and Highway's, unless it
-/// is sure to be inlined: the linker could hand this tier's copy to an older CPU. A test checks the
+/// is sure to be inlined: the linker could hand this build's copy to an older CPU. A test checks the
 /// objects for that.
 #pragma once
 
@@ -14,6 +14,12 @@
 
 /// For a lambda that works on vectors held in registers.
 #define LINNET_INLINE __attribute__((always_inline))
+
+/// Assembly on x86 vectors is kept to this header and dot_product.h. The tests compile the kernels
+/// with emulated intrinsics too, and need a form without it.
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && !defined(LINNET_EMULATED)
+#define LINNET_X86_ASSEMBLY 1
+#endif
 
 namespace linnet::kernels::LINNET_TIER {
 
@@ -92,10 +98,31 @@ HWY_INLINE void prefetchToLevel2(uintptr_t address) {
 
 /// Returns the value, but hides where it came from. GCC would otherwise load it again for each use.
 HWY_INLINE Vector inRegister(Vector value) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR
+#if defined(LINNET_X86_ASSEMBLY)
   asm("" : "+v"(value.raw));
 #endif
   return value;
+}
+
+/// Finishes a sum here. GCC would otherwise regroup integer additions, and spill their terms.
+template <typename AnyVector>
+HWY_INLINE void keepOrder([[maybe_unused]] AnyVector& sum) {
+#if defined(LINNET_X86_ASSEMBLY)
+  asm volatile("" : "+v"(sum.raw));
+#endif
+}
+
+/// A multiply-add of which only the lower half is needed. With AVX-512 the upper half becomes zero,
+/// which takes half the time on Zen 4.
+template <typename AnyVector>
+HWY_INLINE AnyVector mulAddLowerHalf(AnyVector left, AnyVector right, AnyVector sum) {
+#if defined(LINNET_X86_ASSEMBLY) && HWY_TARGET <= HWY_AVX3
+  asm("vfmadd231ps %t2, %t1, %t0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+  return sum;
+#else
+  sum = hn::MulAdd(left, right, sum);
+  return kIsAvx512 ? hn::IfThenElseZero(hn::FirstN(kFloats, kLanes / 2), sum) : sum;
+#endif
 }
 
 /// Walks evenly spaced elements, some of which may lie outside their array. The compiler cannot

@@ -14,7 +14,7 @@ namespace {
 
 class IntegerWinogradTest : public TierTest {
  protected:
-  void SetUp() override { setenv("LINNET_ISA", std::string(nameOf(GetParam())).c_str(), 1); }
+  void SetUp() override { setenv("LINNET_ISA", std::string(GetParam().name()).c_str(), 1); }
   void TearDown() override { unsetenv("LINNET_ISA"); }
 
   static Constant randomOf(DataType type, const Dims& dims, int low, int high) {

@@ -1,6 +1,6 @@
 #include "backend/cpu/kernels/integer_depthwise.h"
 
-#include "backend/cpu/kernels/simd/tap_product.h"
+#include "backend/cpu/kernels/simd/integer/tap_product.h"
 
 namespace linnet::kernels::LINNET_TIER {
 namespace {
