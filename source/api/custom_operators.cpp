@@ -6,6 +6,7 @@
 #include "api/boundary.h"
 #include "api/extension_execution.h"
 #include "api/node_view.h"
+#include "backend/cpu/creator_registry.h"
 #include "core/partition.h"
 #include "core/slot.h"
 
@@ -70,7 +71,8 @@ CustomOperators::CustomOperators(
   if (operators.empty()) {
     return;
   }
-  OperatorRegistry& registry = extended_.emplace(builtinOperators());
+  OperatorRegistry& inFiles = fileOperators_.emplace(builtinOperators());
+  OperatorRegistry& onCpu = registry_.emplace(cpu::builtinCreators().operators());
   for (const std::shared_ptr<const ext::CustomOperator>& custom : operators) {
     if (!custom) {
       fail(ErrorCode::kBadOption, "a custom operator is null");
@@ -84,11 +86,20 @@ CustomOperators::CustomOperators(
       inferCustomShapes(*custom, context);
     };
     // It may keep state or have effects, so it counts as random.
-    registry.add(
-        name,
-        {.inputs = {0, kVariadic}, .outputs = {1, kVariadic}, .random = true, .customRule = rule});
+    const OperatorDefinition definition{
+        .inputs = {0, kVariadic}, .outputs = {1, kVariadic}, .random = true, .customRule = rule};
+    inFiles.add(name, definition);
+    onCpu.add(name, definition);
     operators_.emplace(name, custom);
   }
+}
+
+const OperatorRegistry& CustomOperators::fileOperators() const {
+  return fileOperators_ ? *fileOperators_ : builtinOperators();
+}
+
+const OperatorRegistry& CustomOperators::registry() const {
+  return registry_ ? *registry_ : cpu::builtinCreators().operators();
 }
 
 std::unique_ptr<Execution> CustomOperators::createExecution(const Graph& graph,

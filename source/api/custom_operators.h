@@ -19,13 +19,20 @@ class CustomOperators {
   /// Refuses a null operator, and a name that is malformed or taken.
   explicit CustomOperators(std::span<const std::shared_ptr<const ext::CustomOperator>> operators);
 
-  const OperatorRegistry& registry() const { return extended_ ? *extended_ : builtinOperators(); }
+  /// Those that a file may name.
+  const OperatorRegistry& fileOperators() const;
+
+  /// Those and the CPU's own, for passes and plans.
+  const OperatorRegistry& registry() const;
 
   std::unique_ptr<Execution> createExecution(const Graph& graph, const Node& node) const;
 
  private:
   std::map<std::string, std::shared_ptr<const ext::CustomOperator>> operators_;
-  std::optional<OperatorRegistry> extended_;
+
+  // Copies of the built-in registries, made only if there are custom operators.
+  std::optional<OperatorRegistry> fileOperators_;
+  std::optional<OperatorRegistry> registry_;
 };
 
 }  // namespace linnet

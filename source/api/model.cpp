@@ -32,7 +32,7 @@ Model::Model(ModelReader read, const LoadOptions& options, std::shared_ptr<Model
       source_(std::move(source)),
       loadOptions_(options),
       operators_(options.customOperators) {
-  ModelFile file = read_(operators_.registry());
+  ModelFile file = read_(operators_.fileOperators());
   graph_ = std::move(file.graph);
   std::vector<Texts> dimensionNames;
   dimensionNames.reserve(graph_.outputs.size());
@@ -106,7 +106,7 @@ Graph Model::graphWithOutputs(const Texts& extraOutputs) const {
     return graph;
   }
   // The value may be one that simplifying removed.
-  graph = read_(operators_.registry()).graph;
+  graph = read_(operators_.fileOperators()).graph;
   if (const std::optional<std::string> missing = addOutputs(graph, extraOutputs)) {
     fail(ErrorCode::kBadOption, "the model has no value named ", quote(*missing));
   }

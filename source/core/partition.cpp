@@ -39,7 +39,7 @@ Partition::Partition(const std::string& backend, const DeviceRuntime& device,
                      OperatorRegistry& registry)
     : prefix_(backend + kBackendSeparator), device_(device), registry_(registry) {
   for (const std::string_view op : {kUploadOperator, kDownloadOperator}) {
-    registry.add(concat(prefix_, op), {.shapes = transferShapes, .random = true, .internal = true});
+    registry.add(concat(prefix_, op), {.shapes = transferShapes, .random = true});
   }
 }
 
@@ -55,7 +55,6 @@ void Partition::claimNodes(Graph& graph) const {
       definition.lower = nullptr;
       definition.elementwise = false;
       definition.random = true;
-      definition.internal = true;
       registry_.add(node.op, std::move(definition));
     }
   }

@@ -132,7 +132,7 @@ class GraphValidator {
 
   void validateSignature(const Graph& graph, const Node& node) const {
     const OperatorDefinition* definition = registry_.find(node.op);
-    if (definition != nullptr && !definition->internal && !definition->customRule) {
+    if (definition != nullptr && !definition->customRule) {
       checkAttributes(node.attributes, definition->attributes);
       refuseSurplus(graph, node.inputs, definition->inputs.most, "input");
       refuseSurplus(graph, node.outputs, definition->outputs.most, "output");

@@ -14,7 +14,7 @@ namespace linnet {
 
 struct ModelFile {
   /// Well formed: indices in range, nodes in order, each value written once, every operator in the
-  /// registry and not internal. Only inputs and constants are sure to have their facts set.
+  /// registry. Only inputs and constants are sure to have their facts set.
   Graph graph;
 
   std::string format;

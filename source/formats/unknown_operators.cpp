@@ -3,8 +3,7 @@
 namespace linnet {
 
 void UnknownOperators::check(std::string_view op) {
-  const OperatorDefinition* definition = registry_.find(op);
-  if (definition == nullptr || definition->internal) {
+  if (registry_.find(op) == nullptr) {
     add(op);
   }
 }

@@ -14,7 +14,6 @@ class UnknownOperators {
  public:
   explicit UnknownOperators(const OperatorRegistry& registry) : registry_(registry) {}
 
-  /// An internal operator counts as unknown: no file may name one.
   void check(std::string_view op);
 
   /// For an operator that a reader cannot translate.

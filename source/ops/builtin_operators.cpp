@@ -42,7 +42,6 @@ static OperatorRegistry defineAllOperators() {
   LINNET_REGISTER(defineShapeCheck);
 
   // conv/
-  LINNET_REGISTER(defineConvChain);
   LINNET_REGISTER(defineConvTranspose);
   LINNET_REGISTER(defineConvolutions);
   LINNET_REGISTER(defineDeformConv);
@@ -72,11 +71,9 @@ static OperatorRegistry defineAllOperators() {
   LINNET_REGISTER(defineSignalOperators);
 
   // quantized/
-  LINNET_REGISTER(defineByteOperators);
   LINNET_REGISTER(defineIntegerProducts);
   LINNET_REGISTER(definePacking);
   LINNET_REGISTER(defineQuantization);
-  LINNET_REGISTER(defineQuantizedProducts);
 
   // microsoft/
   LINNET_REGISTER(defineMatMulNBits);

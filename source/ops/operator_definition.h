@@ -40,12 +40,17 @@ class InputSet {
   bool odd_ = false;
 };
 
+/// Rewrites a node as other operators, and returns a value for each of its outputs. Sizes, and even
+/// ranks, may be unknown.
+using Lowering = std::vector<ValueId> (*)(const Node&, GraphBuilder&);
+
 struct OperatorDefinition {
   Arity inputs{};
   Arity outputs{};
 
   /// All that a file may give it: any other is refused. Declare one only if it is honoured, cannot
-  /// change the result, or is refused where it would. Internal and custom operators declare none.
+  /// change the result, or is refused where it would. Custom operators and a backend's own declare
+  /// none.
   AttributeDeclarations attributes{};
 
   /// Checks attributes and input types, and sets output types. It always runs, even where ranks are
@@ -59,9 +64,8 @@ struct OperatorDefinition {
   /// The inputs whose values the shape rule or the execution's resize reads.
   InputSet shapeInputs{};
 
-  /// Rewrites a node as more general operators, and returns a value for each of its outputs. Used
-  /// when no backend runs the operator itself. Sizes, and even ranks, may be unknown.
-  std::vector<ValueId> (*lower)(const Node&, GraphBuilder&) = nullptr;
+  /// To more general operators. Used when no backend runs the operator itself.
+  Lowering lower = nullptr;
 
   /// Runs the shape rule even if an input's rank is unknown.
   bool acceptsUnknownRank = false;
@@ -80,9 +84,6 @@ struct OperatorDefinition {
 
   /// Gives other results each run, so it is never folded or merged.
   bool random = false;
-
-  /// Made by a backend's passes, and refused in a file.
-  bool internal = false;
 
   /// For a custom operator, whose rules need state: runs in place of `types` and `shapes`.
   std::function<void(ShapeContext&)> customRule{};

@@ -21,4 +21,8 @@ const OperatorDefinition& OperatorRegistry::at(std::string_view op) const {
   return *definition;
 }
 
+void OperatorRegistry::setLowering(std::string_view op, Lowering lowering) {
+  entries_.at(std::string(op)).lower = lowering;
+}
+
 }  // namespace linnet

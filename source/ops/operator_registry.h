@@ -16,6 +16,9 @@ class OperatorRegistry {
   /// Refuses a duplicate.
   void add(std::string_view op, OperatorDefinition definition);
 
+  /// Gives an operator that is defined already a lowering, such as one to a backend's own form.
+  void setLowering(std::string_view op, Lowering lowering);
+
   /// Null for an unknown operator.
   const OperatorDefinition* find(std::string_view op) const;
 
@@ -34,7 +37,7 @@ class OperatorRegistry {
   void function(decltype(registry)&); \
   function(registry)
 
-/// Every operator that is built in.
+/// Every built-in operator that a file may name.
 const OperatorRegistry& builtinOperators();
 
 }  // namespace linnet

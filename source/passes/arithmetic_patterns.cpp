@@ -6,7 +6,7 @@ namespace linnet::passes {
 
 void recognizeArithmeticPatterns(Graph& graph, const OperatorRegistry& /*registry*/) {
   const UseIndex uses(graph);
-  for (const auto rewrite : {recognizeClamp, recognizeGate, recognizeNorm, simplifyPower}) {
+  for (const auto rewrite : {recognizeClamp, recognizeGate, simplifyPower}) {
     for (Node& node : graph.nodes) {
       if (node.output(0) != kNoValue && graph.values[node.outputs[0]].type == kFloat32) {
         rewrite(graph, uses, node);

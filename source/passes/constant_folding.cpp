@@ -7,12 +7,14 @@
 
 #include "graph/known_elements.h"
 #include "ops/control/subgraphs.h"
-#include "ops/conv/linear_operators.h"
 #include "ops/inference.h"
 #include "passes/subgraph_rewriting.h"
 
 namespace linnet::passes {
 namespace {
+
+/// Which input of a matrix product it is.
+constexpr size_t kRightMatrix = 1;
 
 /// A result of up to this size is folded however small its inputs are.
 constexpr int64_t kFreeResultBytes = int64_t{1} << 20;
@@ -88,11 +90,12 @@ class ConstantFolder {
   void countReads(const std::vector<Node>& nodes) {
     reads_.resize(graph_.values.size());
     for (const Node& node : nodes) {
-      const bool multiplies = node.op == "MatMul" || node.op == "Gemm" || node.op == kFusedMatMul;
+      const bool multiplies =
+          node.op == "MatMul" || node.op == "Gemm" || node.op == folding_.loweredProduct;
       for (size_t index = 0; index < node.inputs.size(); ++index) {
         if (const ValueId id = node.inputs[index]; id != kNoValue) {
           ++reads_[id].left;
-          reads_[id].onlyAsRightMatrix &= multiplies && index == kProductWeights;
+          reads_[id].onlyAsRightMatrix &= multiplies && index == kRightMatrix;
         }
       }
     }
@@ -126,8 +129,9 @@ class ConstantFolder {
   void leaveTransposeToProduct(Node& node) {
     if (transposesForProducts(node)) {
       transposedFrom_[node.outputs[0]] = node.inputs[0];
-    } else if (node.op == kFusedMatMul && transposedFrom_.contains(node.inputs[kProductWeights])) {
-      node.inputs[kProductWeights] = transposedFrom_[node.inputs[kProductWeights]];
+    } else if (node.op == folding_.loweredProduct &&
+               transposedFrom_.contains(node.inputs[kRightMatrix])) {
+      node.inputs[kRightMatrix] = transposedFrom_[node.inputs[kRightMatrix]];
       node.attributes.set("transposed", int64_t{node.attributes.flag("transposed") ? 0 : 1});
     }
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string_view>
 #include <vector>
 
 #include "ops/operator_registry.h"
@@ -27,6 +28,10 @@ struct Folding {
   /// Whether the Transpose of a weight stays while only matrix products read it. Once they are
   /// lowered they take the weight itself, which they pack as quickly in either order.
   bool leaveTransposesToProducts = false;
+
+  /// The operator that the backend lowers matrix products to. With the flag `transposed`, it reads
+  /// its right matrix transposed.
+  std::string_view loweredProduct{};
 };
 
 /// Whether a Transpose swaps the axes of a matrix.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/creator_registry.h"
 #include "support/test_model.h"
 
 namespace linnet::test {
@@ -42,13 +43,17 @@ TEST(GraphValidator, ChecksInputsAndOutputs) {
               HasSubstr("impossible shape"));
 }
 
-TEST(GraphValidator, RefusesInternalOperators) {
-  const auto& entries = builtinOperators().entries();
-  const auto internal = std::find_if(entries.begin(), entries.end(),
-                                     [](const auto& entry) { return entry.second.internal; });
-  ASSERT_NE(internal, entries.end());
-  EXPECT_THAT(refusalAfter([&](Graph& graph) { graph.nodes[0].op = internal->first; }),
-              HasSubstr("not supported: " + quote(internal->first)));
+TEST(GraphValidator, RefusesTheOperatorsOfABackend) {
+  int refused = 0;
+  for (const auto& entry : cpu::builtinCreators().operators().entries()) {
+    const std::string& op = entry.first;
+    if (builtinOperators().find(op) == nullptr) {
+      EXPECT_THAT(refusalAfter([&](Graph& graph) { graph.nodes[0].op = op; }),
+                  HasSubstr("not supported: " + quote(op)));
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 0);
 }
 
 }  // namespace

@@ -26,10 +26,8 @@ std::string refusalOf(int64_t opset, const std::string& op, const Attributes& at
 
 TEST(OnnxSignatures, EveryOperatorRefusesAnUnknownAttribute) {
   for (const auto& [op, definition] : builtinOperators().entries()) {
-    if (!definition.internal) {
-      EXPECT_THAT(refusalOf(21, op, {{"temperature", 2.0F}}, {"x"}), HasSubstr("'temperature'"))
-          << op;
-    }
+    EXPECT_THAT(refusalOf(21, op, {{"temperature", 2.0F}}, {"x"}), HasSubstr("'temperature'"))
+        << op;
   }
 }
 

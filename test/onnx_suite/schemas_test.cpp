@@ -49,7 +49,7 @@ std::set<std::string> declaredAttributes(const OperatorDefinition& definition) {
 TEST(OnnxSchemas, AreWhatTheOperatorsDeclare) {
   const std::map<std::string, Schema> schemas = readSchemas();
   for (const auto& [op, definition] : builtinOperators().entries()) {
-    if (definition.internal || op.find('.') != std::string::npos) {
+    if (op.find('.') != std::string::npos) {
       continue;
     }
     SCOPED_TRACE(op);

@@ -1,6 +1,7 @@
 /// The one list of the files that execute operators. Each has a function that adds its creators to
 /// the registry. No other file names those functions, so a family is left out by leaving out its
 /// lines.
+#include "backend/cpu/cpu_passes.h"
 #include "backend/cpu/creator_registry.h"
 #include "ops/operator_registry.h"
 
@@ -39,15 +40,19 @@ static CreatorRegistry addAllCreators() {
   LINNET_REGISTER(addUnique);
 
   // conv/
+  LINNET_REGISTER(addChannelsLastConvs);
   LINNET_REGISTER(addConvTranspose);
   LINNET_REGISTER(addDeformedPatches);
-  LINNET_REGISTER(addLinearCreators);
+
+  // pool/
+  LINNET_REGISTER(addPoolIndices);
+  LINNET_REGISTER(addPools);
 
   // matmul/
   LINNET_REGISTER(addDeterminant);
+  LINNET_REGISTER(addFusedMatMul);
 
   // attention/
-  LINNET_REGISTER(addAttention);
   LINNET_REGISTER(addLinearAttention);
   LINNET_REGISTER(addRotaryEmbedding);
 
@@ -65,10 +70,19 @@ static CreatorRegistry addAllCreators() {
   LINNET_REGISTER(addSpectra);
 
   // quantized/
+  LINNET_REGISTER(addByteConversions);
   LINNET_REGISTER(addDequantizePacked);
   LINNET_REGISTER(addPackAndUnpack);
   LINNET_REGISTER(addQuantization);
-  LINNET_REGISTER(addQuantizedCreators);
+  LINNET_REGISTER(addQuantizedProducts);
+
+  // Operators of ../fusions/ that are made by lowering, or by the passes of other files.
+  LINNET_REGISTER(addAttention);
+  LINNET_REGISTER(addByteArithmetic);
+  LINNET_REGISTER(addBytePools);
+  LINNET_REGISTER(defineFusedAttention);
+
+  addPasses(registry);
 
   return registry;
 }

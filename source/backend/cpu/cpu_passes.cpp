@@ -1,62 +1,71 @@
+/// The one list of the CPU's optimisations, in the order that they run. Each line names the
+/// function of a file in fusions/ that registers a pass, and any operator that the pass makes.
 #include "backend/cpu/cpu_passes.h"
 
-#include "backend/cpu/creator_registry.h"
+#include "backend/cpu/fusions/quantization/quantized_values.h"
 #include "passes/arithmetic_patterns.h"
-#include "passes/attention_patterns.h"
-#include "passes/fusion/fusion_passes.h"
-#include "passes/layout/layout_passes.h"
 #include "passes/movement/simplify_movement.h"
-#include "passes/quantized/quantized_passes.h"
 
 namespace linnet::cpu {
+namespace {
 
-void recognizeQuantization(Graph& graph, const OperatorRegistry& registry, CleanUp cleanUp) {
-  if (!passes::isQuantized(graph)) {
+/// Adapts a pass that suits any backend.
+template <void (*kRewrite)(Graph&, const OperatorRegistry&)>
+void portablePass(Graph& graph, const PassContext& context) {
+  kRewrite(graph, context.operators);
+}
+
+}  // namespace
+
+void addPasses(CreatorRegistry& registry) {
+  // Every form of quantised graph becomes operators on bytes. What they do not fit is left to run
+  // in floats, or by its exact lowering.
+  LINNET_REGISTER(addQdqExpansion);
+  LINNET_REGISTER(addUnsignedBytes);
+  LINNET_REGISTER(addQdqFusion);
+  LINNET_REGISTER(addByteLookups);
+  LINNET_REGISTER(addIntegerProducts);
+  LINNET_REGISTER(addCompressedWeights);
+
+  // What exporters write as many nodes becomes one.
+  registry.addPass(PassStage::kPatterns, portablePass<passes::simplifyMovement>);
+  LINNET_REGISTER(addRowNorms);
+  registry.addPass(PassStage::kPatterns, portablePass<passes::recognizeArithmeticPatterns>);
+  LINNET_REGISTER(addAttentionMatching);
+  LINNET_REGISTER(addSliceHoisting);
+
+  // Lowering has put Transposes around each convolution and pool. Most of them cancel.
+  LINNET_REGISTER(addTransposeSinking);
+  registry.addPass(PassStage::kLayout, portablePass<passes::simplifyMovement>);
+
+  // Neighbours merge into products. Gates follow chains, which do not expect one.
+  LINNET_REGISTER(addImageQuantization);
+  LINNET_REGISTER(addInputFusion);
+  LINNET_REGISTER(addEpilogueFusion);
+  LINNET_REGISTER(addConvChains);
+  LINNET_REGISTER(addChannelGates);
+  LINNET_REGISTER(addChannelShuffles);
+  LINNET_REGISTER(addSiblingProducts);
+
+  // These choose where values are stored, once the nodes are settled.
+  LINNET_REGISTER(addPiecesInPlace);
+  LINNET_REGISTER(addPackedGathers);
+}
+
+void runPasses(Graph& graph, PassStage stage, const PassContext& context,
+               FunctionRef<void(Graph&)> cleanUp) {
+  if ((stage == PassStage::kQuantization || stage == PassStage::kQuantizedFusion) &&
+      !isQuantized(graph)) {
     return;
   }
-  for (const auto pass :
-       {passes::expandToQdq, passes::useUnsignedBytes, passes::fuseQdq, passes::useByteLookups,
-        passes::fuseIntegerProducts, passes::keepWeightsCompressed}) {
-    pass(graph, registry);
-    cleanUp(graph);
+  for (const Pass& pass : builtinCreators().passes()) {
+    if (pass.stage == stage) {
+      pass.rewrite(graph, context);
+      if (stage != PassStage::kFinal) {
+        cleanUp(graph);
+      }
+    }
   }
-}
-
-void recognizePatterns(Graph& graph, const OperatorRegistry& registry, CleanUp cleanUp) {
-  for (const auto pass : {passes::simplifyMovement, passes::recognizeArithmeticPatterns,
-                          passes::recognizeAttention, passes::hoistSlices}) {
-    pass(graph, registry);
-    cleanUp(graph);
-  }
-}
-
-void fuseAndArrange(Graph& graph, const OperatorRegistry& registry, int64_t lanes,
-                    CleanUp cleanUp) {
-  for (const auto pass : {passes::sinkTransposes, passes::simplifyMovement}) {
-    pass(graph, registry);
-    cleanUp(graph);
-  }
-  if (passes::isQuantized(graph)) {
-    passes::fuseQuantizedNeighbours(graph, registry);
-    cleanUp(graph);
-  }
-  passes::fuseProductInputs(graph);
-  cleanUp(graph);
-  passes::fuseEpilogues(graph, registry);
-  cleanUp(graph);
-  passes::fuseConvChains(graph, lanes);
-  cleanUp(graph);
-  for (const auto pass :
-       {passes::fuseChannelGates, passes::fuseChannelShuffles, passes::mergeSiblingProducts}) {
-    pass(graph);
-    cleanUp(graph);
-  }
-  passes::fuseResidualNorms(graph, registry);
-  cleanUp(graph);
-  passes::storePiecesInPlace(graph, [](const Node& node) {
-    const Creator* creator = builtinCreators().find(node.op);
-    return creator != nullptr && creator->stridedRows;
-  });
 }
 
 }  // namespace linnet::cpu

@@ -7,13 +7,13 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/cpu_passes.h"
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/product/product_node.h"
 #include "core/evaluation.h"
 #include "graph/renumbering.h"
 #include "graph/weights.h"
 #include "ops/control/subgraphs.h"
 #include "passes/cleanup.h"
 #include "passes/constant_folding.h"
-#include "passes/fusion/fusion_passes.h"
 #include "passes/lowering.h"
 #include "passes/shape_checks.h"
 #include "passes/subgraph_rewriting.h"
@@ -22,7 +22,8 @@
 namespace linnet::cpu {
 namespace {
 
-void lowerToCreators(Graph& graph, const OperatorRegistry& registry, CleanUp cleanUp) {
+void lowerToCreators(Graph& graph, const OperatorRegistry& registry,
+                     FunctionRef<void(Graph&)> cleanUp) {
   const auto runs = [&](const Node& node) {
     return builtinCreators().find(node.op) != nullptr || isControlFlow(node) ||
            runsOnDevice(node) || registry.at(node.op).customRule != nullptr;
@@ -51,7 +52,9 @@ passes::Folding foldingOnCpu(const OperatorRegistry& registry, bool expandWeight
     CpuBackend backend(**runtime, {.memory = MemoryMode::kLow, .rearrangesSums = false});
     return evaluateGraph(std::move(single), registry, backend, memoryLimit);
   };
-  return {.evaluate = std::move(evaluate), .expandWeights = expandWeights};
+  return {.evaluate = std::move(evaluate),
+          .expandWeights = expandWeights,
+          .loweredProduct = kFusedMatMul};
 }
 
 void simplifyWith(Graph& graph, const OperatorRegistry& registry, const passes::Folding& folding) {
@@ -64,31 +67,30 @@ void simplifyWith(Graph& graph, const OperatorRegistry& registry, const passes::
 void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineOptions& options,
                  passes::Folding folding) {
   const auto cleanUp = [&](Graph& changed) { passes::cleanUp(changed, registry, folding); };
+  const auto optimize = [&](PassStage stage) {
+    if (options.optimize) {
+      runPasses(graph, stage, {registry, options.lanes}, cleanUp);
+    }
+  };
   const bool expandWeights = std::exchange(folding.expandWeights, false);
   cleanUp(graph);
   if (options.partition != nullptr) {
     options.partition->claimNodes(graph);
   }
-  if (options.optimize) {
-    recognizeQuantization(graph, registry, cleanUp);
-  }
+  optimize(PassStage::kQuantization);
   folding.expandWeights = expandWeights;
   cleanUp(graph);
-  if (options.optimize) {
-    recognizePatterns(graph, registry, cleanUp);
-  }
+  optimize(PassStage::kPatterns);
   lowerToCreators(graph, registry, cleanUp);
   folding.inlineBranches = false;
   cleanUp(graph);
-  if (options.optimize) {
-    fuseAndArrange(graph, registry, options.lanes, cleanUp);
-  }
+  optimize(PassStage::kLayout);
+  optimize(PassStage::kQuantizedFusion);
+  optimize(PassStage::kFusion);
   folding.inlineBranches = true;
   passes::rewriteSubgraphs(
       graph, registry, [&](Graph& subgraph) { compileWith(subgraph, registry, options, folding); });
-  if (options.optimize) {
-    passes::gatherFromPackedTables(graph);
-  }
+  optimize(PassStage::kFinal);
   if (options.partition != nullptr) {
     options.partition->insertTransfers(graph);
   }

@@ -1,4 +1,5 @@
-/// The order in which passes take a graph from a file to the CPU.
+/// The order in which passes take a graph from a file to the CPU. The registry that
+/// these functions take must hold the CPU's own operators.
 #pragma once
 
 #include "core/partition.h"

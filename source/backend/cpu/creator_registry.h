@@ -1,11 +1,16 @@
+/// All that the CPU adds to the portable operators: executions, operators of its own, lowerings and
+/// passes. A file registers all that belongs to its subject from one function.
 #pragma once
 
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "backend/cpu/cpu_context.h"
+#include "ops/operator_registry.h"
 
 namespace linnet::cpu {
 
@@ -32,20 +37,63 @@ struct Creator {
   bool flushesDenormals = false;
 };
 
+/// When a pass runs. Within a stage, passes run in the order of the list in cpu_passes.cpp.
+enum class PassStage {
+  /// On the model's own operators, before any quantised weight is expanded. Only for a graph that
+  /// is quantised.
+  kQuantization,
+  /// On the model's own operators, before they are lowered.
+  kPatterns,
+  /// From here on every node has a creator for its types, and a pass must keep it so.
+  kLayout,
+  /// Only for a graph that is quantised.
+  kQuantizedFusion,
+  kFusion,
+  /// After the subgraphs are compiled. No clean-up follows, so a pass must leave no dead node.
+  kFinal,
+};
+
+struct PassContext {
+  const OperatorRegistry& operators;
+  /// The floats in a vector of the kernels that will run the graph.
+  int64_t lanes = 1;
+};
+
+/// An optimisation: a graph runs correctly without it. It follows the rules in passes/cleanup.h.
+struct Pass {
+  PassStage stage;
+  void (*rewrite)(Graph&, const PassContext&);
+};
+
 class CreatorRegistry {
  public:
-  using Entries = std::map<std::string, Creator, std::less<>>;
-
   /// Refuses a duplicate.
   void add(std::string_view op, const Creator& creator);
+
+  /// Defines an operator that only the CPU has. Files are read against the portable operators
+  /// alone, so none can name it.
+  void define(std::string_view op, OperatorDefinition definition) {
+    operators_.add(op, std::move(definition));
+  }
+
+  /// Says how a portable operator that has no creator becomes operators of the CPU's own.
+  void lower(std::string_view op, Lowering lowering) { operators_.setLowering(op, lowering); }
+
+  void addPass(PassStage stage, decltype(Pass::rewrite) rewrite) {
+    passes_.push_back({stage, rewrite});
+  }
 
   /// Null if the CPU has no execution of its own for the operator.
   const Creator* find(std::string_view op) const;
 
-  const Entries& entries() const { return entries_; }
+  /// The portable operators with the CPU's lowerings, and the CPU's own.
+  const OperatorRegistry& operators() const { return operators_; }
+  const std::vector<Pass>& passes() const { return passes_; }
 
  private:
-  Entries entries_;
+  std::map<std::string, Creator, std::less<>> entries_;
+  OperatorRegistry operators_ = builtinOperators();
+  std::vector<Pass> passes_;
 };
 
 const CreatorRegistry& builtinCreators();

@@ -1,50 +1,33 @@
-/// FusedAttention: the internal operator that Attention lowers to, and that passes make.
-///
-/// For each head it computes softmax(scores) V, where the scores are, in this order: Q times the
-/// transpose of K; times `scale` (default 1 / sqrt(head size)); capped smoothly at `softcap`;
-/// replaced by `fill` wherever the selector is not `keep_where`; plus the bias.
-///
-/// Q, K and V are read where they lie, each through a HeadView. K and V may have fewer heads than
-/// Q. The output is [batch, heads, queries, size], with the first three axes ordered by `perm`. The
-/// selector and the bias broadcast against [batch, heads, queries, keys], and the batch sizes
-/// against each other.
-///
-/// Query i stands at the position i + offset among the keys. The offset is the length of the past,
-/// or else the count of keys less the number of queries, or else 0.
-///
-/// - `is_causal`: a query sees no key after its position.
-/// - `left_window_size`, `right_window_size`: nor any further from it than these, unless they are
-/// -1.
-/// - `short_masks`: the keys beyond a mask's last axis are hidden, unless that has size 1.
-/// - `zero_hidden_rows`: a query that sees no key gives zeros, and not NaN as a Softmax would.
-/// - `zero_nan_rows`: so does any query whose weights are NaN.
-/// - `qk_matmul_output_mode`: the AttentionStage of the scores that the second output shows.
+/// The rules of ONNX's Attention, for a backend that has its own form of it.
 #pragma once
 
-#include "graph/attributes.h"
+#include <initializer_list>
+
+#include "ops/shape_context.h"
 
 namespace linnet {
 
-inline constexpr std::string_view kFusedAttention = "FusedAttention";
+/// The inputs after Q, K and V.
+inline constexpr int kAttentionMask = 3;
+inline constexpr int kPastKey = 4;
+inline constexpr int kPastValue = 5;
+inline constexpr int kUnpaddedLengths = 6;
 
-struct FusedAttentionInput {
-  static constexpr int kQuery = 0;
-  static constexpr int kKey = 1;
-  static constexpr int kValue = 2;
-  static constexpr int kBias = 3;
-  static constexpr int kSelector = 4;   ///< bool
-  static constexpr int kKeyCounts = 5;  ///< int64 [batch]: how many keys are not padding.
-  static constexpr int kPast = 6;       ///< The start of K, of which only the length is read.
-  static constexpr int kCount = 7;
+/// Each is [batch, heads, tokens, size].
+struct HeadShapes {
+  SymbolicShape query;
+  SymbolicShape key;
+  SymbolicShape value;
 };
 
-enum class AttentionStage { kScaled, kCapped, kMasked, kWeights };
+/// That shape for input `index`, which either has it or is [batch, tokens, heads * size].
+SymbolicShape shapeByHead(const Attributes& attributes, int index, const SymbolicShape& tensor);
 
-/// Whether a scale can wait until after the product of Q and K. A model with any other relies on
-/// scaling those first, or their product would overflow or vanish.
-bool isModerateScale(float scale);
+/// Refuses Q, K and V that do not fit one another.
+void checkHeadShapes(const HeadShapes& shapes);
 
-/// For each axis of the output, its position in [batch, heads, queries, size].
-Dims attendedOrder(const Attributes& attributes);
+/// [batch, heads, queries, keys], with the first three broadcast against the inputs `masks`.
+SymbolicShape attentionScoreShape(const ShapeContext& context, const HeadShapes& shapes,
+                                  std::initializer_list<int> masks, bool masksMayBeShort);
 
 }  // namespace linnet

@@ -60,24 +60,6 @@ void linearAttentionShapes(ShapeContext& context) {
   context.setShape(2, {query[0], query[1], heads, keySize, valueSize});
 }
 
-/// The state may be of another type than the other inputs. The internal operator has only float32.
-std::vector<ValueId> lowerLinearAttention(const Node& node, GraphBuilder& builder) {
-  const DataType type = builder.type(node.inputs[0]);
-  const DataType stateType = node.input(3) == kNoValue ? type : builder.type(node.input(3));
-  requireSupported(type != kFloat64 && stateType != kFloat64, "type float64 is not supported");
-  std::vector<ValueId> inputs = node.inputs;
-  for (ValueId& input : inputs) {
-    input = input == kNoValue ? kNoValue : builder.cast(input, kFloat32);
-  }
-  std::vector<ValueId> results = builder.addWithOutputs(
-      node.output(2) != kNoValue ? 3 : 2, "FloatLinearAttention", inputs, node.attributes);
-  for (size_t index = 0; index < results.size(); ++index) {
-    results[index] = builder.cast(results[index], index == 0 ? type : stateType);
-  }
-  results.resize(node.outputs.size());
-  return results;
-}
-
 bool appliesSilu(const Attributes& attributes) {
   return attributes.choice("activation", {"none", "silu", "swish"}) != 0;
 }
@@ -146,20 +128,14 @@ std::vector<ValueId> lowerCausalConv(const Node& node, GraphBuilder& builder) {
 }  // namespace
 
 void defineStateSpaceOperators(OperatorRegistry& registry) {
-  OperatorDefinition linearAttention{
-      .inputs = {3, 6},
-      .outputs = {1, 3},
-      .attributes = {attr::integer("chunk_size"), attr::integer("kv_num_heads"),
-                     attr::integer("q_num_heads"), attr::real("scale"), attr::text("update_rule"),
-                     attr::integer("v_num_heads")},
-      .types = linearAttentionTypes,
-      .shapes = linearAttentionShapes,
-      .lower = lowerLinearAttention};
-  registry.add("LinearAttention", linearAttention);
-  linearAttention.lower = nullptr;
-  linearAttention.internal = true;
-  linearAttention.outputs = {2, 3};
-  registry.add("FloatLinearAttention", linearAttention);
+  registry.add("LinearAttention",
+               {.inputs = {3, 6},
+                .outputs = {1, 3},
+                .attributes = {attr::integer("chunk_size"), attr::integer("kv_num_heads"),
+                               attr::integer("q_num_heads"), attr::real("scale"),
+                               attr::text("update_rule"), attr::integer("v_num_heads")},
+                .types = linearAttentionTypes,
+                .shapes = linearAttentionShapes});
   registry.add("CausalConvWithState",
                {.inputs = {2, 4},
                 .outputs = {1, 2},

@@ -1,7 +1,6 @@
 #include "ops/conv/conv_transpose.h"
 
 #include "base/arithmetic.h"
-#include "ops/conv/linear_operators.h"
 #include "ops/conv/window.h"
 #include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
@@ -62,12 +61,27 @@ class TransposedWindow : public Window {
   Dims requested_;
 };
 
-/// All three shapes have their channels last.
-SymbolicShape transposedShape(const ShapeContext& context, SymbolicShape shape,
-                              const SymbolicShape& weights) {
+void convTransposeTypes(ShapeContext& context) {
+  requireFloatInputs(context, {1, 2});
+}
+
+void convTransposeShapes(ShapeContext& context) {
+  // The weights fix the rank even where the input's is unknown.
+  if (const std::optional<SymbolicShape>& weights = context.facts(1).shape) {
+    const SymbolicShape input = context.facts(0).shape.value_or(unknownShape(weights->size()));
+    requirePixels(input);
+    context.setShape(
+        0, channelsFirstShape(convTransposeOutputShape(
+               channelsLastShape(input), channelsLastShape(*weights), context.attributes())));
+  }
+}
+
+}  // namespace
+
+SymbolicShape convTransposeOutputShape(SymbolicShape shape, const SymbolicShape& weights,
+                                       const Attributes& attributes) {
   require(weights.size() == shape.size(), "the input has ", shape.size(),
           " dimensions and the weights ", weights.size(), "; expected the same");
-  const Attributes& attributes = context.attributes();
   const int64_t groups = positiveAttribute(attributes, "group", 1);
   divideEvenly(unify(shape.back(), weights[0], "the channels of the input and the weights"), groups,
                "the number of input channels");
@@ -85,40 +99,6 @@ SymbolicShape transposedShape(const ShapeContext& context, SymbolicShape shape,
   shape.back() = weights.back() * groups;
   return shape;
 }
-
-void convTransposeTypes(ShapeContext& context) {
-  requireFloatInputs(context, {1, 2});
-}
-
-void convTransposeShapes(ShapeContext& context) {
-  // The weights fix the rank even where the input's is unknown.
-  if (const std::optional<SymbolicShape>& weights = context.facts(1).shape) {
-    const SymbolicShape input = context.facts(0).shape.value_or(unknownShape(weights->size()));
-    requirePixels(input);
-    context.setShape(0, channelsFirstShape(transposedShape(context, channelsLastShape(input),
-                                                           channelsLastShape(*weights))));
-  }
-}
-
-void channelsLastTransposeShapes(ShapeContext& context) {
-  const SymbolicShape output = transposedShape(context, context.shape(0), context.shape(1));
-  requireShape(context, 2, {output.back()}, "the bias");
-  context.setShape(0, output);
-}
-
-std::vector<ValueId> lowerConvTranspose(const Node& node, GraphBuilder& builder) {
-  const int rank = knownRank(builder, {node.inputs[1], node.inputs[0]});
-  require(rank >= 3, "the input has ", rank, " dimensions; expected at least 3");
-  const ValueId result =
-      builder.add(kChannelsLastConvTranspose,
-                  {builder.transpose(node.inputs[0], toChannelsLast(rank)),
-                   builder.transpose(node.inputs[1], toChannelsLast(rank)), node.input(2)},
-                  chosenAttributes(node, {"auto_pad", "dilations", "group", "kernel_shape",
-                                          "output_padding", "output_shape", "pads", "strides"}));
-  return {builder.transpose(result, toChannelsFirst(rank))};
-}
-
-}  // namespace
 
 WindowAxes transposedAxes(const Attributes& attributes, const Dims& operand, const Dims& kernel) {
   const TransposedWindow window(attributes, operand.size());
@@ -143,12 +123,7 @@ void defineConvTranspose(OperatorRegistry& registry) {
                                                                  attr::integers("output_shape")}),
                                  .types = convTransposeTypes,
                                  .shapes = convTransposeShapes,
-                                 .lower = lowerConvTranspose,
                                  .acceptsUnknownRank = true});
-  registry.add(kChannelsLastConvTranspose, {.inputs = {2, 3},
-                                            .types = convTransposeTypes,
-                                            .shapes = channelsLastTransposeShapes,
-                                            .internal = true});
 }
 
 }  // namespace linnet

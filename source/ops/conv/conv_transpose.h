@@ -1,14 +1,12 @@
 #pragma once
 
-#include <string_view>
-
 #include "ops/conv/window.h"
 
 namespace linnet {
 
-/// ConvTranspose over [N, ..., C], with ONNX's attributes and bias, weights arranged as
-/// [input channels, ..., output channels / group], and a fused activation.
-inline constexpr std::string_view kChannelsLastConvTranspose = "ChannelsLastConvTranspose";
+/// All three shapes have their channels last. Refuses inputs that do not fit.
+SymbolicShape convTransposeOutputShape(SymbolicShape shape, const SymbolicShape& weights,
+                                       const Attributes& attributes);
 
 /// The spatial axes of the convolution that is transposed, so `input` is the size of the result
 /// and `output` that of the operand.

@@ -1,17 +1,11 @@
-#include "ops/conv/linear_operators.h"
-#include "ops/conv/window.h"
+#include "ops/conv/convolution.h"
+
+#include "ops/operator_registry.h"
 
 namespace linnet {
 namespace {
 
-void convTypes(ShapeContext& context) {
-  // Integer convolutions are lowered to int32.
-  context.requireType(0, kFloatTypes | TypeSet{kInt32});
-  for (int input = 1; input < context.inputCount(); ++input) {
-    context.requireSameType(input, 0);
-  }
-  require(context.attributes().integer("group", 1) >= 1, "group must be positive");
-}
+constexpr int kConvBias = 2;
 
 /// The weights fix the rank even where the input's is unknown.
 SymbolicShape convInputShape(const ShapeContext& context) {
@@ -26,44 +20,10 @@ void convShapes(ShapeContext& context) {
   requirePixels(input);
   const SymbolicShape output =
       convOutputShape(channelsLastShape(input), context.shape(1), context.attributes());
-  if (context.hasInput(kProductBias) && context.facts(kProductBias).shape) {
-    checkProductInputs(context, kProductWeights, output);
+  if (context.hasInput(kConvBias) && context.facts(kConvBias).shape) {
+    unify(context.shape(kConvBias, 1)[0], output.back(), "the bias and the output channels");
   }
   context.setShape(0, channelsFirstShape(output));
-}
-
-void channelsLastConvShapes(ShapeContext& context) {
-  const bool planar = context.attributes().flag("planar_input");
-  const SymbolicShape output =
-      convOutputShape(planar ? channelsLastShape(context.shape(0)) : context.shape(0),
-                      context.shape(1), context.attributes());
-  checkProductInputs(context, kProductWeights, output);
-  if (context.hasInput(kConvGate)) {
-    const SymbolicShape expected = withOnePixel(context.shape(0));
-    const SymbolicShape& gate = context.shape(kConvGate, expected.size());
-    for (int axis = 0; axis < expected.size(); ++axis) {
-      unify(gate[axis], expected[axis], "the gate and the input");
-    }
-  }
-  context.setShape(0, output);
-}
-
-std::vector<ValueId> lowerConv(const Node& node, GraphBuilder& builder) {
-  const Graph& graph = builder.graph();
-  const auto declared = static_cast<int>(node.attributes.integers("kernel_shape").size());
-  const int rank =
-      graph.rank(node.inputs[1]).value_or(graph.rank(node.inputs[0]).value_or(declared + 2));
-  requireSupported(rank >= 3, "the number of spatial axes is unknown");
-  std::vector<ValueId> inputs = node.inputs;
-  inputs[0] = builder.transpose(inputs[0], toChannelsLast(rank));
-  Attributes attributes;
-  for (const char* name : {"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"}) {
-    if (const Attribute::Content* content = node.attributes.find(name)) {
-      attributes.set(name, *content);
-    }
-  }
-  return {
-      builder.transpose(builder.add(kChannelsLastConv, inputs, attributes), toChannelsFirst(rank))};
 }
 
 }  // namespace
@@ -94,17 +54,21 @@ SymbolicShape convOutputShape(const SymbolicShape& input, const SymbolicShape& w
   return output;
 }
 
+void convTypes(ShapeContext& context) {
+  // Integer convolutions are lowered to int32.
+  context.requireType(0, kFloatTypes | TypeSet{kInt32});
+  for (int input = 1; input < context.inputCount(); ++input) {
+    context.requireSameType(input, 0);
+  }
+  require(context.attributes().integer("group", 1) >= 1, "group must be positive");
+}
+
 void defineConvolutions(OperatorRegistry& registry) {
   registry.add("Conv", {.inputs = {2, 3},
                         .attributes = windowAttributes({attr::integer("group")}),
                         .types = convTypes,
                         .shapes = convShapes,
-                        .lower = lowerConv,
                         .acceptsUnknownRank = true});
-  registry.add(kChannelsLastConv, {.inputs = {2, kConvGate + 1},
-                                   .types = convTypes,
-                                   .shapes = channelsLastConvShapes,
-                                   .internal = true});
 }
 
 }  // namespace linnet

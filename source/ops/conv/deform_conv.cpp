@@ -1,7 +1,4 @@
-/// DeformConv lowers to a pointwise Conv over DeformedPatches, an internal operator of the same
-/// inputs that gives the samples of each output pixel, as [N, channels * taps, ...].
-
-#include "ops/conv/linear_operators.h"
+#include "ops/conv/convolution.h"
 #include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
 #include "ops/vision/grid_operators.h"
@@ -14,7 +11,13 @@ void deformConvTypes(ShapeContext& context) {
   positiveAttribute(context.attributes(), "group", 1);
 }
 
-SymbolicShape deformedShape(const ShapeContext& context) {
+void deformConvShapes(ShapeContext& context) {
+  context.setShape(0, deformConvOutputShape(context));
+}
+
+}  // namespace
+
+SymbolicShape deformConvOutputShape(const ShapeContext& context) {
   const SymbolicShape& input = context.shape(0);
   const SymbolicShape& weights = context.shape(1);
   const SymbolicShape output =
@@ -32,30 +35,6 @@ SymbolicShape deformedShape(const ShapeContext& context) {
   return output;
 }
 
-void deformConvShapes(ShapeContext& context) {
-  context.setShape(0, deformedShape(context));
-}
-
-void deformedPatchShapes(ShapeContext& context) {
-  SymbolicShape shape = deformedShape(context);
-  shape[1] = context.shape(0)[1] * elementCount(context.shape(1), 2, shape.size());
-  context.setShape(0, shape);
-}
-
-std::vector<ValueId> lowerDeformConv(const Node& node, GraphBuilder& builder) {
-  const int rank = knownRank(builder, {node.inputs[1], node.inputs[0]});
-  require(rank >= 3, "the input has ", rank, " dimensions; expected at least 3");
-  Integers pointwise(rank, 1);
-  pointwise[0] = 0;
-  pointwise[1] = -1;
-  const ValueId patches = builder.add("DeformedPatches", node.inputs, node.attributes);
-  const ValueId weights = builder.add("Reshape", {node.inputs[1], builder.integers(pointwise)});
-  return {
-      builder.add("Conv", {patches, weights, node.input(3)}, chosenAttributes(node, {"group"}))};
-}
-
-}  // namespace
-
 void defineDeformConv(OperatorRegistry& registry) {
   registry.add("DeformConv",
                {.inputs = {3, 5},
@@ -63,12 +42,7 @@ void defineDeformConv(OperatorRegistry& registry) {
                                attr::integers("kernel_shape"), attr::integer("offset_group"),
                                attr::integers("pads"), attr::integers("strides")},
                 .types = deformConvTypes,
-                .shapes = deformConvShapes,
-                .lower = lowerDeformConv});
-  registry.add("DeformedPatches", {.inputs = {3, 5},
-                                   .types = deformConvTypes,
-                                   .shapes = deformedPatchShapes,
-                                   .internal = true});
+                .shapes = deformConvShapes});
 }
 
 }  // namespace linnet

@@ -129,4 +129,15 @@ Integers toChannelsFirst(int rank) {
   return permutation;
 }
 
+SymbolicShape channelsLastShape(SymbolicShape shape) {
+  require(shape.size() >= 3, "the input has ", shape.size(), " dimensions; expected at least 3");
+  std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  return shape;
+}
+
+SymbolicShape channelsFirstShape(SymbolicShape shape) {
+  std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  return shape;
+}
+
 }  // namespace linnet

@@ -74,4 +74,8 @@ AttributeDeclarations windowAttributes(AttributeDeclarations others);
 Integers toChannelsLast(int rank);
 Integers toChannelsFirst(int rank);
 
+/// A shape under those permutations.
+SymbolicShape channelsLastShape(SymbolicShape shape);
+SymbolicShape channelsFirstShape(SymbolicShape shape);
+
 }  // namespace linnet

@@ -1,27 +1,16 @@
-/// The internal operators that arithmetic is lowered to, and what rules and executions share.
+/// What the rules and the executions of norms and reductions share.
 #pragma once
 
 #include <span>
-#include <string_view>
 
 #include "base/axis_vector.h"
 #include "graph/attributes.h"
 
 namespace linnet {
 
-/// Max and Min of exactly two inputs.
-inline constexpr std::string_view kMaximum = "Maximum";
-inline constexpr std::string_view kMinimum = "Minimum";
-
-/// Normalises over the axes from `axis` on, with `epsilon`. Unless the flag `centered` is set, the
-/// mean is taken as 0. Only the first input and output are required, and all have one type.
-inline constexpr std::string_view kRowNorm = "RowNormalization";
-
-/// Scale and bias broadcast to the input. A residual has its shape, and is added to it first.
-enum RowNormInput : uint8_t { kNormInput, kNormScale, kNormBias, kNormResidual };
-
-/// The sum is that of the input and the residual.
-enum RowNormOutput : uint8_t { kNormOutput, kNormMean, kNormInverseDeviation, kNormSum };
+/// Of LayerNormalization and RMSNormalization. Scale and bias broadcast to the input.
+enum RowNormInput : uint8_t { kNormInput, kNormScale, kNormBias };
+enum RowNormOutput : uint8_t { kNormOutput, kNormMean, kNormInverseDeviation };
 
 inline constexpr float kDefaultNormEpsilon = 1e-5f;
 

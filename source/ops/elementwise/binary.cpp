@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/elementwise/arithmetic_operators.h"
 #include "ops/elementwise/elementwise_rules.h"
 #include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
@@ -78,9 +77,8 @@ ValueId addChain(GraphBuilder& builder, std::string_view op, ValueId first, cons
   return first;
 }
 
-std::vector<ValueId> lowerVariadic(const Node& node, GraphBuilder& builder) {
-  const std::string_view extreme = node.op == "Max" ? kMaximum : kMinimum;
-  return {addChain(builder, node.op == "Sum" ? "Add" : extreme, node.inputs[0], node)};
+std::vector<ValueId> lowerSum(const Node& node, GraphBuilder& builder) {
+  return {addChain(builder, "Add", node.inputs[0], node)};
 }
 
 std::vector<ValueId> lowerMean(const Node& node, GraphBuilder& builder) {
@@ -99,13 +97,12 @@ std::vector<ValueId> lowerBitwiseNot(const Node& node, GraphBuilder& builder) {
 void defineBinaryOperators(OperatorRegistry& registry) {
   using Rule = void (*)(ShapeContext&);
   const auto add = [&](std::string_view op, Rule types, Rule shapes,
-                       AttributeDeclarations attributes = {}, bool internal = false) {
+                       AttributeDeclarations attributes = {}) {
     registry.add(op, {.inputs = {2},
                       .attributes = std::move(attributes),
                       .types = types,
                       .shapes = shapes,
-                      .elementwise = true,
-                      .internal = internal});
+                      .elementwise = true});
   };
   add("Add", uniformTypes<kNumberTypes>, broadcastShapesAndElements<sumElement>);
   add("Sub", uniformTypes<kNumberTypes>, broadcastShapesAndElements<differenceElement>);
@@ -119,16 +116,14 @@ void defineBinaryOperators(OperatorRegistry& registry) {
   for (const char* op : {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}) {
     add(op, uniformTypes<kIntegerTypes>, broadcastShapes);
   }
-  for (const std::string_view op : {kMaximum, kMinimum}) {
-    add(op, uniformTypes<kNumberTypes>, broadcastShapes, {}, /*internal=*/true);
-  }
   for (const std::string_view op : {"Max", "Mean", "Min", "Sum"}) {
     registry.add(op, {.inputs = {1, kVariadic},
                       .types = variadicTypes,
                       .shapes = broadcastShapes,
-                      .lower = op == "Mean" ? lowerMean : lowerVariadic,
                       .elementwise = true});
   }
+  registry.setLowering("Mean", lowerMean);
+  registry.setLowering("Sum", lowerSum);
   registry.add("BitwiseNot", {.types = uniformTypes<kIntegerTypes>,
                               .shapes = sameShape,
                               .lower = lowerBitwiseNot,

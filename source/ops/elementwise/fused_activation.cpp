@@ -9,9 +9,6 @@ namespace {
 using ActivationKind = Activation::Kind;
 
 constexpr float kUnbounded = std::numeric_limits<float>::infinity();
-constexpr std::string_view kFusedKind = "fused_activation";
-constexpr std::string_view kFusedAlpha = "fused_alpha";
-constexpr std::string_view kFusedBeta = "fused_beta";
 
 /// Empty if the bound is not a constant number.
 std::optional<float> clipBound(const Graph& graph, ValueId id, float fallback) {
@@ -75,20 +72,6 @@ std::optional<Activation> activationOf(const Node& node, const Graph& graph) {
 Activation gateActivationOf(const Node& node) {
   return activationOf(node.op == "GeGLU" ? "Gelu" : "Swish", node.attributes)
       .value_or(Activation());
-}
-
-void setFusedActivation(Attributes& attributes, const Activation& activation) {
-  attributes.set(kFusedKind, static_cast<int64_t>(activation.kind));
-  attributes.set(kFusedAlpha, activation.alpha);
-  attributes.set(kFusedBeta, activation.beta);
-}
-
-Activation fusedActivation(const Attributes& attributes) {
-  const int64_t kind = attributes.integer(kFusedKind, 0);
-  require(kind >= 0 && kind <= static_cast<int64_t>(ActivationKind::kGeluTanh), "attribute '",
-          kFusedKind, "' is ", kind, ", which names no activation");
-  return {static_cast<ActivationKind>(kind), attributes.real(kFusedAlpha, 0),
-          attributes.real(kFusedBeta, 0)};
 }
 
 }  // namespace linnet

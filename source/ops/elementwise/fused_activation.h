@@ -1,4 +1,4 @@
-/// Activations as values, and as the attributes of a node that applies one to its results.
+/// The activation functions of operators, as values.
 #pragma once
 
 #include <optional>
@@ -18,10 +18,5 @@ std::optional<Activation> activationOf(std::string_view op, const Attributes& at
 
 /// What a GeGLU or a SwiGLU does to its first input.
 Activation gateActivationOf(const Node& node);
-
-void setFusedActivation(Attributes& attributes, const Activation& activation);
-
-/// Of kind kNone if the node has none.
-Activation fusedActivation(const Attributes& attributes);
 
 }  // namespace linnet

@@ -1,67 +1,18 @@
+#include "ops/matmul/matrix_product.h"
+
 #include <algorithm>
 #include <cmath>
 #include <functional>
 
-#include "ops/conv/linear_operators.h"
 #include "ops/graph_builder.h"
-#include "ops/integer_lists.h"
+#include "ops/operator_registry.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {
 
-void matrixProductTypes(ShapeContext& context) {
-  context.requireType(0, kFloatTypes | TypeSet{kInt32, kInt64, kUInt32, kUInt64});
-  for (int input = 1; input < context.inputCount(); ++input) {
-    context.requireSameType(input, 0);
-  }
-}
-
-SymbolicShape matMulOutputShape(const SymbolicShape& left, const SymbolicShape& right) {
-  require(!left.empty() && !right.empty(), "a scalar is not a matrix");
-  const int leftBatch = std::max(left.size() - 2, 0);
-  const int rightBatch = std::max(right.size() - 2, 0);
-  unify(left.back(), right[rightBatch], "the inner dimensions");
-  SymbolicShape output = broadcast(left.slice(0, leftBatch), right.slice(0, rightBatch));
-  if (left.size() > 1) {
-    output.pushBack(left[leftBatch]);
-  }
-  if (right.size() > 1) {
-    output.pushBack(right.back());
-  }
-  return output;
-}
-
-SymbolicShape swapMatrixAxes(SymbolicShape shape, bool swap) {
-  if (swap) {
-    require(shape.size() >= 2, "only a matrix can be transposed");
-    std::swap(shape[shape.size() - 2], shape.back());
-  }
-  return shape;
-}
-
 void matMulShapes(ShapeContext& context) {
   context.setShape(0, matMulOutputShape(context.shape(0), context.shape(1)));
-}
-
-std::vector<ValueId> lowerMatMul(const Node& node, GraphBuilder& builder) {
-  return {builder.add(kFusedMatMul, node.inputs)};
-}
-
-void fusedMatMulShapes(ShapeContext& context) {
-  SymbolicShape output = matMulOutputShape(
-      context.shape(0), swapMatrixAxes(context.shape(1), context.attributes().flag("transposed")));
-  if (context.inputCount() > kFurtherWeights) {
-    output.back() = output.back() * (1 + context.inputCount() - kFurtherWeights);
-  }
-  checkProductInputs(context, kProductWeights, output);
-  context.setShape(0, output);
-}
-
-void packedGatherShapes(ShapeContext& context) {
-  SymbolicShape output = context.shape(1);
-  output.pushBack(context.shape(0, 2).back());
-  context.setShape(0, output);
 }
 
 void gemmTypes(ShapeContext& context) {
@@ -112,52 +63,49 @@ void groupedMatMulShapes(ShapeContext& context) {
                        choices[1], weights[2]});
 }
 
-std::vector<ValueId> lowerGemm(const Node& node, GraphBuilder& builder) {
-  const Attributes& attributes = node.attributes;
-  const DataType type = builder.type(node.inputs[0]);
-  const auto scaled = [&](ValueId value, float factor) {
-    return factor == 1 ? value : builder.add("Mul", {value, builder.scalar(type, factor)});
-  };
-  ValueId left = node.inputs[0];
-  if (const int rank = builder.graph().rank(left).value_or(2);
-      attributes.flag("transA") && rank > 1) {
-    Integers order = firstAxes(rank);
-    std::swap(order[rank - 2], order[rank - 1]);
-    left = builder.transpose(left, order);
-  }
-  const ValueId product = builder.add(kFusedMatMul, {left, node.inputs[1]},
-                                      {{"transposed", attributes.integer("transB", 0)}});
-  const ValueId result = scaled(product, attributes.real("alpha", 1));
-  const float beta = attributes.real("beta", 1);
-  if (node.input(2) == kNoValue || beta == 0) {
-    return {result};
-  }
-  return {builder.add("Add", {result, scaled(node.inputs[2], beta)})};
-}
-
 }  // namespace
 
+void matrixProductTypes(ShapeContext& context) {
+  context.requireType(0, kFloatTypes | TypeSet{kInt32, kInt64, kUInt32, kUInt64});
+  for (int input = 1; input < context.inputCount(); ++input) {
+    context.requireSameType(input, 0);
+  }
+}
+
+SymbolicShape matMulOutputShape(const SymbolicShape& left, const SymbolicShape& right) {
+  require(!left.empty() && !right.empty(), "a scalar is not a matrix");
+  const int leftBatch = std::max(left.size() - 2, 0);
+  const int rightBatch = std::max(right.size() - 2, 0);
+  unify(left.back(), right[rightBatch], "the inner dimensions");
+  SymbolicShape output = broadcast(left.slice(0, leftBatch), right.slice(0, rightBatch));
+  if (left.size() > 1) {
+    output.pushBack(left[leftBatch]);
+  }
+  if (right.size() > 1) {
+    output.pushBack(right.back());
+  }
+  return output;
+}
+
+SymbolicShape swapMatrixAxes(SymbolicShape shape, bool swap) {
+  if (swap) {
+    require(shape.size() >= 2, "only a matrix can be transposed");
+    std::swap(shape[shape.size() - 2], shape.back());
+  }
+  return shape;
+}
+
 void defineMatrixProducts(OperatorRegistry& registry) {
-  registry.add(
-      "MatMul",
-      {.inputs = {2}, .types = matrixProductTypes, .shapes = matMulShapes, .lower = lowerMatMul});
+  registry.add("MatMul", {.inputs = {2}, .types = matrixProductTypes, .shapes = matMulShapes});
   registry.add("Gemm", {.inputs = {2, 3},
                         .attributes = {attr::real("alpha"), attr::real("beta"),
                                        attr::integer("transA"), attr::integer("transB")},
                         .types = gemmTypes,
-                        .shapes = gemmShapes,
-                        .lower = lowerGemm});
+                        .shapes = gemmShapes});
   registry.add("GroupedMatMul", {.inputs = {3, 4},
                                  .attributes = {attr::integer("transB")},
                                  .types = groupedMatMulTypes,
                                  .shapes = groupedMatMulShapes});
-  registry.add(kFusedMatMul, {.inputs = {2, kVariadic},
-                              .types = matrixProductTypes,
-                              .shapes = fusedMatMulShapes,
-                              .internal = true});
-  registry.add(
-      kPackedGather,
-      {.inputs = {2}, .types = indexedTypes, .shapes = packedGatherShapes, .internal = true});
 }
 
 }  // namespace linnet

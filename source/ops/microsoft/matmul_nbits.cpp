@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
-#include "ops/quantized/quantized_operators.h"
+#include "ops/microsoft/microsoft_operators.h"
 
 namespace linnet {
 namespace {

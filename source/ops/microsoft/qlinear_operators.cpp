@@ -6,7 +6,7 @@
 
 #include "ops/conv/window.h"
 #include "ops/inference.h"
-#include "ops/quantized/quantized_operators.h"
+#include "ops/microsoft/microsoft_operators.h"
 
 namespace linnet {
 namespace {

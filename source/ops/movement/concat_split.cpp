@@ -47,16 +47,6 @@ void concatShapes(ShapeContext& context) {
   }
 }
 
-void interleaveShapes(ShapeContext& context) {
-  SymbolicShape output = context.shape(0);
-  const SymbolicShape& second = context.shape(1, output.size());
-  for (int axis = 0; axis < output.size(); ++axis) {
-    output[axis] = unify(output[axis], second[axis], "sizes on an axis that is not joined");
-  }
-  output.back() = output.back() * 2;
-  context.setShape(0, output);
-}
-
 void splitTypes(ShapeContext& context) {
   indexedTypes(context);
   const int64_t count = context.attributes().integer("num_outputs", context.outputCount());
@@ -120,7 +110,6 @@ void defineConcatAndSplit(OperatorRegistry& registry) {
                           .attributes = {attr::integer("axis")},
                           .types = concatTypes,
                           .shapes = concatShapes});
-  registry.add(kInterleave, {.inputs = {2}, .shapes = interleaveShapes, .internal = true});
   registry.add("Split", {.inputs = {1, 2},
                          .outputs = {1, kVariadic},
                          .attributes = {attr::integer("axis"), attr::integer("num_outputs")},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <numeric>
 #include "ops/integer_lists.h"
 #include "ops/operator_registry.h"
 
@@ -79,6 +80,21 @@ BlockShuffle spaceToDepthShuffle(const Attributes& attributes, const Dims& input
   const int64_t block = blockSizeOf(attributes);
   return {{input[0], input[1], input[2] / block, block, input[3] / block, block},
           hasChannelsBeforeBlocks(attributes) ? Dims{0, 1, 3, 5, 2, 4} : Dims{0, 3, 5, 1, 2, 4}};
+}
+
+bool permutesAs(const Node* transpose, const Integers& permutation) {
+  return transpose != nullptr &&
+         std::ranges::equal(transpose->attributes.integers("perm"), permutation);
+}
+
+bool swapsLastAxes(const Node* transpose, int rank) {
+  if (rank < 2) {
+    return false;
+  }
+  Integers swap(rank);
+  std::iota(swap.begin(), swap.end(), 0);
+  std::swap(swap[rank - 2], swap[rank - 1]);
+  return permutesAs(transpose, swap);
 }
 
 void defineTransposes(OperatorRegistry& registry) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/attributes.h"
+#include "graph/graph.h"
 
 namespace linnet {
 
@@ -24,5 +24,10 @@ struct BlockShuffle {
 
 BlockShuffle depthToSpaceShuffle(const Attributes& attributes, const Dims& input);
 BlockShuffle spaceToDepthShuffle(const Attributes& attributes, const Dims& input);
+
+/// Whether there is a Transpose, and it lists this permutation.
+bool permutesAs(const Node* transpose, const Integers& permutation);
+
+bool swapsLastAxes(const Node* transpose, int rank);
 
 }  // namespace linnet

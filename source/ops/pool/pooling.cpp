@@ -1,17 +1,12 @@
+#include "ops/pool/pooling.h"
+
 #include <numeric>
 #include <utility>
 
-#include "ops/conv/linear_operators.h"
 #include "ops/conv/window.h"
 
 namespace linnet {
 namespace {
-
-int poolRank(const Attributes& attributes) {
-  const Dims kernel(attributes.integers("kernel_shape"));
-  require(!kernel.empty(), "kernel_shape is missing");
-  return kernel.size() + 2;
-}
 
 void floatPoolTypes(ShapeContext& context) {
   context.requireType(0, kFloatTypes);
@@ -31,54 +26,6 @@ void poolShapes(ShapeContext& context) {
       channelsFirstShape(poolOutputShape(channelsLastShape(input), context.attributes()));
   context.setShape(0, output);
   context.setShape(1, output);
-}
-
-void channelsLastPoolShapes(ShapeContext& context) {
-  context.setShape(0, poolOutputShape(context.shape(0), context.attributes()));
-}
-
-ValueId addPool(GraphBuilder& builder, ValueId input, Attributes attributes,
-                const char* reduction) {
-  const int rank = poolRank(attributes);
-  attributes.set("reduction", std::string(reduction));
-  const ValueId moved = builder.transpose(input, toChannelsLast(rank));
-  return builder.transpose(builder.add(kChannelsLastPool, {moved}, attributes),
-                           toChannelsFirst(rank));
-}
-
-std::vector<ValueId> lowerAveragePool(const Node& node, GraphBuilder& builder) {
-  return {addPool(builder, node.inputs[0], node.attributes, "average")};
-}
-
-std::vector<ValueId> lowerMaxPool(const Node& node, GraphBuilder& builder) {
-  const DataType type = builder.type(node.inputs[0]);
-  const ValueId input = builder.cast(node.inputs[0], type == kFloat64 ? type : kFloat32);
-  std::vector<ValueId> outputs(node.outputs.size(), kNoValue);
-  if (type == kFloat64 || node.output(1) != kNoValue) {
-    outputs = builder.addWithOutputs(static_cast<int>(outputs.size()), kIndexedMaxPool, {input},
-                                     node.attributes);
-  } else {
-    outputs[0] = addPool(builder, input, node.attributes, "max");
-  }
-  outputs[0] = builder.cast(outputs[0], type);
-  return outputs;
-}
-
-/// The p-norm, given how to sum. Powers would overflow 16-bit floats.
-template <typename Sum>
-ValueId addNorm(const Node& node, GraphBuilder& builder, const Sum& sum) {
-  const DataType type = builder.type(node.inputs[0]);
-  const DataType wide = type == kFloat64 ? type : kFloat32;
-  const auto order = static_cast<double>(node.attributes.integer("p", 2));
-  const ValueId magnitudes = builder.add("Abs", {builder.cast(node.inputs[0], wide)});
-  const ValueId total = sum(builder.add("Pow", {magnitudes, builder.scalar(wide, order)}));
-  return builder.cast(builder.add("Pow", {total, builder.scalar(wide, 1 / order)}), type);
-}
-
-std::vector<ValueId> lowerLpPool(const Node& node, GraphBuilder& builder) {
-  return {addNorm(node, builder, [&](ValueId powers) {
-    return addPool(builder, powers, node.attributes, "sum");
-  })};
 }
 
 void globalPoolShapes(ShapeContext& context) {
@@ -114,8 +61,9 @@ std::vector<ValueId> lowerGlobalMaxPool(const Node& node, GraphBuilder& builder)
 }
 
 std::vector<ValueId> lowerGlobalLpPool(const Node& node, GraphBuilder& builder) {
-  return {addNorm(node, builder,
-                  [&](ValueId powers) { return reduceSpatialAxes(builder, "ReduceSum", powers); })};
+  return {addLpNorm(node, builder, [&](ValueId powers) {
+    return reduceSpatialAxes(builder, "ReduceSum", powers);
+  })};
 }
 
 void maxUnpoolTypes(ShapeContext& context) {
@@ -167,19 +115,34 @@ SymbolicShape poolOutputShape(const SymbolicShape& input, const Attributes& attr
   return output;
 }
 
+int poolRank(const Attributes& attributes) {
+  const Dims kernel(attributes.integers("kernel_shape"));
+  require(!kernel.empty(), "kernel_shape is missing");
+  return kernel.size() + 2;
+}
+
+ValueId addLpNorm(const Node& node, GraphBuilder& builder, FunctionRef<ValueId(ValueId)> sum) {
+  const DataType type = builder.type(node.inputs[0]);
+  // Powers would overflow 16-bit floats.
+  const DataType wide = type == kFloat64 ? type : kFloat32;
+  const auto order = static_cast<double>(node.attributes.integer("p", 2));
+  const ValueId magnitudes = builder.add("Abs", {builder.cast(node.inputs[0], wide)});
+  const ValueId total = sum(builder.add("Pow", {magnitudes, builder.scalar(wide, order)}));
+  return builder.cast(builder.add("Pow", {total, builder.scalar(wide, 1 / order)}), type);
+}
+
 void definePools(OperatorRegistry& registry) {
-  const auto addWindowed = [&](const char* op, int outputs, AttributeDeclaration option, auto types,
-                               auto lower) {
+  const auto addWindowed = [&](const char* op, int outputs, AttributeDeclaration option,
+                               auto types) {
     registry.add(op, {.outputs = {1, outputs},
                       .attributes = windowAttributes({attr::flag("ceil_mode"), option}),
                       .types = types,
                       .shapes = poolShapes,
-                      .lower = lower,
                       .acceptsUnknownRank = true});
   };
-  addWindowed("AveragePool", 1, attr::flag("count_include_pad"), floatPoolTypes, lowerAveragePool);
-  addWindowed("LpPool", 1, attr::integer("p"), floatPoolTypes, lowerLpPool);
-  addWindowed("MaxPool", 2, attr::flag("storage_order"), maxPoolTypes, lowerMaxPool);
+  addWindowed("AveragePool", 1, attr::flag("count_include_pad"), floatPoolTypes);
+  addWindowed("LpPool", 1, attr::integer("p"), floatPoolTypes);
+  addWindowed("MaxPool", 2, attr::flag("storage_order"), maxPoolTypes);
 
   const auto addGlobal = [&](const char* op, auto lower, AttributeDeclarations attributes = {}) {
     registry.add(op, {.attributes = std::move(attributes),
@@ -198,12 +161,6 @@ void definePools(OperatorRegistry& registry) {
                              .shapes = maxUnpoolShapes,
                              .shapeInputs = {2},
                              .checksIndices = true});
-  registry.add(kChannelsLastPool, {.shapes = channelsLastPoolShapes, .internal = true});
-  registry.add(kIndexedMaxPool, {.outputs = {1, 2},
-                                 .types = maxPoolTypes,
-                                 .shapes = poolShapes,
-                                 .acceptsUnknownRank = true,
-                                 .internal = true});
 }
 
 }  // namespace linnet

@@ -28,36 +28,11 @@ void rowNormShapes(ShapeContext& context) {
   SymbolicShape shape = context.shape(kNormInput);
   requireBroadcastsToFirst(context, kNormScale);
   requireBroadcastsToFirst(context, kNormBias);
-  if (context.hasInput(kNormResidual)) {
-    const SymbolicShape& residual = context.shape(kNormResidual, shape.size());
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      unify(shape[axis], residual[axis], "the sizes of the input and the residual");
-    }
-  }
   context.setShape(kNormOutput, shape);
-  context.setShape(kNormSum, shape);
   const int axis = normalizeAxis(context.attributes().integer("axis", -1), shape.size());
   std::fill(shape.begin() + axis, shape.end(), Dim(1));
   context.setShape(kNormMean, shape);
   context.setShape(kNormInverseDeviation, shape);
-}
-
-std::vector<ValueId> lowerRowNorm(const Node& node, GraphBuilder& builder) {
-  const DataType type = workingType(builder.type(node.inputs[kNormInput]));
-  std::vector<ValueId> inputs = node.inputs;
-  for (ValueId& input : inputs) {
-    input = input != kNoValue ? builder.cast(input, type) : kNoValue;
-  }
-  std::vector<ValueId> outputs =
-      builder.addWithOutputs(static_cast<int>(node.outputs.size()), kRowNorm, inputs,
-                             {{"axis", node.attributes.integer("axis", -1)},
-                              {"centered", int64_t{node.op == "LayerNormalization" ? 1 : 0}},
-                              {"epsilon", node.attributes.real("epsilon", kDefaultNormEpsilon)}});
-  outputs[kNormOutput] = builder.cast(outputs[kNormOutput], builder.type(node.inputs[kNormScale]));
-  for (size_t index = kNormMean; index < outputs.size(); ++index) {
-    outputs[index] = builder.cast(outputs[index], node.attributes.type("stash_type", kFloat32));
-  }
-  return outputs;
 }
 
 void lpNormShapes(ShapeContext& context) {
@@ -111,19 +86,12 @@ void defineRowNorms(OperatorRegistry& registry) {
                                       .attributes = {attr::integer("axis"), attr::real("epsilon"),
                                                      attr::integer("stash_type")},
                                       .types = layerNormTypes,
-                                      .shapes = rowNormShapes,
-                                      .lower = lowerRowNorm});
+                                      .shapes = rowNormShapes});
   registry.add("RMSNormalization", {.inputs = {2},
                                     .attributes = {attr::integer("axis"), attr::real("epsilon"),
                                                    attr::integer("stash_type")},
                                     .types = rmsNormTypes,
-                                    .shapes = rowNormShapes,
-                                    .lower = lowerRowNorm});
-  registry.add(kRowNorm, {.inputs = {1, 4},
-                          .outputs = {1, 4},
-                          .types = uniformTypes<kFloatTypes>,
-                          .shapes = rowNormShapes,
-                          .internal = true});
+                                    .shapes = rowNormShapes});
   registry.add("LpNormalization", {.attributes = {attr::integer("axis"), attr::integer("p")},
                                    .types = lpNormTypes,
                                    .shapes = lpNormShapes,

@@ -13,9 +13,6 @@ void recognizeClamp(Graph& graph, const UseIndex& uses, Node& node);
 /// x times a function of x: GELU, SiLU, hard-swish or Mish. Starts from that function's node.
 void recognizeGate(Graph& graph, const UseIndex& uses, Node& gate);
 
-/// LayerNorm or RMSNorm. Starts from the root of the variance.
-void recognizeNorm(Graph& graph, const UseIndex& uses, Node& root);
-
 /// Powers of 1 and 2 become Identity and Mul.
 void simplifyPower(Graph& graph, const UseIndex& uses, Node& node);
 

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "graph/use_index.h"
-#include "ops/conv/linear_operators.h"
 #include "ops/conv/window.h"
 #include "ops/integer_lists.h"
 #include "ops/movement/pad.h"
@@ -12,23 +11,17 @@
 namespace linnet::passes {
 namespace {
 
-/// What an operator makes of the elements in its window.
-enum class WindowUse { kWeightedSum, kSum, kAverage, kMax };
-
 std::optional<WindowUse> windowUseOf(const Node& node) {
-  const std::string_view reduction =
-      node.op == kChannelsLastPool ? node.attributes.text("reduction", "") : "";
-  if (node.op == "Conv" ||
-      (node.op == kChannelsLastConv && !node.attributes.flag("planar_input"))) {
+  if (node.op == "Conv") {
     return WindowUse::kWeightedSum;
   }
-  if (node.op == "LpPool" || reduction == "sum") {
+  if (node.op == "LpPool") {
     return WindowUse::kSum;
   }
-  if (node.op == "AveragePool" || reduction == "average") {
+  if (node.op == "AveragePool") {
     return WindowUse::kAverage;
   }
-  if ((node.op == "MaxPool" && node.output(1) == kNoValue) || reduction == "max") {
+  if (node.op == "MaxPool" && node.output(1) == kNoValue) {
     return WindowUse::kMax;
   }
   return std::nullopt;
@@ -50,8 +43,8 @@ bool padsNeutrally(const Graph& graph, const UseIndex& uses, const Node& pad, Wi
 }
 
 /// The node's `pads` with the amounts added, unless that would change its result.
-std::optional<Integers> widenedPads(const Node& node, WindowUse use, PadAmounts amounts) {
-  const bool channelsLast = node.op == kChannelsLastConv || node.op == kChannelsLastPool;
+std::optional<Integers> widenedPads(const Node& node, WindowUse use, PadAmounts amounts,
+                                    bool channelsLast) {
   for (const int axis : {channelsLast ? amounts.before.size() - 1 : 1, 0}) {
     if (amounts.before[axis] != 0 || amounts.after[axis] != 0) {
       return std::nullopt;
@@ -112,26 +105,31 @@ std::optional<PadAmounts> constantPadAmounts(const Graph& graph, const Node& pad
   return amounts;
 }
 
+void foldPad(const Graph& graph, const UseIndex& uses, Node& node, WindowUse use,
+             bool channelsLast) {
+  const Node* pad = uses.producer(node.inputs[0], "Pad");
+  if (pad == nullptr || !graph.rank(node.outputs[0]) || !padsNeutrally(graph, uses, *pad, use)) {
+    return;
+  }
+  const std::optional<PadAmounts> amounts = constantPadAmounts(graph, *pad);
+  if (!amounts || elementCount(*graph.values[pad->inputs[0]].shape) == 0) {
+    return;
+  }
+  if (const std::optional<Integers> pads = widenedPads(node, use, *amounts, channelsLast)) {
+    node.inputs[0] = pad->inputs[0];
+    node.attributes.erase("auto_pad");
+    node.attributes.set("pads", *pads);
+    if (use == WindowUse::kAverage) {
+      node.attributes.set("count_include_pad", int64_t{1});
+    }
+  }
+}
+
 void foldPads(Graph& graph) {
   const UseIndex uses(graph);
   for (Node& node : graph.nodes) {
-    const std::optional<WindowUse> use = windowUseOf(node);
-    const Node* pad = use ? uses.producer(node.inputs[0], "Pad") : nullptr;
-    if (!use || pad == nullptr || !graph.rank(node.outputs[0]) ||
-        !padsNeutrally(graph, uses, *pad, *use)) {
-      continue;
-    }
-    const std::optional<PadAmounts> amounts = constantPadAmounts(graph, *pad);
-    if (!amounts || elementCount(*graph.values[pad->inputs[0]].shape) == 0) {
-      continue;
-    }
-    if (const std::optional<Integers> pads = widenedPads(node, *use, *amounts)) {
-      node.inputs[0] = pad->inputs[0];
-      node.attributes.erase("auto_pad");
-      node.attributes.set("pads", *pads);
-      if (use == WindowUse::kAverage) {
-        node.attributes.set("count_include_pad", int64_t{1});
-      }
+    if (const std::optional<WindowUse> use = windowUseOf(node)) {
+      foldPad(graph, uses, node, *use, /*channelsLast=*/false);
     }
   }
 }

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "base/text.h"
+#include "ops/control/subgraphs.h"
 #include "ops/operator_registry.h"
 
 namespace linnet::test {
@@ -32,9 +33,6 @@ std::multimap<std::string, std::string> documentedOperators() {
 TEST(OperatorList, MatchesTheRegistries) {
   auto rows = documentedOperators();
   for (const auto& [op, definition] : builtinOperators().entries()) {
-    if (definition.internal) {
-      continue;
-    }
     ASSERT_EQ(rows.count(op), 1) << op;
     const std::string written = rows.extract(op).mapped();
     if (const cpu::Creator* creator = cpu::builtinCreators().find(op)) {
@@ -46,6 +44,15 @@ TEST(OperatorList, MatchesTheRegistries) {
     }
   }
   EXPECT_TRUE(rows.empty()) << rows.begin()->first << " is not an operator";
+}
+
+TEST(OperatorList, HasAWayToRunEachOperator) {
+  const cpu::CreatorRegistry& creators = cpu::builtinCreators();
+  for (const auto& [op, definition] : creators.operators().entries()) {
+    EXPECT_TRUE(creators.find(op) != nullptr || definition.lower != nullptr ||
+                isControlFlow({.op = op}))
+        << op;
+  }
 }
 
 }  // namespace

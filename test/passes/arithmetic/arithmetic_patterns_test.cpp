@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ops/elementwise/arithmetic_operators.h"
+#include "backend/cpu/fusions/row_norms.h"
 #include "support/test_model.h"
 
 namespace linnet::test {
@@ -112,7 +112,7 @@ TEST(ArithmeticPatterns, LeaveNearMissesAlone) {
               }),
               lacks("Swish"));
   EXPECT_THAT(operatorsFor([](Term x) { return x / ((x * x).mean({1}) + 1e-5).call("Sqrt"); }),
-              lacks(kRowNorm));
+              lacks(cpu::kRowNorm));
 }
 
 TEST(ArithmeticPatterns, SimplifyClampsAndPowers) {
@@ -131,7 +131,7 @@ TEST(ArithmeticPatterns, FindLayerNorm) {
                            x.weights({19}, 2) +
                        x.weights({19}, 3);
               }),
-              isOnly(kRowNorm));
+              isOnly(cpu::kRowNorm));
   EXPECT_THAT(operatorsFor([](Term x) {
                 const Term mean = x.mean({1, 2});
                 const Term inverse =
@@ -139,7 +139,7 @@ TEST(ArithmeticPatterns, FindLayerNorm) {
                 const Term factor = inverse * x.weights({5, 19}, 2);
                 return x * factor + (x.weights({5, 19}, 3) - mean * factor);
               }),
-              isOnly(kRowNorm));
+              isOnly(cpu::kRowNorm));
 }
 
 TEST(ArithmeticPatterns, FindRmsNorm) {
@@ -147,9 +147,9 @@ TEST(ArithmeticPatterns, FindRmsNorm) {
                 return x.weights({19}, 2) *
                        (x * (x.number(1) / (x.call("Pow", 2.0).mean() + 1e-2).call("Sqrt")));
               }),
-              isOnly(kRowNorm));
+              isOnly(cpu::kRowNorm));
   EXPECT_THAT(operatorsFor([](Term x) { return x * ((x * x).mean() + 1e-2).call("Pow", -0.5); }),
-              isOnly(kRowNorm));
+              isOnly(cpu::kRowNorm));
 }
 
 TEST(ArithmeticPatterns, FuseAResidualWhoseSumMayHaveOtherReaders) {

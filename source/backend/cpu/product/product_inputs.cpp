@@ -1,7 +1,7 @@
 #include "backend/cpu/product/product_inputs.h"
 
+#include "backend/cpu/product/product_node.h"
 #include "base/arithmetic.h"
-#include "ops/elementwise/fused_activation.h"
 
 namespace linnet::cpu {
 namespace {

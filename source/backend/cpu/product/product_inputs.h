@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backend/cpu/product/panels.h"
-#include "ops/conv/linear_operators.h"
+#include "backend/cpu/product/product_node.h"
 
 namespace linnet::cpu {
 

@@ -4,9 +4,31 @@
 #include <cmath>
 
 #include "backend/cpu/creator_registry.h"
+#include "ops/graph_builder.h"
 
 namespace linnet::cpu {
 namespace {
+
+/// LinearAttention all in float32, where a file's state may be of another type than its other
+/// inputs. It always has the second output, in which the state is kept.
+constexpr std::string_view kFloatLinearAttention = "FloatLinearAttention";
+
+std::vector<ValueId> lowerLinearAttention(const Node& node, GraphBuilder& builder) {
+  const DataType type = builder.type(node.inputs[0]);
+  const DataType stateType = node.input(3) == kNoValue ? type : builder.type(node.input(3));
+  requireSupported(type != kFloat64 && stateType != kFloat64, "type float64 is not supported");
+  std::vector<ValueId> inputs = node.inputs;
+  for (ValueId& input : inputs) {
+    input = input == kNoValue ? kNoValue : builder.cast(input, kFloat32);
+  }
+  std::vector<ValueId> results = builder.addWithOutputs(
+      node.output(2) != kNoValue ? 3 : 2, kFloatLinearAttention, inputs, node.attributes);
+  for (size_t index = 0; index < results.size(); ++index) {
+    results[index] = builder.cast(results[index], index == 0 ? type : stateType);
+  }
+  results.resize(node.outputs.size());
+  return results;
+}
 
 void addMultiple(const float* source, float factor, int64_t count, float* target) {
   for (int64_t index = 0; index < count; ++index) {
@@ -117,7 +139,9 @@ Task planLinearAttention(Context& context) {
 }  // namespace
 
 void addLinearAttention(CreatorRegistry& registry) {
-  registry.add("FloatLinearAttention",
+  registry.lower("LinearAttention", lowerLinearAttention);
+  registry.define(kFloatLinearAttention, builtinOperators().at("LinearAttention"));
+  registry.add(kFloatLinearAttention,
                {.plan = planLinearAttention, .types = {kFloat32}, .flushesDenormals = true});
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "backend/cpu/kernels/pool.h"
+#include "backend/cpu/product/product_node.h"
 #include "base/arithmetic.h"
-#include "ops/elementwise/fused_activation.h"
 
 namespace linnet::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backend/cpu/cpu_context.h"
-#include "ops/conv/linear_operators.h"
+#include "backend/cpu/product/product_node.h"
 #include "ops/conv/window.h"
 
 namespace linnet::cpu {

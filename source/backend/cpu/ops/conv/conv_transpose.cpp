@@ -8,8 +8,8 @@
 #include "backend/cpu/ops/vision/tap_table.h"
 #include "backend/cpu/product/multiplier.h"
 #include "backend/cpu/product/product_inputs.h"
+#include "backend/cpu/product/product_node.h"
 #include "base/arithmetic.h"
-#include "ops/elementwise/fused_activation.h"
 
 namespace linnet::cpu {
 namespace {

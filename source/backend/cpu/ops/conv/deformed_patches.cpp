@@ -1,9 +1,33 @@
+/// DeformConv runs as a pointwise Conv over the samples that each output pixel takes.
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/vision/point_sample.h"
+#include "ops/conv/convolution.h"
 #include "ops/conv/window.h"
+#include "ops/lowering_steps.h"
 
 namespace linnet::cpu {
 namespace {
+
+/// Has DeformConv's inputs, and gives those samples as [N, channels * taps, ...].
+constexpr std::string_view kDeformedPatches = "DeformedPatches";
+
+void deformedPatchShapes(ShapeContext& context) {
+  SymbolicShape shape = deformConvOutputShape(context);
+  shape[1] = context.shape(0)[1] * elementCount(context.shape(1), 2, shape.size());
+  context.setShape(0, shape);
+}
+
+std::vector<ValueId> lowerDeformConv(const Node& node, GraphBuilder& builder) {
+  const int rank = knownRank(builder, {node.inputs[1], node.inputs[0]});
+  require(rank >= 3, "the input has ", rank, " dimensions; expected at least 3");
+  Integers pointwise(rank, 1);
+  pointwise[0] = 0;
+  pointwise[1] = -1;
+  const ValueId patches = builder.add(kDeformedPatches, node.inputs, node.attributes);
+  const ValueId weights = builder.add("Reshape", {node.inputs[1], builder.integers(pointwise)});
+  return {
+      builder.add("Conv", {patches, weights, node.input(3)}, chosenAttributes(node, {"group"}))};
+}
 
 Task planDeformedPatches(Context& context) {
   const Dims& image = context.input(0).dims;
@@ -54,7 +78,9 @@ Task planDeformedPatches(Context& context) {
 }  // namespace
 
 void addDeformedPatches(CreatorRegistry& registry) {
-  registry.add("DeformedPatches", {.plan = planDeformedPatches, .types = {kFloat32}});
+  registry.lower("DeformConv", lowerDeformConv);
+  registry.define(kDeformedPatches, {.inputs = {3, 5}, .shapes = deformedPatchShapes});
+  registry.add(kDeformedPatches, {.plan = planDeformedPatches, .types = {kFloat32}});
 }
 
 }  // namespace linnet::cpu

@@ -10,9 +10,6 @@ Task planConvChain(Context& context);
 Task planMatMul(Context& context);
 Task planGroupedMatMul(Context& context);
 Task planPackedGather(Context& context);
-Task planPool(Context& context);
-Task planIndexedMaxPool(Context& context);
-Task planMaxUnpool(Context& context);
 
 /// A ChannelWindow with one or two spatial axes, as a chain of that stage alone.
 Task planLoneWindow(Context& context);

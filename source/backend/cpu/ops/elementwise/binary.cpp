@@ -4,8 +4,8 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/elementwise/scalar_arithmetic.h"
-#include "ops/elementwise/arithmetic_operators.h"
-#include "ops/elementwise/fused_activation.h"
+#include "backend/cpu/product/product_node.h"
+#include "ops/graph_builder.h"
 
 namespace linnet::cpu {
 namespace {
@@ -112,6 +112,19 @@ Task planBitShift(Context& context) {
                              : plainKernel<ShiftBits<false>, int64_t, uint64_t>(type));
 }
 
+/// Max and Min of exactly two inputs.
+constexpr std::string_view kPairMaximum = "Maximum";
+constexpr std::string_view kPairMinimum = "Minimum";
+
+std::vector<ValueId> lowerToPairs(const Node& node, GraphBuilder& builder) {
+  ValueId result = node.inputs[0];
+  for (size_t index = 1; index < node.inputs.size(); ++index) {
+    result =
+        builder.add(node.op == "Max" ? kPairMaximum : kPairMinimum, {result, node.inputs[index]});
+  }
+  return {result};
+}
+
 }  // namespace
 
 BlockKernel binaryKernel(const kernels::Kernels& kernels, DataType type, BinaryFunction function) {
@@ -132,11 +145,16 @@ void addBinaryCreators(CreatorRegistry& registry) {
   add("Sub", planBinary<BinaryFunction::kSubtract>, kNumbers);
   add("Mul", planBinary<BinaryFunction::kMultiply>, kNumbers);
   add("Div", planBinary<BinaryFunction::kDivide>, kNumbers);
-  add(kMinimum, planBinary<BinaryFunction::kMinimum>, kNumbers);
-  add(kMaximum, planBinary<BinaryFunction::kMaximum>, kNumbers);
+  add(kPairMinimum, planBinary<BinaryFunction::kMinimum>, kNumbers);
+  add(kPairMaximum, planBinary<BinaryFunction::kMaximum>, kNumbers);
   add("PRelu", planBinary<BinaryFunction::kPRelu>, kNumbers);
   add("Mod", planMod, {kFloat32, kFloat64, kInt64, kUInt64});
   add("BitShift", planBitShift, {kInt64, kUInt64});
+
+  registry.define(kPairMaximum, builtinOperators().at("Max"));
+  registry.define(kPairMinimum, builtinOperators().at("Min"));
+  registry.lower("Max", lowerToPairs);
+  registry.lower("Min", lowerToPairs);
 
   constexpr TypeSet kWords{kInt8, kUInt8, kInt32, kUInt32, kInt64, kUInt64};
   add("BitwiseAnd", planBitwise<std::bit_and<>>, kWords);

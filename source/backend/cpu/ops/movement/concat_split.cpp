@@ -64,27 +64,6 @@ Task planConcat(Context& context) {
   return copyPieces(context, std::move(pieces));
 }
 
-Task planInterleave(Context& context) {
-  if (context.output(0).count() == 0) {
-    return {};
-  }
-  const Operand& first = context.input(0);
-  const kernels::InterleavedRows layout{.columns = first.dims.back(),
-                                        .evenStride = first.rowStride,
-                                        .oddStride = context.input(1).rowStride,
-                                        .targetStride = context.output(0).rowStride};
-  const Loop loop{.count = first.count() / layout.columns,
-                  .bytesPerItem = 4 * sizeof(float) * static_cast<double>(layout.columns)};
-  context.describe("copy");
-  return [layout, loop, interleave = context.kernels().copy.interleave](const RunContext& run) {
-    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-      interleave(layout, end - begin, run.input<float>(0) + begin * layout.evenStride,
-                 run.input<float>(1) + begin * layout.oddStride,
-                 run.output<float>(0) + begin * layout.targetStride);
-    });
-  };
-}
-
 Task planSplit(Context& context) {
   const Operand& whole = context.input(0);
   const int axis = normalizeAxis(context.attributes().integer("axis", 0), whole.rank());
@@ -116,7 +95,6 @@ Task planSplit(Context& context) {
 
 void addConcatAndSplit(CreatorRegistry& registry) {
   registry.add("Concat", {.plan = planConcat, .stridedRows = true});
-  registry.add(kInterleave, {.plan = planInterleave, .types = {kFloat32}, .stridedRows = true});
   registry.add("Split", {.plan = planSplit, .stridedRows = true});
 }
 

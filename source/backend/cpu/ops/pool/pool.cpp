@@ -1,8 +1,48 @@
+#include "backend/cpu/ops/pool/pool.h"
+#include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/conv/channel_window.h"
 #include "backend/cpu/ops/conv/linear_plans.h"
+#include "ops/pool/pooling.h"
 
 namespace linnet::cpu {
 namespace {
+
+void channelsLastPoolShapes(ShapeContext& context) {
+  context.setShape(0, poolOutputShape(context.shape(0), context.attributes()));
+}
+
+ValueId addPool(GraphBuilder& builder, ValueId input, Attributes attributes,
+                const char* reduction) {
+  const int rank = poolRank(attributes);
+  attributes.set("reduction", std::string(reduction));
+  const ValueId moved = builder.transpose(input, toChannelsLast(rank));
+  return builder.transpose(builder.add(kChannelsLastPool, {moved}, attributes),
+                           toChannelsFirst(rank));
+}
+
+std::vector<ValueId> lowerAveragePool(const Node& node, GraphBuilder& builder) {
+  return {addPool(builder, node.inputs[0], node.attributes, "average")};
+}
+
+std::vector<ValueId> lowerMaxPool(const Node& node, GraphBuilder& builder) {
+  const DataType type = builder.type(node.inputs[0]);
+  const ValueId input = builder.cast(node.inputs[0], type == kFloat64 ? type : kFloat32);
+  std::vector<ValueId> outputs(node.outputs.size(), kNoValue);
+  if (type == kFloat64 || node.output(1) != kNoValue) {
+    outputs = builder.addWithOutputs(static_cast<int>(outputs.size()), kIndexedMaxPool, {input},
+                                     node.attributes);
+  } else {
+    outputs[0] = addPool(builder, input, node.attributes, "max");
+  }
+  outputs[0] = builder.cast(outputs[0], type);
+  return outputs;
+}
+
+std::vector<ValueId> lowerLpPool(const Node& node, GraphBuilder& builder) {
+  return {addLpNorm(node, builder, [&](ValueId powers) {
+    return addPool(builder, powers, node.attributes, "sum");
+  })};
+}
 
 /// Computes one line of a pool over three or more axes. `position` is its image and outer axes.
 void poolOuterLine(const RunContext& run, const ChannelWindow& window, const Dims& position,
@@ -32,8 +72,6 @@ void poolOuterLine(const RunContext& run, const ChannelWindow& window, const Dim
   window.compute(run, row, 0, 0, paddedRows);
 }
 
-}  // namespace
-
 Task planPool(Context& context) {
   const Operand& output = context.output(0);
   if (output.count() == 0) {
@@ -60,6 +98,16 @@ Task planPool(Context& context) {
       }
     });
   };
+}
+
+}  // namespace
+
+void addPools(CreatorRegistry& registry) {
+  registry.lower("AveragePool", lowerAveragePool);
+  registry.lower("LpPool", lowerLpPool);
+  registry.lower("MaxPool", lowerMaxPool);
+  registry.define(kChannelsLastPool, {.shapes = channelsLastPoolShapes});
+  registry.add(kChannelsLastPool, {.plan = planPool, .types = {kFloat32}, .stridedRows = true});
 }
 
 }  // namespace linnet::cpu

@@ -3,8 +3,9 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
-
-#include "backend/cpu/ops/conv/linear_plans.h"
+#include "backend/cpu/creator_registry.h"
+#include "backend/cpu/ops/pool/pool.h"
+#include "ops/conv/window.h"
 
 namespace linnet::cpu {
 namespace {
@@ -49,8 +50,6 @@ void findWindowMaximum(const RunContext& run, const IndexedPool& pool, int64_t i
   }
 }
 
-}  // namespace
-
 Task planIndexedMaxPool(Context& context) {
   const Attributes& attributes = context.attributes();
   const Dims kernel(attributes.integers("kernel_shape"));
@@ -94,6 +93,14 @@ Task planMaxUnpool(Context& context) {
       std::memcpy(run.output(0) + index * size, run.input(0) + item * size, size);
     });
   };
+}
+
+}  // namespace
+
+void addPoolIndices(CreatorRegistry& registry) {
+  registry.define(kIndexedMaxPool, builtinOperators().at("MaxPool"));
+  registry.add(kIndexedMaxPool, {.plan = planIndexedMaxPool, .types = {kFloat32, kFloat64}});
+  registry.add("MaxUnpool", {.plan = planMaxUnpool});
 }
 
 }  // namespace linnet::cpu

@@ -9,8 +9,8 @@
 #include "backend/cpu/ops/quantized/block_weights.h"
 #include "backend/cpu/ops/quantized/quantized_plans.h"
 #include "backend/cpu/ops/quantized/slice_run.h"
+#include "backend/cpu/product/product_node.h"
 #include "base/arithmetic.h"
-#include "ops/elementwise/fused_activation.h"
 
 namespace linnet::cpu {
 namespace {

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <optional>
 
+#include "backend/cpu/product/product_node.h"
 #include "base/arithmetic.h"
-#include "ops/quantized/quantized_operators.h"
 
 namespace linnet::cpu {
 namespace {

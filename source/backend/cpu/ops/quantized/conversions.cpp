@@ -1,16 +1,64 @@
-/// Between floats and bytes, and from bytes to bytes.
+/// Between floats and bytes: the CPU's forms of QuantizeLinear, DequantizeLinear and
+/// DynamicQuantizeLinear for uint8 with one scale.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
+#include "backend/cpu/creator_registry.h"
+#include "backend/cpu/fusions/quantization/byte_operators.h"
 #include "backend/cpu/ops/quantized/dynamic_quantizer.h"
-#include "backend/cpu/ops/quantized/quantized_plans.h"
+#include "ops/rule_checks.h"
 
 namespace linnet::cpu {
 namespace {
 
-/// A loop over elements whose chunks write whole cache lines.
+void quantizeInput(const RunContext& run, const kernels::QuantizedKernels& kernels, int64_t count,
+                   const QuantizedData& like, uint8_t* output) {
+  run.parallelFor(conversionLoop(count), [&](int64_t begin, int64_t end, int) {
+    kernels.quantize(run.input<float>(0) + begin, end - begin, like.scale, like.zeroPoint,
+                     output + begin);
+  });
+}
+
+template <DataType kType>
+void setOutputType(ShapeContext& context) {
+  context.setType(0, kType);
+}
+
+void dynamicBytesTypes(ShapeContext& context) {
+  context.setType(0, kUInt8);
+  context.setType(2, kUInt8);
+  context.setShape(1, {});
+  context.setShape(2, {});
+}
+
+Task planDynamicQuantizeBytes(Context& context) {
+  return [quantizer = DynamicQuantizer(context)](const RunContext& run) {
+    const QuantizedData data = quantizer.quantize(run, run.output<uint8_t>(0));
+    *run.output<float>(1) = data.scale;
+    *run.output<uint8_t>(2) = static_cast<uint8_t>(data.zeroPoint);
+  };
+}
+
+Task planQuantizeBytes(Context& context) {
+  return [&kernels = context.kernels().quantized, like = fixedQuantization(context.attributes()),
+          count = context.input(0).count()](const RunContext& run) {
+    quantizeInput(run, kernels, count, like, run.output<uint8_t>(0));
+  };
+}
+
+Task planDequantizeBytes(Context& context) {
+  return [&kernels = context.kernels().quantized, like = fixedQuantization(context.attributes()),
+          loop = conversionLoop(context.input(0).count())](const RunContext& run) {
+    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+      kernels.dequantize(run.input<uint8_t>(0) + begin, end - begin, like.scale, like.zeroPoint,
+                         run.output<float>(0) + begin);
+    });
+  };
+}
+
+}  // namespace
+
 Loop conversionLoop(int64_t count) {
   constexpr int64_t kLineBytes = 64;
   return {
@@ -21,16 +69,6 @@ QuantizedData fixedQuantization(const Attributes& attributes) {
   return {.scale = attributes.real("scale", 1),
           .zeroPoint = static_cast<int32_t>(attributes.integer("zero_point"))};
 }
-
-void quantizeInput(const RunContext& run, const kernels::QuantizedKernels& kernels, int64_t count,
-                   const QuantizedData& like, uint8_t* output) {
-  run.parallelFor(conversionLoop(count), [&](int64_t begin, int64_t end, int) {
-    kernels.quantize(run.input<float>(0) + begin, end - begin, like.scale, like.zeroPoint,
-                     output + begin);
-  });
-}
-
-}  // namespace
 
 DynamicQuantizer::DynamicQuantizer(Context& context)
     : kernels_(&context.kernels().quantized),
@@ -57,70 +95,16 @@ QuantizedData DynamicQuantizer::quantize(const RunContext& run, uint8_t* output)
   return data;
 }
 
-Task planDynamicQuantizeBytes(Context& context) {
-  return [quantizer = DynamicQuantizer(context)](const RunContext& run) {
-    const QuantizedData data = quantizer.quantize(run, run.output<uint8_t>(0));
-    *run.output<float>(1) = data.scale;
-    *run.output<uint8_t>(2) = static_cast<uint8_t>(data.zeroPoint);
-  };
-}
-
-Task planQuantizeBytes(Context& context) {
-  return [&kernels = context.kernels().quantized, like = fixedQuantization(context.attributes()),
-          count = context.input(0).count()](const RunContext& run) {
-    quantizeInput(run, kernels, count, like, run.output<uint8_t>(0));
-  };
-}
-
-Task planQuantizePlanes(Context& context) {
-  static_assert(kPixelChannels == kernels::QuantizedKernels::kPixelBytes);
-  const Dims& dims = context.input(0).dims;
-  const int64_t planes = dims[1];
-  const int64_t pixels = elementCount(dims, 2, dims.size());
-  Loop loop = conversionLoop(dims[0] * pixels);
-  loop.flopsPerItem *= kPixelChannels;
-  loop.bytesPerItem *= kPixelChannels;
-  return [=, &kernels = context.kernels().quantized,
-          like = fixedQuantization(context.attributes())](const RunContext& run) {
-    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-      while (begin < end) {
-        const int64_t count = std::min(end - begin, pixels - begin % pixels);
-        kernels.quantizePlanes(
-            run.input<float>(0) + begin / pixels * planes * pixels + begin % pixels, planes, pixels,
-            count, like.scale, like.zeroPoint, run.output<uint8_t>(0) + begin * kPixelChannels);
-        begin += count;
-      }
-    });
-  };
-}
-
-Task planDequantizeBytes(Context& context) {
-  return [&kernels = context.kernels().quantized, like = fixedQuantization(context.attributes()),
-          loop = conversionLoop(context.input(0).count())](const RunContext& run) {
-    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-      kernels.dequantize(run.input<uint8_t>(0) + begin, end - begin, like.scale, like.zeroPoint,
-                         run.output<float>(0) + begin);
-    });
-  };
-}
-
-Task planByteLookup(Context& context) {
-  std::array<uint8_t, UINT8_MAX + 1> table{};
-  if (context.node().op == kFlipSign) {
-    for (size_t byte = 0; byte < table.size(); ++byte) {
-      table[byte] = static_cast<uint8_t>(byte ^ 0x80U);
-    }
-  } else {
-    std::ranges::copy(context.attributes().tensor("table").values<uint8_t>(), table.begin());
-  }
-  context.allowInPlace(0, 0);
-  return [table, &kernels = context.kernels().quantized,
-          loop = conversionLoop(context.input(0).count())](const RunContext& run) {
-    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-      kernels.lookUp(run.input<uint8_t>(0) + begin, end - begin, table.data(),
-                     run.output<uint8_t>(0) + begin);
-    });
-  };
+void addByteConversions(CreatorRegistry& registry) {
+  registry.define(kQuantizeBytes,
+                  {.types = setOutputType<kUInt8>, .shapes = sameShape, .elementwise = true});
+  registry.add(kQuantizeBytes, {.plan = planQuantizeBytes});
+  registry.define(kDequantizeBytes,
+                  {.types = setOutputType<kFloat32>, .shapes = sameShape, .elementwise = true});
+  registry.add(kDequantizeBytes, {.plan = planDequantizeBytes});
+  registry.define(kDynamicQuantizeBytes,
+                  {.outputs = {3}, .types = dynamicBytesTypes, .shapes = sameShape});
+  registry.add(kDynamicQuantizeBytes, {.plan = planDynamicQuantizeBytes});
 }
 
 }  // namespace linnet::cpu

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/ops/quantized/quantized_plans.h"
-#include "ops/elementwise/fused_activation.h"
+#include "backend/cpu/product/product_node.h"
 
 namespace linnet::cpu {
 

@@ -1,7 +1,7 @@
 #include "backend/cpu/ops/quantized/integer_panels.h"
 
+#include "backend/cpu/product/product_node.h"
 #include "base/arithmetic.h"
-#include "ops/conv/linear_operators.h"
 
 namespace linnet::cpu {
 

@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/fusions/row_norms.h"
 #include "backend/cpu/kernels/reduce.h"
 #include "backend/cpu/ops/elementwise/binary.h"
 #include "backend/cpu/ops/reduce/axis_split.h"
-#include "ops/elementwise/arithmetic_operators.h"
 
 namespace linnet::cpu {
 namespace {

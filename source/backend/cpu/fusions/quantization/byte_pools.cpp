@@ -1,0 +1,120 @@
+/// Pools from bytes to bytes. A maximum keeps its input's scale, so unsigned_bytes.cpp makes those.
+#include <algorithm>
+
+#include "backend/cpu/creator_registry.h"
+#include "backend/cpu/fusions/quantization/quantized_values.h"
+#include "backend/cpu/ops/quantized/byte_windows.h"
+#include "base/arithmetic.h"
+#include "ops/pool/pooling.h"
+
+namespace linnet::cpu {
+namespace {
+
+void bytePoolShapes(ShapeContext& context) {
+  SymbolicShape shape = context.shape(0);
+  if (context.attributes().has("kernel_shape")) {
+    shape = poolOutputShape(shape, context.attributes());
+  } else {
+    shape = withOnePixel(shape);
+  }
+  context.setShape(0, shape);
+}
+
+ConvGeometry averagePoolGeometry(const Context& context) {
+  const Operand& input = context.input(0);
+  if (context.attributes().has("kernel_shape")) {
+    return ConvGeometry::ofPool(input, context.attributes());
+  }
+  const int64_t pixels = elementCount(input.dims, 1, input.rank() - 1);
+  return {.images = input.dims[0],
+          .inputChannels = input.dims.back(),
+          .axes = {WindowAxis{}, WindowAxis{.input = pixels, .kernel = pixels}}};
+}
+
+Task planQuantizedMaxPool(Context& context) {
+  if (context.output(0).count() == 0) {
+    return {};
+  }
+  const ByteWindow window(context, ConvGeometry::ofPool(context.input(0), context.attributes()), 0);
+  return [window, maxRow = context.kernels().quantized.maxRow](const RunContext& run) {
+    window.forEachRow(run, maxRow);
+  };
+}
+
+Task planQuantizedAveragePool(Context& context) {
+  if (context.output(0).count() == 0) {
+    return {};
+  }
+  const Attributes& attributes = context.attributes();
+  const ConvGeometry geometry = averagePoolGeometry(context);
+  const int64_t channels = geometry.inputChannels;
+  const double taps =
+      static_cast<double>(geometry.height().kernel) * static_cast<double>(geometry.width().kernel);
+  requireSupported(taps * UINT8_MAX <= INT32_MAX, "the sum of so large a window overflows 32 bits");
+  const int64_t width = roundUp(channels, context.kernels().lanes);
+  const auto sums = context.workerScratch<int32_t>(width);
+  const auto scales = context.workerScratch<float>(channels);
+  const Loop loop{.count = context.output(0).count() / channels,
+                  .flopsPerItem = 4 * taps * static_cast<double>(width)};
+  return [=, &kernels = context.kernels().quantized, range = byteRangeOf(attributes),
+          zeroPoint = attributes.integer("zero_point"), factor = attributes.real("factor", 1),
+          countsPadding = attributes.flag("count_include_pad")](const RunContext& run) {
+    const WindowAxis& down = geometry.height();
+    const WindowAxis& across = geometry.width();
+    run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
+      int32_t* total = run.scratch(sums, worker);
+      for (int64_t pixel = begin; pixel < end; ++pixel) {
+        const int64_t x = pixel % across.output;
+        const int64_t y = pixel / across.output % down.output;
+        const int64_t image = pixel / across.output / down.output;
+        const WindowAxis::Taps rows = down.tapsInside(y);
+        const WindowAxis::Taps columns = across.tapsInside(x);
+        const int64_t inside = (rows.end - rows.begin) * (columns.end - columns.begin);
+        std::fill_n(total, width, static_cast<int32_t>(-inside * zeroPoint));
+        for (int64_t tap = rows.begin; tap < rows.end && inside > 0; ++tap) {
+          const int64_t first =
+              (image * down.input + down.start(y) + tap * down.dilation) * across.input +
+              across.start(x) + columns.begin * across.dilation;
+          kernels.sumPixels(run.input<uint8_t>(0) + first * channels, columns.end - columns.begin,
+                            across.dilation * channels, channels, total);
+        }
+        const int64_t count =
+            countsPadding ? down.paddedTapCount(y) * across.paddedTapCount(x) : inside;
+        std::fill_n(run.scratch(scales, worker), channels,
+                    factor / static_cast<float>(std::max<int64_t>(count, 1)));
+        kernels.requantize(
+            {total, width}, run.scratch(scales, worker), nullptr,
+            {run.output<uint8_t>(0) + pixel * channels, channels, 1, channels, range});
+      }
+    });
+  };
+}
+
+}  // namespace
+
+void fuseQdqAverage(NodeRewriter& rewriter, const Node& node) {
+  const auto sink = ByteSink::of(rewriter, node.outputs[0]);
+  const auto input = ByteSource::of(rewriter, node.inputs[0]);
+  const int rank = rewriter.graph().rank(node.inputs[0]).value_or(0);
+  if (!sink || !input || rank < 3 || rank > 4) {
+    return;
+  }
+  Attributes attributes = node.op == "AveragePool" ? node.attributes : Attributes();
+  attributes.set("factor", input->scale.scale / sink->scale.scale);
+  attributes.set("range", sink->range);
+  attributes.set("zero_point", input->scale.zeroPoint);
+  const ValueId pixels =
+      rewriter.transpose(unsignedBytes(rewriter, input->bytes), toChannelsLast(rank));
+  rewriter.substitute(sink->output,
+                      rewriter.transpose(rewriter.add(kQuantizedAveragePool, {pixels}, attributes),
+                                         toChannelsFirst(rank)));
+}
+
+void addBytePools(CreatorRegistry& registry) {
+  registry.define(kQuantizedMaxPool, {.shapes = bytePoolShapes});
+  registry.add(kQuantizedMaxPool, {.plan = planQuantizedMaxPool});
+  registry.define(kQuantizedAveragePool, {.shapes = bytePoolShapes});
+  registry.add(kQuantizedAveragePool, {.plan = planQuantizedAveragePool});
+}
+
+}  // namespace linnet::cpu

@@ -1,0 +1,89 @@
+
+#include <algorithm>
+
+#include "backend/cpu/fusions/quantization/product_draft.h"
+#include "ops/conv/window.h"
+
+namespace linnet::cpu {
+namespace {
+
+/// Whether there is one right matrix, or one for each left matrix.
+bool batchesMatch(const SymbolicShape& left, const SymbolicShape& right) {
+  const int batchRank = right.size() - 2;
+  return batchRank == 0 || (batchRank > 0 && left.size() == right.size() &&
+                            left.slice(0, batchRank) == right.slice(0, batchRank));
+}
+
+}  // namespace
+
+ProductDraft::ProductDraft(GraphBuilder& builder)
+    : builder_(&builder), inputs_(kInputScale + 1, kNoValue) {}
+
+std::optional<ProductDraft> ProductDraft::of(GraphBuilder& builder, const Node& node,
+                                             ValueId weights, ValueId weightZeroPoints,
+                                             bool transposed) {
+  const Graph& graph = builder.graph();
+  const std::optional<SymbolicShape> left = builder.value(node.inputs[0]).shape;
+  const std::optional<SymbolicShape> right = builder.value(weights).shape;
+  if (!left || !right || !kByteTypes.contains(builder.type(weights))) {
+    return std::nullopt;
+  }
+  ProductDraft draft(builder);
+  if (node.op.starts_with("Conv")) {
+    if (right->size() > 4 || graph.constant(weights) == nullptr) {
+      return std::nullopt;
+    }
+    draft.convRank_ = right->size();
+    draft.readsSingleChannels_ = node.attributes.integer("group", 1) > 1 && (*right)[1] == 1;
+    draft.attributes_ = convAttributes(node);
+  } else {
+    if (!batchesMatch(*left, *right)) {
+      return std::nullopt;
+    }
+    draft.channelAxis_ = right->size() - (transposed ? 2 : 1);
+    draft.attributes_.set("transposed", int64_t{transposed ? 1 : 0});
+  }
+
+  // Weights that are not constant may declare any size.
+  constexpr int64_t kMostChannels = int64_t{1} << 22;
+  const Dim channels = (*right)[draft.channelAxis_];
+  if (!channels.known() || channels.value() == 0 || channels.value() > kMostChannels) {
+    return std::nullopt;
+  }
+  draft.channels_ = channels.value();
+  auto zeroPoints = constantList(graph, weightZeroPoints, draft.channels_);
+  if (!zeroPoints || (weightZeroPoints != kNoValue && graph.rank(weightZeroPoints) > 1)) {
+    return std::nullopt;
+  }
+  for (double& zeroPoint : *zeroPoints) {
+    zeroPoint -= builder.type(weights) == kUInt8 ? kSignOffset : 0;
+  }
+  if (std::ranges::any_of(*zeroPoints, [](double zeroPoint) { return zeroPoint != 0; })) {
+    draft.setList(kWeightZeroPoints, kInt32, *zeroPoints);
+  }
+  draft.inputs_[kProductWeights] = weights;
+  return draft;
+}
+
+void ProductDraft::setList(int index, DataType type, const std::vector<double>& values) {
+  const size_t size = byteSize(type, channels_);
+  AlignedBytes bytes = allocateAligned(size);
+  for (int64_t channel = 0; channel < channels_; ++channel) {
+    writeReal(type, bytes.get(), channel, values[channel]);
+  }
+  inputs_[index] = builder_->constant({type, {channels_}, Blob::adopt(std::move(bytes), size)});
+}
+
+ValueId ProductDraft::add(ValueId input, DataType outputType) {
+  attributes_.set("output_type", static_cast<int64_t>(outputType));
+  if (!convolves()) {
+    inputs_[kProductInput] = input;
+    return builder_->add(kQuantizedMatMul, inputs_, attributes_);
+  }
+  attributes_.set("depthwise", int64_t{readsSingleChannels_ ? 1 : 0});
+  inputs_[kProductInput] = builder_->transpose(input, toChannelsLast(convRank_));
+  return builder_->transpose(builder_->add(kQuantizedConv, inputs_, attributes_),
+                             toChannelsFirst(convRank_));
+}
+
+}  // namespace linnet::cpu
