@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "command/bench_report.h"
+#include "command/command_line.h"
 #include "command/failure.h"
 #include "command/measurement.h"
-#include "command/subcommands.h"
 #include "command/terminal.h"
 #include "system/files.h"
 

@@ -1,7 +1,5 @@
 #include "command/command_line.h"
-
 #include <linnet/version.h>
-
 #include <CLI/CLI.hpp>
 #include <cstdint>
 #include <iostream>
@@ -9,9 +7,9 @@
 #include <map>
 #include <string>
 #include <vector>
-
 #include "command/failure.h"
-#include "command/subcommands.h"
+#include "command/formatting.h"
+#include "command/terminal.h"
 
 namespace linnet::command {
 namespace {
@@ -301,6 +299,19 @@ ExitStatus runCommandLine(int argumentCount, const char* const* arguments) {
   }
   std::cerr << app.help();
   return kExitWrongUsage;
+}
+
+Session openSession(const Interpreter& model, const Options& options) {
+  SessionOptions settings = options.session;
+  settings.runtime = unwrap(Runtime::create(options.runtime));
+  Session session = unwrap(model.createSession(settings));
+  if (session.precision() != settings.precision) {
+    printMessage(concat("this CPU has no ", describePrecision(settings.precision),
+                        " arithmetic; weights are kept in ",
+                        describePrecision(session.weightPrecision()), " and widened to ",
+                        describePrecision(session.precision())));
+  }
+  return session;
 }
 
 }  // namespace linnet::command

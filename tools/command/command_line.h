@@ -1,8 +1,58 @@
+/// What the user asked for, and the subcommands that do it. docs/command.md describes each flag.
 #pragma once
 
-#include "command/options.h"
+#include <linnet/interpreter.h>
+#include <linnet/quantize.h>
+#include <linnet/runtime.h>
+#include <linnet/session.h>
+#include <linnet/session_options.h>
+#include <cstddef>
+#include <string>
+#include <vector>
 
 namespace linnet::command {
+
+enum ExitStatus { kExitSuccess = 0, kExitRefused = 1, kExitWrongUsage = 2 };
+
+struct InputOptions {
+  std::vector<std::string> files;   ///< Each is [NAME=]FILE.
+  std::vector<std::string> shapes;  ///< Each is [NAME=]1x128.
+  std::vector<float> mean;          ///< For images: none, one, or one per channel.
+  std::vector<float> deviation;
+};
+
+struct Options {
+  std::vector<std::string> models;
+  InputOptions inputs;
+  LoadOptions loading;
+  RuntimeOptions runtime;
+  SessionOptions session;
+
+  std::string outputFolder;
+  size_t top = 0;
+  std::string labelsPath;
+
+  int warmup = 3;
+  int runs = 20;
+  bool json = false;
+  bool profile = false;
+  std::string tracePath;
+
+  std::string convertedPath;
+  QuantizeOptions quantizing;
+  std::string sampleFolder;
+};
+
+/// A session on a runtime of its own, as the common flags describe them.
+Session openSession(const Interpreter& model, const Options& options);
+
+/// Each subcommand prints its result, and throws a Failure for what it refuses.
+ExitStatus runModel(const Options& options);
+ExitStatus benchModels(const Options& options);
+ExitStatus convertModel(const Options& options);
+ExitStatus quantizeModel(const Options& options);
+ExitStatus describeModel(const Options& options);
+ExitStatus describeCpu(const Options& options);
 
 /// Parses the arguments and runs the subcommand that they name, or prints help.
 ExitStatus runCommandLine(int argumentCount, const char* const* arguments);

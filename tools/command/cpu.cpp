@@ -4,10 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include "command/command_line.h"
 #include "command/failure.h"
 #include "command/formatting.h"
-#include "command/subcommands.h"
-#include "command/table.h"
 #include "command/terminal.h"
 
 namespace linnet::command {

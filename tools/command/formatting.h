@@ -3,7 +3,6 @@
 
 #include <linnet/interpreter.h>
 #include <linnet/session_options.h>
-
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -29,5 +28,27 @@ std::string_view describePrecision(Precision precision);
 
 /// The items with commas between, or "none".
 std::string listOf(const std::vector<std::string>& items);
+
+/// Rows of text in aligned columns, under their headings.
+class Table {
+ public:
+  enum Alignment { kLeft, kRight };
+
+  struct Column {
+    std::string heading;
+    Alignment alignment = kLeft;
+  };
+
+  explicit Table(const std::vector<Column>& columns);
+
+  /// Takes at most a cell per column. Text from a model must already be printable.
+  void addRow(std::vector<std::string> cells);
+
+  std::string text() const;
+
+ private:
+  std::vector<Alignment> alignments_;
+  std::vector<std::vector<std::string>> rows_;
+};
 
 }  // namespace linnet::command

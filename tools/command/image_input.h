@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-#include "command/options.h"
+#include "command/command_line.h"
 
 namespace linnet::command {
 

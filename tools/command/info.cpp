@@ -4,13 +4,11 @@
 #include <string_view>
 #include <vector>
 
+#include "command/command_line.h"
 #include "command/failure.h"
 #include "command/formatting.h"
-#include "command/input_shapes.h"
+#include "command/input_arguments.h"
 #include "command/json.h"
-#include "command/open_session.h"
-#include "command/subcommands.h"
-#include "command/table.h"
 #include "command/terminal.h"
 
 namespace linnet::command {

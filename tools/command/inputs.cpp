@@ -14,7 +14,6 @@
 #include "command/image.h"
 #include "command/image_input.h"
 #include "command/input_arguments.h"
-#include "command/input_shapes.h"
 #include "command/npy.h"
 #include "command/terminal.h"
 #include "system/files.h"

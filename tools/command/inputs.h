@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "command/options.h"
+#include "command/command_line.h"
 
 namespace linnet::command {
 

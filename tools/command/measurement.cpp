@@ -1,14 +1,15 @@
 #include "command/measurement.h"
-
+#include <algorithm>
 #include <chrono>
+#include <cmath>
+#include <cstddef>
 #include <filesystem>
-
+#include <vector>
+#include "command/command_line.h"
 #include "command/failure.h"
 #include "command/formatting.h"
 #include "command/input_arguments.h"
 #include "command/inputs.h"
-#include "command/open_session.h"
-#include "command/quantile.h"
 #include "command/terminal.h"
 #include "system/process.h"
 
@@ -58,6 +59,14 @@ InputOptions inputOptionsFor(const Interpreter& model, const Options& options) {
 }
 
 }  // namespace
+
+double quantile(std::vector<double> values, double fraction) {
+  std::sort(values.begin(), values.end());
+  const double position = fraction * static_cast<double>(values.size() - 1);
+  const auto below = static_cast<size_t>(position);
+  const size_t above = std::min(below + 1, values.size() - 1);
+  return std::lerp(values[below], values[above], position - static_cast<double>(below));
+}
 
 Measurement measureModel(const std::string& path, const Options& options,
                          const ProgressLine& progress) {

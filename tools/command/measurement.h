@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "command/options.h"
+#include "command/command_line.h"
 #include "command/terminal.h"
 
 namespace linnet::command {
@@ -38,6 +38,9 @@ struct Measurement {
   std::vector<Profile> profiles;  ///< One for each run, if asked for.
   double peakGflops = 0;          ///< Of all the threads together; set with the profiles.
 };
+
+/// Interpolates between the two nearest values, of which there must be at least one.
+double quantile(std::vector<double> values, double fraction);
 
 Measurement measureModel(const std::string& path, const Options& options,
                          const ProgressLine& progress);
