@@ -1,13 +1,10 @@
 #include "formats/graph_validator.h"
-
 #include <algorithm>
 #include <iterator>
 #include <set>
 #include <string_view>
 #include <vector>
-
 #include "formats/model_limits.h"
-#include "formats/unknown_operators.h"
 
 namespace linnet {
 namespace {
@@ -170,6 +167,22 @@ class GraphValidator {
 
 void validateGraph(const Graph& graph, const OperatorRegistry& registry) {
   GraphValidator(registry).validateModel(graph);
+}
+
+void UnknownOperators::check(std::string_view op) {
+  if (registry_.find(op) == nullptr) {
+    add(op);
+  }
+}
+
+void UnknownOperators::refuseIfAny() const {
+  std::string list;
+  for (const std::string& name : names_) {
+    list += concat(list.empty() ? "" : ", ", quote(name));
+  }
+  requireSupported(names_.empty(), "the model uses ",
+                   names_.size() == 1 ? "an operator that is" : "operators that are",
+                   " not supported: ", list);
 }
 
 }  // namespace linnet

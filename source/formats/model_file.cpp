@@ -2,7 +2,7 @@
 
 #include "formats/foreign_file.h"
 #include "formats/graph_validator.h"
-#include "formats/lnn/lnn_reader.h"
+#include "formats/lnn/lnn_format.h"
 #include "formats/mnn/mnn_reader.h"
 #include "formats/onnx/onnx_reader.h"
 

@@ -1,8 +1,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "formats/lnn/lnn_layout.h"
-#include "formats/lnn/lnn_reader.h"
+#include "formats/lnn/lnn_format.h"
 #include "lnn_generated.h"
 #include "model_bytes.h"
 #include "support/temporary_folder.h"

@@ -1,4 +1,4 @@
-#include "formats/lnn/lnn_reader.h"
+#include "formats/lnn/lnn_format.h"
 
 #include <cstring>
 #include <iterator>
@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "formats/lnn/lnn_layout.h"
 #include "formats/lnn/migration.h"
 #include "formats/model_limits.h"
 #include "formats/opset_changes.h"

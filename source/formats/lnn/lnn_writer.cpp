@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "formats/lnn/lnn_layout.h"
+#include "formats/lnn/lnn_format.h"
 #include "formats/model_file.h"
 #include "formats/model_limits.h"
 #include "graph/weights.h"

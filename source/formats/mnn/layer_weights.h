@@ -27,10 +27,10 @@ struct LayerWeights {
   ValueId addBias(Translation& translation) const;
 
   /// The bare integers of table-coded or int8 weights, as a list.
-  Constant integerWeights(WeightStore& store) const;
+  Constant integerWeights(WeightSource& source) const;
 };
 
-/// Multiplies each of as many equal runs of `integers` as there are `scales` by its own.
+/// Multiplies each of as many equal parts of `integers` as there are `scales` by its own.
 ValueId addScaledWeights(Translation& translation, const Constant& integers, const Reals& scales,
                          const Dims& dims);
 

@@ -5,12 +5,26 @@
 #include <map>
 #include <utility>
 
+#include <algorithm>
+#include "formats/graph_validator.h"
 #include "formats/mnn/calibration.h"
-#include "formats/mnn/translators.h"
-#include "formats/unknown_operators.h"
+#include "formats/mnn/translation.h"
 
 namespace linnet::mnn {
 namespace {
+
+/// Null for an operator that is not supported.
+const Translator* findTranslator(OpType type) {
+  for (const auto table :
+       {elementwiseTranslators(), convolutionTranslators(), samplingTranslators(),
+        layerTranslators(), shapeTranslators(), movementTranslators()}) {
+    if (const auto found = std::ranges::find(table, type, &Translator::type);
+        found != table.end()) {
+      return &*found;
+    }
+  }
+  return nullptr;
+}
 
 const schema::Net& verifiedNet(const Blob& file) {
   const size_t size = file.size();
@@ -59,9 +73,9 @@ ModelProperties propertiesOf(const schema::Net& net) {
 
 class NetReader {
  public:
-  NetReader(const schema::Net& net, WeightStore& store, const OperatorRegistry& registry)
+  NetReader(const schema::Net& net, WeightSource& source, const OperatorRegistry& registry)
       : net_(net),
-        store_(store),
+        source_(source),
         builder_(graph_, registry),
         calibration_(net, builder_),
         tensors_(net.tensor_names()->size()),
@@ -108,8 +122,8 @@ class NetReader {
     builder_.nameNodes(name);
     try {
       const bool inInt8 = calibration_.runsInInt8(op);
-      Translation translation(op, inputsOf(op, inInt8), builder_, store_, calibration_);
-      const Outputs results = findTranslator(op.type())(translation);
+      Translation translation(op, inputsOf(op, inInt8), builder_, source_, calibration_);
+      const Outputs results = findTranslator(op.type())->translate(translation);
       require(outputs.size() <= results.size(), "it has ", outputs.size(),
               " outputs; expected at most ", results.size());
       for (size_t position = 0; position < outputs.size(); ++position) {
@@ -192,12 +206,12 @@ class NetReader {
 
   std::string nameOfTensor(int32_t index) {
     const std::string_view name = textOf(net_.tensor_names()->Get(index));
-    store_.countCopy(std::ssize(name));
+    source_.countCopy(std::ssize(name));
     return std::string(name);
   }
 
   const schema::Net& net_;
-  WeightStore& store_;
+  WeightSource& source_;
   Graph graph_;
   GraphBuilder builder_;
   Calibration calibration_;
@@ -226,14 +240,14 @@ ModelFile readMnn(const BlobPtr& file, const ReadOptions& options,
   const BlobPtr aligned = isAligned ? file : Blob::copyOf(file->bytes());
   const schema::Net& net = verifiedNet(*aligned);
   refuseWhatIsUnsupported(net, registry);
-  WeightStore store(aligned, options);
+  WeightSource source(aligned, options);
   Texts channelsLast;
-  Graph graph = NetReader(net, store, registry).read(channelsLast);
+  Graph graph = NetReader(net, source, registry).read(channelsLast);
   const std::string_view version = net.origin() != nullptr ? textOf(net.origin()->version()) : "";
   return {std::move(graph),
           "mnn",
           concat("MNN", version.empty() ? "" : " ", version),
-          store.madeUpAny(),
+          source.madeUpAny(),
           std::move(channelsLast),
           propertiesOf(net)};
 }

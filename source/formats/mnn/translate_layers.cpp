@@ -1,9 +1,9 @@
+/// Translates MNN's products, norms and reductions.
 #include <algorithm>
 #include <iterator>
 #include <numeric>
-
 #include "formats/mnn/layer_weights.h"
-#include "formats/mnn/translators.h"
+#include "formats/mnn/translation.h"
 
 namespace linnet::mnn {
 namespace {
@@ -19,7 +19,7 @@ ValueId addPerChannel(Translation& translation, const Constant& list) {
 }
 
 Constant storedFloats(const Translation& translation, const flatbuffers::Vector<float>* list) {
-  return floatList(translation.store().view(bytesOf(list)));
+  return floatList(translation.source().view(bytesOf(list)));
 }
 
 /// The first of the axes that are normalised, which run to the last.
@@ -43,8 +43,8 @@ int64_t firstNormalizedAxis(const Translation& translation, const schema::LayerN
 ValueId addLayerNorm(Translation& translation, ValueId x, int64_t axis) {
   const auto& norm = translation.parameters<schema::LayerNorm>();
   const ExternalPieces pieces{translation.op(), norm.external()};
-  const Constant scales = floatList(translation.store().view(bytesOf(norm.scales()), pieces, 0));
-  const Constant bias = floatList(translation.store().view(bytesOf(norm.bias()), pieces, 1));
+  const Constant scales = floatList(translation.source().view(bytesOf(norm.scales()), pieces, 0));
+  const Constant bias = floatList(translation.source().view(bytesOf(norm.bias()), pieces, 1));
   const bool affine = scales.count() > 0 && bias.count() > 0;
   const int rank = translation.rank(x);
   const auto shaped = [&](const Constant& list) {
@@ -86,8 +86,6 @@ Outputs translateProduct(Translation& translation, const Table& table) {
                                   : product};
 }
 
-}  // namespace
-
 Outputs translatePRelu(Translation& translation) {
   const Constant slopes =
       storedFloats(translation, translation.parameters<schema::PRelu>().slopes());
@@ -101,12 +99,12 @@ Outputs translatePRelu(Translation& translation) {
 Outputs translateScale(Translation& translation) {
   const auto& layer = translation.parameters<schema::Scale>();
   const ExternalPieces pieces{translation.op(), layer.external()};
-  Constant scales = floatList(translation.store().view(bytesOf(layer.scales()), pieces, 0));
-  Constant bias = floatList(translation.store().view(bytesOf(layer.bias()), pieces, 1));
+  Constant scales = floatList(translation.source().view(bytesOf(layer.scales()), pieces, 0));
+  Constant bias = floatList(translation.source().view(bytesOf(layer.bias()), pieces, 1));
   if (scales.count() == 0) {
     require(layer.channels() > 0, "it has neither scales nor a count of channels");
-    scales = translation.store().makeUp({layer.channels()}, 0.5F, 1);
-    bias = translation.store().makeUp({layer.channels()}, 0.01F, 0.1F, true);
+    scales = translation.source().makeUp({layer.channels()}, 0.5F, 1);
+    bias = translation.source().makeUp({layer.channels()}, 0.01F, 0.1F, true);
   }
   const ValueId scaled =
       translation.add("Mul", {translation.input(0), addPerChannel(translation, scales)});
@@ -161,6 +159,109 @@ Outputs translateBatchMatMul(Translation& translation) {
 Outputs translateSoftmax(Translation& translation) {
   return {translation.add("Softmax", {translation.input(0)},
                           {{"axis", int64_t{translation.parameters<schema::Axis>().axis()}}})};
+}
+
+using schema::ReductionKind;
+
+const char* reductionOperator(ReductionKind kind) {
+  switch (kind) {
+    case ReductionKind::Sum:
+      return "ReduceSum";
+    case ReductionKind::AbsoluteSum:
+      return "ReduceL1";
+    case ReductionKind::SquareSum:
+      return "ReduceSumSquare";
+    case ReductionKind::Mean:
+      return "ReduceMean";
+    case ReductionKind::Max:
+    case ReductionKind::Any:
+      return "ReduceMax";
+    case ReductionKind::Min:
+    case ReductionKind::All:
+      return "ReduceMin";
+    case ReductionKind::Product:
+      return "ReduceProd";
+    default:
+      refuseNumber("the operation", kind);
+  }
+}
+
+/// The innermost axis, other than the batch, that is longer than 1.
+int64_t innermostLongAxis(const Translation& translation, ValueId x) {
+  int64_t axis = translation.rank(x) - 1;
+  while (axis > 1 && translation.size(x, axis) == 1) {
+    --axis;
+  }
+  requireSupported(translation.size(x, axis).has_value(),
+                   "without an axis, its input's size must be fixed");
+  return axis;
+}
+
+/// Caffe's form keeps the rank, and gives several indices as floats, and then perhaps their values.
+ValueId addCaffeArgMax(Translation& translation, const schema::ArgMax& table, bool largest) {
+  requireSupported(table.softmax_threshold() == 0, "softmaxThreshold is not supported");
+  const int64_t axis =
+      table.axis() != 0 ? table.axis() : innermostLongAxis(translation, translation.input(0));
+  const Outputs best = translation.addWithOutputs(
+      2, "TopK", {translation.input(0), translation.integers({table.count()})},
+      {{"axis", axis}, {"largest", int64_t{largest ? 1 : 0}}});
+  const ValueId indices = translation.cast(best[1], kFloat32);
+  return table.with_values() != 0 ? translation.add("Concat", {indices, best[0]}, {{"axis", axis}})
+                                  : indices;
+}
+
+Outputs translateReduction(Translation& translation) {
+  const auto& reduction = translation.parameters<schema::Reduction>();
+  ValueId x = translation.numberInput(0);
+  if (reduction.kind() == ReductionKind::Any || reduction.kind() == ReductionKind::All) {
+    x = translation.cast(translation.cast(x, kBool), kInt32);
+  }
+  const ValueId axes = translation.hasInput(1) ? translation.listInput(1)
+                                               : translation.integers(axisList(reduction.axes()));
+  return {translation.add(reductionOperator(reduction.kind()), {x, axes},
+                          {{"keepdims", int64_t{reduction.keep_dims() ? 1 : 0}}})};
+}
+
+Outputs translateArgMax(Translation& translation) {
+  const auto& table = translation.parameters<schema::ArgMax>();
+  const bool largest = translation.op().type() == schema::OpType::ArgMax;
+  if (translation.layout(0) == Layout::Packed) {
+    return {addCaffeArgMax(translation, table, largest)};
+  }
+  const ValueId indices =
+      translation.add(largest ? "ArgMax" : "ArgMin", {translation.input(0)},
+                      {{"axis", int64_t{table.axis()}}, {"keepdims", int64_t{0}}});
+  return {translation.cast(indices, kInt32)};
+}
+
+Outputs translateTopK(Translation& translation) {
+  const auto* table = translation.optionalParameters<schema::TopK>();
+  const int64_t axis = translation.hasInput(2) ? translation.knownScalar(2) : -1;
+  const Outputs best = translation.addWithOutputs(
+      2, "TopK", {translation.input(0), translation.listInput(1)},
+      {{"axis", axis}, {"largest", int64_t{table == nullptr || table->largest() ? 1 : 0}}});
+  translation.setOutputLayout(translation.layout(1), 1);
+  return {best[0], translation.cast(best[1], kInt32)};
+}
+
+}  // namespace
+
+std::span<const Translator> layerTranslators() {
+  static constexpr Translator kTranslators[] = {
+      {OpType::ArgMax, translateArgMax},
+      {OpType::ArgMin, translateArgMax},
+      {OpType::BatchMatMul, translateBatchMatMul},
+      {OpType::BatchNorm, translateBatchNorm},
+      {OpType::InnerProduct, translateInnerProduct},
+      {OpType::LayerNorm, translateLayerNorm},
+      {OpType::MatMul, translateMatMul},
+      {OpType::PReLU, translatePRelu},
+      {OpType::Reduction, translateReduction},
+      {OpType::Scale, translateScale},
+      {OpType::Softmax, translateSoftmax},
+      {OpType::TopKV2, translateTopK},
+  };
+  return kTranslators;
 }
 
 }  // namespace linnet::mnn

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "formats/mnn/weight_store.h"
+#include "formats/mnn/weight_source.h"
 #include "ops/graph_builder.h"
 
 namespace linnet::mnn {
@@ -15,6 +15,7 @@ namespace linnet::mnn {
 class Calibration;
 
 using schema::Layout;
+using schema::OpType;
 
 /// A value, with the tag by which MNN finds its channel axis. Its elements are always dense in the
 /// order of its dimensions, so Packed differs from Nchw only in what a few operators make of it.
@@ -29,11 +30,11 @@ using Outputs = std::vector<ValueId>;
 class Translation {
  public:
   Translation(const schema::Op& op, std::vector<Tagged> inputs, GraphBuilder& builder,
-              WeightStore& store, const Calibration& calibration);
+              WeightSource& source, const Calibration& calibration);
 
   const schema::Op& op() const { return op_; }
   Graph& graph() const { return builder_.graph(); }
-  WeightStore& store() const { return store_; }
+  WeightSource& source() const { return source_; }
   const Calibration& calibration() const { return calibration_; }
 
   /// Null if the operator has no table, or one of another kind.
@@ -116,9 +117,23 @@ class Translation {
   std::vector<Tagged> inputs_;
   std::vector<Layout> outputLayouts_;
   GraphBuilder& builder_;
-  WeightStore& store_;
+  WeightSource& source_;
   const Calibration& calibration_;
 };
+
+/// Adds the nodes that stand for one of MNN's operators.
+struct Translator {
+  OpType type;
+  Outputs (*translate)(Translation&);
+};
+
+/// Each of the files translate_*.cpp ends with a table of its own translators.
+std::span<const Translator> elementwiseTranslators();
+std::span<const Translator> convolutionTranslators();
+std::span<const Translator> samplingTranslators();
+std::span<const Translator> layerTranslators();
+std::span<const Translator> shapeTranslators();
+std::span<const Translator> movementTranslators();
 
 /// A stored list with about an entry for each axis.
 Integers axisList(const flatbuffers::Vector<int32_t>* list);

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <map>
 
+#include "formats/graph_validator.h"
 #include "formats/onnx/model_proto.h"
-#include "formats/unknown_operators.h"
 
 namespace linnet::onnx {
 

@@ -1,9 +1,8 @@
 #include "formats/onnx/upgrades.h"
-
+#include <algorithm>
 #include <array>
 #include <iterator>
-
-#include "formats/onnx/upgrade_steps.h"
+#include <utility>
 #include "formats/opset_changes.h"
 
 namespace linnet::onnx {
@@ -137,42 +136,21 @@ void refuseOldForm(const OldNode& old) {
   fail(ErrorCode::kUnsupported, "the form that it had in opset ", old.opset, " is not supported");
 }
 
-struct UpgradeStep {
-  std::string_view op;
-  int64_t before;  ///< The first opset that does not need it.
-  void (*apply)(const OldNode&);
-};
-
-/// Every change that did more than add a type, or an option whose default is the old behaviour.
-/// An operator takes the first of its steps that applies.
+/// With `rewritingUpgrades`, this is every change that did more than add a type, or an option whose
+/// default is the old behaviour.
 constexpr auto kUpgradeSteps = std::to_array<UpgradeStep>({
-    {"Add", 7, upgradeBroadcast},
-    {"And", 7, upgradeBroadcast},
-    {"BatchNormalization", 14, upgradeBatchNormalization},
     {"Cast", 6, refuseOldForm},
     {"Clip", 11, upgradeClip},
     {"Concat", 4, upgradeConcat},
     {"DFT", 20, upgradeDft},
-    {"Div", 7, upgradeBroadcast},
     {"Dropout", 12, upgradeDropout},
-    {"Equal", 7, upgradeBroadcast},
     {"GRU", 7, upgradeRecurrent},
     {"Gemm", 7, upgradeGemm},
-    {"Greater", 7, upgradeBroadcast},
-    {"GridSample", 20, upgradeGridSample},
-    {"GroupNormalization", 21, upgradeGroupNormalization},
-    {"Hardmax", 13, upgradeSoftmax},
     {"LSTM", 7, upgradeRecurrent},
-    {"Less", 7, upgradeBroadcast},
-    {"LogSoftmax", 13, upgradeSoftmax},
     {"MeanVarianceNormalization", 9, refuseOldForm},
-    {"Mul", 7, upgradeBroadcast},
     {"OneHot", 11, upgradeOneHot},
-    {"Or", 7, upgradeBroadcast},
-    {"PRelu", 7, upgradePRelu},
     {"Pad", 2, refuseOldForm},
     {"Pad", 11, upgradePad},
-    {"Pow", 7, upgradeBroadcast},
     {"RNN", 7, upgradeRecurrent},
     {"ReduceL1", 18, moveAxes},
     {"ReduceL2", 18, moveAxes},
@@ -185,23 +163,26 @@ constexpr auto kUpgradeSteps = std::to_array<UpgradeStep>({
     {"ReduceSum", 13, moveAxes},
     {"ReduceSumSquare", 18, moveAxes},
     {"Reshape", 5, upgradeReshape},
-    {"Resize", 11, upgradeResize10},
-    {"Resize", kNewestOpset + 1, upgradeResize11},
-    {"RoiAlign", 16, upgradeRoiAlign},
-    {"Scan", 9, upgradeScan},
     {"Scatter", kNewestOpset + 1, upgradeScatter},
     {"Selu", 6, upgradeSelu},
     {"Slice", 10, upgradeSlice},
-    {"Softmax", 13, upgradeSoftmax},
     {"Split", 18, upgradeSplit},
     {"Squeeze", 13, moveAxes},
-    {"Sub", 7, upgradeBroadcast},
     {"Tile", 6, refuseOldForm},
     {"TopK", 10, upgradeTopK},
     {"Unsqueeze", 13, [](const OldNode& old) { moveIntegers(old, "axes", 1); }},
-    {"Upsample", kNewestOpset + 1, upgradeUpsample},
-    {"Xor", 7, upgradeBroadcast},
 });
+
+/// An operator takes only the first of its steps that applies. False if none does.
+bool applyFirst(std::span<const UpgradeStep> steps, const OldNode& old) {
+  for (const UpgradeStep& step : steps) {
+    if (old.opset < step.before && old.node.op == step.op) {
+      step.apply(old);
+      return true;
+    }
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -219,14 +200,68 @@ void upgradeNode(Node& node, int64_t opset, OpenGraph& graph) {
   const OldNode old{node, opset, graph};
   // A hint about memory.
   old.take(attr::integers("consumed_inputs"), 6);
-  for (const UpgradeStep& step : kUpgradeSteps) {
-    if (opset < step.before && node.op == step.op) {
-      step.apply(old);
-      break;
-    }
+  if (!applyFirst(kUpgradeSteps, old)) {
+    applyFirst(rewritingUpgrades(), old);
   }
   node.op = std::string(currentName(node.op));
   keepOldDefaults(node, opset);
+}
+
+ValueId OldNode::input(size_t index) const {
+  require(node.input(index) != kNoValue, "input ", index, " is missing");
+  return node.inputs[index];
+}
+
+void OldNode::setInput(size_t index, ValueId id) const {
+  node.inputs.resize(std::max(node.inputs.size(), index + 1), kNoValue);
+  node.inputs[index] = id;
+}
+
+void OldNode::addInput(size_t index, ValueId id) const {
+  require(node.input(index) == kNoValue, "input ", index, " is surplus: in opset ", opset,
+          " an attribute takes its place");
+  setInput(index, id);
+}
+
+int OldNode::rankOfInput(size_t index) const {
+  const ValueFacts& facts = graph.facts(input(index));
+  requireSupported(facts.shape.has_value(), "in opset ", opset, " the rank of input ", index,
+                   " must be known when the model is loaded");
+  return facts.shape ? facts.shape->size() : 0;
+}
+
+ValueId OldNode::add(std::string_view op, std::vector<ValueId> inputs,
+                     Attributes attributes) const {
+  return graph.add(node, op, std::move(inputs), std::move(attributes));
+}
+
+ValueId OldNode::scalarLike(double number, ValueId like) const {
+  if (const DataType type = graph.facts(like).type; kPlainTypes.contains(type)) {
+    return graph.addConstant(Constant::scalar(type, number));
+  }
+  return add("CastLike", {graph.addConstant(Constant::scalar(kFloat32, number)), like});
+}
+
+void OldNode::requireForm(int inputs, const AttributeDeclarations& attributes) const {
+  checkAttributes(node.attributes, attributes);
+  refuseSurplus(graph.graph(), node.inputs, inputs, "input");
+}
+
+Attributes OldNode::take(AttributeDeclaration attribute, int64_t retired) const {
+  Attributes taken;
+  if (opset < retired && node.attributes.has(attribute.name)) {
+    taken.set(attribute.name, *node.attributes.find(attribute.name));
+    checkAttributes(taken, {&attribute, 1});
+    node.attributes.erase(attribute.name);
+  }
+  return taken;
+}
+
+void OldNode::become(std::string_view op, std::vector<ValueId> inputs,
+                     Attributes attributes) const {
+  node.op = op;
+  node.inputs = std::move(inputs);
+  node.attributes = std::move(attributes);
 }
 
 }  // namespace linnet::onnx

@@ -18,9 +18,9 @@ struct ExternalPieces {
 };
 
 /// The weights of one model: in its own file, in its weight file, or made up.
-class WeightStore {
+class WeightSource {
  public:
-  WeightStore(BlobPtr file, const ReadOptions& options)
+  WeightSource(BlobPtr file, const ReadOptions& options)
       : file_(std::move(file)), options_(options) {}
 
   /// Bytes of the model's own file, without a copy.

@@ -1,4 +1,4 @@
-#include "formats/mnn/weight_store.h"
+#include "formats/mnn/weight_source.h"
 
 #include <iterator>
 
@@ -6,8 +6,8 @@
 
 namespace linnet::mnn {
 
-BlobPtr WeightStore::view(std::span<const std::byte> bytes, const ExternalPieces& pieces,
-                          int number) {
+BlobPtr WeightSource::view(std::span<const std::byte> bytes, const ExternalPieces& pieces,
+                           int number) {
   if (!bytes.empty() || sizeOfList(pieces.layout) < number + 2) {
     return view(bytes);
   }
@@ -30,7 +30,7 @@ BlobPtr WeightStore::view(std::span<const std::byte> bytes, const ExternalPieces
   return options_.externalData->read(place, entry(number + 1));
 }
 
-Constant WeightStore::makeUp(const Dims& dims, float low, float high, bool eitherSign) {
+Constant WeightSource::makeUp(const Dims& dims, float low, float high, bool eitherSign) {
   require(options_.makeUpMissingWeights,
           "it has no weights: a benchmark graph can be timed, but gives no results");
   madeUpBytes_.spend(byteSize(kFloat32, elementCount(dims)));
@@ -46,7 +46,7 @@ Constant WeightStore::makeUp(const Dims& dims, float low, float high, bool eithe
   return Constant::of(dims, values);
 }
 
-void WeightStore::countCopy(int64_t bytes) {
+void WeightSource::countCopy(int64_t bytes) {
   // A tensor's name is copied up to three times, and a converter may share tied weights.
   constexpr int64_t kMostCopies = 4;
   copiedBytes_ += bytes;

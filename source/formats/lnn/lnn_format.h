@@ -2,7 +2,10 @@
 /// weights.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
+#include "formats/model_file.h"
 
 namespace linnet::lnn {
 
@@ -15,5 +18,10 @@ inline constexpr uint32_t kFirstOpset = 27;
 
 /// Of the weights within the file, and of each blob within them.
 inline constexpr int64_t kWeightAlignment = 64;
+
+bool isLnnFile(std::span<const std::byte> bytes);
+
+/// Reads a file for which isLnnFile holds. The graph has yet to be validated.
+ModelFile readLnn(const BlobPtr& file, const OperatorRegistry& registry);
 
 }  // namespace linnet::lnn
