@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "threading/pool_workers.h"
+#include "threading/thread_pool.h"
 #include "threading/work_division.h"
 
 namespace linnet {

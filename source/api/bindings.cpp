@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "api/conversion.h"
-#include "api/model_description.h"
+#include "api/model.h"
 
 namespace linnet {
 namespace {

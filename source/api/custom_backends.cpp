@@ -4,8 +4,7 @@
 #include <utility>
 
 #include "api/boundary.h"
-#include "api/extension_execution.h"
-#include "api/node_view.h"
+#include "api/extension_adapters.h"
 #include "core/partition.h"
 #include "core/runtime_registry.h"
 

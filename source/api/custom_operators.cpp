@@ -4,9 +4,8 @@
 #include <vector>
 
 #include "api/boundary.h"
-#include "api/extension_execution.h"
-#include "api/node_view.h"
 #include "backend/cpu/creator_registry.h"
+#include "api/extension_adapters.h"
 #include "core/partition.h"
 #include "core/slot.h"
 

@@ -2,19 +2,18 @@
 #pragma once
 
 #include <linnet/interpreter.h>
-
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
-
 #include "api/access.h"
 #include "api/custom_operators.h"
 #include "core/backend.h"
 #include "core/program.h"
 #include "formats/model_source.h"
+#include "graph/graph.h"
 
 namespace linnet {
 
@@ -91,5 +90,8 @@ struct Interpreter::State : Model {
 
 Interpreter makeInterpreter(ModelReader read, const LoadOptions& options,
                             std::shared_ptr<ModelSource> source = nullptr);
+
+/// Such as "['batch', 3, ?]".
+std::string toString(const std::vector<Dimension>& shape);
 
 }  // namespace linnet

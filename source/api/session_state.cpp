@@ -37,13 +37,13 @@ Configuration configurationOf(const SessionOptions& options, const cpu::CpuRunti
 
 /// The session's hold on its shared arena, and its mark that it is at work. Callbacks and
 /// extensions can call back into the library, so the turns of one thread can nest.
-class Session::State::Turn {
+class Session::State::BusyScope {
  public:
-  explicit Turn(State& session) : session_(session), outer_(innermost()) {
+  explicit BusyScope(State& session) : session_(session), outer_(innermost()) {
     session.idleBindings();
     if (Arena* arena = session.sharedArena_.get()) {
-      for (const Turn* turn = outer_; turn != nullptr; turn = turn->outer_) {
-        requireOption(turn->session_.sharedArena_.get() != arena,
+      for (const BusyScope* busy = outer_; busy != nullptr; busy = busy->outer_) {
+        requireOption(busy->session_.sharedArena_.get() != arena,
                       "a session cannot be used within the run of another that shares its arena");
       }
       lock_ = std::unique_lock(*arena);
@@ -52,22 +52,22 @@ class Session::State::Turn {
     innermost() = this;
   }
 
-  Turn(const Turn&) = delete;
+  BusyScope(const BusyScope&) = delete;
 
-  ~Turn() {
+  ~BusyScope() {
     innermost() = outer_;
     session_.busy_ = false;
     session_.environment_.observers = {};
   }
 
  private:
-  static const Turn*& innermost() {
-    thread_local const Turn* turn = nullptr;
-    return turn;
+  static const BusyScope*& innermost() {
+    thread_local const BusyScope* busy = nullptr;
+    return busy;
   }
 
   State& session_;
-  const Turn* outer_;
+  const BusyScope* outer_;
   std::unique_lock<Arena> lock_;
 };
 
@@ -102,14 +102,14 @@ Bindings& Session::State::idleBindings() {
 
 MemoryPlan Session::State::planMemory(std::span<const Shape> inputShapes) {
   const RunScope scope(host_.workers());
-  const Turn turn(*this);
+  const BusyScope busy(*this);
   environment_.exposeValues = checkNan_;
   return executor_.planMemory(bindings_.checkInputShapes(inputShapes));
 }
 
 void Session::State::resize() {
   const RunScope scope(host_.workers());
-  const Turn turn(*this);
+  const BusyScope busy(*this);
   beginPlanning(false);
   executor_.resize();
   bindings_.acceptSizes();
@@ -118,7 +118,7 @@ void Session::State::resize() {
 void Session::State::run(CallbackObserver* callbacks, Profiler* profiler) {
   // The scope comes first, so that a run which waits for its arena can be cancelled.
   const RunScope scope(host_.workers());
-  const Turn turn(*this);
+  const BusyScope busy(*this);
   NanCheck nanCheck;
   std::array<Observer*, 3> observers = {callbacks, checkNan_ ? &nanCheck : nullptr, profiler};
   environment_.observers = {observers.begin(),
@@ -129,7 +129,7 @@ void Session::State::run(CallbackObserver* callbacks, Profiler* profiler) {
 }
 
 void Session::State::releaseMemory() {
-  const Turn turn(*this);
+  const BusyScope busy(*this);
   bindings_.forgetResults();
   environment_.budget.release();
   host_.releaseArena();

@@ -9,7 +9,7 @@
 #include "api/model.h"
 #include "backend/cpu/cpu_backend.h"
 #include "core/executor.h"
-#include "core/observers.h"
+#include "core/observer.h"
 
 namespace linnet {
 
@@ -34,7 +34,7 @@ struct Session::State {
   void releaseMemory();
 
  private:
-  class Turn;
+  class BusyScope;
 
   void beginPlanning(bool exposeValues);
 

@@ -103,8 +103,9 @@ const Plan& Executor::prepare(size_t index) {
   return *plan;
 }
 
-/// Other plans go only once the new one holds the weights that it shares with them, and has been
-/// admitted; and before its own are packed.
+/// The order matters. Old plans are dropped after the new one is made and admitted, so that weights
+/// which they share are not packed again and a refusal costs nothing. They are dropped before the
+/// new weights are packed, so that the old and the new are never in memory together.
 Plan& Executor::makePlan(const Segment& segment, PlanCache& plans) {
   for (const ValueId id : segment.entries) {
     planner_.setEntry(id, slot(id).dims(), nullptr);

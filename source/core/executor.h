@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/environment.h"
-#include "core/plan_cache.h"
+#include "core/plan.h"
 #include "core/planner.h"
 #include "core/program.h"
 #include "core/slot.h"

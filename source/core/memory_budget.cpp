@@ -144,8 +144,8 @@ bool MemoryBudget::fitsWithAllWeights(const MemoryNeed& wanted) const {
 
 void MemoryBudget::check(const MemoryNeed& wanted,
                          std::span<const PackedWeightsPtr> weights) const {
-  // This is true at any known shape, where the weights cannot be listed as nothing may be
-  // allocated.
+  // Listing the weights allocates, which a run at a known shape must not. Such a run returns here,
+  // as `makeRoom` has seen to it that all the weights fit.
   if (fitsWithAllWeights(wanted)) {
     return;
   }

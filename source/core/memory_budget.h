@@ -1,9 +1,13 @@
 /// Keeps a session within its memory limit.
 ///
-/// What a session holds is of two kinds. Its need is what the run in progress has asked for so far,
-/// and only that can be refused, so a run fits or not whatever came before it. The rest is left
-/// over from earlier runs: other plans with their packed weights, and buffers larger than their
-/// tensors. That is kept to make those shapes quick, and given up when the room is wanted.
+/// A session keeps memory from earlier runs to make their shapes quick: plans with their packed
+/// weights, and buffers that are larger than their present tensors. If that counted against the
+/// limit, whether a run fits would depend on what had run before it. So the budget tells two kinds
+/// of memory apart. The *need* is what the run in progress has asked for so far, and only that can
+/// be refused. All the rest is *left over*, and is given up when the room is wanted.
+///
+/// The order is always the same: check the need, give up what is left over until all fits, and only
+/// then allocate. A refusal thus comes before the memory is taken, and leaves the session usable.
 #pragma once
 
 #include <linnet/session.h>
@@ -13,7 +17,7 @@
 #include <vector>
 
 #include "core/backend.h"
-#include "core/plan_cache.h"
+#include "core/plan.h"
 
 namespace linnet {
 

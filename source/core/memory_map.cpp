@@ -9,13 +9,13 @@
 
 namespace linnet {
 
-MemoryMap::MemoryMap(const Program& program, Sizer& sizer)
-    : program_(program), sizer_(sizer), placements_(program.graph().values.size()) {}
+MemoryMap::MemoryMap(const Program& program, ShapeResolver& shapes)
+    : program_(program), shapes_(shapes), placements_(program.graph().values.size()) {}
 
 void MemoryMap::begin(const Segment& segment, Plan& plan, bool reuse) {
   plan_ = &plan;
   reuse_ = reuse;
-  blocks_.clear();
+  regions_.clear();
   for (int index = segment.nodes.first; index < segment.nodes.end; ++index) {
     const Node& node = program_.graph().nodes[index];
     for (const auto* ids : {&node.inputs, &node.outputs}) {
@@ -28,14 +28,14 @@ void MemoryMap::begin(const Segment& segment, Plan& plan, bool reuse) {
   }
   int base = Plan::kFirstEntryBase;
   for (const ValueId id : segment.entries) {
-    placements_[id].location = addBlock({.base = base++});
+    placements_[id].location = addRegion({.base = base++});
   }
   for (const ValueId id : segment.exits) {
     placements_[id].exitBase = base++;
   }
 }
 
-void MemoryMap::placeGuests(int index, StepPlan& step) {
+void MemoryMap::placeNestedOutputs(int index, StepPlan& step) {
   const Node& node = program_.graph().nodes[index];
   for (size_t input = 0; input < node.inputs.size(); ++input) {
     if (node.inputs[input] != kNoValue) {
@@ -47,8 +47,8 @@ void MemoryMap::placeGuests(int index, StepPlan& step) {
     if (id == kNoValue) {
       continue;
     }
-    if (!isPlaced(id) && fitsInHost(id)) {
-      placeWithHosts(id, index);
+    if (!isPlaced(id) && fitsInParent(id)) {
+      placeWithParents(id, index);
     }
     step.outputs[output].rowStride = placements_[id].rowStride;
   }
@@ -93,12 +93,12 @@ std::vector<int> MemoryMap::placeOutputs(int index, const StepPlan& step) {
 }
 
 Location MemoryMap::exitLocation(ValueId id) {
-  return addBlock({.base = placements_[id].exitBase});
+  return addRegion({.base = placements_[id].exitBase});
 }
 
 Location MemoryMap::locate(ValueId id) {
   if (!isPlaced(id)) {
-    SizedValue& value = sizer_.value(id);
+    SizedValue& value = shapes_.value(id);
     const void* address = value.known;
     if (const Constant* constant = program_.graph().constant(id)) {
       address = constant->data();
@@ -106,13 +106,13 @@ Location MemoryMap::locate(ValueId id) {
     } else {
       plan_->knownValues.push_back(std::move(value.storage));
     }
-    placements_[id].location = addBlock({.base = kFixed, .address = address});
+    placements_[id].location = addRegion({.base = kFixed, .address = address});
   }
   return placements_[id].location;
 }
 
 Location MemoryMap::addScratch(int node, int64_t bytes) {
-  return bytes > 0 ? addBlock({.bytes = bytes, .firstNode = node, .lastNode = node}) : Location();
+  return bytes > 0 ? addRegion({.bytes = bytes, .firstNode = node, .lastNode = node}) : Location();
 }
 
 void MemoryMap::finish(std::span<const Location> operands) {
@@ -121,40 +121,41 @@ void MemoryMap::finish(std::span<const Location> operands) {
   plan_->relocations.reserve(operands.size());
   for (int index = 0; index < std::ssize(operands); ++index) {
     const Location& location = operands[index];
-    if (location.block < 0) {
+    if (location.region < 0) {
       continue;
     }
-    const Block& block = blocks_[location.block];
-    if (block.base == kFixed) {
-      auto* address = static_cast<std::byte*>(const_cast<void*>(block.address));
+    const Region& region = regions_[location.region];
+    if (region.base == kFixed) {
+      auto* address = static_cast<std::byte*>(const_cast<void*>(region.address));
       plan_->addresses[index] = address + location.offset;
     } else {
-      plan_->relocations.push_back({index, block.base, offsets[location.block] + location.offset});
+      plan_->relocations.push_back(
+          {index, region.base, offsets[location.region] + location.offset});
     }
   }
 }
 
-bool MemoryMap::fitsInHost(ValueId id) const {
-  const Program::Guest kind = program_.value(id).guest;
-  if (!reuse_ || kind == Program::Guest::kNone) {
+bool MemoryMap::fitsInParent(ValueId id) const {
+  const Program::Nesting kind = program_.value(id).nesting;
+  if (!reuse_ || kind == Program::Nesting::kNone) {
     return false;
   }
   const Value& value = program_.graph().values[id];
-  if (kind == Program::Guest::kSplit &&
-      blocks_[placements_[value.host].location.block].base != Plan::kArenaBase) {
+  if (kind == Program::Nesting::kSplit &&
+      regions_[placements_[value.parent].location.region].base != Plan::kArenaBase) {
     return false;
   }
-  const Operand& guest = operand(id);
-  const Operand& host = operand(value.host);
-  return guest.type == host.type && kPlainTypes.contains(guest.type) && guest.rank() > 0 &&
-         guest.rank() == host.rank() && guest.count() > 0 &&
-         std::equal(guest.dims.begin(), guest.dims.end() - 1, host.dims.begin()) &&
-         value.hostColumn >= 0 && value.hostColumn <= host.dims.back() - guest.dims.back();
+  const Operand& part = operand(id);
+  const Operand& parent = operand(value.parent);
+  return part.type == parent.type && kPlainTypes.contains(part.type) && part.rank() > 0 &&
+         part.rank() == parent.rank() && part.count() > 0 &&
+         std::equal(part.dims.begin(), part.dims.end() - 1, parent.dims.begin()) &&
+         value.parentColumn >= 0 && value.parentColumn <= parent.dims.back() - part.dims.back();
 }
 
-bool MemoryMap::fillsArenaBlock(Location location, int64_t bytes) const {
-  const Block& block = blocks_[location.block];
-  return block.base == Plan::kArenaBase && location.offset == 0 && block.bytes == bytes;
+bool MemoryMap::fillsArenaRegion(Location location, int64_t bytes) const {
+  const Region& region = regions_[location.region];
+  return region.base == Plan::kArenaBase && location.offset == 0 && region.bytes == bytes;
 }
 
 bool MemoryMap::mayOverwrite(int index, const StepPlan& step, int output, int input) {
@@ -170,87 +171,88 @@ bool MemoryMap::mayOverwrite(int index, const StepPlan& step, int output, int in
   }
   const Location location = placements_[id].location;
   if (step.inputs[input].count() != result.count() ||
-      step.inputs[input].bytes() != result.bytes() || !fillsArenaBlock(location, result.bytes()) ||
-      blocks_[location.block].lastNode != index) {
+      step.inputs[input].bytes() != result.bytes() || !fillsArenaRegion(location, result.bytes()) ||
+      regions_[location.region].lastNode != index) {
     return false;
   }
-  const auto inBlock = [&](ValueId other) {
-    return other != kNoValue && placements_[other].location.block == location.block;
+  const auto inRegion = [&](ValueId other) {
+    return other != kNoValue && placements_[other].location.region == location.region;
   };
   for (int other = 0; other < std::ssize(node.inputs); ++other) {
-    if (inBlock(node.inputs[other]) &&
+    if (inRegion(node.inputs[other]) &&
         !(isAllowed(other) && step.inputs[other].dims == step.inputs[input].dims)) {
       return false;
     }
   }
-  return std::none_of(node.outputs.begin(), node.outputs.end(), inBlock);
+  return std::none_of(node.outputs.begin(), node.outputs.end(), inRegion);
 }
 
-Location MemoryMap::addBlock(const Block& block) {
-  blocks_.push_back(block);
-  return {static_cast<int>(blocks_.size()) - 1, 0};
+Location MemoryMap::addRegion(const Region& region) {
+  regions_.push_back(region);
+  return {static_cast<int>(regions_.size()) - 1, 0};
 }
 
 void MemoryMap::place(ValueId id, Location location) {
   placements_[id].location = location;
-  Block& block = blocks_[location.block];
-  block.lastNode = std::max(block.lastNode, program_.value(id).lastUse);
+  Region& region = regions_[location.region];
+  region.lastNode = std::max(region.lastNode, program_.value(id).lastUse);
 }
 
 void MemoryMap::placeAlone(ValueId id, int node) {
   int base = program_.value(id).onDevice ? Plan::kDeviceArenaBase : Plan::kArenaBase;
   base = std::max(base, placements_[id].exitBase);
-  place(id, addBlock({base, operand(id).bytes(), node, node}));
+  place(id, addRegion({base, operand(id).bytes(), node, node}));
 }
 
-void MemoryMap::placeInHost(ValueId id) {
+void MemoryMap::placeInParent(ValueId id) {
   const Value& value = program_.graph().values[id];
-  const Placement& host = placements_[value.host];
-  place(id, {host.location.block, host.location.offset + value.hostColumn * sizeOf(value.type)});
-  placements_[id].rowStride = host.rowStride;
+  const Placement& parent = placements_[value.parent];
+  place(id,
+        {parent.location.region, parent.location.offset + value.parentColumn * sizeOf(value.type)});
+  placements_[id].rowStride = parent.rowStride;
 }
 
-void MemoryMap::placeWithHosts(ValueId id, int node) {
-  std::vector<ValueId> guests;
-  for (; !isPlaced(id); id = program_.graph().values[id].host) {
-    const bool joinsHost = program_.value(id).guest == Program::Guest::kJoined;
-    if (!guests.empty() && !(joinsHost && fitsInHost(id))) {
+void MemoryMap::placeWithParents(ValueId id, int node) {
+  std::vector<ValueId> chain;
+  for (; !isPlaced(id); id = program_.graph().values[id].parent) {
+    const bool joinsParent = program_.value(id).nesting == Program::Nesting::kJoined;
+    if (!chain.empty() && !(joinsParent && fitsInParent(id))) {
       placeAlone(id, node);
       break;
     }
-    guests.push_back(id);
+    chain.push_back(id);
   }
-  for (auto guest = guests.rbegin(); guest != guests.rend(); ++guest) {
-    placeInHost(*guest);
+  for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
+    placeInParent(*link);
   }
 }
 
-/// An exit can share only by taking the whole block with it into its slot.
+/// An exit can share only by taking the whole region with it into its slot.
 bool MemoryMap::share(ValueId id, Location location) {
   if (const int exitBase = placements_[id].exitBase; exitBase >= 0) {
-    if (!fillsArenaBlock(location, operand(id).bytes())) {
+    if (!fillsArenaRegion(location, operand(id).bytes())) {
       return false;
     }
-    blocks_[location.block].base = exitBase;
+    regions_[location.region].base = exitBase;
   }
   place(id, location);
   return true;
 }
 
 std::vector<int64_t> MemoryMap::layOutArenas() {
-  std::vector<int64_t> offsets(blocks_.size());
-  std::vector<ArenaBlock> members;
+  std::vector<int64_t> offsets(regions_.size());
+  std::vector<ArenaRegion> members;
   for (const int base : {Plan::kArenaBase, Plan::kDeviceArenaBase}) {
     members.clear();
-    for (const Block& block : blocks_) {
-      if (block.base == base) {
-        members.push_back({block.bytes, block.firstNode, block.lastNode});
+    for (const Region& region : regions_) {
+      if (region.base == base) {
+        members.push_back({region.bytes, region.firstNode, region.lastNode});
       }
     }
     const ArenaLayout layout = planArena(members);
     auto offset = layout.offsets.begin();
-    for (size_t index = 0; index < blocks_.size(); ++index) {
-      if (blocks_[index].base == base) {
+    for (size_t index = 0; index < regions_.size(); ++index) {
+      if (regions_[index].base == base) {
         offsets[index] = *offset++;
       }
     }

@@ -1,4 +1,23 @@
-/// Which memory each value of a segment uses: its own, an input's, a host's or a slot's.
+/// Memory sharing: which values of a segment lie in the same bytes.
+///
+/// If each value had memory of its own, a model would need the sum of all its activations, and
+/// Reshape, Concat and Split would copy. So values are first grouped into regions, and the arena
+/// planner then lets regions that are never live together overlap. A value joins an existing region
+/// in one of three ways, and otherwise gets a new one:
+///
+/// - It is nested: a pass has asked that it lie in some columns of a parent, so that the node
+/// before
+///   a Concat writes straight into the result, or the one after a Split reads straight from the
+///   source. Its rows are then as far apart as its parent's.
+/// - It is a view: its execution says that it is some of an input's bytes, unchanged.
+/// - It is computed in place: its execution allows it to overwrite an input, that input fills a
+///   region of the arena, and no later node needs anything in that region.
+///
+/// The invariant is that a region lives from the first node that writes any of its values to the
+/// last that reads any. Entries and constants have regions too, outside the arena, so they can be
+/// viewed but are never overwritten. An exit has to end up in its slot: if it can share a whole
+/// region, that region moves from the arena to the slot, and otherwise it gets memory of its own.
+/// Sharing is only ever a saving, as a node whose request is declined copies instead.
 #pragma once
 
 #include <cstdint>
@@ -7,30 +26,29 @@
 
 #include "core/plan.h"
 #include "core/program.h"
-#include "core/sizer.h"
+#include "core/shape_resolver.h"
 
 namespace linnet {
 
-/// A position within a block. The default is no memory at all.
+/// A position within a region. The default is no memory at all.
 struct Location {
-  int block = -1;
+  int region = -1;
   int64_t offset = 0;
 
   bool operator==(const Location&) const = default;
 };
 
-/// Values are placed in the order of their nodes. Those that share memory share a block, which is
-/// live for as long as any of them.
+/// Places the values of one segment, in the order of their nodes.
 class MemoryMap {
  public:
-  MemoryMap(const Program& program, Sizer& sizer);
+  MemoryMap(const Program& program, ShapeResolver& shapes);
 
-  /// The segment has been sized. Without `reuse` no value is hosted or overwritten in place.
+  /// The segment has been sized. Without `reuse` no value is nested or overwritten in place.
   void begin(const Segment& segment, Plan& plan, bool reuse);
 
-  /// Before a node is resized: places those of its outputs that lie in a host, and sets the row
+  /// Before a node is resized: places those of its outputs that lie in a parent, and sets the row
   /// strides of its operands.
-  void placeGuests(int index, StepPlan& step);
+  void placeNestedOutputs(int index, StepPlan& step);
 
   /// After it is resized: places the rest. Returns the views that have to be copied.
   std::vector<int> placeOutputs(int index, const StepPlan& step);
@@ -45,10 +63,10 @@ class MemoryMap {
   void finish(std::span<const Location> operands);
 
  private:
-  /// Stands for a base in a block of constants, whose address never changes.
+  /// Stands for a base in a region of constants, whose address never changes.
   static constexpr int kFixed = -1;
 
-  struct Block {
+  struct Region {
     int base = Plan::kArenaBase;
     int64_t bytes = 0;
     int firstNode = 0;
@@ -62,24 +80,24 @@ class MemoryMap {
     int exitBase = -1;
   };
 
-  const Operand& operand(ValueId id) const { return sizer_.value(id).operand; }
-  bool isPlaced(ValueId id) const { return placements_[id].location.block >= 0; }
-  bool fitsInHost(ValueId id) const;
-  bool fillsArenaBlock(Location location, int64_t bytes) const;
+  const Operand& operand(ValueId id) const { return shapes_.value(id).operand; }
+  bool isPlaced(ValueId id) const { return placements_[id].location.region >= 0; }
+  bool fitsInParent(ValueId id) const;
+  bool fillsArenaRegion(Location location, int64_t bytes) const;
   bool mayOverwrite(int index, const StepPlan& step, int output, int input);
 
-  Location addBlock(const Block& block);
+  Location addRegion(const Region& region);
   void place(ValueId id, Location location);
   void placeAlone(ValueId id, int node);
-  void placeInHost(ValueId id);
-  void placeWithHosts(ValueId id, int node);
+  void placeInParent(ValueId id);
+  void placeWithParents(ValueId id, int node);
   bool share(ValueId id, Location location);
   std::vector<int64_t> layOutArenas();
 
   const Program& program_;
-  Sizer& sizer_;
+  ShapeResolver& shapes_;
   std::vector<Placement> placements_;
-  std::vector<Block> blocks_;
+  std::vector<Region> regions_;
   Plan* plan_ = nullptr;
   bool reuse_ = true;
 };

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/segments.h"
+#include "core/program.h"
 #include "passes/cleanup.h"
 
 namespace linnet {

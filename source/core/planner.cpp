@@ -77,19 +77,19 @@ Planner::Planner(const Program& program, Environment& environment)
     : program_(program),
       environment_(environment),
       executions_(createExecutions(program, environment)),
-      sizer_(program, environment, executions_),
-      memory_(program, sizer_) {}
+      shapes_(program, environment, executions_),
+      memory_(program, shapes_) {}
 
 std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
   WeightSet& weights = environment_.host.weights();
   weights.forgetRequests();
   auto plan = std::make_unique<Plan>();
-  sizer_.size(segment, plan->weights);
+  shapes_.size(segment, plan->weights);
 
   size_t stepCount = 0;
   size_t operandCount = 0;
   for (int index = segment.nodes.first; index < segment.nodes.end; ++index) {
-    if (const Node& node = program_.graph().nodes[index]; !sizer_.evaluated(index)) {
+    if (const Node& node = program_.graph().nodes[index]; !shapes_.evaluated(index)) {
       ++stepCount;
       operandCount += node.inputs.size() + node.outputs.size() + 1;
     }
@@ -102,7 +102,7 @@ std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
   memory_.begin(segment, *plan, !environment_.exposeValues);
   for (int node = segment.nodes.first; node < segment.nodes.end; ++node) {
     environment_.host.workers().checkCancelled();
-    if (sizer_.evaluated(node)) {
+    if (shapes_.evaluated(node)) {
       addKnownExits(node, *plan);
     } else {
       addStep(node, *plan);
@@ -111,7 +111,7 @@ std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
   memory_.finish(locations_);
   std::ranges::move(weights.requests(), std::back_inserter(plan->weights));
   for (const ValueId id : segment.exits) {
-    const Operand& operand = sizer_.value(id).operand;
+    const Operand& operand = shapes_.value(id).operand;
     plan->exits.push_back({operand.dims, operand.bytes()});
   }
   return plan;
@@ -120,9 +120,9 @@ std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
 void Planner::addStep(int index, Plan& plan) {
   const Node& node = program_.graph().nodes[index];
   const OperatorDefinition& definition = *program_.node(index).definition;
-  sizer_.describeStep(index, step_);
-  memory_.placeGuests(index, step_);
-  Task task = sizer_.resize(index, step_, environment_.host.workers().count());
+  shapes_.describeStep(index, step_);
+  memory_.placeNestedOutputs(index, step_);
+  Task task = shapes_.resize(index, step_, environment_.host.workers().count());
   if (const std::vector<int> copies = memory_.placeOutputs(index, step_); !copies.empty()) {
     task = withViewCopies(std::move(task), step_, copies);
     if (step_.algorithm.empty()) {
@@ -156,7 +156,7 @@ void Planner::addKnownExits(int index, Plan& plan) {
     if (id == kNoValue || program_.value(id).slot < 0) {
       continue;
     }
-    const Operand& operand = sizer_.value(id).operand;
+    const Operand& operand = shapes_.value(id).operand;
     const Task copy = [bytes = operand.bytes()](const RunContext& context) {
       std::copy_n(context.input(0), bytes, context.output(0));
     };

@@ -7,7 +7,7 @@
 #include "core/memory_map.h"
 #include "core/plan.h"
 #include "core/program.h"
-#include "core/sizer.h"
+#include "core/shape_resolver.h"
 
 namespace linnet {
 
@@ -18,12 +18,12 @@ class Planner {
   Planner(const Program& program, Environment& environment);
   Planner(const Planner&) = delete;
 
-  /// As in Sizer.
+  /// As in ShapeResolver.
   void setEntry(ValueId id, const Dims& dims, const void* known) {
-    sizer_.setEntry(id, dims, known);
+    shapes_.setEntry(id, dims, known);
   }
 
-  const Dims& entryDims(ValueId id) { return sizer_.value(id).operand.dims; }
+  const Dims& entryDims(ValueId id) { return shapes_.value(id).operand.dims; }
 
   /// The weights that the plan asks for are then the requests of the host's WeightSet.
   std::unique_ptr<Plan> plan(const Segment& segment);
@@ -36,7 +36,7 @@ class Planner {
   const Program& program_;
   Environment& environment_;
   std::vector<std::unique_ptr<Execution>> executions_;
-  Sizer sizer_;
+  ShapeResolver shapes_;
   MemoryMap memory_;
 
   // Reused from plan to plan.

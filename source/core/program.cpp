@@ -1,8 +1,6 @@
 #include "core/program.h"
-
 #include <algorithm>
 #include <utility>
-
 #include "core/partition.h"
 #include "graph/renumbering.h"
 #include "ops/control/subgraphs.h"
@@ -35,6 +33,64 @@ bool decidesShapes(const Program::NodeRole& role, size_t input) {
 
 }  // namespace
 
+std::vector<bool> findDerivedValues(const Graph& graph, const OperatorRegistry& registry) {
+  std::vector<bool> derived(graph.values.size());
+  for (size_t id = 0; id < derived.size(); ++id) {
+    derived[id] = graph.values[id].constant.has_value();
+  }
+  for (const Node& node : graph.nodes) {
+    const OperatorDefinition& definition = registry.at(node.op);
+    const bool inputsDerived = definition.readsOnlyShapes ||
+                               std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
+                                 return id == kNoValue || derived[id];
+                               });
+    for (const ValueId id : node.outputs) {
+      if (id != kNoValue) {
+        derived[id] = inputsDerived && !definition.random && !definition.dataDependentShape;
+      }
+    }
+  }
+  return derived;
+}
+
+std::vector<NodeRange> findSegments(const Graph& graph, const OperatorRegistry& registry,
+                                    const std::vector<bool>& derived) {
+  std::vector<NodeRange> segments;
+  std::vector<int> producer(graph.values.size(), -1);
+  int first = 0;
+  const auto cutBefore = [&](int index) {
+    if (index > first) {
+      segments.push_back({first, index});
+      first = index;
+    }
+  };
+  const int nodeCount = static_cast<int>(graph.nodes.size());
+  for (int index = 0; index < nodeCount; ++index) {
+    const Node& node = graph.nodes[index];
+    const OperatorDefinition& definition = registry.at(node.op);
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      const ValueId id = node.inputs[input];
+      if (id != kNoValue && definition.shapeInputs.contains(input) && !derived[id] &&
+          producer[id] >= first) {
+        cutBefore(index);
+      }
+    }
+    if (isControlFlow(node)) {
+      cutBefore(index);
+    }
+    if (definition.dataDependentShape) {
+      cutBefore(index + 1);
+    }
+    for (const ValueId id : node.outputs) {
+      if (id != kNoValue) {
+        producer[id] = index;
+      }
+    }
+  }
+  cutBefore(nodeCount);
+  return segments;
+}
+
 Program::Program(Graph graph, const OperatorRegistry& registry, bool isSubgraph)
     : graph_(std::move(graph)), registry_(&registry) {
   if (!isSubgraph) {
@@ -60,7 +116,7 @@ Program::Program(Graph graph, const OperatorRegistry& registry, bool isSubgraph)
   for (Segment& segment : segments_) {
     findExits(segment);
   }
-  findGuests(derived);
+  findNestedValues(derived);
 }
 
 void Program::describeNodes(const std::vector<bool>& derived) {
@@ -139,14 +195,14 @@ void Program::findExits(Segment& segment) {
   }
 }
 
-void Program::findGuests(const std::vector<bool>& derived) {
+void Program::findNestedValues(const std::vector<bool>& derived) {
   // A value without a slot is read only in its own segment, so the two then share one.
   const auto inArena = [&](ValueId id) {
     return values_[id].slot < 0 && !values_[id].onDevice && !derived[id];
   };
-  const auto hasHost = [&](ValueId id) {
-    const ValueId host = id != kNoValue ? graph_.values[id].host : kNoValue;
-    return host != kNoValue && inArena(id) && inArena(host);
+  const auto hasParent = [&](ValueId id) {
+    const ValueId parent = id != kNoValue ? graph_.values[id].parent : kNoValue;
+    return parent != kNoValue && inArena(id) && inArena(parent);
   };
   std::vector<int> lastReader(values_.size(), -1);
   for (int index = 0; index < std::ssize(nodes_); ++index) {
@@ -154,13 +210,13 @@ void Program::findGuests(const std::vector<bool>& derived) {
       if (id != kNoValue) {
         lastReader[id] = index;
       }
-      if (hasHost(id) && values_[graph_.values[id].host].producer == index) {
-        values_[id].guest = Guest::kJoined;
+      if (hasParent(id) && values_[graph_.values[id].parent].producer == index) {
+        values_[id].nesting = Nesting::kJoined;
       }
     }
     for (const ValueId id : graph_.nodes[index].outputs) {
-      if (hasHost(id) && lastReader[graph_.values[id].host] == index) {
-        values_[id].guest = Guest::kSplit;
+      if (hasParent(id) && lastReader[graph_.values[id].parent] == index) {
+        values_[id].nesting = Nesting::kSplit;
       }
     }
   }

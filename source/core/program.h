@@ -1,12 +1,25 @@
+/// A graph made ready to run, divided into segments: ranges of nodes whose shapes can all be worked
+/// out before any of them runs. Each segment is planned as a whole when a run reaches it.
 #pragma once
 
 #include <memory>
 #include <vector>
-
-#include "core/segments.h"
 #include "ops/operator_registry.h"
 
 namespace linnet {
+
+/// Whether each value depends only on constants and on shapes, so that resize can compute it.
+std::vector<bool> findDerivedValues(const Graph& graph, const OperatorRegistry& registry);
+
+struct NodeRange {
+  int first = 0;
+  int end = 0;
+};
+
+/// A segment ends after a node whose output shapes depend on data, and before one whose shapes
+/// depend on a value that the segment has yet to compute. Control flow stands alone.
+std::vector<NodeRange> findSegments(const Graph& graph, const OperatorRegistry& registry,
+                                    const std::vector<bool>& derived);
 
 struct Segment {
   NodeRange nodes;
@@ -33,18 +46,18 @@ class Program {
     std::vector<Program> subprograms{};  ///< In the order of subgraphNames.
   };
 
-  /// How a value comes to lie inside its `Value::host`.
-  enum class Guest {
+  /// How a value comes to lie inside its `Value::parent`.
+  enum class Nesting {
     kNone,
-    kJoined,  ///< The node that writes the host reads it.
-    kSplit,   ///< The node that writes it reads the host.
+    kJoined,  ///< The node that writes the parent reads it, as a Concat does.
+    kSplit,   ///< The node that writes it reads the parent, as a Split does.
   };
 
   struct ValueRole {
     int slot = -1;      ///< Its separate storage, if it is an input or outlasts its segment.
     int producer = -1;  ///< The index of a node.
     int lastUse = -1;   ///< The last node that needs its elements.
-    Guest guest = Guest::kNone;
+    Nesting nesting = Nesting::kNone;
     bool onDevice = false;
   };
 
@@ -66,7 +79,7 @@ class Program {
   void markSizingNodes();
   void findEntries(Segment& segment, std::vector<int>& entered, std::vector<int>& keyed);
   void findExits(Segment& segment);
-  void findGuests(const std::vector<bool>& derived);
+  void findNestedValues(const std::vector<bool>& derived);
   void giveSlot(ValueId id);
 
   Graph graph_;

@@ -1,3 +1,11 @@
+/// The tensors that cannot lie in the arena.
+///
+/// The arena is laid out for one segment at a time, and may be shared with other sessions, so
+/// nothing in it outlasts a segment. A value that must, such as an input, an output or the state of
+/// a Loop, has a slot. To avoid copies, a slot need not own its tensor: it can borrow another's
+/// memory, as a subgraph does with its inputs, or write into memory that the caller has bound.
+/// Borrowing is safe only while the lender's memory stays as it is, so each slot records the scope
+/// of the memory that it points to, and the tensor is copied where it would outlast that scope.
 #pragma once
 
 #include <linnet/tensor.h>
@@ -13,8 +21,7 @@
 
 namespace linnet {
 
-/// A dense tensor outside the arena: an input, an output, or a value that outlasts its segment. Its
-/// elements are in a buffer of its own, in memory that the caller has bound, or borrowed.
+/// A dense tensor, whose elements are in a buffer of its own, bound by the caller, or borrowed.
 class Slot {
  public:
   /// A scope says how long memory stays as it is. The model's own values last for a run, and those

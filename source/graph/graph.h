@@ -40,10 +40,10 @@ struct Value : ValueFacts {
   /// models misuse them, so two dimensions of one name are not taken to be equal.
   Texts dimensionNames{};
 
-  /// Asks that this value be stored inside `host`, as the columns from `hostColumn` of its last
+  /// Asks that this value be stored inside `parent`, as the columns from `parentColumn` of its last
   /// axis, so that a Concat or Split has nothing to copy. The planner may decline.
-  ValueId host = kNoValue;
-  int64_t hostColumn = 0;
+  ValueId parent = kNoValue;
+  int64_t parentColumn = 0;
 };
 
 struct Node {

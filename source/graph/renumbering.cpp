@@ -42,7 +42,7 @@ void compactValues(Graph& graph) {
   values.reserve(kept.size());
   for (const ValueId id : kept) {
     Value& value = values.emplace_back(std::move(graph.values[id]));
-    value.host = value.host != kNoValue ? table[value.host] : kNoValue;
+    value.parent = value.parent != kNoValue ? table[value.parent] : kNoValue;
   }
   graph.values = std::move(values);
 }

@@ -17,20 +17,20 @@ namespace {
 constexpr int kAmbitiousLayoutAttempts = 6;
 constexpr int kMostLayoutAttempts = 100;
 
-/// Large graphs get fewer tries: only as many as look at this many pairs of blocks.
+/// Large graphs get fewer tries: only as many as look at this many pairs of regions.
 constexpr int64_t kLayoutPairBudget = 1'000'000;
 
-/// Placing by size takes time for each pair of blocks that are live together. Beyond that budget
-/// and this many pairs for each block, they are placed by birth instead.
-constexpr int64_t kMostPairsPerBlock = 64;
+/// Placing by size takes time for each pair of regions that are live together. Beyond that budget
+/// and this many pairs for each region, they are placed in the order of time instead.
+constexpr int64_t kMostPairsPerRegion = 64;
 
-/// How many of the blocks freed last are taken to be still in cache.
-constexpr size_t kWarmBlocks = 4;
+/// How many of the regions freed last are taken to be still in cache.
+constexpr size_t kWarmRegions = 4;
 
-/// Block indices, each after the key to sort it by.
-using BlockRanking = std::vector<std::pair<int64_t, int64_t>>;
+/// Region indices, each after the key to sort it by.
+using RegionRanking = std::vector<std::pair<int64_t, int64_t>>;
 
-/// The gaps in an arena whose blocks come and go.
+/// The gaps in an arena whose regions come and go.
 class FreeList {
  public:
   int64_t top() const { return top_; }
@@ -94,26 +94,26 @@ class FreeList {
 
 class ArenaPlanner {
  public:
-  explicit ArenaPlanner(std::span<const ArenaBlock> blocks);
+  explicit ArenaPlanner(std::span<const ArenaRegion> regions);
 
   ArenaLayout plan();
 
  private:
-  /// The blocks that are not empty, by ascending key.
+  /// The regions that are not empty, by ascending key.
   template <typename Key>
-  BlockRanking rankBy(Key key) const {
-    BlockRanking ranking;
-    ranking.reserve(blocks_.size());
-    for (int64_t index = 0; index < std::ssize(blocks_); ++index) {
-      if (blocks_[index].bytes > 0) {
-        ranking.emplace_back(key(blocks_[index]), index);
+  RegionRanking rankBy(Key key) const {
+    RegionRanking ranking;
+    ranking.reserve(regions_.size());
+    for (int64_t index = 0; index < std::ssize(regions_); ++index) {
+      if (regions_[index].bytes > 0) {
+        ranking.emplace_back(key(regions_[index]), index);
       }
     }
     std::sort(ranking.begin(), ranking.end());
     return ranking;
   }
 
-  /// Calls `born` and `died` with each block in the order of time, up to the last birth.
+  /// Calls `born` and `died` with each region in the order of time, up to the last birth.
   template <typename Born, typename Died>
   void replay(Born born, Died died) const {
     auto dying = byDeath_.begin();
@@ -125,18 +125,18 @@ class ArenaPlanner {
     }
   }
 
-  /// Calls `visit` with each pair of blocks that are live together.
+  /// Calls `visit` with each pair of regions that are live together.
   template <typename Visit>
   void forEachPair(Visit visit) const {
     for (auto elder = byBirth_.begin(); elder != byBirth_.end(); ++elder) {
-      const int lastStep = blocks_[elder->second].lastStep;
+      const int lastStep = regions_[elder->second].lastStep;
       for (auto other = elder + 1; other != byBirth_.end() && other->first <= lastStep; ++other) {
         visit(elder->second, other->second);
       }
     }
   }
 
-  /// The other blocks that are live together with this one.
+  /// The other regions that are live together with this one.
   std::span<const int> neighboursOf(int64_t index) const {
     return {neighbours_.data() + firstNeighbour_[index],
             neighbours_.data() + firstNeighbour_[index + 1]};
@@ -145,51 +145,51 @@ class ArenaPlanner {
   void findNeighbours();
   ArenaLayout placeBySize();
   ArenaLayout placeByBirth() const;
-  int64_t placeInOrder(const BlockRanking& order, std::vector<int64_t>& offsets) const;
+  int64_t placeInOrder(const RegionRanking& order, std::vector<int64_t>& offsets) const;
   void preferWarmMemory(ArenaLayout& layout) const;
 
-  std::vector<ArenaBlock> blocks_;  ///< With aligned sizes.
-  BlockRanking byBirth_;
-  BlockRanking byDeath_;
+  std::vector<ArenaRegion> regions_;  ///< With aligned sizes.
+  RegionRanking byBirth_;
+  RegionRanking byDeath_;
   int64_t peakLive_ = 0;
-  int64_t pairs_ = 0;  ///< Of blocks that are live together.
+  int64_t pairs_ = 0;  ///< Of regions that are live together.
   std::vector<int> neighbours_;
   std::vector<int64_t> firstNeighbour_;
 };
 
-ArenaPlanner::ArenaPlanner(std::span<const ArenaBlock> blocks)
-    : blocks_(blocks.begin(), blocks.end()) {
+ArenaPlanner::ArenaPlanner(std::span<const ArenaRegion> regions)
+    : regions_(regions.begin(), regions.end()) {
   constexpr int64_t kPadding = kAlignment - 1;
   int64_t total = 0;
-  for (ArenaBlock& block : blocks_) {
-    block.bytes = checkedAdd(block.bytes, kPadding) & ~kPadding;
-    total = checkedAdd(total, block.bytes);
+  for (ArenaRegion& region : regions_) {
+    region.bytes = checkedAdd(region.bytes, kPadding) & ~kPadding;
+    total = checkedAdd(total, region.bytes);
   }
-  byBirth_ = rankBy([](const ArenaBlock& block) { return block.firstStep; });
-  byDeath_ = rankBy([](const ArenaBlock& block) { return block.lastStep; });
+  byBirth_ = rankBy([](const ArenaRegion& region) { return region.firstStep; });
+  byDeath_ = rankBy([](const ArenaRegion& region) { return region.lastStep; });
   int64_t liveBytes = 0;
-  int64_t liveBlocks = 0;
+  int64_t liveRegions = 0;
   replay(
       [&](int64_t born) {
-        pairs_ += liveBlocks++;
-        liveBytes += blocks_[born].bytes;
+        pairs_ += liveRegions++;
+        liveBytes += regions_[born].bytes;
         peakLive_ = std::max(peakLive_, liveBytes);
       },
       [&](int64_t dead) {
-        --liveBlocks;
-        liveBytes -= blocks_[dead].bytes;
+        --liveRegions;
+        liveBytes -= regions_[dead].bytes;
       });
 }
 
 ArenaLayout ArenaPlanner::plan() {
   const bool crowded =
-      pairs_ > std::max(kLayoutPairBudget, kMostPairsPerBlock * std::ssize(blocks_));
+      pairs_ > std::max(kLayoutPairBudget, kMostPairsPerRegion * std::ssize(regions_));
   return crowded ? placeByBirth() : placeBySize();
 }
 
 void ArenaPlanner::findNeighbours() {
-  // Each entry becomes the end of its block's list, and moves to the start as that is filled.
-  firstNeighbour_.assign(blocks_.size() + 1, 0);
+  // Each entry becomes the end of its region's list, and moves to the start as that is filled.
+  firstNeighbour_.assign(regions_.size() + 1, 0);
   forEachPair([&](int64_t one, int64_t other) {
     ++firstNeighbour_[one];
     ++firstNeighbour_[other];
@@ -202,12 +202,12 @@ void ArenaPlanner::findNeighbours() {
   });
 }
 
-/// Placing the largest blocks first is usually as good as can be. When it is not, a block that
+/// Placing the largest regions first is usually as good as can be. When it is not, a region that
 /// stuck out goes first in the next try.
 ArenaLayout ArenaPlanner::placeBySize() {
   findNeighbours();
   ArenaLayout best{.offsets = {}, .bytes = INT64_MAX, .peakLive = peakLive_};
-  BlockRanking order = rankBy([](const ArenaBlock& block) { return -block.bytes; });
+  RegionRanking order = rankBy([](const ArenaRegion& region) { return -region.bytes; });
   std::vector<int64_t> offsets;
   for (int attempt = 0; attempt < kMostLayoutAttempts; ++attempt) {
     const int64_t bytes = placeInOrder(order, offsets);
@@ -222,9 +222,9 @@ ArenaLayout ArenaPlanner::placeBySize() {
       break;
     }
     auto promoted = std::find_if(order.begin(), order.end(), [&](const auto& entry) {
-      return offsets[entry.second] + blocks_[entry.second].bytes - best.peakLive > slack;
+      return offsets[entry.second] + regions_[entry.second].bytes - best.peakLive > slack;
     });
-    // The same few blocks can take turns at sticking out. Promoting one that went before them
+    // The same few regions can take turns at sticking out. Promoting one that went before them
     // breaks the cycle.
     if (!ambitious && attempt % 3 == 0) {
       promoted = order.begin() + attempt % (promoted - order.begin() + 1);
@@ -237,18 +237,19 @@ ArenaLayout ArenaPlanner::placeBySize() {
 
 /// As an allocator would while the plan runs. It wastes more, but takes n log n.
 ArenaLayout ArenaPlanner::placeByBirth() const {
-  std::vector<int64_t> offsets(blocks_.size());
+  std::vector<int64_t> offsets(regions_.size());
   FreeList gaps;
-  replay([&](int64_t born) { offsets[born] = gaps.take(blocks_[born].bytes); },
-         [&](int64_t dead) { gaps.giveBack(offsets[dead], blocks_[dead].bytes); });
+  replay([&](int64_t born) { offsets[born] = gaps.take(regions_[born].bytes); },
+         [&](int64_t dead) { gaps.giveBack(offsets[dead], regions_[dead].bytes); });
   return {std::move(offsets), gaps.top(), peakLive_};
 }
 
-/// Puts each block at the lowest offset where it fits. Returns the size of the whole.
-int64_t ArenaPlanner::placeInOrder(const BlockRanking& order, std::vector<int64_t>& offsets) const {
-  offsets.assign(blocks_.size(), 0);
-  std::vector<char> placed(blocks_.size());
-  BlockRanking obstacles;
+/// Puts each region at the lowest offset where it fits. Returns the size of the whole.
+int64_t ArenaPlanner::placeInOrder(const RegionRanking& order,
+                                   std::vector<int64_t>& offsets) const {
+  offsets.assign(regions_.size(), 0);
+  std::vector<char> placed(regions_.size());
+  RegionRanking obstacles;
   int64_t top = 0;
   for (const auto& [key, index] : order) {
     obstacles.clear();
@@ -260,44 +261,44 @@ int64_t ArenaPlanner::placeInOrder(const BlockRanking& order, std::vector<int64_
     std::sort(obstacles.begin(), obstacles.end());
     int64_t offset = 0;
     for (const auto& [start, other] : obstacles) {
-      if (start - offset >= blocks_[index].bytes) {
+      if (start - offset >= regions_[index].bytes) {
         break;
       }
-      offset = std::max(offset, start + blocks_[other].bytes);
+      offset = std::max(offset, start + regions_[other].bytes);
     }
     offsets[index] = offset;
     placed[index] = 1;
-    top = std::max(top, offset + blocks_[index].bytes);
+    top = std::max(top, offset + regions_[index].bytes);
   }
   return top;
 }
 
-/// Moves blocks onto memory that has just been freed, wherever that fits into the layout: writing
+/// Moves regions onto memory that has just been freed, wherever that fits into the layout: writing
 /// to lines that are still in cache fetches nothing.
 void ArenaPlanner::preferWarmMemory(ArenaLayout& layout) const {
   std::vector<int64_t>& offsets = layout.offsets;
   size_t freed = 0;
   for (const auto& entry : byBirth_) {
     const int64_t index = entry.second;
-    const ArenaBlock& block = blocks_[index];
-    while (byDeath_[freed].first < block.firstStep) {
+    const ArenaRegion& region = regions_[index];
+    while (byDeath_[freed].first < region.firstStep) {
       ++freed;
     }
-    const auto warm = std::span(byDeath_).first(freed).last(std::min(freed, kWarmBlocks));
+    const auto warm = std::span(byDeath_).first(freed).last(std::min(freed, kWarmRegions));
     const auto overlap = [&](int64_t offset, int64_t other) {
-      const int64_t end = std::min(offset + block.bytes, offsets[other] + blocks_[other].bytes);
+      const int64_t end = std::min(offset + region.bytes, offsets[other] + regions_[other].bytes);
       return std::max<int64_t>(end - std::max(offset, offsets[other]), 0);
     };
     const auto warmth = [&](int64_t offset) {
       double sum = 0;
       for (const auto& [lastStep, other] : warm) {
         sum += static_cast<double>(overlap(offset, other)) /
-               static_cast<double>(block.firstStep - lastStep);
+               static_cast<double>(region.firstStep - lastStep);
       }
       return sum;
     };
     for (const auto& candidate : warm) {
-      const int64_t offset = std::min(offsets[candidate.second], layout.bytes - block.bytes);
+      const int64_t offset = std::min(offsets[candidate.second], layout.bytes - region.bytes);
       if (offset != offsets[index] && warmth(offset) > warmth(offsets[index])) {
         const bool fits = std::ranges::all_of(
             neighboursOf(index), [&](int other) { return overlap(offset, other) == 0; });
@@ -309,8 +310,8 @@ void ArenaPlanner::preferWarmMemory(ArenaLayout& layout) const {
 
 }  // namespace
 
-ArenaLayout planArena(std::span<const ArenaBlock> blocks) {
-  return ArenaPlanner(blocks).plan();
+ArenaLayout planArena(std::span<const ArenaRegion> regions) {
+  return ArenaPlanner(regions).plan();
 }
 
 }  // namespace linnet

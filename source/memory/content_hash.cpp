@@ -9,7 +9,7 @@
 namespace linnet {
 namespace {
 
-constexpr size_t kHashBlockBytes = size_t{1} << 20;
+constexpr size_t kHashChunkBytes = size_t{1} << 20;
 
 /// The bytes come from memory or from a file, not from a cache.
 constexpr double kHashCostPerByte = 4;
@@ -22,35 +22,35 @@ Digest digestOf(std::span<const std::byte> bytes) {
 }
 
 std::vector<Digest> digestBlobs(std::span<const BlobPtr> blobs, Workers& workers) {
-  std::vector<BlobPtr> blocks;
-  std::vector<size_t> firstBlocks = {0};
+  std::vector<BlobPtr> chunks;
+  std::vector<size_t> firstChunks = {0};
   double total = 0;
   for (const BlobPtr& blob : blobs) {
     const BlobPtr lease = blob->lease();
     const std::span<const std::byte> bytes = lease->bytes();
-    for (size_t start = 0; start < bytes.size(); start += kHashBlockBytes) {
-      blocks.push_back(lease->slice(start, std::min(kHashBlockBytes, bytes.size() - start)));
+    for (size_t start = 0; start < bytes.size(); start += kHashChunkBytes) {
+      chunks.push_back(lease->slice(start, std::min(kHashChunkBytes, bytes.size() - start)));
     }
-    firstBlocks.push_back(blocks.size());
+    firstChunks.push_back(chunks.size());
     total += static_cast<double>(bytes.size());
   }
 
-  std::vector<Digest> ofBlocks(blocks.size());
+  std::vector<Digest> ofChunks(chunks.size());
   const Loop loop{
-      .count = std::ssize(blocks),
-      .bytesPerItem = kHashCostPerByte * total / static_cast<double>(blocks.size() + 1)};
+      .count = std::ssize(chunks),
+      .bytesPerItem = kHashCostPerByte * total / static_cast<double>(chunks.size() + 1)};
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
     for (int64_t index = begin; index < end; ++index) {
-      ofBlocks[index] = digestOf(blocks[index]->bytes());
-      blocks[index]->dropPages();
+      ofChunks[index] = digestOf(chunks[index]->bytes());
+      chunks[index]->dropPages();
     }
   });
 
   std::vector<Digest> digests;
   for (size_t index = 0; index < blobs.size(); ++index) {
-    const size_t count = firstBlocks[index + 1] - firstBlocks[index];
+    const size_t count = firstChunks[index + 1] - firstChunks[index];
     digests.push_back(
-        digestOf(std::as_bytes(std::span(ofBlocks).subspan(firstBlocks[index], count))));
+        digestOf(std::as_bytes(std::span(ofChunks).subspan(firstChunks[index], count))));
   }
   return digests;
 }

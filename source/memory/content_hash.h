@@ -16,7 +16,7 @@ using Digest = std::array<uint64_t, 2>;
 
 Digest digestOf(std::span<const std::byte> bytes);
 
-/// A digest of each blob, made on all workers from the digests of its blocks. It does not depend on
+/// A digest of each blob, made on all workers from the digests of its chunks. It does not depend on
 /// the number of workers. The pages of mapped files are dropped along the way.
 std::vector<Digest> digestBlobs(std::span<const BlobPtr> blobs, Workers& workers);
 

@@ -9,11 +9,11 @@
 namespace linnet {
 namespace {
 
-/// A bias keeps a whole block resident, and each block costs 32 bytes.
-constexpr int64_t kLeastBlockBytes = int64_t{16} << 10;
+/// A bias keeps a whole chunk resident, and each chunk costs 32 bytes.
+constexpr int64_t kLeastChunkBytes = int64_t{16} << 10;
 
 /// Few enough that the bytes are still in the cache when they are hashed.
-constexpr size_t kBlocksAtOnce = 16;
+constexpr size_t kChunksAtOnce = 16;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ struct FileImage::Holder {
   ~Holder() {
     const std::lock_guard lock(image->mutex_);
     for (size_t index = first; index < end; ++index) {
-      --image->blocks_[index].holds;
+      --image->chunks_[index].holds;
     }
     image->discardUnheld(first, end);
   }
@@ -39,9 +39,9 @@ struct FileImage::Holder {
 FileImage::FileImage(InputFile file, bool staysOpen)
     : path_(file.path()),
       size_(file.size()),
-      blockBytes_(std::max(kLeastBlockBytes, pageBytes())),
-      memory_(ownPages(mapPages(static_cast<int64_t>((size_ / blockBytes_ + 1) * blockBytes_)))),
-      blocks_((size_ + blockBytes_ - 1) / blockBytes_) {
+      chunkBytes_(std::max(kLeastChunkBytes, pageBytes())),
+      memory_(ownPages(mapPages(static_cast<int64_t>((size_ / chunkBytes_ + 1) * chunkBytes_)))),
+      chunks_((size_ + chunkBytes_ - 1) / chunkBytes_) {
   if (staysOpen) {
     file_ = std::move(file);
   }
@@ -53,20 +53,20 @@ BlobPtr FileImage::blob() {
 
 Pager::Hold FileImage::hold(std::span<const std::byte> part) {
   const auto offset = static_cast<size_t>(part.data() - memory_.get());
-  const size_t first = offset / blockBytes_;
-  const size_t end = (offset + part.size() + blockBytes_ - 1) / blockBytes_;
+  const size_t first = offset / chunkBytes_;
+  const size_t end = (offset + part.size() + chunkBytes_ - 1) / chunkBytes_;
   const auto holder = std::make_shared<Holder>(shared_from_this());
   const std::lock_guard lock(mutex_);
   try {
-    forEachUnheldRun(first, end, [&](size_t from, size_t to) {
-      withFile([&](const InputFile& file) { readBlocks(file, from, to); });
+    forEachUnheldRange(first, end, [&](size_t from, size_t to) {
+      withFile([&](const InputFile& file) { readChunks(file, from, to); });
     });
   } catch (...) {
     discardUnheld(first, end);
     throw;
   }
   for (size_t index = first; index < end; ++index) {
-    ++blocks_[index].holds;
+    ++chunks_[index].holds;
   }
   holder->first = first;
   holder->end = end;
@@ -80,17 +80,17 @@ void FileImage::seal() {
     return;
   }
   // Huge pages made the first reading quick. Now they would fill in what has been given back.
-  avoidHugePages({memory_.get(), blocks_.size() * blockBytes_});
+  avoidHugePages({memory_.get(), chunks_.size() * chunkBytes_});
   withFile([&](const InputFile& file) {
     if (!file.checkForWrites()) {
       return;
     }
-    std::vector<std::byte> buffer(blockBytes_);
-    for (size_t index = 0; index < blocks_.size(); ++index) {
-      if (blocks_[index].digest) {
+    std::vector<std::byte> buffer(chunkBytes_);
+    for (size_t index = 0; index < chunks_.size(); ++index) {
+      if (chunks_[index].digest) {
         const std::span again(buffer.data(), bytesOf(index, index + 1).size());
-        file.read(index * blockBytes_, again);
-        if (digestOf(again) != blocks_[index].digest) {
+        file.read(index * chunkBytes_, again);
+        if (digestOf(again) != chunks_[index].digest) {
           file.failAsChanged();
         }
       }
@@ -99,7 +99,7 @@ void FileImage::seal() {
 }
 
 std::span<std::byte> FileImage::bytesOf(size_t first, size_t end) const {
-  return {memory_.get() + first * blockBytes_, memory_.get() + std::min(end * blockBytes_, size_)};
+  return {memory_.get() + first * chunkBytes_, memory_.get() + std::min(end * chunkBytes_, size_)};
 }
 
 void FileImage::withFile(FunctionRef<void(const InputFile&)> use) const {
@@ -110,13 +110,13 @@ void FileImage::withFile(FunctionRef<void(const InputFile&)> use) const {
   }
 }
 
-void FileImage::readBlocks(const InputFile& file, size_t first, size_t end) {
+void FileImage::readChunks(const InputFile& file, size_t first, size_t end) {
   for (size_t index = first; index < end; ++index) {
-    if ((index - first) % kBlocksAtOnce == 0) {
-      file.read(index * blockBytes_, bytesOf(index, std::min(index + kBlocksAtOnce, end)));
+    if ((index - first) % kChunksAtOnce == 0) {
+      file.read(index * chunkBytes_, bytesOf(index, std::min(index + kChunksAtOnce, end)));
     }
     const Digest found = digestOf(bytesOf(index, index + 1));
-    std::optional<Digest>& known = blocks_[index].digest;
+    std::optional<Digest>& known = chunks_[index].digest;
     if (!known && !sealed_) {
       known = found;
     } else if (known != found) {
@@ -125,10 +125,10 @@ void FileImage::readBlocks(const InputFile& file, size_t first, size_t end) {
   }
 }
 
-void FileImage::forEachUnheldRun(size_t first, size_t end,
-                                 FunctionRef<void(size_t, size_t)> action) {
+void FileImage::forEachUnheldRange(size_t first, size_t end,
+                                   FunctionRef<void(size_t, size_t)> action) {
   for (size_t index = first; index <= end; ++index) {
-    if (index == end || blocks_[index].holds > 0) {
+    if (index == end || chunks_[index].holds > 0) {
       if (first < index) {
         action(first, index);
       }
@@ -138,8 +138,8 @@ void FileImage::forEachUnheldRun(size_t first, size_t end,
 }
 
 void FileImage::discardUnheld(size_t first, size_t end) {
-  forEachUnheldRun(first, end, [&](size_t from, size_t to) {
-    discardPages({memory_.get() + from * blockBytes_, (to - from) * blockBytes_});
+  forEachUnheldRange(first, end, [&](size_t from, size_t to) {
+    discardPages({memory_.get() + from * chunkBytes_, (to - from) * chunkBytes_});
   });
 }
 

@@ -2,7 +2,7 @@
 ///
 /// A mapping would follow the file: a write changes its weights in silence, and a cut kills the
 /// process. A whole copy would keep the raw weights resident beside the packed ones. So the image
-/// has an address for every byte, but memory only for the blocks that somebody holds. A block's
+/// has an address for every byte, but memory only for the chunks that somebody holds. A chunk's
 /// digest is taken when it is first read, and one that is needed again must still match it.
 #pragma once
 
@@ -33,12 +33,12 @@ class FileImage final : public Pager, public std::enable_shared_from_this<FileIm
 
   Hold hold(std::span<const std::byte> part) override;
 
-  /// Ends the first reading: fails if the blocks so far are not all of one version of the file.
+  /// Ends the first reading: fails if the chunks so far are not all of one version of the file.
   /// From then on only those can be held.
   void seal();
 
  private:
-  struct Block {
+  struct Chunk {
     std::optional<Digest> digest;
     int holds = 0;
   };
@@ -47,20 +47,20 @@ class FileImage final : public Pager, public std::enable_shared_from_this<FileIm
 
   std::span<std::byte> bytesOf(size_t first, size_t end) const;
   void withFile(FunctionRef<void(const InputFile&)> use) const;
-  void readBlocks(const InputFile& file, size_t first, size_t end);
+  void readChunks(const InputFile& file, size_t first, size_t end);
 
-  /// Calls `action` on each longest run of blocks that nobody holds.
-  void forEachUnheldRun(size_t first, size_t end, FunctionRef<void(size_t, size_t)> action);
+  /// Calls `action` on each longest range of chunks that nobody holds.
+  void forEachUnheldRange(size_t first, size_t end, FunctionRef<void(size_t, size_t)> action);
   void discardUnheld(size_t first, size_t end);
 
   std::string path_;
   std::optional<InputFile> file_;
   size_t size_;
-  size_t blockBytes_;
+  size_t chunkBytes_;
   std::shared_ptr<std::byte> memory_;
 
   ForkSafeMutex mutex_;
-  std::vector<Block> blocks_;
+  std::vector<Chunk> chunks_;
   bool sealed_ = false;
 };
 

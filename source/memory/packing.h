@@ -18,7 +18,7 @@ void packInParallel(PackRequests requests, std::span<std::byte* const> targets, 
 
 void dropSources(PackRequests requests);
 
-/// The targets in one run of memory. `offsets` has one for each request, and then their end.
+/// The targets in one stretch of memory. `offsets` has one for each request, and then their end.
 std::vector<std::byte*> targetsWithin(std::byte* start, std::span<const int64_t> offsets);
 
 }  // namespace linnet

@@ -55,9 +55,9 @@ void CacheFile::fill(Targets targets) const {
     // Before the packed weights come in, so that both are never resident.
     dropSources(requests_);
     readInParallel(file, targets);
-    Digest seal{};
-    file.read(contentBytes(), std::as_writable_bytes(std::span(seal)));
-    return seal == sealOf(targets);
+    Digest checksum{};
+    file.read(contentBytes(), std::as_writable_bytes(std::span(checksum)));
+    return checksum == checksumOf(targets);
   };
   if (tryToLoad(read)) {
     return;
@@ -68,8 +68,8 @@ void CacheFile::fill(Targets targets) const {
     file.append({targets[index], static_cast<size_t>(requests_[index]->bytes)});
     file.append(std::vector<std::byte>(offsets_[index + 1] - file.size()));
   }
-  const Digest seal = sealOf(targets);
-  file.append(std::as_bytes(std::span(seal)));
+  const Digest checksum = checksumOf(targets);
+  file.append(std::as_bytes(std::span(checksum)));
   file.commit(AtomicFile::Flush::kNo);
 }
 
@@ -78,8 +78,9 @@ std::shared_ptr<const std::byte> CacheFile::map() const {
   const auto check = [&](const InputFile& file) {
     dropSources(requests_);
     found = file.map();
-    const Digest seal = sealOf(targetsWithin(const_cast<std::byte*>(found->address()), offsets_));
-    return std::memcmp(found->address() + contentBytes(), seal.data(), sizeof(seal)) == 0;
+    const Digest checksum =
+        checksumOf(targetsWithin(const_cast<std::byte*>(found->address()), offsets_));
+    return std::memcmp(found->address() + contentBytes(), checksum.data(), sizeof(checksum)) == 0;
   };
   if (tryToLoad(check)) {
     return {found, found->address()};
@@ -89,8 +90,8 @@ std::shared_ptr<const std::byte> CacheFile::map() const {
       file.map(static_cast<int64_t>(contentBytes() + sizeof(Digest)));
   const std::vector<std::byte*> targets = targetsWithin(contents.get(), offsets_);
   packInParallel(requests_, targets, workers_);
-  const Digest seal = sealOf(targets);
-  std::memcpy(contents.get() + contentBytes(), seal.data(), sizeof(seal));
+  const Digest checksum = checksumOf(targets);
+  std::memcpy(contents.get() + contentBytes(), checksum.data(), sizeof(checksum));
   file.commit(AtomicFile::Flush::kNo);
   return contents;
 }
@@ -136,7 +137,7 @@ std::string CacheFile::path() const {
   return concat(folder_, "/", name, ".weights");
 }
 
-Digest CacheFile::sealOf(Targets packed) const {
+Digest CacheFile::checksumOf(Targets packed) const {
   std::vector<BlobPtr> blobs;
   for (size_t index = 0; index < packed.size(); ++index) {
     blobs.push_back(std::make_shared<Blob>(std::span(packed[index], requests_[index]->bytes),

@@ -43,7 +43,7 @@ class CacheFile {
 
   std::string path() const;
   size_t contentBytes() const { return offsets_.back(); }
-  Digest sealOf(Targets packed) const;
+  Digest checksumOf(Targets packed) const;
 
   std::string folder_;
   PackRequests requests_;

@@ -1,16 +1,62 @@
 #include "memory/weight_set.h"
-
 #include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
 #include <thread>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
-
+#include <vector>
 #include "base/arithmetic.h"
-#include "memory/shared_weights.h"
+#include "memory/packed_weights.h"
 #include "memory/weight_store.h"
+#include "system/fork.h"
 
 namespace linnet {
+
+/// The one copy, in the whole process, of what a PackRequest describes. Of the sessions that need
+/// it, the first to claim it fills it.
+class SharedWeights : public PackedWeights {
+ public:
+  using List = std::vector<std::shared_ptr<SharedWeights>>;
+
+  /// Use `find`.
+  SharedWeights(std::string key, PackRequest request);
+  SharedWeights(const SharedWeights&) = delete;
+  SharedWeights& operator=(const SharedWeights&) = delete;
+  ~SharedWeights();
+
+  /// The weights of an equal request that is still alive, or else new and empty ones. Requests are
+  /// equal only within one `storage`, which names where they are kept.
+  static std::shared_ptr<SharedWeights> find(PackRequest request, std::string_view storage);
+
+  struct Claim {
+    List toFill;              ///< Each must be settled.
+    bool othersBusy = false;  ///< Another thread is filling some of the rest.
+  };
+
+  static Claim claim(const List& wanted);
+
+  /// Ends a claim, with the filled memory or, after a failure, with null.
+  void settle(std::shared_ptr<const std::byte> memory);
+
+  const PackRequest& request() const { return request_; }
+
+ private:
+  static constexpr int kUnclaimed = -1;
+
+  std::string key_;
+  PackRequest request_;  ///< It keeps the sources alive, and so their addresses in the key unique.
+  std::shared_ptr<const std::byte> memory_;
+
+  /// The fork count at the claim. An ancestor's claim is void: its thread is not in this process.
+  int claimedAt_ = kUnclaimed;
+};
+
 namespace {
 
 /// A file's pages are dropped once they are packed, but a folded source has to stay.
@@ -43,10 +89,37 @@ void fillClaimed(const SharedWeights::List& claimed, WeightStore& store, Workers
   }
 }
 
+struct WeightRegistry {
+  /// Also guards the claim and the memory of every SharedWeights. None may be destroyed under it.
+  ForkSafeMutex mutex;
+  std::unordered_map<std::string, std::weak_ptr<SharedWeights>> byKey;
+};
+
+/// Never destroyed, as the host's own static objects may hold sessions.
+WeightRegistry& weightRegistry() {
+  static auto* const registry = new WeightRegistry;
+  return *registry;
+}
+
+std::string sharingKey(const PackRequest& request, std::string_view storage) {
+  std::string key;
+  const auto appendNumber = [&key](uint64_t number) {
+    key.append(reinterpret_cast<const char*>(&number), sizeof(number));
+  };
+  appendNumber(request.bytes);
+  appendNumber(request.sources.size());
+  for (const BlobPtr& source : request.sources) {
+    appendNumber(reinterpret_cast<uintptr_t>(source->address()));
+    appendNumber(source->size());
+  }
+  appendNumber(storage.size());
+  return key.append(storage).append(request.recipe);
+}
+
 }  // namespace
 
 /// Other sessions may hold the same weights, so this one counts its own uses of them.
-struct WeightSet::Ledger {
+struct WeightSet::UseCounts {
   struct Entry {
     std::shared_ptr<SharedWeights> weights;
     int64_t bytes = 0;
@@ -77,14 +150,14 @@ struct WeightSet::Ledger {
 };
 
 WeightSet::WeightSet(std::shared_ptr<WeightStore> store)
-    : store_(std::move(store)), ledger_(std::make_shared<Ledger>()) {}
+    : store_(std::move(store)), counts_(std::make_shared<UseCounts>()) {}
 
 PackedWeightsPtr WeightSet::request(PackRequest request) {
   const std::shared_ptr<SharedWeights> weights =
       SharedWeights::find(std::move(request), store_->name());
-  ledger_->add(weights);
+  counts_->add(weights);
   PackedWeightsPtr use(weights.get(),
-                       [ledger = ledger_](const PackedWeights* used) { ledger->drop(used); });
+                       [counts = counts_](const PackedWeights* used) { counts->drop(used); });
   requests_.push_back(use);
   return use;
 }
@@ -103,7 +176,7 @@ void WeightSet::fill(Workers& workers) {
   SharedWeights::List wanted;
   std::unordered_set<const PackedWeights*> seen;
   for (const PackedWeightsPtr& weights : requests()) {
-    const Ledger::Entry& entry = ledger_->entries.at(weights.get());
+    const UseCounts::Entry& entry = counts_->entries.at(weights.get());
     if (!entry.filled && seen.insert(weights.get()).second) {
       wanted.push_back(entry.weights);
     }
@@ -120,27 +193,77 @@ void WeightSet::fill(Workers& workers) {
     }
   }
   for (const std::shared_ptr<SharedWeights>& weights : wanted) {
-    ledger_->entries.at(weights.get()).filled = true;
+    counts_->entries.at(weights.get()).filled = true;
   }
 }
 
 int64_t WeightSet::bytes() const {
-  return ledger_->bytes;
+  return counts_->bytes;
 }
 
 int64_t WeightSet::bytesOf(std::span<const PackedWeightsPtr> weights) const {
   int64_t bytes = 0;
   std::unordered_set<const PackedWeights*> seen;
   for (const PackedWeightsPtr& each : weights) {
-    bytes += seen.insert(each.get()).second ? ledger_->entries.at(each.get()).bytes : 0;
+    bytes += seen.insert(each.get()).second ? counts_->entries.at(each.get()).bytes : 0;
   }
   return bytes;
 }
 
 void WeightSet::trim() {
-  if (std::exchange(ledger_->hasFreed, false)) {
+  if (std::exchange(counts_->hasFreed, false)) {
     store_->heap().releaseUnused();
   }
+}
+
+SharedWeights::SharedWeights(std::string key, PackRequest request)
+    : key_(std::move(key)), request_(std::move(request)) {}
+
+SharedWeights::~SharedWeights() {
+  WeightRegistry& registry = weightRegistry();
+  const std::lock_guard lock(registry.mutex);
+  // The entry may be another's by now.
+  const auto entry = registry.byKey.find(key_);
+  if (entry != registry.byKey.end() && entry->second.expired()) {
+    registry.byKey.erase(entry);
+  }
+}
+
+std::shared_ptr<SharedWeights> SharedWeights::find(PackRequest request, std::string_view storage) {
+  std::string key = sharingKey(request, storage);
+  WeightRegistry& registry = weightRegistry();
+  const std::lock_guard lock(registry.mutex);
+  std::weak_ptr<SharedWeights>& entry = registry.byKey[key];
+  std::shared_ptr<SharedWeights> weights = entry.lock();
+  if (!weights) {
+    weights = std::make_shared<SharedWeights>(std::move(key), std::move(request));
+    entry = weights;
+  }
+  return weights;
+}
+
+SharedWeights::Claim SharedWeights::claim(const List& wanted) {
+  Claim claim;
+  claim.toFill.reserve(wanted.size());
+  const std::lock_guard lock(weightRegistry().mutex);
+  for (const std::shared_ptr<SharedWeights>& weights : wanted) {
+    if (weights->memory_) {
+      continue;
+    }
+    if (std::exchange(weights->claimedAt_, forkCount()) == forkCount()) {
+      claim.othersBusy = true;
+    } else {
+      claim.toFill.push_back(weights);
+    }
+  }
+  return claim;
+}
+
+void SharedWeights::settle(std::shared_ptr<const std::byte> memory) {
+  const std::lock_guard lock(weightRegistry().mutex);
+  memory_ = std::move(memory);
+  data_ = memory_.get();
+  claimedAt_ = kUnclaimed;
 }
 
 }  // namespace linnet

@@ -10,7 +10,6 @@
 
 namespace linnet {
 
-class SharedWeights;
 class WeightStore;
 
 /// One session's packed weights, each for as long as a plan holds a pointer to it. Requests with
@@ -44,10 +43,10 @@ class WeightSet {
   void trim();
 
  private:
-  struct Ledger;
+  struct UseCounts;
 
   std::shared_ptr<WeightStore> store_;
-  std::shared_ptr<Ledger> ledger_;
+  std::shared_ptr<UseCounts> counts_;
 
   /// In the order in which they came, which names the cache's files.
   std::vector<std::weak_ptr<const PackedWeights>> requests_;

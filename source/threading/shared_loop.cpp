@@ -7,39 +7,39 @@
 namespace linnet {
 namespace {
 
-/// A claim takes this part of what is left of a share. So calls are few, the last ones are short,
+/// A claim takes a third of what is left of a share. So calls are few, the last ones are short,
 /// and a worker several times as slow as the rest still finishes its first claim in time.
 constexpr int kClaimDivisor = 3;
 
 }  // namespace
 
 void SharedLoop::post(const Division& division, LoopBody body) {
-  const auto words = std::bit_cast<PostingWords>(Posting{division, body});
-  postedTiles_ += division.tiles;
+  const auto words = std::bit_cast<PostedWords>(PostedLoop{division, body});
+  postedGrains_ += division.grains;
   loop_.store(0, std::memory_order_relaxed);
   for (size_t index = 0; index < words.size(); ++index) {
-    posting_[index].store(words[index], std::memory_order_release);
+    posted_[index].store(words[index], std::memory_order_release);
   }
   loop_.store(++postedLoops_, std::memory_order_release);
 }
 
 void SharedLoop::work(const Division& division, LoopBody body) {
-  const Posting posting{division, body};
+  const PostedLoop posted{division, body};
   for (;;) {
-    const Tiles tiles = claim(division, postedLoops_, 0);
-    if (tiles.first == tiles.end) {
+    const Grains grains = claim(division, postedLoops_, 0);
+    if (grains.first == grains.end) {
       break;
     }
-    execute(posting, tiles, 0);
+    execute(posted, grains, 0);
   }
 }
 
 bool SharedLoop::finished() const {
-  uint64_t tiles = 0;
+  uint64_t grains = 0;
   for (const Share& share : shares_) {
-    tiles += share.finishedTiles.load(std::memory_order_acquire);
+    grains += share.finishedGrains.load(std::memory_order_acquire);
   }
-  return tiles == postedTiles_;
+  return grains == postedGrains_;
 }
 
 void SharedLoop::rethrowFailure() {
@@ -55,11 +55,11 @@ bool SharedLoop::help(int worker) {
   if (loop == exhaustedLoop || loop == 0) {
     return false;
   }
-  const std::optional<Posting> posting = readPosting(loop);
-  if (posting && worker < posting->division.workers) {
-    const Tiles tiles = claim(posting->division, loop, worker);
-    if (tiles.first != tiles.end) {
-      execute(*posting, tiles, worker);
+  const std::optional<PostedLoop> posted = readPosted(loop);
+  if (posted && worker < posted->division.workers) {
+    const Grains grains = claim(posted->division, loop, worker);
+    if (grains.first != grains.end) {
+      execute(*posted, grains, worker);
       return true;
     }
   }
@@ -67,29 +67,29 @@ bool SharedLoop::help(int worker) {
   return false;
 }
 
-std::optional<SharedLoop::Posting> SharedLoop::readPosting(uint64_t loop) const {
-  PostingWords words;
+std::optional<SharedLoop::PostedLoop> SharedLoop::readPosted(uint64_t loop) const {
+  PostedWords words;
   for (size_t index = 0; index < words.size(); ++index) {
-    words[index] = posting_[index].load(std::memory_order_acquire);
+    words[index] = posted_[index].load(std::memory_order_acquire);
   }
   if (loop_.load(std::memory_order_relaxed) != loop) {
     return std::nullopt;
   }
-  return std::bit_cast<Posting>(words);
+  return std::bit_cast<PostedLoop>(words);
 }
 
-SharedLoop::Tiles SharedLoop::claim(const Division& division, uint64_t loop, int worker) {
-  Tiles tiles = claimFrom(division, loop, worker, true);
+SharedLoop::Grains SharedLoop::claim(const Division& division, uint64_t loop, int worker) {
+  Grains grains = claimFrom(division, loop, worker, true);
   // The share before this worker's comes first: its back is next to data that this core has.
-  for (int step = 1; step < division.workers && tiles.first == tiles.end; ++step) {
+  for (int step = 1; step < division.workers && grains.first == grains.end; ++step) {
     const int owner = worker - step + (step > worker ? division.workers : 0);
-    tiles = claimFrom(division, loop, owner, false);
+    grains = claimFrom(division, loop, owner, false);
   }
-  return tiles;
+  return grains;
 }
 
-SharedLoop::Tiles SharedLoop::claimFrom(const Division& division, uint64_t loop, int owner,
-                                        bool fromFront) {
+SharedLoop::Grains SharedLoop::claimFrom(const Division& division, uint64_t loop, int owner,
+                                         bool fromFront) {
   std::atomic<Unclaimed>& unclaimed = shares_[owner].unclaimed;
   Unclaimed seen = unclaimed.load(std::memory_order_relaxed);
   const auto isSpent = [&] {
@@ -101,7 +101,7 @@ SharedLoop::Tiles SharedLoop::claimFrom(const Division& division, uint64_t loop,
   const int64_t start = divider_.shareStart(division, owner);
   const int64_t size = divider_.shareStart(division, owner + 1) - start;
   const int64_t units = std::min<int64_t>(size, division.unitsPerShare);
-  const auto tileOf = [&](int64_t unit) {
+  const auto grainOf = [&](int64_t unit) {
     return start + unit * (size / units) + std::min(unit, size % units);
   };
   // A loop cannot end until its every share is spent, so a late worker never claims from one.
@@ -113,17 +113,17 @@ SharedLoop::Tiles SharedLoop::claimFrom(const Division& division, uint64_t loop,
                          static_cast<uint8_t>(fromFront ? back : back - taken)};
     if (unclaimed.compare_exchange_weak(seen, rest, std::memory_order_relaxed)) {
       const int64_t first = fromFront ? front : back - taken;
-      return {tileOf(first), tileOf(first + taken)};
+      return {grainOf(first), grainOf(first + taken)};
     }
   }
   return {};
 }
 
-void SharedLoop::execute(const Posting& posting, Tiles tiles, int worker) {
+void SharedLoop::execute(const PostedLoop& posted, Grains grains, int worker) {
   Share& own = shares_[worker];
   own.busy.store(true, std::memory_order_relaxed);
   try {
-    posting.division.run(posting.body, tiles.first, tiles.end, worker, [this] {
+    posted.division.run(posted.body, grains.first, grains.end, worker, [this] {
       return !failed_.load(std::memory_order_relaxed) &&
              !cancelled_->load(std::memory_order_relaxed);
     });
@@ -133,8 +133,8 @@ void SharedLoop::execute(const Posting& posting, Tiles tiles, int worker) {
     }
   }
   own.busy.store(false, std::memory_order_relaxed);
-  own.finishedTiles.store(
-      own.finishedTiles.load(std::memory_order_relaxed) + (tiles.end - tiles.first),
+  own.finishedGrains.store(
+      own.finishedGrains.load(std::memory_order_relaxed) + (grains.end - grains.first),
       std::memory_order_release);
 }
 

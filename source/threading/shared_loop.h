@@ -1,9 +1,22 @@
-/// Where one run posts its loops, one after another, for workers to help with.
+/// Work stealing: how the threads of a team share out one loop.
 ///
-/// A loop never waits for a worker to arrive: whatever is unclaimed, the caller does itself. What a
-/// short loop costs is the cache lines that move between cores, so there are few. The caller writes
-/// the whole loop into one line. Each worker has one more, for its claims and its finished work,
-/// which needs no reset because claims carry the loop's number.
+/// A fixed division wastes time whenever one thread is slower than planned, because it is on a
+/// small core, was asleep, or lost its CPU to another program. A single queue of small pieces would
+/// balance the work, but every thread would fight for its cache line, and rows would move to
+/// another core with each operator. So each worker starts with a contiguous share of its own, and
+/// claims pieces from the front of it. Once that is empty, it steals pieces from the back of the
+/// others' shares, which is the part that their owners would have reached last.
+///
+/// A claim is one compare-and-swap on the share's remaining range, so each grain is claimed exactly
+/// once. The caller is worker 0 and steals like the rest. A loop therefore never waits for a worker
+/// to arrive, only for claims that are under way, and it is finished when the workers' counts of
+/// finished grains add up to all that were posted.
+///
+/// What a short loop costs is the cache lines that move between cores, so there are few. The caller
+/// writes the whole loop into one line, and each worker has one more for its share. Shares are
+/// never reset: each carries the number of the loop in which it was last claimed from, and one with
+/// an older number counts as full. A worker that arrives late sees a newer number or an empty
+/// range, and takes nothing.
 #pragma once
 
 #include <array>
@@ -18,6 +31,7 @@
 
 namespace linnet {
 
+/// Where one run posts its loops, one after another, for workers to help with.
 class SharedLoop {
  public:
   SharedLoop(const WorkDivider& divider, int workers) : divider_(divider), shares_(workers) {}
@@ -39,12 +53,12 @@ class SharedLoop {
   bool help(int worker);
 
  private:
-  struct Posting {
+  struct PostedLoop {
     Division division;
     LoopBody body;
   };
 
-  using PostingWords = std::array<uint64_t, sizeof(Posting) / sizeof(uint64_t)>;
+  using PostedWords = std::array<uint64_t, sizeof(PostedLoop) / sizeof(uint64_t)>;
 
   /// What is left of a share. Its owner takes from the front, and others from the back.
   struct Unclaimed {
@@ -57,7 +71,7 @@ class SharedLoop {
     std::atomic<Unclaimed> unclaimed{};
 
     /// By this worker, from any share, over all loops. Its release publishes the body's results.
-    std::atomic<uint64_t> finishedTiles = 0;
+    std::atomic<uint64_t> finishedGrains = 0;
     std::atomic<bool> busy = false;
 
     /// The last loop in which this worker found nothing left. No other thread reads it, and it has
@@ -65,23 +79,23 @@ class SharedLoop {
     alignas(kFalseSharingBytes) uint64_t exhaustedLoop = 0;
   };
 
-  struct Tiles {
+  struct Grains {
     int64_t first = 0;
     int64_t end = 0;
   };
 
   /// Empty if that loop is over.
-  std::optional<Posting> readPosting(uint64_t loop) const;
+  std::optional<PostedLoop> readPosted(uint64_t loop) const;
 
-  /// These give no tiles if there are none left, or the loop is over.
-  Tiles claim(const Division& division, uint64_t loop, int worker);
-  Tiles claimFrom(const Division& division, uint64_t loop, int owner, bool fromFront);
+  /// These give no grains if there are none left, or the loop is over.
+  Grains claim(const Division& division, uint64_t loop, int worker);
+  Grains claimFrom(const Division& division, uint64_t loop, int owner, bool fromFront);
 
-  void execute(const Posting& posting, Tiles tiles, int worker);
+  void execute(const PostedLoop& posted, Grains grains, int worker);
 
-  /// A sequence lock: `loop_` is 0 while the posting is rewritten, and then the next number.
+  /// A sequence lock: `loop_` is 0 while `posted_` is rewritten, and then the next number.
   alignas(kFalseSharingBytes) std::atomic<uint64_t> loop_ = 0;
-  std::array<std::atomic<uint64_t>, std::tuple_size_v<PostingWords>> posting_{};
+  std::array<std::atomic<uint64_t>, std::tuple_size_v<PostedWords>> posted_{};
 
   /// Read by all, and rarely written.
   alignas(kFalseSharingBytes) const WorkDivider& divider_;
@@ -92,7 +106,7 @@ class SharedLoop {
 
   /// The caller's alone.
   alignas(kFalseSharingBytes) uint64_t postedLoops_ = 0;
-  uint64_t postedTiles_ = 0;
+  uint64_t postedGrains_ = 0;
 };
 
 }  // namespace linnet

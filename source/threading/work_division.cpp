@@ -39,17 +39,17 @@ WorkDivider::WorkDivider(const ThreadPlan& plan)
 
 Division WorkDivider::keepWhole(const Loop& loop) {
   const int64_t grain = std::max<int64_t>(loop.grain, 1);
-  Division division{.count = loop.count, .grain = grain, .tiles = ceilDivide(loop.count, grain)};
+  Division division{.count = loop.count, .grain = grain, .grains = ceilDivide(loop.count, grain)};
   const double calls = std::max(nanosecondsOf(loop) / kLongestCallNanoseconds, 1.0);
-  division.tilesPerCall =
-      static_cast<int32_t>(wholeCount(static_cast<double>(division.tiles) / calls, INT32_MAX));
+  division.grainsPerCall =
+      static_cast<int32_t>(wholeCount(static_cast<double>(division.grains) / calls, INT32_MAX));
   return division;
 }
 
 Division WorkDivider::divide(const Loop& loop) const {
   Division division = keepWhole(loop);
   const double time = nanosecondsOf(loop);
-  const int64_t most = std::min(std::ssize(weightBefore_) - 1, division.tiles);
+  const int64_t most = std::min(std::ssize(weightBefore_) - 1, division.grains);
   division.workers = static_cast<int16_t>(wholeCount(time / kLeastShareNanoseconds, most));
   if (division.workers > 1) {
     division.unitsPerShare = static_cast<uint8_t>(
@@ -62,13 +62,13 @@ Division WorkDivider::divide(const Loop& loop) const {
 
 int64_t WorkDivider::shareStart(const Division& division, int worker) const {
   if (worker == 0 || worker == division.workers) {
-    return worker == 0 ? 0 : division.tiles;
+    return worker == 0 ? 0 : division.grains;
   }
   const double part = division.weighted ? weightBefore_[worker] / weightBefore_[division.workers]
                                         : static_cast<double>(worker) / division.workers;
-  // To the nearest tile; a tie goes to the earlier worker, which starts first.
-  const double start = part * static_cast<double>(division.tiles);
-  return std::min((static_cast<int64_t>(2 * start) + 1) / 2, division.tiles);
+  // To the nearest grain; a tie goes to the earlier worker, which starts first.
+  const double start = part * static_cast<double>(division.grains);
+  return std::min((static_cast<int64_t>(2 * start) + 1) / 2, division.grains);
 }
 
 }  // namespace linnet

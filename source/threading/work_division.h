@@ -10,29 +10,30 @@
 
 namespace linnet {
 
-/// How one loop is cut up. A tile is `grain` items, and a share is a run of tiles, which workers
-/// claim in units. It has no padding and is small, as it is copied between cores for every loop.
+/// How one loop is cut up. Items are handed out in whole grains, of `grain` items each. A share is
+/// the range of grains that one worker starts with, and is claimed in units of several grains. It
+/// has no padding and is small, as it is copied between cores for every loop.
 struct Division {
   static constexpr int kMaxUnits = 64;
 
   int64_t count = 0;
   int64_t grain = 1;
-  int64_t tiles = 0;
+  int64_t grains = 0;
 
-  /// The most tiles in one call of the body, so that a cancellation is seen soon.
-  int32_t tilesPerCall = 1;
+  /// The most grains in one call of the body, so that a cancellation is seen soon.
+  int32_t grainsPerCall = 1;
 
   int16_t workers = 1;
   uint8_t unitsPerShare = 1;
   bool weighted = false;
 
-  /// Calls `body` on a run of tiles for as long as `proceed` returns true.
+  /// Calls `body` on a range of grains for as long as `proceed` returns true.
   template <typename Proceed>
-  void run(LoopBody body, int64_t firstTile, int64_t endTile, int worker, Proceed proceed) const {
-    while (firstTile < endTile && proceed()) {
-      const int64_t next = firstTile + std::min<int64_t>(tilesPerCall, endTile - firstTile);
-      body(firstTile * grain, next == tiles ? count : next * grain, worker);
-      firstTile = next;
+  void run(LoopBody body, int64_t firstGrain, int64_t endGrain, int worker, Proceed proceed) const {
+    while (firstGrain < endGrain && proceed()) {
+      const int64_t next = firstGrain + std::min<int64_t>(grainsPerCall, endGrain - firstGrain);
+      body(firstGrain * grain, next == grains ? count : next * grain, worker);
+      firstGrain = next;
     }
   }
 };
@@ -46,7 +47,7 @@ class WorkDivider {
 
   Division divide(const Loop& loop) const;
 
-  /// The first tile of a worker's share. With `worker` one past the last, the end of the loop.
+  /// The first grain of a worker's share. With `worker` one past the last, the end of the loop.
   int64_t shareStart(const Division& division, int worker) const;
 
  private:

@@ -15,7 +15,7 @@ void copyInParallel(const std::byte* source, int64_t bytes, std::byte* target, W
 void SerialWorkers::parallelFor(const Loop& loop, LoopBody body) {
   if (loop.count > 0) {
     const Division division = WorkDivider::keepWhole(loop);
-    division.run(body, 0, division.tiles, 0, [this] {
+    division.run(body, 0, division.grains, 0, [this] {
       checkCancelled();
       return true;
     });

@@ -1,4 +1,4 @@
-#include "core/segments.h"
+#include "core/program.h"
 
 #include "support/sample_models.h"
 

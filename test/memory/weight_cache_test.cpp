@@ -14,7 +14,7 @@
 #include "support/made_up_machine.h"
 #include "support/temporary_folder.h"
 #include "system/files.h"
-#include "threading/pool_workers.h"
+#include "threading/thread_pool.h"
 
 namespace linnet {
 namespace {

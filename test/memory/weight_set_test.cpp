@@ -14,7 +14,7 @@
 #include "support/temporary_folder.h"
 #include "system/files.h"
 #include "system/linux/sysfs.h"
-#include "threading/pool_workers.h"
+#include "threading/thread_pool.h"
 
 namespace linnet {
 namespace {

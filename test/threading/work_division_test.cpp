@@ -65,8 +65,8 @@ TEST(WorkDivisionTest, SmallLoopsGetFewWorkers) {
 }
 
 TEST(WorkDivisionTest, LongLoopsAreCutIntoShortCalls) {
-  EXPECT_EQ(WorkDivider::keepWhole({.count = 100, .flopsPerItem = 1e3}).tilesPerCall, 100);
-  EXPECT_EQ(WorkDivider::keepWhole({.count = 100, .flopsPerItem = 1e9}).tilesPerCall, 1);
+  EXPECT_EQ(WorkDivider::keepWhole({.count = 100, .flopsPerItem = 1e3}).grainsPerCall, 100);
+  EXPECT_EQ(WorkDivider::keepWhole({.count = 100, .flopsPerItem = 1e9}).grainsPerCall, 1);
 }
 
 }  // namespace

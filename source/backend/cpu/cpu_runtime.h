@@ -11,7 +11,7 @@
 #include "memory/arena.h"
 #include "memory/weight_set.h"
 #include "system/topology.h"
-#include "threading/pool_workers.h"
+#include "threading/thread_pool.h"
 
 namespace linnet::cpu {
 

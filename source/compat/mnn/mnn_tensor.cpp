@@ -4,7 +4,6 @@
 
 #include "compat/mnn/report.h"
 #include "compat/mnn/tensor_access.h"
-#include "compat/mnn/tensor_copy.h"
 
 namespace MNN {
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <linnet/tensor.h>
-
 #include <MNN/Tensor.hpp>
 #include <array>
 #include <memory>
@@ -48,5 +47,12 @@ halide_type_t toHalideType(linnet::DataType type);
 
 /// Undefined for a type that Linnet lacks.
 linnet::DataType toDataType(halide_type_t type);
+
+/// A tensor's dimensions in the order that another layout lists them.
+std::vector<int> sizesInLayout(const Tensor& tensor, Tensor::DimensionType layout);
+
+/// Copies between tensors of one type and any layouts. `model` is the one of them whose dimensions
+/// count: programs often give the other only the right number of elements.
+bool copyElements(const Tensor& source, Tensor& target, const Tensor& model);
 
 }  // namespace MNN

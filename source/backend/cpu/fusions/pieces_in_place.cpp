@@ -33,7 +33,7 @@ void storePiecesInPlace(Graph& graph, const PassContext& /*context*/) {
     const Node* producer = uses.producer(piece);
     const std::span<Node* const> readers = uses.readers(piece);
     return producer != nullptr && takesStridedRows(*producer) && !uses.isGraphOutput(piece) &&
-           graph.values[piece].host == kNoValue &&
+           graph.values[piece].parent == kNoValue &&
            std::all_of(readers.begin(), readers.end(), [&](const Node* reader) {
              return takesStridedRows(*reader) && !readsDensely(*reader, piece);
            });
@@ -55,8 +55,8 @@ void storePiecesInPlace(Graph& graph, const PassContext& /*context*/) {
         break;
       }
       if (fitsInside(piece)) {
-        graph.values[piece].host = whole;
-        graph.values[piece].hostColumn = column;
+        graph.values[piece].parent = whole;
+        graph.values[piece].parentColumn = column;
       }
       column += graph.values[piece].shape->back().value();
     }

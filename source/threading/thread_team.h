@@ -13,14 +13,18 @@
 
 namespace linnet {
 
-/// The running threads of one ThreadPlan. Each takes a claim from every open run in turn, so runs
-/// share them fairly.
-class Crew {
+/// The running threads of one ThreadPlan.
+///
+/// Several sessions may run at once. Each open run has a SharedLoop, on which its caller works, and
+/// every worker goes round those loops and takes one claim from each, so runs share the workers
+/// fairly. A worker that finds nothing spins for a while, as waking a thread takes longer than many
+/// loops do, and then sleeps until a caller wakes it.
+class ThreadTeam {
  public:
-  explicit Crew(const ThreadPlan& plan);
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew();
+  explicit ThreadTeam(const ThreadPlan& plan);
+  ThreadTeam(const ThreadTeam&) = delete;
+  ThreadTeam& operator=(const ThreadTeam&) = delete;
+  ~ThreadTeam();
 
   /// Counts the caller.
   int size() const { return static_cast<int>(members_.size()); }
@@ -57,11 +61,11 @@ class Crew {
   };
 
   /// A node of a list that only grows, so that workers walk it without a lock.
-  struct Desk {
-    Desk(const WorkDivider& divider, int workers) : loop(divider, workers) {}
+  struct ListedLoop {
+    ListedLoop(const WorkDivider& divider, int workers) : loop(divider, workers) {}
 
     SharedLoop loop;
-    Desk* next = nullptr;
+    ListedLoop* next = nullptr;
     alignas(kFalseSharingBytes) bool taken = false;
   };
 
@@ -78,9 +82,9 @@ class Crew {
   bool staysAwake_;
   CpuMask allCpus_;
   int cpuCount_ = 0;
-  std::vector<std::unique_ptr<Desk>> desks_;
+  std::vector<std::unique_ptr<ListedLoop>> loops_;
   std::vector<Member> members_;
-  std::atomic<Desk*> firstDesk_ = nullptr;
+  std::atomic<ListedLoop*> firstLoop_ = nullptr;
   std::atomic<bool> stopping_ = false;
   alignas(kFalseSharingBytes) std::atomic<int> openRuns_ = 0;
 };

@@ -1,4 +1,4 @@
-#include "core/sizer.h"
+#include "core/shape_resolver.h"
 
 #include <algorithm>
 #include <utility>
@@ -33,8 +33,8 @@ class NoAllocator final : public OutputAllocator {
 
 }  // namespace
 
-Sizer::Sizer(const Program& program, Environment& environment,
-             std::span<const std::unique_ptr<Execution>> executions)
+ShapeResolver::ShapeResolver(const Program& program, Environment& environment,
+                             std::span<const std::unique_ptr<Execution>> executions)
     : program_(program),
       environment_(environment),
       executions_(executions),
@@ -49,12 +49,12 @@ Sizer::Sizer(const Program& program, Environment& environment,
   }
 }
 
-void Sizer::setEntry(ValueId id, const Dims& dims, const void* known) {
+void ShapeResolver::setEntry(ValueId id, const Dims& dims, const void* known) {
   setDense(values_[id].operand, dims);
   values_[id].known = known;
 }
 
-void Sizer::size(const Segment& segment, std::vector<PackedWeightsPtr>& weights) {
+void ShapeResolver::size(const Segment& segment, std::vector<PackedWeightsPtr>& weights) {
   for (int node = segment.nodes.first; node < segment.nodes.end; ++node) {
     environment_.host.workers().checkCancelled();
     try {
@@ -70,7 +70,7 @@ void Sizer::size(const Segment& segment, std::vector<PackedWeightsPtr>& weights)
   }
 }
 
-void Sizer::applyShapeRule(int index) {
+void ShapeResolver::applyShapeRule(int index) {
   const Graph& graph = program_.graph();
   const Node& node = graph.nodes[index];
   const OperatorDefinition& definition = *program_.node(index).definition;
@@ -118,7 +118,7 @@ void Sizer::applyShapeRule(int index) {
   }
 }
 
-bool Sizer::takeKnownElements(int index) {
+bool ShapeResolver::takeKnownElements(int index) {
   const Node& node = program_.graph().nodes[index];
   AlignedBytes bytes = node.outputs.size() == 1 ? knownElementBytes(outputFacts_[0]) : nullptr;
   if (!bytes) {
@@ -130,7 +130,7 @@ bool Sizer::takeKnownElements(int index) {
   return true;
 }
 
-bool Sizer::shouldEvaluate(int index) const {
+bool ShapeResolver::shouldEvaluate(int index) const {
   const Program::NodeRole& role = program_.node(index);
   if (!role.derived || role.sizing) {
     return role.sizing;
@@ -147,7 +147,7 @@ bool Sizer::shouldEvaluate(int index) const {
           std::all_of(node.inputs.begin(), node.inputs.end(), isKnown));
 }
 
-void Sizer::evaluate(int index, std::vector<PackedWeightsPtr>& weights) {
+void ShapeResolver::evaluate(int index, std::vector<PackedWeightsPtr>& weights) {
   const Node& node = program_.graph().nodes[index];
   StepPlan step;
   describeStep(index, step);
@@ -202,7 +202,7 @@ void Sizer::evaluate(int index, std::vector<PackedWeightsPtr>& weights) {
   }
 }
 
-void Sizer::describeStep(int index, StepPlan& step) const {
+void ShapeResolver::describeStep(int index, StepPlan& step) const {
   const Graph& graph = program_.graph();
   const Node& node = graph.nodes[index];
   step.inputs.resize(node.inputs.size());
@@ -223,7 +223,7 @@ void Sizer::describeStep(int index, StepPlan& step) const {
   step.flops = 0;
 }
 
-Task Sizer::resize(int index, StepPlan& step, int workerCount) const {
+Task ShapeResolver::resize(int index, StepPlan& step, int workerCount) const {
   const auto isEmpty = [](const Operand& output) {
     return output.type == kUndefined || output.count() == 0;
   };

@@ -22,11 +22,11 @@ struct SizedValue {
   AlignedBytes storage{};
 };
 
-class Sizer {
+class ShapeResolver {
  public:
   /// There is an execution for each node but control flow.
-  Sizer(const Program& program, Environment& environment,
-        std::span<const std::unique_ptr<Execution>> executions);
+  ShapeResolver(const Program& program, Environment& environment,
+                std::span<const std::unique_ptr<Execution>> executions);
 
   /// Each entry of a segment is given before it is sized; `known` only for those that are keyed.
   void setEntry(ValueId id, const Dims& dims, const void* known);

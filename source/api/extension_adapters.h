@@ -1,7 +1,9 @@
+/// Joins the public interfaces of extensions to the library's own.
 #pragma once
 
 #include <linnet/extension.h>
-
+#include <memory>
+#include "core/execution.h"
 #include "ops/shape_context.h"
 
 namespace linnet {
@@ -44,5 +46,8 @@ class NodeAdapter final : public ext::NodeView {
   const Graph* graph_ = nullptr;
   const ShapeContext* rule_ = nullptr;
 };
+
+/// Runs an extension's execution as one of the library's own. Refuses a null one.
+std::unique_ptr<Execution> adaptExecution(std::unique_ptr<ext::Execution> execution);
 
 }  // namespace linnet

@@ -1,4 +1,4 @@
-#include "core/observers.h"
+#include "core/observer.h"
 
 #include <cmath>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "threading/crew.h"
+#include "threading/thread_team.h"
 
 #include <algorithm>
 #include <chrono>
@@ -39,7 +39,7 @@ void pauseCaller(SpinWait& wait, bool crowded) {
 
 }  // namespace
 
-Crew::Crew(const ThreadPlan& plan)
+ThreadTeam::ThreadTeam(const ThreadPlan& plan)
     : divider_(plan),
       bindsCaller_(plan.bindsCaller),
       staysAwake_(plan.staysAwake),
@@ -60,32 +60,32 @@ Crew::Crew(const ThreadPlan& plan)
   }
 }
 
-Crew::~Crew() {
+ThreadTeam::~ThreadTeam() {
   stop();
 }
 
-SharedLoop& Crew::openRun() {
-  auto desk = std::find_if(desks_.begin(), desks_.end(), [](auto& each) { return !each->taken; });
-  if (desk == desks_.end()) {
-    desk = desks_.insert(desk, std::make_unique<Desk>(divider_, size()));
-    (*desk)->next = firstDesk_.load(std::memory_order_relaxed);
-    firstDesk_.store(desk->get(), std::memory_order_release);
+SharedLoop& ThreadTeam::openRun() {
+  auto entry = std::find_if(loops_.begin(), loops_.end(), [](auto& each) { return !each->taken; });
+  if (entry == loops_.end()) {
+    entry = loops_.insert(entry, std::make_unique<ListedLoop>(divider_, size()));
+    (*entry)->next = firstLoop_.load(std::memory_order_relaxed);
+    firstLoop_.store(entry->get(), std::memory_order_release);
   }
-  (*desk)->taken = true;
+  (*entry)->taken = true;
   openRuns_.store(openRuns() + 1, std::memory_order_relaxed);
-  return (*desk)->loop;
+  return (*entry)->loop;
 }
 
-void Crew::closeRun(const SharedLoop& loop) {
-  for (const std::unique_ptr<Desk>& desk : desks_) {
-    if (&desk->loop == &loop) {
-      desk->taken = false;
+void ThreadTeam::closeRun(const SharedLoop& loop) {
+  for (const std::unique_ptr<ListedLoop>& entry : loops_) {
+    if (&entry->loop == &loop) {
+      entry->taken = false;
     }
   }
   openRuns_.store(openRuns() - 1, std::memory_order_relaxed);
 }
 
-const CpuMask* Crew::callerCpus() const {
+const CpuMask* ThreadTeam::callerCpus() const {
   if (!bindsCaller_) {
     return nullptr;
   }
@@ -93,7 +93,7 @@ const CpuMask* Crew::callerCpus() const {
   return openRuns() > 1 ? &allCpus_ : &members_.front().cpus;
 }
 
-void Crew::wake(int workers) {
+void ThreadTeam::wake(int workers) {
   for (int worker = 1; worker < std::min(workers, size()); ++worker) {
     Member& member = members_[worker];
     if (member.asleep.load(std::memory_order_relaxed) != 0 && member.asleep.exchange(0) != 0) {
@@ -103,7 +103,7 @@ void Crew::wake(int workers) {
   }
 }
 
-void Crew::share(SharedLoop& loop, const Division& division, LoopBody body) {
+void ThreadTeam::share(SharedLoop& loop, const Division& division, LoopBody body) {
   loop.post(division, body);
   wake(division.workers);
   loop.work(division, body);
@@ -111,7 +111,7 @@ void Crew::share(SharedLoop& loop, const Division& division, LoopBody body) {
   loop.rethrowFailure();
 }
 
-void Crew::awaitWorkers(const SharedLoop& loop) {
+void ThreadTeam::awaitWorkers(const SharedLoop& loop) {
   std::chrono::nanoseconds nextCheck = kStallCheckInterval;
   for (SpinWait wait; !loop.finished(); pauseCaller(wait, crowded())) {
     if (wait.elapsed() > nextCheck && !crowded()) {
@@ -126,7 +126,7 @@ void Crew::awaitWorkers(const SharedLoop& loop) {
 /// A claim cannot be taken back, and a worker that loses its CPU to another program may wait many
 /// milliseconds for its next turn. The caller has nothing to do meanwhile, so it has the worker
 /// finish on its own CPU.
-void Crew::lendCpuIfPreempted(const SharedLoop& loop, int worker) {
+void ThreadTeam::lendCpuIfPreempted(const SharedLoop& loop, int worker) {
   Member& member = members_[worker];
   const int cpu = currentCpu();
   if (!loop.waitsFor(worker) || !member.thread || member.thread->isOnCpu() || cpu < 0 ||
@@ -141,7 +141,7 @@ void Crew::lendCpuIfPreempted(const SharedLoop& loop, int worker) {
   keepOffCallersCpu(member);
 }
 
-void Crew::work(int worker) {
+void ThreadTeam::work(int worker) {
   const FloatModeScope floatMode;
   sleepWhileEqual(members_[worker].asleep, 1);
   SpinWait idle;
@@ -158,16 +158,16 @@ void Crew::work(int worker) {
   }
 }
 
-bool Crew::helpEachRun(int worker) {
+bool ThreadTeam::helpEachRun(int worker) {
   bool helped = false;
-  for (Desk* desk = firstDesk_.load(std::memory_order_acquire); desk != nullptr;
-       desk = desk->next) {
-    helped = desk->loop.help(worker) || helped;
+  for (ListedLoop* entry = firstLoop_.load(std::memory_order_acquire); entry != nullptr;
+       entry = entry->next) {
+    helped = entry->loop.help(worker) || helped;
   }
   return helped;
 }
 
-void Crew::sleep(int worker) {
+void ThreadTeam::sleep(int worker) {
   std::atomic<uint32_t>& asleep = members_[worker].asleep;
   asleep.store(1);
   // A caller posts a loop and looks for sleepers with no fence between, as one would slow every
@@ -182,7 +182,7 @@ void Crew::sleep(int worker) {
 
 /// Linux often wakes a thread on its waker's CPU, above all in a virtual machine, and leaves the
 /// two to take turns there for longer than a short run lasts.
-void Crew::keepOffCallersCpu(Member& member) const {
+void ThreadTeam::keepOffCallersCpu(Member& member) const {
   const int cpu = crowded() ? -1 : currentCpu();
   if (member.avoidedCpu.exchange(cpu, std::memory_order_relaxed) == cpu || !member.thread) {
     return;
@@ -194,7 +194,7 @@ void Crew::keepOffCallersCpu(Member& member) const {
   member.thread->bind(others.any() ? others : member.cpus);
 }
 
-void Crew::stop() {
+void ThreadTeam::stop() {
   stopping_.store(true);
   for (Member& member : members_) {
     if (member.thread && member.asleep.exchange(0) != 0) {

@@ -1,4 +1,4 @@
-#include "threading/pool_workers.h"
+#include "threading/thread_pool.h"
 
 #include <gmock/gmock.h>
 
