@@ -6,8 +6,6 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
 #endif
 
 namespace linnet {
@@ -79,15 +77,7 @@ Tier detectFeatures() {
 #elif defined(__aarch64__)
 
 Tier detectFeatures() {
-  const uint64_t first = getauxval(AT_HWCAP);
-  const uint64_t second = getauxval(AT_HWCAP2);
-  const bool neon = hasAll(first, HWCAP_ASIMD);
-  const bool dot = neon && hasAll(first, HWCAP_ASIMDDP);
-  return tierOf({{CpuFeature::kNeon, neon},
-                 {CpuFeature::kNeonDot, dot},
-                 {CpuFeature::kNeonFp16, neon && hasAll(first, HWCAP_FPHP | HWCAP_ASIMDHP)},
-                 {CpuFeature::kNeonI8mm, dot && hasAll(second, HWCAP2_I8MM)},
-                 {CpuFeature::kNeonBf16, neon && hasAll(second, HWCAP2_BF16)}});
+  return armFeaturesOfSystem();
 }
 
 #else

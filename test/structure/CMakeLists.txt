@@ -1,4 +1,5 @@
 linnet_add_python_test(include_direction_test)
+linnet_add_python_test(system_calls_test)
 
 include(${PROJECT_SOURCE_DIR}/cmake/KernelBuilds.cmake)
 set(tier_objects "")
