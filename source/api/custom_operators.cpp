@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "api/boundary.h"
-#include "backend/cpu/creator_registry.h"
 #include "api/extension_adapters.h"
+#include "backend/cpu/creator_registry.h"
 #include "core/partition.h"
 #include "core/slot.h"
 

@@ -1,6 +1,8 @@
 #include "api/extension_adapters.h"
+
 #include <utility>
 #include <vector>
+
 #include "api/boundary.h"
 #include "core/partition.h"
 #include "core/slot.h"

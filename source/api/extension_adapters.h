@@ -2,7 +2,9 @@
 #pragma once
 
 #include <linnet/extension.h>
+
 #include <memory>
+
 #include "core/execution.h"
 #include "ops/shape_context.h"
 

@@ -1,8 +1,10 @@
 #include "api/model.h"
+
 #include <algorithm>
 #include <map>
 #include <unordered_set>
 #include <utility>
+
 #include "backend/cpu/cpu_pipeline.h"
 #include "core/runtime_registry.h"
 #include "ops/control/shape_check.h"

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <linnet/interpreter.h>
+
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "api/access.h"
 #include "api/custom_operators.h"
 #include "core/backend.h"

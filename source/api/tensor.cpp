@@ -1,7 +1,9 @@
 #include <linnet/shape.h>
 #include <linnet/tensor.h>
+
 #include <algorithm>
 #include <cstring>
+
 #include "api/boundary.h"
 #include "api/conversion.h"
 #include "base/dims.h"

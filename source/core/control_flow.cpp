@@ -1,8 +1,10 @@
 #include "core/control_flow.h"
+
 #include <algorithm>
 #include <deque>
 #include <limits>
 #include <vector>
+
 #include "base/arithmetic.h"
 #include "ops/control/subgraphs.h"
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <linnet/session.h>
+
 #include <chrono>
+
 #include "graph/graph.h"
 
 namespace linnet {

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "base/aligned_bytes.h"
 #include "core/execution.h"
 #include "memory/packed_weights.h"

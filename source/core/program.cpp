@@ -1,6 +1,8 @@
 #include "core/program.h"
+
 #include <algorithm>
 #include <utility>
+
 #include "core/partition.h"
 #include "graph/renumbering.h"
 #include "ops/control/subgraphs.h"

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <vector>
+
 #include "ops/operator_registry.h"
 
 namespace linnet {

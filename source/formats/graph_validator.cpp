@@ -1,9 +1,11 @@
 #include "formats/graph_validator.h"
+
 #include <algorithm>
 #include <iterator>
 #include <set>
 #include <string_view>
 #include <vector>
+
 #include "formats/model_limits.h"
 
 namespace linnet {

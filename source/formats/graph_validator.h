@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+
 #include "graph/graph.h"
 #include "ops/operator_registry.h"
 

@@ -1,4 +1,5 @@
 #include "memory/weight_set.h"
+
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -11,6 +12,7 @@
 #include <unordered_set>
 #include <utility>
 #include <vector>
+
 #include "base/arithmetic.h"
 #include "memory/packed_weights.h"
 #include "memory/weight_store.h"

@@ -1,9 +1,11 @@
 #include "threading/thread_pool.h"
+
 #include <algorithm>
 #include <chrono>
 #include <mutex>
 #include <thread>
 #include <utility>
+
 #include "base/failure.h"
 #include "threading/thread_team.h"
 

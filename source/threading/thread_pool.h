@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+
 #include "system/float_mode.h"
 #include "system/fork.h"
 #include "system/threads.h"

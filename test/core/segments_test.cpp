@@ -1,5 +1,4 @@
 #include "core/program.h"
-
 #include "support/sample_models.h"
 
 namespace linnet::test {

@@ -1,8 +1,7 @@
-#include "system/linux/sysfs.h"
-
 #include <gtest/gtest.h>
 
 #include "support/temporary_folder.h"
+#include "system/linux/sysfs.h"
 #include "threading/thread_plan.h"
 
 namespace linnet {

@@ -1,5 +1,7 @@
 #include "command/bench_report.h"
+
 #include <linnet/session.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -7,6 +9,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "base/text.h"
 #include "command/formatting.h"
 #include "command/json.h"

@@ -1,5 +1,7 @@
 #include "command/command_line.h"
+
 #include <linnet/version.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdint>
 #include <iostream>
@@ -7,6 +9,7 @@
 #include <map>
 #include <string>
 #include <vector>
+
 #include "command/failure.h"
 #include "command/formatting.h"
 #include "command/terminal.h"

@@ -6,6 +6,7 @@
 #include <linnet/runtime.h>
 #include <linnet/session.h>
 #include <linnet/session_options.h>
+
 #include <cstddef>
 #include <string>
 #include <vector>

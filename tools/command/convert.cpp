@@ -1,7 +1,9 @@
 /// The two subcommands that write a `.lnn` file: convert and quantize.
 #include <linnet/quantize.h>
+
 #include <algorithm>
 #include <filesystem>
+
 #include "command/command_line.h"
 #include "command/failure.h"
 #include "command/formatting.h"

@@ -1,9 +1,11 @@
 #include "command/formatting.h"
+
 #include <algorithm>
 #include <cstddef>
 #include <iomanip>
 #include <sstream>
 #include <utility>
+
 #include "base/text.h"
 
 namespace linnet::command {

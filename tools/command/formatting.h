@@ -3,6 +3,7 @@
 
 #include <linnet/interpreter.h>
 #include <linnet/session_options.h>
+
 #include <cstddef>
 #include <string>
 #include <string_view>

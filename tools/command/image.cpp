@@ -1,11 +1,14 @@
 #include "command/image.h"
+
 #include <stb_image.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <limits>
 #include <memory>
 #include <utility>
+
 #include "command/failure.h"
 
 namespace linnet::command {

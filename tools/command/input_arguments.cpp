@@ -1,4 +1,5 @@
 #include "command/input_arguments.h"
+
 #include <algorithm>
 #include <charconv>
 #include <cstddef>
@@ -6,6 +7,7 @@
 #include <filesystem>
 #include <optional>
 #include <system_error>
+
 #include "command/failure.h"
 #include "command/formatting.h"
 #include "command/image_input.h"

@@ -4,6 +4,7 @@
 
 #include <linnet/interpreter.h>
 #include <linnet/shape.h>
+
 #include <optional>
 #include <string>
 #include <vector>

@@ -1,10 +1,12 @@
 #include "command/measurement.h"
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
 #include <vector>
+
 #include "command/command_line.h"
 #include "command/failure.h"
 #include "command/formatting.h"

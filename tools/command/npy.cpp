@@ -5,11 +5,11 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include <span>
 #include "command/element_types.h"
 #include "command/failure.h"
 

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <system_error>
 #include <vector>
+
 #include "command/command_line.h"
 #include "command/element_types.h"
 #include "command/failure.h"

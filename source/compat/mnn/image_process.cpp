@@ -1,11 +1,13 @@
 #include <MNN/Matrix.h>
 #include <linnet/image.h>
+
 #include <MNN/ImageProcess.hpp>
 #include <algorithm>
 #include <array>
 #include <memory>
 #include <optional>
 #include <vector>
+
 #include "compat/mnn/report.h"
 #include "compat/mnn/tensor_access.h"
 

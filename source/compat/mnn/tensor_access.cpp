@@ -1,8 +1,10 @@
 #include "compat/mnn/tensor_access.h"
+
 #include <algorithm>
 #include <cstring>
 #include <limits>
 #include <utility>
+
 #include "compat/mnn/report.h"
 
 namespace MNN {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <linnet/tensor.h>
+
 #include <MNN/Tensor.hpp>
 #include <array>
 #include <memory>

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+
 #include "formats/model_file.h"
 
 namespace linnet::lnn {

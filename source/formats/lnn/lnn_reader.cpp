@@ -1,5 +1,3 @@
-#include "formats/lnn/lnn_format.h"
-
 #include <cstring>
 #include <iterator>
 #include <memory>
@@ -8,6 +6,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "formats/lnn/lnn_format.h"
 #include "formats/lnn/migration.h"
 #include "formats/model_limits.h"
 #include "formats/opset_changes.h"

@@ -1,8 +1,10 @@
 #include "formats/mnn/layer_weights.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <iterator>
+
 #include "base/arithmetic.h"
 
 namespace linnet::mnn {

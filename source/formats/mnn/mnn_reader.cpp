@@ -1,11 +1,11 @@
 #include "formats/mnn/mnn_reader.h"
 
+#include <algorithm>
 #include <cstring>
 #include <iterator>
 #include <map>
 #include <utility>
 
-#include <algorithm>
 #include "formats/graph_validator.h"
 #include "formats/mnn/calibration.h"
 #include "formats/mnn/translation.h"

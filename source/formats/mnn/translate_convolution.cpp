@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <iterator>
+
 #include "base/arithmetic.h"
 #include "formats/mnn/calibration.h"
 #include "formats/mnn/layer_weights.h"

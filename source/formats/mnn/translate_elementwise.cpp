@@ -1,6 +1,7 @@
 /// Translates MNN's elementwise operators.
 #include <numbers>
 #include <string>
+
 #include "formats/mnn/translation.h"
 
 namespace linnet::mnn {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <iterator>
 #include <numeric>
+
 #include "formats/mnn/layer_weights.h"
 #include "formats/mnn/translation.h"
 

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <numeric>
 #include <string>
+
 #include "formats/mnn/translation.h"
 
 namespace linnet::mnn {

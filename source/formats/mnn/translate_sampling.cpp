@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <string>
+
 #include "base/arithmetic.h"
 #include "formats/mnn/translation.h"
 

@@ -1,6 +1,7 @@
 /// Translates MNN's inputs, constants, and operators that read or change shapes.
 #include <algorithm>
 #include <iterator>
+
 #include "base/arithmetic.h"
 #include "formats/mnn/translation.h"
 

@@ -1,7 +1,9 @@
 #include "formats/mnn/translation.h"
+
 #include <algorithm>
 #include <numeric>
 #include <optional>
+
 #include "ops/conv/window.h"
 
 namespace linnet::mnn {

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <string>
 #include <utility>
+
 #include "formats/onnx/upgrades.h"
 #include "ops/control/subgraphs.h"
 #include "ops/vision/resize.h"

@@ -1,8 +1,10 @@
 #include "formats/onnx/upgrades.h"
+
 #include <algorithm>
 #include <array>
 #include <iterator>
 #include <utility>
+
 #include "formats/opset_changes.h"
 
 namespace linnet::onnx {

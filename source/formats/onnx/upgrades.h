@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+
 #include "formats/model_limits.h"
 #include "formats/onnx/open_graph.h"
 #include "ops/signature.h"

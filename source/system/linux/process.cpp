@@ -1,6 +1,4 @@
 /// The calls that ask Linux about this process and its machine. sysfs.h parses the answers.
-#include "system/process.h"
-
 #include <fcntl.h>
 #include <malloc.h>
 #include <unistd.h>
@@ -9,6 +7,7 @@
 
 #include "system/linux/sysfs.h"
 #include "system/posix/posix.h"
+#include "system/process.h"
 #include "system/threads.h"
 
 namespace linnet {

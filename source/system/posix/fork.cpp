@@ -1,8 +1,8 @@
-#include "system/fork.h"
-
 #include <pthread.h>
 
 #include <atomic>
+
+#include "system/fork.h"
 
 namespace linnet {
 namespace {

@@ -1,10 +1,9 @@
-#include "system/pages.h"
-
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/arithmetic.h"
 #include "base/failure.h"
+#include "system/pages.h"
 #include "system/posix/posix.h"
 
 namespace linnet {

@@ -1,8 +1,8 @@
-#include "system/process.h"
-
 #include <unistd.h>
 
 #include <csignal>
+
+#include "system/process.h"
 
 namespace linnet {
 

@@ -1,5 +1,3 @@
-#include "system/threads.h"
-
 #include <pthread.h>
 
 #include <csignal>
@@ -8,6 +6,7 @@
 
 #include "base/failure.h"
 #include "system/posix/posix.h"
+#include "system/threads.h"
 
 namespace linnet {
 
