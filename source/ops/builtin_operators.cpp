@@ -21,27 +21,22 @@ static OperatorRegistry defineAllOperators() {
   LINNET_REGISTER(defineRowNorms);
 
   // movement/
-  LINNET_REGISTER(defineColumnToImage);
   LINNET_REGISTER(defineConcatAndSplit);
-  LINNET_REGISTER(defineFilters);
   LINNET_REGISTER(defineIndexing);
-  LINNET_REGISTER(defineMasks);
-  LINNET_REGISTER(defineOrderings);
+  LINNET_REGISTER(defineSearches);
   LINNET_REGISTER(definePads);
   LINNET_REGISTER(defineRandomOperators);
-  LINNET_REGISTER(defineRange);
-  LINNET_REGISTER(defineRepeats);
   LINNET_REGISTER(defineReshapes);
-  LINNET_REGISTER(defineSequenceMoves);
-  LINNET_REGISTER(defineShapeQueries);
+  LINNET_REGISTER(defineGenerators);
   LINNET_REGISTER(defineSlice);
   LINNET_REGISTER(defineTransposes);
 
   // control/
-  LINNET_REGISTER(defineControlOperators);
+  LINNET_REGISTER(defineControlFlow);
   LINNET_REGISTER(defineShapeCheck);
 
   // conv/
+  LINNET_REGISTER(defineCol2Im);
   LINNET_REGISTER(defineConvTranspose);
   LINNET_REGISTER(defineConvolutions);
   LINNET_REGISTER(defineDeformConv);
@@ -68,7 +63,7 @@ static OperatorRegistry defineAllOperators() {
   LINNET_REGISTER(defineResize);
 
   // signal/
-  LINNET_REGISTER(defineSignalOperators);
+  LINNET_REGISTER(defineSpectra);
 
   // quantized/
   LINNET_REGISTER(defineIntegerProducts);

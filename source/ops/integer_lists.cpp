@@ -71,4 +71,11 @@ std::optional<Integers> constantList(const Graph& graph, ValueId id,
   return list;
 }
 
+void repeatElement(ShapeContext& context, const SymbolicShape& shape, const Dim& element) {
+  const Dim count = elementCount(shape);
+  if (count.known() && count.value() <= static_cast<int64_t>(kMaxRank)) {
+    context.setElements(0, SymbolicShape(static_cast<int>(count.value()), element));
+  }
+}
+
 }  // namespace linnet

@@ -31,4 +31,8 @@ void forwardElements(ShapeContext& context);
 std::optional<Integers> constantList(const Graph& graph, ValueId id,
                                      std::optional<Integers> ifAbsent = std::nullopt);
 
+/// Tracks the elements of an output of this shape that holds one element throughout, if it is
+/// short.
+void repeatElement(ShapeContext& context, const SymbolicShape& shape, const Dim& element);
+
 }  // namespace linnet

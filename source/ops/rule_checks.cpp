@@ -72,15 +72,6 @@ int64_t positiveAttribute(const Attributes& attributes, std::string_view name, i
   return value;
 }
 
-Dim positiveScalar(const ShapeContext& context, int index, const char* name) {
-  context.requireType(index, kIndexTypes);
-  requireOneElement(context, index, name);
-  const std::optional<SymbolicShape> elements = context.elements(index);
-  const Dim value = elements ? (*elements)[0] : Dim::unknown();
-  require(!value.known() || value.value() > 0, name, " is ", value, "; expected a positive number");
-  return value;
-}
-
 Dim divideEvenly(const Dim& size, const Dim& parts, const char* what) {
   if (size.known() && parts.known()) {
     require(parts.value() > 0 && size.value() % parts.value() == 0, what, " (", size,

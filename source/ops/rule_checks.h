@@ -50,9 +50,6 @@ void requireBroadcastsToFirst(const ShapeContext& context, int index);
 int64_t positiveAttribute(const Attributes& attributes, std::string_view name,
                           int64_t fallback = 0);
 
-/// The value of an input with one element, which must be positive. Unknown until it is given.
-Dim positiveScalar(const ShapeContext& context, int index, const char* name);
-
 /// The size of each of `parts` equal parts of `size`.
 Dim divideEvenly(const Dim& size, const Dim& parts, const char* what);
 

@@ -8,6 +8,7 @@
 #include "graph/known_elements.h"
 #include "ops/control/subgraphs.h"
 #include "ops/inference.h"
+#include "ops/movement/reshape.h"
 #include "passes/subgraph_rewriting.h"
 
 namespace linnet::passes {
@@ -28,11 +29,6 @@ constexpr int64_t kEvaluationFactor = 32;
 
 /// From 4-bit integers to float32.
 constexpr int64_t kMostExpansion = 8;
-
-bool keepsBytes(std::string_view op) {
-  return op == "Identity" || op == "Reshape" || op == "Flatten" || op == "Squeeze" ||
-         op == "Unsqueeze";
-}
 
 std::optional<Dims> concreteDims(const Value& value) {
   return value.shape ? toConcrete(*value.shape) : std::nullopt;
@@ -213,7 +209,7 @@ class ConstantFolder {
   bool shareBytes(const Node& node) {
     Value* output = onlyOutput(node);
     const std::optional<Dims> dims = output != nullptr ? concreteDims(*output) : std::nullopt;
-    if (!dims || !keepsBytes(node.op)) {
+    if (!dims || !(node.op == "Identity" || isReshape(node.op))) {
       return false;
     }
     setResult(node.outputs[0], graph_.constant(node.inputs[0])->reshaped(*dims));

@@ -14,33 +14,26 @@ static CreatorRegistry addAllCreators() {
   LINNET_REGISTER(addBinaryCreators);
   LINNET_REGISTER(addCasts);
   LINNET_REGISTER(addLogicCreators);
-  LINNET_REGISTER(addPower);
   LINNET_REGISTER(addUnaryCreators);
 
   // reduce/
-  LINNET_REGISTER(addArgExtremes);
-  LINNET_REGISTER(addCumulatives);
   LINNET_REGISTER(addNorms);
   LINNET_REGISTER(addReductions);
-  LINNET_REGISTER(addSoftmaxes);
+  LINNET_REGISTER(addOperatorsAlongAxis);
 
   // movement/
-  LINNET_REGISTER(addColumnToImage);
   LINNET_REGISTER(addConcatAndSplit);
   LINNET_REGISTER(addGathers);
   LINNET_REGISTER(addGenerators);
-  LINNET_REGISTER(addMasks);
-  LINNET_REGISTER(addNonZero);
   LINNET_REGISTER(addPads);
   LINNET_REGISTER(addRandomOperators);
   LINNET_REGISTER(addRearrangements);
   LINNET_REGISTER(addScatters);
-  LINNET_REGISTER(addSequenceMoves);
-  LINNET_REGISTER(addTopK);
-  LINNET_REGISTER(addUnique);
+  LINNET_REGISTER(addSearches);
 
   // conv/
   LINNET_REGISTER(addChannelsLastConvs);
+  LINNET_REGISTER(addCol2Im);
   LINNET_REGISTER(addConvTranspose);
   LINNET_REGISTER(addDeformedPatches);
 

@@ -58,4 +58,16 @@ class Context : public ResizeContext {
   Services& services_;
 };
 
+/// A parallel loop whose items may each be long. Calls `body(item, worker, poll)` for each, with a
+/// CancelPoll on which to count its steps.
+template <typename Body>
+void forEachItem(const RunContext& run, const Loop& loop, const Body& body) {
+  run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
+    CancelPoll poll(run.workers());
+    for (int64_t item = begin; item < end; ++item) {
+      body(item, worker, poll);
+    }
+  });
+}
+
 }  // namespace linnet::cpu

@@ -201,6 +201,11 @@ ScanAxis scanOutputAxis(const Node& node, int index) {
   return scanAxis(node, "scan_output_axes", "scan_output_directions", index);
 }
 
+// A loop's body may change the shapes of its states, so the shapes that enter the loop need not
+// hold in later iterations. We guess that they do, infer the body, and keep the guess if the states
+// come out as they went in: by induction it then holds throughout. Failing that we guess that only
+// the ranks are kept, and then only the types. If every guess fails, the subgraph cannot take the
+// shapes at hand. That is no fault until it runs, so it is inferred from types alone.
 Graph inferSubgraph(const ShapeContext& context, std::string_view name) {
   const NestingLevel level;
   const Node& node = context.node();

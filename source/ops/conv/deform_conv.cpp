@@ -1,7 +1,7 @@
 #include "ops/conv/convolution.h"
 #include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
-#include "ops/vision/grid_operators.h"
+#include "ops/vision/grid_sample.h"
 
 namespace linnet {
 namespace {

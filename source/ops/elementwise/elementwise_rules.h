@@ -1,4 +1,8 @@
-/// The parts that the rules of elementwise operators are made of.
+/// Broadcasting, and arithmetic on tracked elements.
+///
+/// Exporters compute a Reshape's target with ordinary operators, such as Shape, Gather, Mul and
+/// Concat. So the rules follow the elements of short integer tensors as symbolic sizes. That is how
+/// the shape after such a Reshape is known at load, though the batch size is not.
 #pragma once
 
 #include <optional>

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ops/graph_builder.h"
+#include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {
@@ -42,10 +42,8 @@ void bernoulliTypes(ShapeContext& context) {
 
 /// For each element of the node's first input, whether a draw from [0, 1) is below `chance`.
 ValueId addCoinFlips(const Node& node, GraphBuilder& builder, ValueId chance) {
-  Attributes attributes{{"dtype", static_cast<int64_t>(kFloat32)}};
-  if (const Attribute::Content* seed = node.attributes.find("seed")) {
-    attributes.set("seed", *seed);
-  }
+  Attributes attributes = chosenAttributes(node, {"seed"});
+  attributes.set("dtype", static_cast<int64_t>(kFloat32));
   const ValueId draws = builder.add("RandomUniformLike", {node.inputs[0]}, attributes);
   return builder.add("Less", {draws, builder.cast(chance, kFloat32)});
 }
@@ -76,8 +74,7 @@ std::vector<ValueId> lowerDropout(const Node& node, GraphBuilder& builder) {
   const ValueId input = node.inputs[0];
   std::vector<ValueId> outputs;
   if (isInferenceDropout(node, builder.graph())) {
-    outputs = {input, builder.add("ConstantOfShape", {builder.add("Shape", {input})},
-                                  {{"value", Constant::scalar(kBool, 1)}})};
+    outputs = {input, filledLike(builder, input, kBool, 1)};
   } else {
     const auto asScalar = [&](ValueId id) {
       return builder.cast(builder.add("Reshape", {id, builder.integers({})}), kFloat32);

@@ -1,4 +1,5 @@
-// The operators that give the same elements another shape or type.
+// The operators that give their input another shape or type: with the same bytes, as Reshape does,
+// or by repeating them, as Expand does.
 #include "ops/movement/reshape.h"
 
 #include <algorithm>
@@ -101,10 +102,6 @@ void bitCastTypes(ShapeContext& context) {
   context.setType(0, type);
 }
 
-void bitCastShapes(ShapeContext& context) {
-  context.setShape(0, context.shape(0));
-}
-
 void flattenShapes(ShapeContext& context) {
   if (!context.facts(0).shape) {
     context.setShape(0, unknownShape(2));
@@ -161,6 +158,34 @@ void unsqueezeShapes(ShapeContext& context) {
   forwardElements(context);
 }
 
+void expandShapes(ShapeContext& context) {
+  const std::optional<SymbolicShape> target = listedSizes(context, 1);
+  if (!target) {
+    return;
+  }
+  const SymbolicShape output = broadcast(context.shape(0), *target);
+  context.setShape(0, output);
+  const std::optional<SymbolicShape> elements = trackedElements(context, 0);
+  if (elements && elements->size() == 1) {
+    repeatElement(context, output, (*elements)[0]);
+  } else if (elements && elementCount(output) == elements->size()) {
+    context.setElements(0, *elements);
+  }
+}
+
+void tileShapes(ShapeContext& context) {
+  SymbolicShape shape = context.shape(0);
+  const SymbolicShape repeats = listedSizes(context, 1).value_or(unknownShape(shape.size()));
+  require(repeats.size() == shape.size(), "it has ", repeats.size(), " repeats; expected ",
+          shape.size());
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    require(!repeats[axis].known() || repeats[axis].value() >= 0, "the repeats are ", repeats,
+            "; expected none to be negative");
+    shape[axis] = shape[axis] * repeats[axis];
+  }
+  context.setShape(0, shape);
+}
+
 }  // namespace
 
 std::optional<Integers> constantReshapeTarget(const SymbolicShape& from, const SymbolicShape& to) {
@@ -183,7 +208,7 @@ void defineReshapes(OperatorRegistry& registry) {
   registry.add("Identity", {.shapes = identityShapes});
   registry.add("BitCast", {.attributes = {attr::integer("to")},
                            .types = bitCastTypes,
-                           .shapes = bitCastShapes,
+                           .shapes = sameShape,
                            .elementwise = true});
   registry.add("Reshape", {.inputs = {2},
                            .attributes = {attr::flag("allowzero")},
@@ -200,6 +225,10 @@ void defineReshapes(OperatorRegistry& registry) {
   registry.add(
       "Unsqueeze",
       {.inputs = {2}, .types = indexedTypes, .shapes = unsqueezeShapes, .shapeInputs = {1}});
+  registry.add("Expand",
+               {.inputs = {2}, .types = indexedTypes, .shapes = expandShapes, .shapeInputs = {1}});
+  registry.add("Tile",
+               {.inputs = {2}, .types = indexedTypes, .shapes = tileShapes, .shapeInputs = {1}});
 }
 
 }  // namespace linnet

@@ -1,12 +1,18 @@
-/// What passes and lowerings need to write Reshapes of their own.
+/// What passes and lowerings need to find Reshapes and to write their own.
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "graph/attributes.h"
 #include "graph/dim.h"
 
 namespace linnet {
+
+/// Reshape, Flatten, Squeeze or Unsqueeze: the same bytes under another shape.
+inline bool isReshape(std::string_view op) {
+  return op == "Reshape" || op == "Flatten" || op == "Squeeze" || op == "Unsqueeze";
+}
 
 /// A target that gives `to` from `from`, using 0 and at most one -1. It needs cancellingCopies.
 std::optional<Integers> constantReshapeTarget(const SymbolicShape& from, const SymbolicShape& to);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -88,34 +87,6 @@ void recurrentShapes(ShapeContext& context) {
 }
 
 }  // namespace
-
-float GateFunction::operator()(float value) const {
-  switch (kind) {
-    case Kind::kSigmoid:
-      return 1 / (1 + std::exp(-value));
-    case Kind::kTanh:
-      return std::tanh(value);
-    case Kind::kRelu:
-      return std::max(value, 0.0F);
-    case Kind::kAffine:
-      return alpha * value + beta;
-    case Kind::kLeakyRelu:
-      return value < 0 ? alpha * value : value;
-    case Kind::kThresholdedRelu:
-      return value > alpha ? value : 0;
-    case Kind::kScaledTanh:
-      return alpha * std::tanh(beta * value);
-    case Kind::kHardSigmoid:
-      return std::clamp(alpha * value + beta, 0.0F, 1.0F);
-    case Kind::kElu:
-      return value < 0 ? alpha * std::expm1(value) : value;
-    case Kind::kSoftsign:
-      return value / (1 + std::abs(value));
-    case Kind::kSoftplus:
-      break;
-  }
-  return std::max(value, 0.0F) + std::log1p(std::exp(-std::abs(value)));
-}
 
 RecurrentOptions::RecurrentOptions(const Node& node)
     : cell(node.op == "LSTM"  ? Cell::kLstm

@@ -34,8 +34,6 @@ struct GateFunction {
     kSoftplus,
   };
 
-  float operator()(float value) const;
-
   Kind kind = Kind::kSigmoid;
   float alpha = 0;
   float beta = 0;

@@ -7,11 +7,6 @@
 namespace linnet {
 namespace {
 
-void softmaxShapes(ShapeContext& context) {
-  normalizeAxis(context.attributes().integer("axis", -1), context.shape(0).size());
-  sameShape(context);
-}
-
 std::vector<ValueId> lowerHardmax(const Node& node, GraphBuilder& builder) {
   const ValueId input = node.inputs[0];
   const int64_t axis = node.attributes.integer("axis", -1);
@@ -44,11 +39,6 @@ void argExtremeShapes(ShapeContext& context) {
   context.setShape(0, shape);
 }
 
-void logCumulativeShapes(ShapeContext& context) {
-  normalizeAxis(context.attributes().integer("axis", 0), context.shape(0).size());
-  sameShape(context);
-}
-
 void cumulativeTypes(ShapeContext& context) {
   context.requireType(0, kNumberTypes);
   context.requireType(1, kIndexTypes);
@@ -68,11 +58,11 @@ void defineOperatorsAlongAxis(OperatorRegistry& registry) {
   for (const char* op : {"LogSoftmax", "Softmax"}) {
     registry.add(op, {.attributes = {attr::integer("axis")},
                       .types = uniformTypes<kFloatTypes>,
-                      .shapes = softmaxShapes});
+                      .shapes = sameShapeAlongAxis<-1>});
   }
   registry.add("Hardmax", {.attributes = {attr::integer("axis")},
                            .types = uniformTypes<kFloatTypes>,
-                           .shapes = softmaxShapes,
+                           .shapes = sameShapeAlongAxis<-1>,
                            .lower = lowerHardmax});
   for (const char* op : {"ArgMax", "ArgMin"}) {
     registry.add(op, {.attributes = {attr::integer("axis"), attr::flag("keepdims"),
@@ -82,7 +72,7 @@ void defineOperatorsAlongAxis(OperatorRegistry& registry) {
   }
   registry.add("LogCumSumExp", {.attributes = {attr::integer("axis")},
                                 .types = uniformTypes<kFloatTypes>,
-                                .shapes = logCumulativeShapes});
+                                .shapes = sameShapeAlongAxis<0>});
   for (const char* op : {"CumProd", "CumSum"}) {
     registry.add(op, {.inputs = {2},
                       .attributes = {attr::flag("exclusive"), attr::flag("reverse")},

@@ -35,11 +35,6 @@ void rowNormShapes(ShapeContext& context) {
   context.setShape(kNormInverseDeviation, shape);
 }
 
-void lpNormShapes(ShapeContext& context) {
-  normalizeAxis(context.attributes().integer("axis", -1), context.shape(0).size());
-  sameShape(context);
-}
-
 void lpNormTypes(ShapeContext& context) {
   context.requireType(0, kFloatTypes);
   const int64_t order = context.attributes().integer("p", 2);
@@ -94,7 +89,7 @@ void defineRowNorms(OperatorRegistry& registry) {
                                     .shapes = rowNormShapes});
   registry.add("LpNormalization", {.attributes = {attr::integer("axis"), attr::integer("p")},
                                    .types = lpNormTypes,
-                                   .shapes = lpNormShapes,
+                                   .shapes = sameShapeAlongAxis<-1>,
                                    .lower = lowerLpNorm});
   registry.add("MeanVarianceNormalization",
                {.attributes = {attr::integers("axes"), attr::real("epsilon")},

@@ -5,6 +5,7 @@
 #include <limits>
 #include <optional>
 
+#include "ops/integer_lists.h"
 #include "ops/operator_registry.h"
 
 namespace linnet {
@@ -15,19 +16,8 @@ constexpr int kResizeScales = 2;
 constexpr int kResizeSizes = 3;
 
 Dims resizedAxes(const Attributes& attributes, int rank) {
-  Dims axes;
-  for (const int64_t listed : attributes.integers("axes")) {
-    const int axis = normalizeAxis(listed, rank);
-    require(std::find(axes.begin(), axes.end(), axis) == axes.end(), "axis ", axis,
-            " is listed twice");
-    axes.pushBack(axis);
-  }
-  if (axes.empty()) {
-    for (int axis = 0; axis < rank; ++axis) {
-      axes.pushBack(axis);
-    }
-  }
-  return axes;
+  const Dims listed = normalizeAxes(attributes.integers("axes"), rank);
+  return listed.empty() ? Dims(firstAxes(rank)) : listed;
 }
 
 struct Fraction {

@@ -16,8 +16,7 @@ namespace {
 
 /// Whether a node only reshapes, to a shape whose every size is accounted for.
 bool isSureReshape(const Graph& graph, const Node& node) {
-  if (node.op != "Reshape" && node.op != "Flatten" && node.op != "Squeeze" &&
-      node.op != "Unsqueeze") {
+  if (!isReshape(node.op)) {
     return false;
   }
   const ValueId list = node.input(1);

@@ -52,8 +52,8 @@ To castElement(From value) {
 }
 
 template <typename From, typename To>
-void convertRun([[maybe_unused]] const kernels::ElementwiseKernels& table, const void* input,
-                void* output, int64_t count) {
+void convertElements([[maybe_unused]] const kernels::ElementwiseKernels& table, const void* input,
+                     void* output, int64_t count) {
   int64_t index = 0;
   if constexpr (std::is_same_v<From, Float16> && std::is_same_v<To, float>) {
     index = table.widenHalves(input, static_cast<float*>(output), count);
@@ -94,9 +94,9 @@ void appendByWayOf(DataType source, DataType target, std::vector<Conversion>& st
   };
   // Bools are read as bytes, since a file may hold other values than 0 and 1.
   append(source, []<typename T>(T) -> Conversion {
-    return convertRun<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>, Hub>;
+    return convertElements<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>, Hub>;
   });
-  append(target, []<typename T>(T) -> Conversion { return convertRun<Hub, T>; });
+  append(target, []<typename T>(T) -> Conversion { return convertElements<Hub, T>; });
 }
 
 std::vector<Conversion> conversionSteps(DataType source, DataType target) {
@@ -146,7 +146,6 @@ Task planConversion(Context& context, const std::vector<Conversion>& steps) {
 Task planCast(Context& context) {
   const DataType source = context.input(0).type;
   const DataType target = context.output(0).type;
-  // A bool holds only 0 or 1, so other bits cannot simply become one.
   if (source == target) {
     context.makeView(0, 0);
     return {};

@@ -147,4 +147,15 @@ Task planElementwise(Context& context, int inputCount, double elementCost, Block
   };
 }
 
+Task planUnaryKernel(Context& context, const kernels::UnaryFunction& function) {
+  return planElementwise(
+      context, 1,
+      function.kind <= kernels::UnaryFunction::Kind::kRound ? kVectorStepCost : kVectorMathCost,
+      [unary = context.kernels().elementwise.unary, function](const kernels::ElementBlock& block) {
+        forEachBlockRow<float>(block, [&](const float* input, float* output, int64_t count) {
+          unary(input, output, count, function);
+        });
+      });
+}
+
 }  // namespace linnet::cpu

@@ -19,7 +19,13 @@ inline constexpr double kVectorMathCost = 24;
 inline constexpr double kScalarStepCost = 16;
 inline constexpr double kScalarMathCost = 512;
 
-/// Made at resize: merges the axes that all operands walk alike, and cuts the output into blocks.
+/// Turns any broadcast into calls of a kernel on two-dimensional blocks.
+///
+/// A broadcast input is read with a stride of 0 on each axis that it repeats. Neighbouring axes
+/// that every operand walks as if they were one are merged, so two tensors of one shape come down
+/// to a single axis. Of what remains, the last axis gives a block's columns, along which each
+/// stride is 0 or 1, and one other gives its rows. Threads divide the blocks. All this is worked
+/// out at resize.
 class ElementLoop {
  public:
   static constexpr int kMostInputs = kernels::ElementBlock::kMostInputs;
@@ -60,6 +66,9 @@ ElementLoop planElementLoop(Context& context, int inputCount, double elementCost
 
 /// A Task that runs `kernel` in that loop.
 Task planElementwise(Context& context, int inputCount, double elementCost, BlockKernel kernel);
+
+/// Applies a function to the node's first input, which is float32.
+Task planUnaryKernel(Context& context, const kernels::UnaryFunction& function);
 
 /// Calls `body(input, output, count)` for each row of a block that has one input.
 template <typename T, typename Body>

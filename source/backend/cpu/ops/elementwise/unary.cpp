@@ -1,12 +1,14 @@
-#include "backend/cpu/ops/elementwise/unary.h"
-
+// Functions of one number, activations among them.
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
+#include <map>
+#include <numbers>
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/elementwise/binary.h"
 #include "backend/cpu/ops/elementwise/scalar_arithmetic.h"
-#include "backend/cpu/ops/elementwise/scalar_functions.h"
 #include "ops/elementwise/fused_activation.h"
 
 namespace linnet::cpu {
@@ -14,11 +16,107 @@ namespace {
 
 using kernels::UnaryFunction;
 
+double logistic(double x) {
+  return 1 / (1 + std::exp(-x));
+}
+
+double softplus(double x) {
+  return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+}
+
+/// For float64, which has no kernels.
+double evaluateInDoubles(const Activation& activation, double x) {
+  using Kind = Activation::Kind;
+  constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const double alpha = activation.alpha;
+  const double beta = activation.beta;
+  switch (activation.kind) {
+    case Kind::kNone:
+      break;
+    case Kind::kClamp:
+      return std::min(std::max(x, alpha), beta);
+    case Kind::kLeakyRelu:
+      return x < 0 ? alpha * x : x;
+    case Kind::kHardSigmoid:
+      return std::clamp(alpha * x + beta, 0.0, 1.0);
+    case Kind::kHardSwish:
+      return x * std::clamp(alpha * x + beta, 0.0, 1.0);
+    case Kind::kSigmoid:
+      return logistic(x);
+    case Kind::kSilu:
+      return x * logistic(alpha * x);
+    case Kind::kTanh:
+      return std::tanh(x);
+    case Kind::kGelu:
+      return x / 2 * std::erfc(-x / std::numbers::sqrt2);
+    case Kind::kGeluTanh:
+      return x * logistic(2 * kRootOfTwoOverPi * (x + 0.044715 * x * x * x));
+  }
+  return x;
+}
+
+double evaluateInDoubles(const UnaryFunction& function, double x) {
+  using Kind = UnaryFunction::Kind;
+  switch (function.kind) {
+    case Kind::kAbs:
+      return std::abs(x);
+    case Kind::kNegate:
+      return -x;
+    case Kind::kFloor:
+      return std::floor(x);
+    case Kind::kCeil:
+      return std::ceil(x);
+    case Kind::kRound:
+      return std::nearbyint(x);
+    case Kind::kSqrt:
+      return std::sqrt(x);
+    case Kind::kPower:
+      return std::pow(x, function.alpha);
+    case Kind::kExp:
+      return std::exp(x);
+    case Kind::kLog:
+      return std::log(x);
+    case Kind::kSin:
+      return std::sin(x);
+    case Kind::kCos:
+      return std::cos(x);
+    case Kind::kErf:
+      return std::erf(x);
+    case Kind::kSoftplus:
+      return softplus(x);
+    case Kind::kMish:
+      return x * std::tanh(softplus(x));
+    case Kind::kElu:
+      return x < 0 ? function.alpha * std::expm1(x / function.beta) : function.gamma * x;
+  }
+  return x;
+}
+
+using RealFunction = double (*)(double);
+
+/// The operators that are too rare to earn a kernel on every tier.
+const std::map<std::string_view, RealFunction>& libraryFunctions() {
+  static const std::map<std::string_view, RealFunction> kFunctions{
+      {"Acos", [](double x) { return std::acos(x); }},
+      {"Acosh", [](double x) { return std::acosh(x); }},
+      {"Asin", [](double x) { return std::asin(x); }},
+      {"Asinh", [](double x) { return std::asinh(x); }},
+      {"Atan", [](double x) { return std::atan(x); }},
+      {"Atanh", [](double x) { return std::atanh(x); }},
+      {"Cosh", [](double x) { return std::cosh(x); }},
+      {"Expm1", [](double x) { return std::expm1(x); }},
+      {"Log1p", [](double x) { return std::log1p(x); }},
+      {"Sinh", [](double x) { return std::sinh(x); }},
+      {"Tan", [](double x) { return std::tan(x); }},
+  };
+  return kFunctions;
+}
+
 template <typename Function>
 Task planInDoubles(Context& context, Function function) {
   return planElementwise(
       context, 1, kScalarMathCost, [function](const kernels::ElementBlock& block) {
-        mapElements<double>(block, [&](double x) { return scalar::evaluate(function, x); });
+        mapElements<double>(block, [&](double x) { return evaluateInDoubles(function, x); });
       });
 }
 
@@ -70,7 +168,7 @@ Task planGatedUnit(Context& context) {
         if (type == kFloat32) {
           activateBlock(table, block, activation);
         } else {
-          mapElements<double>(block, [&](double x) { return scalar::evaluate(activation, x); });
+          mapElements<double>(block, [&](double x) { return evaluateInDoubles(activation, x); });
         }
         block.inputs[0] = {block.output, block.outputStride};
         multiply(block);
@@ -113,7 +211,7 @@ Task planUnary(Context& context) {
 }
 
 Task planLibraryFunction(Context& context) {
-  const scalar::RealFunction function = scalar::libraryFunctions().at(context.node().op);
+  const RealFunction function = libraryFunctions().at(context.node().op);
   return dispatchType<float, double>(context.input(0).type, [&]<typename T>(T) {
     return planElementwise(
         context, 1, kScalarMathCost,
@@ -149,16 +247,6 @@ Task planClip(Context& context) {
 
 }  // namespace
 
-Task planUnaryKernel(Context& context, const UnaryFunction& function) {
-  return planElementwise(
-      context, 1, function.kind <= UnaryFunction::Kind::kRound ? kVectorStepCost : kVectorMathCost,
-      [unary = context.kernels().elementwise.unary, function](const kernels::ElementBlock& block) {
-        forEachBlockRow<float>(block, [&](const float* input, float* output, int64_t count) {
-          unary(input, output, count, function);
-        });
-      });
-}
-
 void addUnaryCreators(CreatorRegistry& registry) {
   constexpr TypeSet kNumbers{kFloat32, kFloat64, kInt64, kUInt64};
   const auto add = [&](std::string_view op, Task (*plan)(Context&),
@@ -169,7 +257,7 @@ void addUnaryCreators(CreatorRegistry& registry) {
        {"Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Sigmoid", "Swish", "Tanh"}) {
     add(op, planActivation);
   }
-  for (const auto& [op, function] : scalar::libraryFunctions()) {
+  for (const auto& [op, function] : libraryFunctions()) {
     add(op, planLibraryFunction);
   }
   using Kind = UnaryFunction::Kind;

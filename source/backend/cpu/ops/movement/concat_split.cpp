@@ -82,7 +82,7 @@ Task planSplit(Context& context) {
     const Operand& piece = context.output(index);
     const StridedCopy copy(context.kernels(), elementBytes,
                            {piece.dims, strides, storedStrides(piece), offset});
-    if (copy.isOneRun() && hasDenseRows(piece) && hasDenseRows(whole)) {
+    if (copy.isContiguous() && hasDenseRows(piece) && hasDenseRows(whole)) {
       context.makeView(index, 0, offset * elementBytes);
     } else {
       pieces.push_back({0, index, copy});

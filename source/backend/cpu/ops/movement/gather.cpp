@@ -1,11 +1,10 @@
-#include "backend/cpu/ops/movement/gather.h"
-
+// Gather, GatherElements, GatherND and ReverseSequence.
 #include <algorithm>
 #include <optional>
 
 #include "backend/cpu/creator_registry.h"
-#include "backend/cpu/ops/movement/region_task.h"
 #include "backend/cpu/ops/movement/selection.h"
+#include "backend/cpu/ops/movement/strided_copy.h"
 
 namespace linnet::cpu {
 namespace {
@@ -34,10 +33,10 @@ Task planSelected(Context& context, const Selection& selection) {
   }
   const Loop loop{.count = selection.count(),
                   .flopsPerItem = 32,
-                  .bytesPerItem = 2 * static_cast<double>(selection.runBytes())};
+                  .bytesPerItem = 2 * static_cast<double>(selection.sliceBytes())};
   return [selection, loop, data = GatheredData(context),
           gather = context.kernels().copy.gather](const RunContext& run) {
-    const int64_t bytes = selection.runBytes();
+    const int64_t bytes = selection.sliceBytes();
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
       // Scattered indices miss the cache, and then take far longer than the loop expects.
       CancelPoll poll(run.workers());
@@ -51,13 +50,13 @@ Task planSelected(Context& context, const Selection& selection) {
 }
 
 /// What a Gather reads, if its indices are constant and evenly spaced.
-std::optional<CopyRegion> evenlySpacedRegion(const Context& context, const AxisRuns& runs) {
+std::optional<CopyRegion> evenlySpacedRegion(const Context& context, const AxisSplit& split) {
   const Constant* indices = context.constant(1);
   if (indices == nullptr || context.constant(0) != nullptr) {
     return std::nullopt;
   }
   const auto position = [&](int64_t entry) {
-    return checkedPosition(indices->integer(entry), runs.size);
+    return checkedPosition(indices->integer(entry), split.length);
   };
   const int64_t count = indices->count();
   const int64_t first = position(0);
@@ -67,8 +66,8 @@ std::optional<CopyRegion> evenlySpacedRegion(const Context& context, const AxisR
       return std::nullopt;
     }
   }
-  return readRegion({runs.outer, count, runs.inner}, {runs.size * runs.inner, step * runs.inner, 1},
-                    first * runs.inner);
+  return readRegion({split.outer, count, split.inner},
+                    {split.length * split.inner, step * split.inner, 1}, first * split.inner);
 }
 
 Task planGather(Context& context) {
@@ -76,24 +75,24 @@ Task planGather(Context& context) {
     return Selection::ofSlices(context).planIndexCheck();
   }
   const Operand& data = context.input(0);
-  const AxisRuns runs(data, context.attributes().integer("axis", 0));
-  if (const std::optional<CopyRegion> region = evenlySpacedRegion(context, runs)) {
+  const AxisSplit split = AxisSplit::at(data, context.attributes().integer("axis", 0));
+  if (const std::optional<CopyRegion> region = evenlySpacedRegion(context, split)) {
     return planRegion(context, *region);
   }
   const int64_t count = context.input(1).count();
-  if (runs.outer == 1 || count == 1) {
+  if (split.outer == 1 || count == 1) {
     return planSelected(context, Selection::ofSlices(context));
   }
   // Every outer position reads the same offsets, so they are worked out once.
-  return [runs, count, indexType = context.input(1).type, data = GatheredData(context),
+  return [split, count, indexType = context.input(1).type, data = GatheredData(context),
           scratch = context.scratch<int64_t>(count),
           &kernels = context.kernels()](const RunContext& run) {
     int64_t* offsets = run.scratch(scratch);
     CancelPoll(run.workers()).forEach(count, [&](int64_t entry) {
       const int64_t index = indexAt(indexType, run.input(1), entry);
-      offsets[entry] = checkedPosition(index, runs.size) * runs.runBytes;
+      offsets[entry] = checkedPosition(index, split.length) * split.rowBytes();
     });
-    gatherAlongAxis(kernels, run.workers(), runs, data.bytes(run), {offsets, offsets + count},
+    gatherAlongAxis(kernels, run.workers(), split, data.bytes(run), {offsets, offsets + count},
                     run.output(0));
   };
 }
@@ -107,45 +106,36 @@ Task planGatherNd(Context& context) {
   return planSelected(context, Selection::ofTuples(context, batchAxes));
 }
 
+Task planReverseSequence(Context& context) {
+  const AxisSplit split = AxisSplit::at(context.input(0), 1);
+  const bool timeFirst = context.attributes().integer("time_axis", 0) == 0;
+  const int64_t steps = timeFirst ? split.outer : split.length;
+  const int64_t stepBytes = (timeFirst ? split.length : 1) * split.rowBytes();
+  const int64_t sequenceBytes = (timeFirst ? 1 : split.length) * split.rowBytes();
+  const Loop loop{.count = context.input(1).count(),
+                  .bytesPerItem = 2 * static_cast<double>(steps * split.rowBytes())};
+  return [=, lengthType = context.input(1).type](const RunContext& run) {
+    forEachItem(run, loop, [&](int64_t sequence, int, CancelPoll& poll) {
+      const int64_t length = indexAt(lengthType, run.input(1), sequence);
+      if (length < 0 || length > steps) {
+        fail(ErrorCode::kBadInput, "a sequence has the length ", length, "; expected 0 to ", steps);
+      }
+      for (int64_t step = 0; step < steps && split.rowBytes() > 0; ++step) {
+        const int64_t source = step < length ? length - 1 - step : step;
+        poll.copy(run.input(0) + sequence * sequenceBytes + source * stepBytes, split.rowBytes(),
+                  run.output(0) + sequence * sequenceBytes + step * stepBytes);
+      }
+    });
+  };
+}
+
 }  // namespace
-
-AxisRuns::AxisRuns(const Operand& operand, std::optional<int64_t> axis) {
-  const int first = axis ? normalizeAxis(*axis, operand.rank()) : 0;
-  const int last = axis ? first + 1 : operand.rank();
-  outer = elementCount(operand.dims, 0, first);
-  size = elementCount(operand.dims, first, last);
-  inner = elementCount(operand.dims, last, operand.rank());
-  runBytes = byteSize(operand.type, inner);
-}
-
-void gatherAlongAxis(const kernels::Kernels& kernels, Workers& workers, const AxisRuns& runs,
-                     const std::byte* source, std::span<const int64_t> offsets, std::byte* target) {
-  const int64_t count = std::ssize(offsets);
-  if (count == 0 || runs.runBytes == 0) {
-    return;
-  }
-  const Loop loop{.count = runs.outer * count,
-                  .flopsPerItem = 16,
-                  .bytesPerItem = 2 * static_cast<double>(runs.runBytes)};
-  workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-    CancelPoll poll(workers);
-    int64_t entry = begin % count;
-    for (int64_t outer = begin / count; begin < end; ++outer) {
-      const int64_t taken = std::min(end - begin, count - entry);
-      poll.forEachStretch(taken, [&](int64_t first, int64_t last) {
-        kernels.copy.gather(source + outer * runs.size * runs.runBytes, &offsets[entry + first],
-                            last - first, runs.runBytes, target + (begin + first) * runs.runBytes);
-      });
-      begin += taken;
-      entry = 0;
-    }
-  });
-}
 
 void addGathers(CreatorRegistry& registry) {
   registry.add("Gather", {.plan = planGather});
   registry.add("GatherElements", {.plan = planGatherElements});
   registry.add("GatherND", {.plan = planGatherNd});
+  registry.add("ReverseSequence", {.plan = planReverseSequence});
 }
 
 }  // namespace linnet::cpu

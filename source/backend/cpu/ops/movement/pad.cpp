@@ -5,14 +5,17 @@
 #include <vector>
 
 #include "backend/cpu/creator_registry.h"
-#include "backend/cpu/ops/movement/region_task.h"
+#include "backend/cpu/ops/movement/strided_copy.h"
 #include "ops/integer_lists.h"
 
 namespace linnet::cpu {
 namespace {
 
-/// The part of the output that is filled so far, and the copies that fill the rest. It starts as
-/// the input's place, and grows to the whole output one axis at a time.
+/// Plans the copies that fill the borders of a padded tensor.
+///
+/// The input is first copied to its place in the output. That filled box then grows to the whole
+/// output, one axis at a time. Each border is copied from the constant, or from what is filled
+/// already, including the borders of earlier axes, so corners need no treatment of their own.
 class PadBorders {
  public:
   PadBorders(const Context& context, const CopyRegion& interior)

@@ -146,18 +146,15 @@ Task planMultinomial(ResizeContext& context, RandomStream& stream) {
           type = context.output(0).type, logitType = context.input(0).type,
           scratch = context.workerScratch<double>(classes)](const RunContext& run) {
     const RandomStream current = stream.split();
-    run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
-      CancelPoll poll(run.workers());
+    forEachItem(run, loop, [&](int64_t row, int worker, CancelPoll& poll) {
       double* const sums = run.scratch(scratch, worker);
-      for (int64_t row = begin; row < end; ++row) {
-        accumulateWeights(logitType, run.input(0) + row * classes * sizeOf(logitType), classes,
-                          sums, poll);
-        for (int64_t sample = row * samples; sample < (row + 1) * samples; ++sample) {
-          poll.step();
-          const double point = current.uniform(sample) * sums[classes - 1];
-          const int64_t chosen = std::upper_bound(sums, sums + classes - 1, point) - sums;
-          writeReal(type, run.output(0), sample, static_cast<double>(chosen));
-        }
+      accumulateWeights(logitType, run.input(0) + row * classes * sizeOf(logitType), classes, sums,
+                        poll);
+      for (int64_t sample = row * samples; sample < (row + 1) * samples; ++sample) {
+        poll.step();
+        const double point = current.uniform(sample) * sums[classes - 1];
+        const int64_t chosen = std::upper_bound(sums, sums + classes - 1, point) - sums;
+        writeReal(type, run.output(0), sample, static_cast<double>(chosen));
       }
     });
   };

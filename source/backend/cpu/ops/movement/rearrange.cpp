@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "backend/cpu/creator_registry.h"
-#include "backend/cpu/ops/movement/region_task.h"
+#include "backend/cpu/ops/movement/strided_copy.h"
 #include "ops/control/shape_check.h"
 #include "ops/integer_lists.h"
 #include "ops/movement/slice.h"
@@ -87,6 +87,7 @@ void addRearrangements(CreatorRegistry& registry) {
   for (const char* op : {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}) {
     registry.add(op, {.plan = planView, .types = kAllTypes});
   }
+  // Its shape rule does all the work.
   registry.add(kShapeCheck, {.plan = [](Context&) { return Task(); }, .types = kAllTypes});
   registry.add("BitCast", {.plan = planBitCast, .types = kAllTypes});
   registry.add("Transpose", {.plan = planTranspose});

@@ -1,9 +1,12 @@
+// ScatterElements, ScatterND and TensorScatter.
+#include <algorithm>
 #include <memory>
 #include <type_traits>
 
 #include "backend/cpu/creator_registry.h"
-#include "backend/cpu/ops/movement/region_task.h"
+#include "backend/cpu/ops/elementwise/scalar_arithmetic.h"
 #include "backend/cpu/ops/movement/selection.h"
+#include "backend/cpu/ops/movement/strided_copy.h"
 #include "base/half.h"
 #include "ops/movement/indexing.h"
 
@@ -17,20 +20,17 @@ T reducedUpdate(ScatterReduction reduction, T present, T update) {
     return toFloat16(reducedUpdate(reduction, toFloat(present), toFloat(update)));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
     return toBFloat16(reducedUpdate(reduction, toFloat(present), toFloat(update)));
+  } else if (reduction == kAdd) {
+    return scalar::Add()(present, update);
+  } else if (reduction == kMultiply) {
+    return scalar::Multiply()(present, update);
   } else {
-    if (reduction == kAdd || reduction == kMultiply) {
-      // Unsigned arithmetic wraps where signed would be undefined.
-      using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-      const auto left = static_cast<Wide>(+present);
-      const auto right = static_cast<Wide>(+update);
-      return static_cast<T>(reduction == kAdd ? left + right : left * right);
-    }
-    const bool isNan = update != update;  // NOLINT(misc-redundant-expression)
-    return isNan || (reduction == kMax ? update > present : update < present) ? update : present;
+    return reduction == kMax ? scalar::Maximum()(present, update)
+                             : scalar::Minimum()(present, update);
   }
 }
 
-/// As CopyKernels::scatter, but combines each run with what is there.
+/// As CopyKernels::scatter, but combines each slice with what is there.
 using ScatterReducer = void (*)(ScatterReduction, const std::byte* source, const int64_t* offsets,
                                 int64_t count, int64_t bytes, std::byte* target);
 
@@ -38,8 +38,8 @@ template <typename T>
 void reduceScattered(ScatterReduction reduction, const std::byte* source, const int64_t* offsets,
                      int64_t count, int64_t bytes, std::byte* target) {
   const T* update = reinterpret_cast<const T*>(source);
-  for (int64_t run = 0; run < count; ++run) {
-    T* const first = reinterpret_cast<T*>(target + offsets[run]);
+  for (int64_t slice = 0; slice < count; ++slice) {
+    T* const first = reinterpret_cast<T*>(target + offsets[slice]);
     for (T* element = first; element < first + bytes / sizeof(T); ++element) {
       *element = reducedUpdate(reduction, *element, *update++);
     }
@@ -100,18 +100,17 @@ Task planScatterMean(Context& context, const Selection& selection) {
     CancelPoll poll(run.workers());
     poll.forEach(output.count(), [&](int64_t index) { std::construct_at(means + index); });
     const int64_t size = sizeOf(output.type);
-    const int64_t bytes = selection.runBytes();
-    selection.visit(run.input(1), 0, selection.count(),
-                    [&](const int64_t* offsets, int64_t first, int64_t count) {
-                      const std::byte* update = run.input(2) + first * bytes;
-                      for (int64_t index = 0; index < count; ++index) {
-                        for (int64_t at = offsets[index]; at < offsets[index] + bytes;
-                             at += size, update += size) {
-                          addToMean(output.type, means[at / size], run.output(0) + at, update);
-                          poll.step();
-                        }
-                      }
-                    });
+    const int64_t bytes = selection.sliceBytes();
+    const auto applyBatch = [&](const int64_t* offsets, int64_t first, int64_t count) {
+      const std::byte* update = run.input(2) + first * bytes;
+      for (int64_t index = 0; index < count; ++index) {
+        for (int64_t at = offsets[index]; at < offsets[index] + bytes; at += size, update += size) {
+          addToMean(output.type, means[at / size], run.output(0) + at, update);
+          poll.step();
+        }
+      }
+    };
+    selection.visit(run.input(1), 0, selection.count(), applyBatch);
   };
 }
 
@@ -132,32 +131,32 @@ Task planScatter(Context& context, const Selection& selection) {
           start = StartingCopy(context),
           scatter = context.kernels().copy.scatter](const RunContext& run) {
     start.run(run);
-    const int64_t bytes = selection.runBytes();
+    const int64_t bytes = selection.sliceBytes();
     const auto apply = [&](const std::byte* updates, const int64_t* offsets, int64_t count,
-                           int64_t runBytes, std::byte* target) {
+                           int64_t sliceBytes, std::byte* target) {
       if (reduction == ScatterReduction::kReplace) {
-        scatter(updates, offsets, count, runBytes, target);
+        scatter(updates, offsets, count, sliceBytes, target);
       } else {
-        reduce(reduction, updates, offsets, count, runBytes, target);
+        reduce(reduction, updates, offsets, count, sliceBytes, target);
       }
     };
-    constexpr int64_t kLongRunBytes = 4096;
+    constexpr int64_t kLongSliceBytes = 4096;
     CancelPoll poll(run.workers());
-    selection.visit(run.input(1), 0, selection.count(),
-                    [&](const int64_t* offsets, int64_t first, int64_t count) {
-                      const std::byte* updates = run.input(2) + first * bytes;
-                      if (bytes < kLongRunBytes) {
-                        apply(updates, offsets, count, bytes, run.output(0));
-                        poll.step(count * bytes);
-                        return;
-                      }
-                      for (int64_t index = 0; index < count; ++index) {
-                        poll.forEachStretch(bytes, [&](int64_t begin, int64_t end) {
-                          apply(updates + index * bytes + begin, offsets + index, 1, end - begin,
-                                run.output(0) + begin);
-                        });
-                      }
-                    });
+    const auto applyBatch = [&](const int64_t* offsets, int64_t first, int64_t count) {
+      const std::byte* updates = run.input(2) + first * bytes;
+      if (bytes < kLongSliceBytes) {
+        apply(updates, offsets, count, bytes, run.output(0));
+        poll.step(count * bytes);
+        return;
+      }
+      for (int64_t index = 0; index < count; ++index) {
+        poll.forEachStretch(bytes, [&](int64_t begin, int64_t end) {
+          apply(updates + index * bytes + begin, offsets + index, 1, end - begin,
+                run.output(0) + begin);
+        });
+      }
+    };
+    selection.visit(run.input(1), 0, selection.count(), applyBatch);
   };
 }
 
@@ -169,11 +168,48 @@ Task planScatterNd(Context& context) {
   return planScatter(context, Selection::ofTuples(context, 0));
 }
 
+/// Where in a cache of `size` steps an update of `steps` begins.
+int64_t cachePosition(int64_t index, int64_t steps, int64_t size, bool circular) {
+  if (circular) {
+    return index % size + (index % size < 0 ? size : 0);
+  }
+  if (index < 0 || index > size - steps) {
+    fail(ErrorCode::kBadInput, "an update of ", steps, " steps at ", index,
+         " does not fit a cache of ", size);
+  }
+  return index;
+}
+
+Task planTensorScatter(Context& context) {
+  const int64_t axis = context.attributes().integer("axis", -2);
+  const AxisSplit cache = AxisSplit::at(context.input(0), axis);
+  const int64_t steps = AxisSplit::at(context.input(1), axis).length;
+  const DataType indexType = context.hasInput(2) ? context.input(2).type : kUndefined;
+  const Loop loop{.count = steps > 0 ? cache.outer : 0,
+                  .bytesPerItem = 2 * static_cast<double>(steps * cache.rowBytes())};
+  return [=, batch = context.input(0).dims[0], start = StartingCopy(context),
+          circular = isCircularCache(context.attributes())](const RunContext& run) {
+    start.run(run);
+    forEachItem(run, loop, [&](int64_t line, int, CancelPoll& poll) {
+      const int64_t sequence = line / (cache.outer / batch);
+      const int64_t index =
+          indexType != kUndefined ? indexAt(indexType, run.input(2), sequence) : 0;
+      const int64_t first = cachePosition(index, steps, cache.length, circular);
+      const int64_t unwrapped = std::min(steps, cache.length - first) * cache.rowBytes();
+      const std::byte* update = run.input(1) + line * steps * cache.rowBytes();
+      std::byte* target = run.output(0) + line * cache.length * cache.rowBytes();
+      poll.copy(update, unwrapped, target + first * cache.rowBytes());
+      poll.copy(update + unwrapped, steps * cache.rowBytes() - unwrapped, target);
+    });
+  };
+}
+
 }  // namespace
 
 void addScatters(CreatorRegistry& registry) {
   registry.add("ScatterElements", {.plan = planScatterElements});
   registry.add("ScatterND", {.plan = planScatterNd});
+  registry.add("TensorScatter", {.plan = planTensorScatter});
 }
 
 }  // namespace linnet::cpu

@@ -31,18 +31,18 @@ Selection::Selection(const Context& context)
       dataStrides_{0},
       indexStrides_{0},
       indexType_(context.input(1).type),
-      runBytes_(sizeOf(context.input(0).type)) {}
+      sliceBytes_(sizeOf(context.input(0).type)) {}
 
 Selection Selection::ofSlices(const Context& context) {
   const Operand& data = context.input(0);
   const int axis = selectedAxis(context);
   Selection selection(context);
-  selection.runBytes_ = byteStrides(data)[axis];
+  selection.sliceBytes_ = byteStrides(data)[axis];
   // With nothing to copy, each index is still met once.
   selection.addGridAxis(context.output(0).count() > 0 ? elementCount(data.dims, 0, axis) : 1,
-                        checkedMultiply(data.dims[axis], selection.runBytes_), 0);
+                        checkedMultiply(data.dims[axis], selection.sliceBytes_), 0);
   selection.addGridAxis(context.input(1).count(), 0, 1);
-  selection.addIndexedAxis(data.dims[axis], selection.runBytes_);
+  selection.addIndexedAxis(data.dims[axis], selection.sliceBytes_);
   return selection;
 }
 
@@ -74,7 +74,7 @@ Selection Selection::ofTuples(const Context& context, int batchAxes) {
   for (int axis = batchAxes; axis < firstWhole; ++axis) {
     selection.addIndexedAxis(data.dims[axis], dataStrides[axis]);
   }
-  selection.runBytes_ = byteSize(data.type, elementCount(data.dims, firstWhole, data.rank()));
+  selection.sliceBytes_ = byteSize(data.type, elementCount(data.dims, firstWhole, data.rank()));
   return selection;
 }
 
@@ -105,14 +105,14 @@ void Selection::resolveRow(const Index* indices, int64_t base, int64_t count,
                            int64_t* offsets) const {
   const int64_t dataStep = dataStrides_.back();
   const int64_t indexStep = indexStrides_.back();
-  for (int64_t run = 0; run < count; ++run) {
-    offsets[run] = base + run * dataStep;
+  for (int64_t slice = 0; slice < count; ++slice) {
+    offsets[slice] = base + slice * dataStep;
   }
   for (int entry = 0; entry < indexedSizes_.size(); ++entry) {
     const int64_t size = indexedSizes_[entry];
     const int64_t stride = indexedStrides_[entry];
-    for (int64_t run = 0; run < count; ++run) {
-      offsets[run] += checkedPosition(indices[run * indexStep + entry], size) * stride;
+    for (int64_t slice = 0; slice < count; ++slice) {
+      offsets[slice] += checkedPosition(indices[slice * indexStep + entry], size) * stride;
     }
   }
 }
@@ -152,6 +152,31 @@ void Selection::visit(const void* indices, int64_t begin, int64_t end, Visitor v
     }
     visitor(offsets.data(), first, wanted);
   }
+}
+
+void gatherAlongAxis(const kernels::Kernels& kernels, Workers& workers, const AxisSplit& split,
+                     const std::byte* source, std::span<const int64_t> offsets, std::byte* target) {
+  const int64_t count = std::ssize(offsets);
+  if (count == 0 || split.rowBytes() == 0) {
+    return;
+  }
+  const Loop loop{.count = split.outer * count,
+                  .flopsPerItem = 16,
+                  .bytesPerItem = 2 * static_cast<double>(split.rowBytes())};
+  workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+    CancelPoll poll(workers);
+    int64_t entry = begin % count;
+    for (int64_t outer = begin / count; begin < end; ++outer) {
+      const int64_t taken = std::min(end - begin, count - entry);
+      poll.forEachStretch(taken, [&](int64_t first, int64_t last) {
+        kernels.copy.gather(source + outer * split.length * split.rowBytes(),
+                            &offsets[entry + first], last - first, split.rowBytes(),
+                            target + (begin + first) * split.rowBytes());
+      });
+      begin += taken;
+      entry = 0;
+    }
+  });
 }
 
 }  // namespace linnet::cpu

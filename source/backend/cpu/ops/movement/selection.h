@@ -3,8 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "backend/cpu/cpu_context.h"
+#include "backend/cpu/ops/axis_split.h"
 #include "base/function_ref.h"
 
 namespace linnet::cpu {
@@ -26,34 +28,37 @@ inline int64_t indexAt(DataType type, const void* indices, int64_t entry) {
                         : static_cast<const int32_t*>(indices)[entry];
 }
 
-/// The runs of bytes in input 0 that the indices in input 1 pick out, in order.
+/// The parts of input 0 that the indices in input 1 name, in order. Each part, or slice, is a
+/// contiguous range of bytes, and all have one size. The operators differ only in how a slice's
+/// number leads to its offset, so they share the code that checks indices and the kernels that
+/// copy.
 class Selection {
  public:
-  /// Takes the byte offsets of the runs from number `first` on.
+  /// Takes the byte offsets of the slices from number `first` on.
   using Visitor = FunctionRef<void(const int64_t* offsets, int64_t first, int64_t count)>;
 
-  /// As Gather picks: whole slices of an axis.
+  /// For Gather: whole slices of an axis.
   static Selection ofSlices(const Context& context);
 
-  /// As GatherElements and ScatterElements pick.
+  /// For GatherElements and ScatterElements.
   static Selection ofElements(const Context& context);
 
-  /// As GatherND and ScatterND pick.
+  /// For GatherND and ScatterND.
   static Selection ofTuples(const Context& context, int batchAxes);
 
   int64_t count() const { return count_; }
-  int64_t runBytes() const { return runBytes_; }
+  int64_t sliceBytes() const { return sliceBytes_; }
 
-  /// All that is left to do when the runs are empty.
+  /// All that is left to do when the slices are empty.
   Task planIndexCheck() const;
 
-  /// Works out the offsets of the runs from `begin` up to `end`, in batches.
+  /// Works out the offsets of the slices from `begin` up to `end`, in batches.
   void visit(const void* indices, int64_t begin, int64_t end, Visitor visitor) const;
 
  private:
   explicit Selection(const Context& context);
 
-  /// Runs are numbered by their position in a grid. Each axis of it moves through the data and
+  /// Slices are numbered by their position in a grid. Each axis of it moves through the data and
   /// through the indices, by bytes and by elements.
   void addGridAxis(int64_t size, int64_t dataStride, int64_t indexStride);
   void addIndexedAxis(int64_t size, int64_t dataStride);
@@ -70,8 +75,12 @@ class Selection {
   Dims indexedStrides_;
 
   DataType indexType_;
-  int64_t runBytes_;
+  int64_t sliceBytes_;
   int64_t count_ = 1;
 };
+
+/// From each matrix of `split`, packs the rows that start at these byte offsets.
+void gatherAlongAxis(const kernels::Kernels& kernels, Workers& workers, const AxisSplit& split,
+                     const std::byte* source, std::span<const int64_t> offsets, std::byte* target);
 
 }  // namespace linnet::cpu

@@ -1,6 +1,7 @@
 #include "backend/cpu/ops/movement/strided_copy.h"
 
 #include <algorithm>
+#include <string>
 
 #include "base/arithmetic.h"
 #include "ops/movement/transpose.h"
@@ -10,11 +11,11 @@ namespace {
 
 using kernels::CopyAxis;
 
-/// The source and target of a tile fit in a first-level cache together.
-constexpr int64_t kCopyTileBytes = 16 << 10;
+/// The source and target of a block fit in a first-level cache together.
+constexpr int64_t kCopyBlockBytes = 16 << 10;
 
-/// A transposed tile reads this many lines at a time, unless it has too few rows to fill up.
-constexpr int64_t kTransposedTileColumns = 64;
+/// A transposed block reads this many lines at a time, unless it has too few rows to fill up.
+constexpr int64_t kTransposedBlockColumns = 64;
 
 /// The region's axes in the target's order, with those that act as one joined.
 AxisVector<CopyAxis> mergedAxes(const CopyRegion& region, int64_t elementBytes) {
@@ -41,8 +42,8 @@ AxisVector<CopyAxis> mergedAxes(const CopyRegion& region, int64_t elementBytes) 
   return merged;
 }
 
-/// Cuts `count` into tiles of about `most`, evenly so that the last is not a sliver.
-int64_t evenTileSize(int64_t count, int64_t most) {
+/// Cuts `count` into blocks of about `most`, evenly so that the last is not a sliver.
+int64_t evenBlockSize(int64_t count, int64_t most) {
   constexpr int64_t kWholeVectors = 16;
   const int64_t size = ceilDivide(count, ceilDivide(count, std::max<int64_t>(most, 1)));
   return size > kWholeVectors ? std::min(count, roundUp(size, kWholeVectors)) : size;
@@ -71,8 +72,8 @@ StridedCopy::StridedCopy(const kernels::Kernels& kernels, int64_t elementBytes,
   if (axes_.empty()) {
     axes_.pushBack({1, elementBytes, elementBytes});
   }
-  isOneRun_ = axes_.size() == 1 && axes_[0].sourceStride == elementBytes &&
-              axes_[0].targetStride == elementBytes;
+  isContiguous_ = axes_.size() == 1 && axes_[0].sourceStride == elementBytes &&
+                  axes_[0].targetStride == elementBytes;
   while (axes_.size() < 3) {
     axes_.insert(0, {});
   }
@@ -83,14 +84,14 @@ void StridedCopy::chooseKernel(const kernels::CopyKernels& kernels) {
   CopyAxis* const columns = &axes_.back();
   CopyAxis* const adjacent = std::find_if(
       axes_.begin(), columns, [&](CopyAxis axis) { return axis.sourceStride == elementBytes_; });
-  const bool writesRuns = columns->targetStride == elementBytes_;
+  const bool writesInOrder = columns->targetStride == elementBytes_;
   bool transposes = false;
-  if (writesRuns && columns->sourceStride == elementBytes_) {
+  if (writesInOrder && columns->sourceStride == elementBytes_) {
     kernel_ = kernels.runs;
-  } else if (writesRuns && columns->sourceStride == 0) {
+  } else if (writesInOrder && columns->sourceStride == 0) {
     kernel_ = kernels.repeat;
     algorithm_ = "fill";
-  } else if (writesRuns && adjacent != columns) {
+  } else if (writesInOrder && adjacent != columns) {
     std::rotate(adjacent, adjacent + 1, columns);
     kernel_ = kernels.transpose;
     algorithm_ = "transpose";
@@ -99,47 +100,48 @@ void StridedCopy::chooseKernel(const kernels::CopyKernels& kernels) {
     kernel_ = kernels.strided;
     algorithm_ = "strided copy";
   }
-  chooseTile(transposes);
+  chooseBlock(transposes);
 }
 
-void StridedCopy::chooseTile(bool transposes) {
+void StridedCopy::chooseBlock(bool transposes) {
   const int last = axes_.size() - 1;
-  tile_ = Dims(axes_.size(), 1);
-  tileCounts_ = tile_;
-  int64_t tileBytes = elementBytes_;
+  block_ = Dims(axes_.size(), 1);
+  blockCounts_ = block_;
+  int64_t blockBytes = elementBytes_;
   for (int axis = last; axis >= 0; --axis) {
-    int64_t most = axis > last - 3 ? kCopyTileBytes / tileBytes : 1;
+    int64_t most = axis > last - 3 ? kCopyBlockBytes / blockBytes : 1;
     if (transposes && axis == last) {
-      most = std::max(most / axes_[last - 1].count, kTransposedTileColumns);
+      most = std::max(most / axes_[last - 1].count, kTransposedBlockColumns);
     } else if (transposes && axis == last - 1) {
-      most = std::max(most, kTransposedTileColumns);
+      most = std::max(most, kTransposedBlockColumns);
     }
-    tile_[axis] = evenTileSize(axes_[axis].count, most);
-    tileCounts_[axis] = ceilDivide(axes_[axis].count, tile_[axis]);
-    tileBytes *= tile_[axis];
+    block_[axis] = evenBlockSize(axes_[axis].count, most);
+    blockCounts_[axis] = ceilDivide(axes_[axis].count, block_[axis]);
+    blockBytes *= block_[axis];
   }
-  loop_ = {.count = elementCount(tileCounts_), .bytesPerItem = 2 * static_cast<double>(tileBytes)};
+  loop_ = {.count = elementCount(blockCounts_),
+           .bytesPerItem = 2 * static_cast<double>(blockBytes)};
 }
 
-void StridedCopy::copyTiles(const void* source, void* target, int64_t begin, int64_t end) const {
-  Dims position = unflatten(begin, tileCounts_);
+void StridedCopy::copyBlocks(const void* source, void* target, int64_t begin, int64_t end) const {
+  Dims position = unflatten(begin, blockCounts_);
   for (int64_t item = begin; item < end; ++item) {
     int64_t sourceOffset = sourceOffset_;
     int64_t targetOffset = targetOffset_;
     for (int axis = 0; axis < axes_.size(); ++axis) {
-      sourceOffset += position[axis] * tile_[axis] * axes_[axis].sourceStride;
-      targetOffset += position[axis] * tile_[axis] * axes_[axis].targetStride;
+      sourceOffset += position[axis] * block_[axis] * axes_[axis].sourceStride;
+      targetOffset += position[axis] * block_[axis] * axes_[axis].targetStride;
     }
     const auto clipped = [&](int axis) {
       CopyAxis part = axes_[axis];
-      part.count = std::min(tile_[axis], part.count - position[axis] * tile_[axis]);
+      part.count = std::min(block_[axis], part.count - position[axis] * block_[axis]);
       return part;
     };
     const int last = axes_.size() - 1;
     kernel_({clipped(last - 2), clipped(last - 1), clipped(last), elementBytes_},
             static_cast<const std::byte*>(source) + sourceOffset,
             static_cast<std::byte*>(target) + targetOffset);
-    advance(position, tileCounts_);
+    advance(position, blockCounts_);
   }
 }
 
@@ -149,11 +151,11 @@ void StridedCopy::run(const void* source, void* target, Workers& workers) const 
     return;
   }
   workers.parallelFor(
-      loop_, [&](int64_t begin, int64_t end, int) { copyTiles(source, target, begin, end); });
+      loop_, [&](int64_t begin, int64_t end, int) { copyBlocks(source, target, begin, end); });
 }
 
 void StridedCopy::run(const void* source, void* target) const {
-  copyTiles(source, target, 0, loop_.count);
+  copyBlocks(source, target, 0, loop_.count);
 }
 
 bool StridedCopy::isInPlace(const void* source, const void* target) const {
@@ -162,6 +164,33 @@ bool StridedCopy::isInPlace(const void* source, const void* target) const {
                               std::all_of(axes_.begin(), axes_.end(), [](CopyAxis axis) {
                                 return axis.sourceStride == axis.targetStride;
                               }));
+}
+
+Task planRegion(Context& context, const CopyRegion& region) {
+  const int64_t elementBytes = sizeOf(context.input(0).type);
+  const StridedCopy copy(context.kernels(), elementBytes, region);
+  if (copy.isContiguous()) {
+    context.makeView(0, 0, region.sourceOffset * elementBytes);
+    return {};
+  }
+  context.describe(std::string(copy.algorithm()));
+  return [copy](const RunContext& run) { copy.run(run.input(0), run.output(0), run.workers()); };
+}
+
+StridedCopy planFill(const Context& context, DataType type, int64_t count) {
+  return {context.kernels(), sizeOf(type), readRegion({count}, {0})};
+}
+
+StartingCopy::StartingCopy(Context& context)
+    : copy_(context.kernels(), sizeOf(context.input(0).type),
+            readRegion({context.input(0).count()}, {1})) {
+  context.allowInPlace(0, 0);
+}
+
+void StartingCopy::run(const RunContext& context) const {
+  if (context.input(0) != context.output(0)) {
+    copy_.run(context.input(0), context.output(0), context.workers());
+  }
 }
 
 }  // namespace linnet::cpu

@@ -5,10 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "backend/cpu/cpu_context.h"
 #include "backend/cpu/kernels/copy.h"
-#include "backend/cpu/kernels/kernels.h"
-#include "base/dims.h"
-#include "threading/workers.h"
 
 namespace linnet::cpu {
 
@@ -28,8 +26,13 @@ CopyRegion readRegion(const Dims& sizes, const Dims& sourceStrides, int64_t sour
 /// The region that permutes the axes of a dense source, as Transpose does.
 CopyRegion transposedRegion(const Dims& sourceSizes, const Dims& permutation);
 
-/// Made at resize: merges axes, picks a kernel and cuts the work into tiles. Running it allocates
-/// nothing. No element may be both read and written.
+/// Copies a region, which is all that Transpose, Slice, Expand, Tile, Concat, Split and Pad do.
+///
+/// At resize, the axes are sorted so that the target is written in order, and those that act as one
+/// are merged. The innermost strides then choose the kernel: a plain copy if the source is in order
+/// too, a fill if it repeats one element, a transpose if some other axis of the source is in order,
+/// and otherwise element by element. The work is cut into blocks that fit the first-level cache,
+/// which threads divide. No element may be both read and written.
 class StridedCopy {
  public:
   /// Elements have 1, 2, 4 or 8 bytes.
@@ -40,8 +43,8 @@ class StridedCopy {
   /// On the calling thread, so it may be used inside a parallel loop.
   void run(const void* source, void* target) const;
 
-  /// Whether it moves one unbroken run of bytes.
-  bool isOneRun() const { return isOneRun_; }
+  /// Whether it moves one contiguous range of bytes.
+  bool isContiguous() const { return isContiguous_; }
 
   /// Whether it would write each element onto itself, or has none.
   bool isInPlace(const void* source, const void* target) const;
@@ -53,8 +56,8 @@ class StridedCopy {
   using Axes = AxisVector<kernels::CopyAxis>;
 
   void chooseKernel(const kernels::CopyKernels& kernels);
-  void chooseTile(bool transposes);
-  void copyTiles(const void* source, void* target, int64_t begin, int64_t end) const;
+  void chooseBlock(bool transposes);
+  void copyBlocks(const void* source, void* target, int64_t begin, int64_t end) const;
 
   /// At least three. The kernel loops over the last three.
   Axes axes_;
@@ -62,14 +65,32 @@ class StridedCopy {
   int64_t sourceOffset_;
   int64_t targetOffset_;
 
-  /// For each axis, a tile's size and the number of tiles.
-  Dims tile_;
-  Dims tileCounts_;
+  /// For each axis, a block's size and the number of blocks.
+  Dims block_;
+  Dims blockCounts_;
   Loop loop_;
 
   kernels::CopyKernel kernel_ = nullptr;
   std::string_view algorithm_ = "copy";
-  bool isOneRun_ = false;
+  bool isContiguous_ = false;
+};
+
+/// Plans a node whose output is a region of its first input: a view if that is contiguous, or a
+/// copy.
+Task planRegion(Context& context, const CopyRegion& region);
+
+/// A copy that fills `count` elements from one.
+StridedCopy planFill(const Context& context, DataType type, int64_t count);
+
+/// Gives output 0 the elements of input 0, for an operator that then changes some of them. That
+/// costs nothing when the planner lets the two share their memory.
+class StartingCopy {
+ public:
+  explicit StartingCopy(Context& context);
+  void run(const RunContext& context) const;
+
+ private:
+  StridedCopy copy_;
 };
 
 }  // namespace linnet::cpu

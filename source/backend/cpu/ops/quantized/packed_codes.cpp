@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "backend/cpu/creator_registry.h"
-#include "backend/cpu/ops/reduce/axis_split.h"
+#include "backend/cpu/ops/axis_split.h"
 #include "ops/quantized/packing.h"
 
 namespace linnet::cpu {
@@ -16,8 +16,8 @@ namespace {
 class PackedRows {
  public:
   PackedRows(const Context& context, const Operand& codes, const Operand& words)
-      : codes_(AxisSplit::at(codes.dims, context.attributes().integer("axis", -1))),
-        wordCount_(AxisSplit::at(words.dims, context.attributes().integer("axis", -1)).length),
+      : codes_(AxisSplit::at(codes, context.attributes().integer("axis", -1))),
+        wordCount_(AxisSplit::at(words, context.attributes().integer("axis", -1)).length),
         wordBytes_(sizeOf(words.type)) {}
 
   int64_t length() const { return codes_.length; }

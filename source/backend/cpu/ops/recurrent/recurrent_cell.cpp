@@ -8,6 +8,39 @@
 #include "backend/cpu/kernels/neural.h"
 
 namespace linnet::cpu {
+namespace {
+
+float applyGateFunction(const GateFunction& function, float value) {
+  using Kind = GateFunction::Kind;
+  const auto [kind, alpha, beta] = function;
+  switch (kind) {
+    case Kind::kSigmoid:
+      return 1 / (1 + std::exp(-value));
+    case Kind::kTanh:
+      return std::tanh(value);
+    case Kind::kRelu:
+      return std::max(value, 0.0F);
+    case Kind::kAffine:
+      return alpha * value + beta;
+    case Kind::kLeakyRelu:
+      return value < 0 ? alpha * value : value;
+    case Kind::kThresholdedRelu:
+      return value > alpha ? value : 0;
+    case Kind::kScaledTanh:
+      return alpha * std::tanh(beta * value);
+    case Kind::kHardSigmoid:
+      return std::clamp(alpha * value + beta, 0.0F, 1.0F);
+    case Kind::kElu:
+      return value < 0 ? alpha * std::expm1(value) : value;
+    case Kind::kSoftsign:
+      return value / (1 + std::abs(value));
+    case Kind::kSoftplus:
+      break;
+  }
+  return std::max(value, 0.0F) + std::log1p(std::exp(-std::abs(value)));
+}
+
+}  // namespace
 
 RecurrentCell::RecurrentCell(const kernels::Kernels& kernels, const RecurrentOptions& options,
                              int64_t direction, int64_t size)
@@ -85,7 +118,8 @@ void RecurrentCell::activate(int index, float* gate, bool clipped) const {
   } else if (function.kind == GateFunction::Kind::kTanh) {
     applyKernel({Activation::Kind::kTanh});
   } else {
-    std::transform(gate, gate + size_, gate, function);
+    std::transform(gate, gate + size_, gate,
+                   [&](float value) { return applyGateFunction(function, value); });
   }
 }
 

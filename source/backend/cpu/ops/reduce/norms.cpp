@@ -1,12 +1,12 @@
-// The norms that take their statistics over a dense run of elements.
+// The norms that take their statistics over contiguous elements.
 #include <cmath>
 #include <utility>
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/fusions/row_norms.h"
 #include "backend/cpu/kernels/reduce.h"
+#include "backend/cpu/ops/axis_split.h"
 #include "backend/cpu/ops/elementwise/binary.h"
-#include "backend/cpu/ops/reduce/axis_split.h"
 
 namespace linnet::cpu {
 namespace {

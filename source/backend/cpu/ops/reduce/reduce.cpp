@@ -1,13 +1,14 @@
-// A reduction is a chain of stages, each along one run of neighbouring axes. A long run is cut into
-// segments, whose results the next stage combines. That gives threads work when there are few
-// results, and keeps rounding errors small. The cuts depend on the shape alone.
+// A reduction is a chain of stages, each of which reduces one group of neighbouring axes, taken as
+// a single axis. A long axis is cut into segments, whose results the next stage combines. That
+// gives threads work when there are few results, and keeps rounding errors small. The cuts depend
+// on the shape alone, so the result is the same on any number of threads.
 #include <limits>
 #include <vector>
 
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/ops/axis_split.h"
 #include "backend/cpu/ops/elementwise/element_loop.h"
 #include "backend/cpu/ops/elementwise/scalar_arithmetic.h"
-#include "backend/cpu/ops/reduce/axis_split.h"
 #include "ops/elementwise/arithmetic_operators.h"
 
 namespace linnet::cpu {
@@ -91,7 +92,7 @@ void appendStages(AxisSplit split, std::vector<ReduceStage>& stages) {
   } while (split.length > 1);
 }
 
-/// From the innermost run of reduced axes outwards. Axes of size 1 join either kind of run.
+/// From the innermost group of reduced axes outwards. Axes of size 1 join either kind of group.
 std::vector<ReduceStage> reduceStages(const Dims& dims, const AxisVector<bool>& reduced) {
   std::vector<ReduceStage> stages;
   int64_t inner = 1;
@@ -112,8 +113,8 @@ void runStage(const Reducer& reducer, const ReduceStage& stage, DataType type,
               const std::byte* input, std::byte* output, Workers& workers) {
   const int64_t bytes = sizeOf(type);
   const AxisSplit& whole = stage.split;
-  const AxisSplit pieces{whole.outer * stage.segments, stage.segmentLength, whole.inner};
-  const Loop loop = pieces.strips(type == kFloat32 ? kVectorStepCost : kScalarStepCost, bytes);
+  const AxisSplit pieces{whole.outer * stage.segments, stage.segmentLength, whole.inner, bytes};
+  const Loop loop = pieces.blocks(type == kFloat32 ? kVectorStepCost : kScalarStepCost, 1);
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int /*worker*/) {
     if (type == kFloat32 && whole.inner == 1 && stage.segments == 1) {
       reducer.table->reduceRows(reinterpret_cast<const float*>(input) + begin * whole.length,
@@ -123,16 +124,16 @@ void runStage(const Reducer& reducer, const ReduceStage& stage, DataType type,
       return;
     }
     for (int64_t item = begin; item < end; ++item) {
-      AxisSplit::Strip strip = pieces.strip(item);
-      const int64_t piece = strip.reducedOffset / whole.inner;
+      AxisSplit::Block block = pieces.block(item);
+      const int64_t piece = block.reducedOffset / whole.inner;
       const int64_t first = piece % stage.segments * stage.segmentLength;
       const int64_t row = piece / stage.segments * whole.length + first;
-      strip.shape.length = std::min(stage.segmentLength, whole.length - first);
-      std::byte* results = output + strip.reducedOffset * bytes;
+      block.shape.length = std::min(stage.segmentLength, whole.length - first);
+      std::byte* results = output + block.reducedOffset * bytes;
       reducer.reduce(reducer,
-                     input + (row * whole.inner + strip.reducedOffset % whole.inner) * bytes,
-                     results, strip.shape);
-      reducer.divide(results, stage.divisor > 1 ? strip.shape.columns : 0, stage.divisor);
+                     input + (row * whole.inner + block.reducedOffset % whole.inner) * bytes,
+                     results, block.shape);
+      reducer.divide(results, stage.divisor > 1 ? block.shape.columns : 0, stage.divisor);
     }
   });
 }

@@ -69,13 +69,10 @@ Task planSpectra(Context& context, const SpectrumPlan& plan) {
   const int64_t lines = plan.outer * plan.inner;
   return [=, transform = FourierTransform(context, plan.length)](const RunContext& run) {
     transform.prepare(run);
-    run.parallelFor({.count = lines, .flopsPerItem = transform.flops()},
-                    [&](int64_t begin, int64_t end, int worker) {
-                      CancelPoll poll(run.workers());
-                      for (int64_t line = begin; line < end; ++line) {
-                        transformOne(run, plan, transform, line, worker, poll);
-                      }
-                    });
+    forEachItem(run, {.count = lines, .flopsPerItem = transform.flops()},
+                [&](int64_t line, int worker, CancelPoll& poll) {
+                  transformOne(run, plan, transform, line, worker, poll);
+                });
   };
 }
 

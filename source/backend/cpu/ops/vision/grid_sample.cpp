@@ -97,24 +97,21 @@ Task planGridSample(Context& context) {
   const Loop loop{.count = image[0] * points,
                   .flopsPerItem = 64 * static_cast<double>(channels + 4)};
   return [=](const RunContext& run) {
-    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-      // Scattered points miss the cache, and then take far longer than the loop expects.
-      CancelPoll poll(run.workers());
-      for (int64_t item = begin; item < end; ++item) {
-        poll.step(channels);
-        PointSample sample;
-        for (int axis = 0; axis < axes; ++axis) {
-          const int64_t entry = (item + 1) * axes - 1 - axis;
-          const float normalized =
-              gridType == kFloat32 ? run.input<float>(1)[entry]
-                                   : static_cast<float>(readReal(gridType, run.input(1), entry));
-          sample.addAxis(gridAxisSample(options, normalized, image[axis + 2]), image[axis + 2]);
-        }
-        const int64_t firstPlane = item / points * channels;
-        float* output = run.output<float>(0) + item % points;
-        for (int64_t plane = firstPlane; plane < firstPlane + channels; ++plane) {
-          output[plane * points] = sample.of(run.input<float>(0) + plane * pixels);
-        }
+    // Scattered points miss the cache, and then take far longer than the loop expects.
+    forEachItem(run, loop, [&](int64_t item, int, CancelPoll& poll) {
+      poll.step(channels);
+      PointSample sample;
+      for (int axis = 0; axis < axes; ++axis) {
+        const int64_t entry = (item + 1) * axes - 1 - axis;
+        const float normalized = gridType == kFloat32
+                                     ? run.input<float>(1)[entry]
+                                     : static_cast<float>(readReal(gridType, run.input(1), entry));
+        sample.addAxis(gridAxisSample(options, normalized, image[axis + 2]), image[axis + 2]);
+      }
+      const int64_t firstPlane = item / points * channels;
+      float* output = run.output<float>(0) + item % points;
+      for (int64_t plane = firstPlane; plane < firstPlane + channels; ++plane) {
+        output[plane * points] = sample.of(run.input<float>(0) + plane * pixels);
       }
     });
   };

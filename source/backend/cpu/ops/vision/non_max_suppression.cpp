@@ -47,13 +47,10 @@ class SuppressionTask {
 
   void operator()(const RunContext& run) const {
     int64_t* counts = run.scratch(counts_);
-    run.parallelFor({.count = lists_, .flopsPerItem = 64 * static_cast<double>(boxes_)},
-                    [&](int64_t begin, int64_t end, int worker) {
-                      CancelPoll poll(run.workers());
-                      for (int64_t list = begin; list < end; ++list) {
-                        counts[list] = choose(run, list, worker, poll);
-                      }
-                    });
+    forEachItem(run, {.count = lists_, .flopsPerItem = 64 * static_cast<double>(boxes_)},
+                [&](int64_t list, int worker, CancelPoll& poll) {
+                  counts[list] = choose(run, list, worker, poll);
+                });
     auto* output =
         run.allocateOutput<int64_t>(0, {std::accumulate(counts, counts + lists_, int64_t{0}), 3});
     CancelPoll poll(run.workers());

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "ops/vision/grid_operators.h"
+#include "ops/vision/grid_sample.h"
 
 namespace linnet::cpu {
 

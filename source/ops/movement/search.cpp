@@ -1,6 +1,8 @@
-// The operators that compare elements with one another.
+// The operators that find elements by their values: TopK, Unique, NonZero and Compress.
 #include <optional>
+#include <vector>
 
+#include "ops/graph_builder.h"
 #include "ops/integer_lists.h"
 #include "ops/operator_registry.h"
 #include "ops/rule_checks.h"
@@ -44,9 +46,39 @@ void uniqueShapes(ShapeContext& context) {
   context.setShape(3, {size});
 }
 
+void nonZeroTypes(ShapeContext& context) {
+  context.setType(0, kInt64);
+}
+
+void nonZeroShapes(ShapeContext& context) {
+  const Dim rank = context.facts(0).shape ? context.shape(0).size() : Dim::unknown();
+  context.setShape(0, {rank, Dim::unknown()});
+}
+
+void compressTypes(ShapeContext& context) {
+  context.requireType(1, {kBool});
+}
+
+void compressShapes(ShapeContext& context) {
+  context.shape(1, 1);
+  SymbolicShape shape = context.attributes().has("axis") ? context.shape(0) : unknownShape(1);
+  shape[normalizeAxis(context.attributes().integer("axis", 0), shape.size())] = Dim::unknown();
+  context.setShape(0, shape);
+}
+
+std::vector<ValueId> lowerCompress(const Node& node, GraphBuilder& builder) {
+  ValueId data = node.inputs[0];
+  if (!node.attributes.has("axis")) {
+    data = builder.add("Reshape", {data, builder.integers({-1})});
+  }
+  const ValueId hits = builder.add("NonZero", {node.inputs[1]});
+  const ValueId positions = builder.add("Squeeze", {hits, builder.integers({0})});
+  return {builder.add("Gather", {data, positions}, {{"axis", node.attributes.integer("axis", 0)}})};
+}
+
 }  // namespace
 
-void defineOrderings(OperatorRegistry& registry) {
+void defineSearches(OperatorRegistry& registry) {
   registry.add("TopK",
                {.inputs = {2},
                 .outputs = {2},
@@ -59,6 +91,16 @@ void defineOrderings(OperatorRegistry& registry) {
                           .types = uniqueTypes,
                           .shapes = uniqueShapes,
                           .dataDependentShape = true});
+  registry.add("NonZero", {.types = nonZeroTypes,
+                           .shapes = nonZeroShapes,
+                           .acceptsUnknownRank = true,
+                           .dataDependentShape = true});
+  registry.add("Compress", {.inputs = {2},
+                            .attributes = {attr::integer("axis")},
+                            .types = compressTypes,
+                            .shapes = compressShapes,
+                            .lower = lowerCompress,
+                            .dataDependentShape = true});
 }
 
 }  // namespace linnet

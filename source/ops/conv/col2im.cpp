@@ -8,12 +8,12 @@
 namespace linnet {
 namespace {
 
-void columnToImageTypes(ShapeContext& context) {
+void col2ImTypes(ShapeContext& context) {
   context.requireType(0, kNumberTypes);
   indexedTypes(context);
 }
 
-void columnToImageShapes(ShapeContext& context) {
+void col2ImShapes(ShapeContext& context) {
   const SymbolicShape& columns = context.shape(0, 3);
   const std::optional<SymbolicShape> image = listedSizes(context, 1);
   if (!image) {
@@ -37,12 +37,12 @@ void columnToImageShapes(ShapeContext& context) {
 
 }  // namespace
 
-void defineColumnToImage(OperatorRegistry& registry) {
+void defineCol2Im(OperatorRegistry& registry) {
   registry.add("Col2Im", {.inputs = {3},
                           .attributes = {attr::integers("dilations"), attr::integers("pads"),
                                          attr::integers("strides")},
-                          .types = columnToImageTypes,
-                          .shapes = columnToImageShapes,
+                          .types = col2ImTypes,
+                          .shapes = col2ImShapes,
                           .shapeInputs = {1, 2}});
 }
 

@@ -74,12 +74,8 @@ class RoiAlignTask {
                    "half_pixel") {}
 
   void operator()(const RunContext& run) const {
-    run.parallelFor(geometry_.loop(), [&](int64_t begin, int64_t end, int) {
-      CancelPoll poll(run.workers());
-      for (int64_t item = begin; item < end; ++item) {
-        poolBin(run, item, poll);
-      }
-    });
+    forEachItem(run, geometry_.loop(),
+                [&](int64_t item, int, CancelPoll& poll) { poolBin(run, item, poll); });
   }
 
  private:
@@ -156,25 +152,21 @@ Task planRoiAlign(Context& context) {
 
 Task planMaxRoiPool(Context& context) {
   return [geometry = RegionGeometry(context)](const RunContext& run) {
-    run.parallelFor(geometry.loop(), [&](int64_t begin, int64_t end, int) {
-      CancelPoll poll(run.workers());
-      for (int64_t item = begin; item < end; ++item) {
-        const float* region = run.input<float>(1) + item / geometry.bins * 5;
-        const float* plane = geometry.planes(run, saturate<int64_t>(region[0]));
-        const auto [top, bottom] =
-            binPixels(geometry, 2, region + 2, item % geometry.bins / geometry.pooled[3]);
-        const auto [left, right] = binPixels(geometry, 3, region + 1, item % geometry.pooled[3]);
-        const bool empty = top >= bottom || left >= right;
-        for (int64_t channel = 0; channel < geometry.image[1];
-             ++channel, plane += geometry.pixels) {
-          float largest = empty ? 0 : -std::numeric_limits<float>::infinity();
-          for (int64_t row = top; !empty && row < bottom; ++row) {
-            poll.step(right - left);
-            const float* line = plane + row * geometry.image[3];
-            largest = std::max(largest, *std::max_element(line + left, line + right));
-          }
-          geometry.results(run, item)[channel * geometry.bins] = largest;
+    forEachItem(run, geometry.loop(), [&](int64_t item, int, CancelPoll& poll) {
+      const float* region = run.input<float>(1) + item / geometry.bins * 5;
+      const float* plane = geometry.planes(run, saturate<int64_t>(region[0]));
+      const auto [top, bottom] =
+          binPixels(geometry, 2, region + 2, item % geometry.bins / geometry.pooled[3]);
+      const auto [left, right] = binPixels(geometry, 3, region + 1, item % geometry.pooled[3]);
+      const bool empty = top >= bottom || left >= right;
+      for (int64_t channel = 0; channel < geometry.image[1]; ++channel, plane += geometry.pixels) {
+        float largest = empty ? 0 : -std::numeric_limits<float>::infinity();
+        for (int64_t row = top; !empty && row < bottom; ++row) {
+          poll.step(right - left);
+          const float* line = plane + row * geometry.image[3];
+          largest = std::max(largest, *std::max_element(line + left, line + right));
         }
+        geometry.results(run, item)[channel * geometry.bins] = largest;
       }
     });
   };

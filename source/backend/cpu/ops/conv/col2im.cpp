@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <type_traits>
 
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/ops/elementwise/scalar_arithmetic.h"
 #include "base/arithmetic.h"
 #include "ops/conv/window.h"
 
@@ -43,7 +43,7 @@ void addColumnsToImage(const WindowAxes& axes, const T* columns, T* image, Cance
   } while (advance(tap, taps));
 }
 
-Task planColumnToImage(Context& context) {
+Task planCol2Im(Context& context) {
   const Dims& output = context.output(0).dims;
   if (elementCount(output) == 0) {
     return {};
@@ -56,16 +56,12 @@ Task planColumnToImage(Context& context) {
   const int64_t outputs = elementCount(image);
   const Loop loop{.count = channels, .flopsPerItem = 16 * static_cast<double>(inputs)};
   return dispatchType<float, double, int64_t>(context.output(0).type, [&]<typename T>(T) -> Task {
-    // Unsigned sums wrap where signed ones would be undefined.
-    using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+    using Sum = scalar::Wrapping<T>;
     return [=](const RunContext& run) {
-      run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-        CancelPoll poll(run.workers());
-        for (int64_t channel = begin; channel < end; ++channel) {
-          Sum* sums = run.output<Sum>(0) + channel * outputs;
-          poll.forEach(outputs, [&](int64_t index) { sums[index] = 0; });
-          addColumnsToImage(axes, run.input<Sum>(0) + channel * inputs, sums, poll);
-        }
+      forEachItem(run, loop, [&](int64_t channel, int, CancelPoll& poll) {
+        Sum* sums = run.output<Sum>(0) + channel * outputs;
+        poll.forEach(outputs, [&](int64_t index) { sums[index] = 0; });
+        addColumnsToImage(axes, run.input<Sum>(0) + channel * inputs, sums, poll);
       });
     };
   });
@@ -73,8 +69,8 @@ Task planColumnToImage(Context& context) {
 
 }  // namespace
 
-void addColumnToImage(CreatorRegistry& registry) {
-  registry.add("Col2Im", {.plan = planColumnToImage, .types = {kFloat32, kFloat64, kInt64}});
+void addCol2Im(CreatorRegistry& registry) {
+  registry.add("Col2Im", {.plan = planCol2Im, .types = {kFloat32, kFloat64, kInt64}});
 }
 
 }  // namespace linnet::cpu

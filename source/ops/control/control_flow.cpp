@@ -1,16 +1,16 @@
+// The rules of If, Loop and Scan, whose outputs follow from their subgraphs'.
 #include <utility>
-#include "ops/control/shape_check.h"
+
 #include "ops/control/subgraphs.h"
-#include "ops/operator_registry.h"
+#include "ops/rule_checks.h"
 
 namespace linnet {
 namespace {
 
-void requireSingleElement(const ShapeContext& context, int index, DataType type) {
-  context.requireType(index, {type});
-  if (context.facts(index).shape) {
-    require(!provablyDiffer(elementCount(context.shape(index)), 1), "input ", index,
-            " must have one element");
+void requireScalar(const ShapeContext& context, int index, DataType type) {
+  if (context.hasInput(index)) {
+    context.requireType(index, {type});
+    requireOneElement(context, index);
   }
 }
 
@@ -48,7 +48,7 @@ ValueFacts commonFacts(ValueFacts first, const ValueFacts& second) {
 }
 
 void ifRule(ShapeContext& context) {
-  requireSingleElement(context, 0, kBool);
+  requireScalar(context, 0, kBool);
   const std::optional<std::string_view> taken = takenBranch(context);
   const std::vector<ValueFacts> first = branchResults(context, taken.value_or("then_branch"));
   const std::vector<ValueFacts> second = taken ? first : branchResults(context, "else_branch");
@@ -87,12 +87,8 @@ void setIterationOutputs(ShapeContext& context, const Graph& body, const Dim& le
 void loopRule(ShapeContext& context) {
   require(context.hasInput(0) || context.hasInput(1),
           "it has neither a trip count nor a condition, so it would never end");
-  if (context.hasInput(0)) {
-    requireSingleElement(context, 0, kInt64);
-  }
-  if (context.hasInput(1)) {
-    requireSingleElement(context, 1, kBool);
-  }
+  requireScalar(context, 0, kInt64);
+  requireScalar(context, 1, kBool);
   const Graph body = inferSubgraph(context, "body");
   const DataType condition = body.values[body.outputs.front()].type;
   require(condition == kBool, "its body's condition is ", condition, "; expected bool");
@@ -126,7 +122,7 @@ OperatorDefinition controlFlow(int leastInputs, void (*rule)(ShapeContext&),
 
 }  // namespace
 
-void defineControlOperators(OperatorRegistry& registry) {
+void defineControlFlow(OperatorRegistry& registry) {
   registry.add("If",
                controlFlow(1, ifRule, {attr::graph("else_branch"), attr::graph("then_branch")}));
   registry.add("Loop", controlFlow(0, loopRule, {attr::graph("body")}));

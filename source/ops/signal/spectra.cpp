@@ -12,6 +12,16 @@ void requireSignal(const SymbolicShape& shape) {
       "the signal has the shape ", shape, "; expected a last axis of size 1 or 2 after others");
 }
 
+/// The value of an input with one element, which must be positive. Unknown until it is given.
+Dim positiveScalar(const ShapeContext& context, int index, const char* name) {
+  context.requireType(index, kIndexTypes);
+  requireOneElement(context, index, name);
+  const std::optional<SymbolicShape> elements = context.elements(index);
+  const Dim value = elements ? (*elements)[0] : Dim::unknown();
+  require(!value.known() || value.value() > 0, name, " is ", value, "; expected a positive number");
+  return value;
+}
+
 void dftTypes(ShapeContext& context) {
   context.requireType(0, kFloatTypes);
 }
@@ -79,7 +89,7 @@ void generatedTypes(ShapeContext& context) {
   context.setType(0, type);
 }
 
-void taperShapes(ShapeContext& context) {
+void taperWindowShapes(ShapeContext& context) {
   requireOneElement(context, 0, "size");
   context.setShape(0, context.elements(0).value_or(unknownShape(1)));
 }
@@ -105,7 +115,7 @@ void melShapes(ShapeContext& context) {
 
 }  // namespace
 
-void defineSignalOperators(OperatorRegistry& registry) {
+void defineSpectra(OperatorRegistry& registry) {
   registry.add("DFT", {.inputs = {1, 3},
                        .attributes = {attr::flag("inverse"), attr::flag("onesided")},
                        .types = dftTypes,
@@ -118,7 +128,7 @@ void defineSignalOperators(OperatorRegistry& registry) {
                         .shapeInputs = {1, 3}});
   OperatorDefinition taper{.attributes = {attr::integer("output_datatype"), attr::flag("periodic")},
                            .types = generatedTypes,
-                           .shapes = taperShapes,
+                           .shapes = taperWindowShapes,
                            .shapeInputs = {0}};
   registry.add("BlackmanWindow", taper);
   registry.add("HannWindow", taper);

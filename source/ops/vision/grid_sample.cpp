@@ -1,4 +1,4 @@
-#include "ops/vision/grid_operators.h"
+#include "ops/vision/grid_sample.h"
 
 #include <array>
 

@@ -12,4 +12,7 @@ struct ReportedAxes {
 
 ReportedAxes reportedAxes(const Attributes& attributes, int rank);
 
+/// The element that a ConstantOfShape repeats.
+Constant fillValueOf(const Attributes& attributes);
+
 }  // namespace linnet

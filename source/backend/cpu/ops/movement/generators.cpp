@@ -1,0 +1,108 @@
+// The operators whose elements follow from sizes and positions: Shape, Size, ConstantOfShape,
+// Range, and the masks Trilu and OneHot.
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+#include "backend/cpu/creator_registry.h"
+#include "backend/cpu/ops/movement/selection.h"
+#include "backend/cpu/ops/movement/strided_copy.h"
+#include "ops/movement/generators.h"
+
+namespace linnet::cpu {
+namespace {
+
+Task writeSizes(const Dims& sizes) {
+  return [sizes](const RunContext& run) {
+    std::copy(sizes.begin(), sizes.end(), run.output<int64_t>(0));
+  };
+}
+
+Task planShape(Context& context) {
+  const Dims& input = context.input(0).dims;
+  const ReportedAxes axes = reportedAxes(context.attributes(), input.size());
+  return writeSizes(input.slice(axes.first, axes.last));
+}
+
+Task planSize(Context& context) {
+  return writeSizes({context.input(0).count()});
+}
+
+Task planConstantOfShape(Context& context) {
+  const Constant value = fillValueOf(context.attributes());
+  const StridedCopy fill = planFill(context, value.type(), context.output(0).count());
+  return [fill, value](const RunContext& run) {
+    fill.run(value.blob()->bytes().data(), run.output(0), run.workers());
+  };
+}
+
+Task planRange(Context& context) {
+  const int64_t count = context.output(0).count();
+  return dispatchType<float, double, int32_t, int64_t>(
+      context.output(0).type, [&]<typename T>(T) -> Task {
+        using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+        const auto scalar = [&](int index) {
+          return std::is_integral_v<T> ? static_cast<Wide>(context.integers(index).front())
+                                       : static_cast<Wide>(context.reals(index).front());
+        };
+        return [count, start = scalar(0), delta = scalar(2)](const RunContext& run) {
+          T* output = run.output<T>(0);
+          CancelPoll(run.workers()).forEach(count, [&](int64_t index) {
+            output[index] = static_cast<T>(start + static_cast<Wide>(index) * delta);
+          });
+        };
+      });
+}
+
+Task planTrilu(Context& context) {
+  const AxisSplit matrices = AxisSplit::at(context.input(0), -2);
+  const DataType diagonalType = context.hasInput(1) ? context.input(1).type : kUndefined;
+  return [matrices, diagonalType, start = StartingCopy(context),
+          upper = context.attributes().flag("upper", true)](const RunContext& run) {
+    start.run(run);
+    const int64_t given = diagonalType != kUndefined ? indexAt(diagonalType, run.input(1), 0) : 0;
+    const int64_t diagonal = std::clamp(given, -matrices.length, matrices.inner);
+    const Loop loop{.count = matrices.outer * matrices.length,
+                    .bytesPerItem = static_cast<double>(matrices.rowBytes())};
+    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t column = row % matrices.length + diagonal + (upper ? 0 : 1);
+        const int64_t edge = std::clamp<int64_t>(column, 0, matrices.inner) * matrices.elementBytes;
+        std::memset(run.output(0) + row * matrices.rowBytes() + (upper ? 0 : edge), 0,
+                    upper ? edge : matrices.rowBytes() - edge);
+      }
+    });
+  };
+}
+
+Task planOneHot(Context& context) {
+  const Operand& output = context.output(0);
+  return [split = AxisSplit::at(output, context.attributes().integer("axis", -1)),
+          fill = planFill(context, output.type, output.count()),
+          indexType = context.input(0).type](const RunContext& run) {
+    fill.run(run.input(2), run.output(0), run.workers());
+    CancelPoll(run.workers()).forEach(split.outer * split.inner, [&](int64_t entry) {
+      const int64_t index = readInteger(indexType, run.input(0), entry);
+      if (index >= -split.length && index < split.length) {
+        const int64_t row =
+            entry / split.inner * split.length + (index < 0 ? index + split.length : index);
+        std::memcpy(
+            run.output(0) + row * split.rowBytes() + entry % split.inner * split.elementBytes,
+            run.input(2) + split.elementBytes, split.elementBytes);
+      }
+    });
+  };
+}
+
+}  // namespace
+
+void addGenerators(CreatorRegistry& registry) {
+  registry.add("Shape", {.plan = planShape, .types = kAllTypes});
+  registry.add("Size", {.plan = planSize, .types = kAllTypes});
+  registry.add("ConstantOfShape", {.plan = planConstantOfShape});
+  registry.add("Range", {.plan = planRange, .types = {kFloat32, kFloat64, kInt32, kInt64}});
+  registry.add("Trilu", {.plan = planTrilu});
+  registry.add("OneHot", {.plan = planOneHot});
+}
+
+}  // namespace linnet::cpu
