@@ -191,24 +191,6 @@ TEST(Elementwise, RefusesWhatDoesNotFit) {
               HasSubstr("does not broadcast"));
 }
 
-TEST(Dropout, DropsOnlyInTraining) {
-  const Constant ones = floats({4000}, std::vector<float>(4000, 1));
-  const Constant ratio = Constant::scalar(kFloat32, 0.75);
-  const std::vector<Constant> idle =
-      runOperatorWithOutputs(2, "Dropout", {ones, ratio, Constant::scalar(kBool, 0)});
-  EXPECT_EQ(idle[0], ones);
-  EXPECT_EQ(idle[1], listOf(kBool, std::vector<double>(4000, 1)));
-
-  const std::vector<Constant> trained = runOperatorWithOutputs(
-      2, "Dropout", {ones, ratio, Constant::scalar(kBool, 1)}, {{"seed", int64_t{7}}});
-  double kept = 0;
-  for (int64_t index = 0; index < ones.count(); ++index) {
-    ASSERT_EQ(trained[0].real(index), 4 * trained[1].real(index));
-    kept += trained[1].real(index);
-  }
-  EXPECT_NEAR(kept, 1000, 150);
-}
-
 TEST(Pow, TakesTheSignFromAnIntegerExponentOfAnySize) {
   const Constant exponents = int64s({4}, {(1 << 24) + 1, 1 << 25, (int64_t{1} << 60) + 1, -3});
   for (const DataType type : {kFloat16, kFloat32, kFloat64}) {

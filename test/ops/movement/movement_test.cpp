@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/test_model.h"
 
@@ -121,6 +122,49 @@ TEST(TopK, BreaksTiesByPosition) {
       runOperatorWithOutputs(2, "TopK", {floats({6}, {1, 5, 3, 5, -0.0F, 3}), int64s({1}, {3})});
   EXPECT_EQ(top[0], floats({3}, {5, 5, 3}));
   EXPECT_EQ(top[1], int64s({3}, {1, 3, 2}));
+}
+
+TEST(Unique, FlattensItsInputUnlessAnAxisIsNamed) {
+  const Constant x = floats({2, 3}, {2, 1, 2, 4, 3, 4});
+  const std::vector<Constant> flat = runOperatorWithOutputs(4, "Unique", {x});
+  EXPECT_EQ(flat[0], floats({4}, {1, 2, 3, 4}));
+  EXPECT_EQ(flat[1], int64s({4}, {1, 0, 4, 3}));
+  EXPECT_EQ(flat[2], int64s({6}, {1, 0, 1, 3, 2, 3}));
+  EXPECT_EQ(flat[3], int64s({4}, {1, 2, 1, 2}));
+  EXPECT_EQ(runOperator("Unique", {x}, {{"axis", int64_t{-1}}}), floats({2, 2}, {1, 2, 3, 4}));
+  EXPECT_EQ(runOperator("Unique", {Constant::scalar(kFloat32, 7)}), floats({1}, {7}));
+}
+
+TEST(Scatter, CombinesBoolsAndNansAsElementwiseOperatorsDo) {
+  const auto scatter = [](const Constant& data, const Constant& updates, const char* reduction) {
+    return runOperator("ScatterElements", {data, int64s({3}, {0, 1, 2}), updates},
+                       {{"reduction", std::string(reduction)}});
+  };
+  const Constant flags = tensor(kBool, {3}, {1, 0, 0});
+  EXPECT_EQ(scatter(flags, tensor(kBool, {3}, {1, 1, 0}), "add"), tensor(kBool, {3}, {1, 1, 0}));
+  EXPECT_EQ(scatter(flags, tensor(kBool, {3}, {1, 1, 0}), "mul"), flags);
+  const Constant data = floats({3}, {NAN, 1, 2});
+  const Constant updates = floats({3}, {0, NAN, 3});
+  EXPECT_TRUE(matches(scatter(data, updates, "max"), floats({3}, {NAN, NAN, 3})));
+  EXPECT_TRUE(matches(scatter(data, updates, "min"), floats({3}, {NAN, NAN, 2})));
+}
+
+TEST(Dropout, DropsOnlyInTraining) {
+  const Constant ones = floats({4000}, std::vector<float>(4000, 1));
+  const Constant ratio = Constant::scalar(kFloat32, 0.75);
+  const std::vector<Constant> idle =
+      runOperatorWithOutputs(2, "Dropout", {ones, ratio, Constant::scalar(kBool, 0)});
+  EXPECT_EQ(idle[0], ones);
+  EXPECT_EQ(idle[1], tensor(kBool, {4000}, std::vector<double>(4000, 1)));
+
+  const std::vector<Constant> trained = runOperatorWithOutputs(
+      2, "Dropout", {ones, ratio, Constant::scalar(kBool, 1)}, {{"seed", int64_t{7}}});
+  double kept = 0;
+  for (int64_t index = 0; index < ones.count(); ++index) {
+    ASSERT_EQ(trained[0].real(index), 4 * trained[1].real(index));
+    kept += trained[1].real(index);
+  }
+  EXPECT_NEAR(kept, 1000, 150);
 }
 
 TEST(Scatter, TheMeanOfIntegersIsExactAndRoundsDown) {
