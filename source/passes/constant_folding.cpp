@@ -1,3 +1,13 @@
+/// Folding walks the nodes in order and gives each output a constant value in the cheapest of three
+/// ways: from the elements that shape rules tracked, which works even if an input is not constant;
+/// by sharing the bytes of the input, for a reshape; or by running the node on the backend.
+///
+/// Most of this file is about when not to fold, since a constant takes memory for the life of the
+/// model and room in its file. A node stays if its result would be much larger than its inputs, as
+/// from an Expand or a compressed weight. It stays if it reads a tied weight, which other nodes
+/// need too, because the result would be stored beside the original rather than in its place. And
+/// the Transpose of a weight can stay for the matrix products that read it, which pack either
+/// order.
 #include "passes/constant_folding.h"
 
 #include <algorithm>
@@ -239,8 +249,9 @@ class ConstantFolder {
     return total;
   }
 
-  /// Executions keep what they read for as long as its blob lives, so they are given leases of the
-  /// weights. One lease serves all the readers of a weight.
+  /// What an execution reads of a weight, such as an aligned copy, stays in memory for as long as
+  /// the weight's blob lives. Folding needs it only briefly, so it passes a lease: a second blob
+  /// over the same bytes, which endReads drops after the weight's last reader.
   std::optional<std::vector<Constant>> evaluateOnLeases(const Node& node, int64_t memoryLimit) {
     std::map<ValueId, Constant> originals;
     for (const ValueId id : node.inputs) {

@@ -1,11 +1,16 @@
-/// A rule that meets an unknown size assumes that its node will succeed: a size that is broadcast
-/// with 4 gives 4, and a Reshape keeps its element count. Passes rely on those facts, and may then
-/// remove the one node that would have found them false. Rather than have each pass guard against
-/// that, the doubtful nodes are copied into a ShapeCheck before any pass runs.
+/// A shape rule that meets an unknown size assumes that its node will succeed. Adding [n] to [4],
+/// for example, gives [4], though that is true only if n turns out to be 1 or 4. Passes rely on
+/// such facts, and may then remove the very node that would have refused n = 3. The optimised model
+/// would give a result for an input that the original rejects.
 ///
-/// The copies read one another and the graph's inputs, not the values in between, so they stand in
-/// the way of no fusion. Values of the same symbolic shape share one stand-in, so layers that
-/// repeat are checked once.
+/// Rather than have each pass guard against that, we copy the doubtful nodes, those whose rule
+/// could still refuse a run, into the body of a ShapeCheck before any pass runs. Only their shape
+/// rules are ever run, once for each new set of input shapes.
+///
+/// A copy reads a stand-in for each of its inputs: a value of the body that has the same shape.
+/// Where it can, that is the output of an earlier copy or one of the graph's inputs, not a value in
+/// the middle of the graph, so the check stands in the way of no fusion. Values of the same
+/// symbolic shape share one stand-in, so layers that repeat are checked once.
 #include "passes/shape_checks.h"
 
 #include <algorithm>

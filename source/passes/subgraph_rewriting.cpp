@@ -43,6 +43,9 @@ struct FinalFailure : Failure {
   using Failure::Failure;
 };
 
+/// A subgraph is first rewritten with all that is known of its inputs. It may refuse those shapes
+/// and yet be valid, as a branch that is never taken with them. So there is a second try from types
+/// alone.
 Graph rewrittenCopy(const Graph& graph, const Node& node, std::string_view name,
                     const OperatorRegistry& registry, FunctionRef<void(Graph&)> rewrite) {
   try {

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "backend/cpu/cpu_pipeline.h"
-#include "passes/type_legalization.h"
+#include "passes/lowering.h"
 #include "support/test_model.h"
 
 namespace linnet::test {

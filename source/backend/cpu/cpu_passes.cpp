@@ -3,7 +3,7 @@
 #include "backend/cpu/cpu_passes.h"
 
 #include "backend/cpu/fusions/quantization/quantized_values.h"
-#include "passes/arithmetic_patterns.h"
+#include "passes/activation_patterns.h"
 #include "passes/movement/simplify_movement.h"
 
 namespace linnet::cpu {
@@ -30,7 +30,7 @@ void addPasses(CreatorRegistry& registry) {
   // What exporters write as many nodes becomes one.
   registry.addPass(PassStage::kPatterns, portablePass<passes::simplifyMovement>);
   LINNET_REGISTER(addRowNorms);
-  registry.addPass(PassStage::kPatterns, portablePass<passes::recognizeArithmeticPatterns>);
+  registry.addPass(PassStage::kPatterns, portablePass<passes::recognizeActivations>);
   LINNET_REGISTER(addAttentionMatching);
   LINNET_REGISTER(addSliceHoisting);
 

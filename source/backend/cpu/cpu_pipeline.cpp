@@ -17,7 +17,6 @@
 #include "passes/lowering.h"
 #include "passes/shape_checks.h"
 #include "passes/subgraph_rewriting.h"
-#include "passes/type_legalization.h"
 
 namespace linnet::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // Functions of one number, activations among them.
 #include <utility>
 
-#include "ops/elementwise/fused_activation.h"
+#include "ops/elementwise/activations.h"
 #include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
 

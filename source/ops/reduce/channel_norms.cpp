@@ -1,6 +1,6 @@
 // The norms whose input has its channels on axis 1.
-#include "ops/elementwise/arithmetic_operators.h"
 #include "ops/lowering_steps.h"
+#include "ops/reduce/reduce.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "ops/elementwise/arithmetic_operators.h"
 #include "ops/elementwise/elementwise_rules.h"
 #include "ops/integer_lists.h"
 #include "ops/lowering_steps.h"
+#include "ops/reduce/reduce.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

@@ -1,8 +1,8 @@
 // The norms over trailing axes, or over axes that the node lists.
 #include <algorithm>
 
-#include "ops/elementwise/arithmetic_operators.h"
 #include "ops/lowering_steps.h"
+#include "ops/reduce/reduce.h"
 #include "ops/rule_checks.h"
 
 namespace linnet {

@@ -4,7 +4,8 @@
 
 namespace linnet::passes {
 
-/// Removes data movement that changes nothing, and merges chains of it.
+/// Removes the nodes that move data without changing it, merges chains of Reshapes and of Slices,
+/// and moves Pads into the convolutions and pools that read them.
 void simplifyMovement(Graph& graph, const OperatorRegistry& registry);
 
 }  // namespace linnet::passes

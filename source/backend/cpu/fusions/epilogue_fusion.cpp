@@ -15,7 +15,7 @@
 #include "backend/cpu/fusions/quantization/byte_operators.h"
 #include "backend/cpu/product/product_node.h"
 #include "graph/use_index.h"
-#include "ops/elementwise/fused_activation.h"
+#include "ops/elementwise/activations.h"
 
 namespace linnet::cpu {
 namespace {

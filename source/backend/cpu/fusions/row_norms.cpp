@@ -17,7 +17,7 @@
 #include "graph/use_index.h"
 #include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
-#include "passes/arithmetic/operands.h"
+#include "passes/operands.h"
 
 namespace linnet::cpu {
 namespace {

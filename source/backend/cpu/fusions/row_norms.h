@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "ops/elementwise/arithmetic_operators.h"
+#include "ops/reduce/reduce.h"
 
 namespace linnet::cpu {
 

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "backend/cpu/fusions/quantization/quantized_values.h"
-#include "ops/elementwise/fused_activation.h"
+#include "ops/elementwise/activations.h"
 
 namespace linnet::cpu {
 

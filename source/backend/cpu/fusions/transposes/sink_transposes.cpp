@@ -9,6 +9,7 @@
 #include <algorithm>
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/fusions/transposes/deferred_transposes.h"
+#include "ops/movement/reshape.h"
 
 namespace linnet::cpu {
 namespace {
@@ -90,7 +91,7 @@ bool TransposeSinker::sink(const Node& node) {
   if (!input.sinks) {
     return false;
   }
-  if (op == "Reshape" || op == "Flatten" || op == "Squeeze" || op == "Unsqueeze") {
+  if (isReshape(op)) {
     const SymbolicShape from = *builder_.value(node.inputs[0]).shape;
     const SymbolicShape to = *builder_.value(node.outputs[0]).shape;
     const std::optional<Transposed> output = sinkThroughReshape(deferred_, input, from, to);

@@ -9,7 +9,7 @@
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/elementwise/binary.h"
 #include "backend/cpu/ops/elementwise/scalar_arithmetic.h"
-#include "ops/elementwise/fused_activation.h"
+#include "ops/elementwise/activations.h"
 
 namespace linnet::cpu {
 namespace {

@@ -27,7 +27,7 @@ Dims storedStrides(const Operand& operand) {
   return denseStrides(stored);
 }
 
-/// A piece that is stored inside its host is already where it belongs.
+/// A piece that the planner stores inside the whole tensor is already where it belongs.
 Task copyPieces(Context& context, std::vector<PieceCopy> pieces) {
   if (pieces.empty()) {
     return {};

@@ -9,7 +9,7 @@
 #include "backend/cpu/ops/axis_split.h"
 #include "backend/cpu/ops/elementwise/element_loop.h"
 #include "backend/cpu/ops/elementwise/scalar_arithmetic.h"
-#include "ops/elementwise/arithmetic_operators.h"
+#include "ops/reduce/reduce.h"
 
 namespace linnet::cpu {
 namespace {

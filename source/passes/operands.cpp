@@ -1,4 +1,4 @@
-#include "passes/arithmetic/operands.h"
+#include "passes/operands.h"
 
 #include <cmath>
 #include <utility>

@@ -1,4 +1,4 @@
-/// The activation functions of operators, as values.
+/// The activation operators as Activation values, which kernels take and fusions pass on.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-#include "ops/elementwise/fused_activation.h"
+#include "ops/elementwise/activations.h"
 
 #include <cmath>
 #include <limits>
