@@ -40,6 +40,9 @@ add_library(linnet_loading OBJECT ${loading_sources})
 target_link_libraries(linnet_loading PRIVATE linnet_private)
 target_compile_options(linnet_loading PRIVATE $<$<CONFIG:Release>:-Os>)
 
+# An object of its own, so that test/emulation can link another in its place.
+set_source_files_properties(system/cpu_features.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 linnet_add_kernel_builds(tier_objects ${CMAKE_CURRENT_BINARY_DIR}/builds/kernel_builds.h)
 set_source_files_properties(backend/cpu/kernels/kernels.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/builds)

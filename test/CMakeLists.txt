@@ -16,6 +16,9 @@ foreach(group IN LISTS suite_groups)
   add_custom_target(${group}_tests)
 endforeach()
 
+# The suites that depend most on the tier, which also run on emulations of the newest ones.
+set(tier_folders "kernels|ops/(conv|matmul|pool)")
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(linnet_test_support STATIC ${support_sources})
 target_include_directories(linnet_test_support PUBLIC .)
@@ -33,7 +36,10 @@ foreach(folder IN LISTS test_folders)
   add_executable(${suite} ${suite_sources})
   target_link_libraries(${suite} PRIVATE linnet_test_support GTest::gmock_main)
   add_test(NAME ${suite} COMMAND ${suite} --gtest_brief=1)
-  if(CMAKE_CROSSCOMPILING_EMULATOR AND folder MATCHES "kernels|ops/(conv|matmul|pool)")
+  if(folder MATCHES "${tier_folders}")
+    list(APPEND tier_suites ${suite})
+  endif()
+  if(CMAKE_CROSSCOMPILING_EMULATOR AND suite IN_LIST tier_suites)
     add_test(NAME ${suite}_on_every_tier
       COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu max $<TARGET_FILE:${suite}> --gtest_brief=1)
     set_property(TEST ${suite}_on_every_tier PROPERTY LABELS tiers)
@@ -63,6 +69,9 @@ target_compile_definitions(onnx_suite_test PRIVATE LINNET_ONNX_CASES="${onnx_cas
 
 add_subdirectory(promises)
 add_subdirectory(structure)
+if(TARGET linnet_avx512)
+  add_subdirectory(emulation)
+endif()
 if(LINNET_INSTALL AND LINNET_BUILD_TOOLS AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(packaging)
 endif()

@@ -9,7 +9,7 @@ test_packages=(
   dpkg-dev file libbenchmark-dev libgmock-dev libgtest-dev libprotobuf-dev pkg-config
   python3-venv qemu-user
 )
-ci_packages=(clang-format clang-tidy g++-aarch64-linux-gnu git googletest mold)
+ci_packages=(clang-format clang-tidy g++-aarch64-linux-gnu git googletest libsimde-dev mold)
 
 # Installs those of the named packages that are missing.
 install_packages() {
