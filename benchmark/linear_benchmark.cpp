@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/cpu/kernels/depthwise.h"
+#include "backend/cpu/kernels/window.h"
 #include "backend/cpu/kernels/winograd.h"
 #include "backend/cpu/product/multiplier.h"
 #include "base/aligned_bytes.h"
@@ -94,21 +94,21 @@ void depthwise(benchmark::State& state) {
     inputRows[row] = input.data() + row * width * channels;
   }
   for ([[maybe_unused]] auto iteration : state) {
-    tier().depthwise.convolveRow({.inputRows = inputRows.data(),
-                                  .inputRowCount = kernel,
-                                  .inputWidth = width,
-                                  .inputStride = channels,
-                                  .kernelWidth = kernel,
-                                  .stride = stride,
-                                  .padBefore = kernel / 2,
-                                  .channels = channels,
-                                  .output = output.data(),
-                                  .outputWidth = width / stride,
-                                  .outputStride = channels},
-                                 {.weights = weights.data(),
-                                  .vectorStride = kernel * kernel * tier().lanes,
-                                  .bias = bias.data(),
-                                  .activation = kRelu6});
+    tier().window.convolveRow({.inputRows = inputRows.data(),
+                               .inputRowCount = kernel,
+                               .inputWidth = width,
+                               .inputStride = channels,
+                               .kernelWidth = kernel,
+                               .stride = stride,
+                               .padBefore = kernel / 2,
+                               .channels = channels,
+                               .output = output.data(),
+                               .outputWidth = width / stride,
+                               .outputStride = channels},
+                              {.weights = weights.data(),
+                               .vectorStride = kernel * kernel * tier().lanes,
+                               .bias = bias.data(),
+                               .activation = kRelu6});
   }
   reportMultiplyAdds(state, kernel * kernel * (width / stride) * channels);
 }

@@ -64,7 +64,7 @@ class ImageConverter {
 
  private:
   static constexpr int kRunLength = 256;
-  static_assert(kRunLength % kernels::kImageRunAlignment == 0);
+  static_assert(kRunLength % kernels::kImageSpanAlignment == 0);
 
   template <typename T>
   using Runs = std::array<std::array<T, kRunLength>, kMostChannels>;
@@ -141,7 +141,7 @@ void ImageConverter::run() {
 }
 
 void ImageConverter::sample(int row, int first, int count) {
-  kernels::ProjectedRun projected{};
+  kernels::ProjectedSpan projected{};
   for (size_t axis = 0; axis < 3; ++axis) {
     const double* weights = &transform_.matrix[3 * axis];
     projected.start[axis] =
@@ -201,7 +201,7 @@ void ImageConverter::copyOut(const void* runs, int64_t firstPixel, int count) co
   if (interleaves) {
     kernels_.copy.transpose({{}, pixels, channels, bytes}, source, target);
   } else {
-    kernels_.copy.runs({{}, channels, pixels, bytes}, source, target);
+    kernels_.copy.contiguous({{}, channels, pixels, bytes}, source, target);
   }
 }
 

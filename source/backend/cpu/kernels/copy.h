@@ -36,7 +36,7 @@ struct CopyKernels {
   CopyKernel strided;
 
   /// For columns that are adjacent in both source and target.
-  CopyKernel runs;
+  CopyKernel contiguous;
 
   /// For columns that are adjacent in the target and all one element of the source.
   CopyKernel repeat;
@@ -48,11 +48,11 @@ struct CopyKernels {
   void (*interleave)(InterleavedRows layout, int64_t rows, const float* even, const float* odd,
                      float* target);
 
-  /// Packs `count` runs of `bytes` bytes, of which run i starts `offsets[i]` bytes into `source`.
+  /// Packs `count` spans of `bytes` bytes, of which span i starts `offsets[i]` bytes into `source`.
   void (*gather)(const std::byte* source, const int64_t* offsets, int64_t count, int64_t bytes,
                  std::byte* target);
 
-  /// The reverse. Where offsets are equal, the last run stays.
+  /// The reverse. Where offsets are equal, the last span stays.
   void (*scatter)(const std::byte* source, const int64_t* offsets, int64_t count, int64_t bytes,
                   std::byte* target);
 };

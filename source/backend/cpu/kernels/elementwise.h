@@ -71,6 +71,10 @@ struct ElementwiseKernels {
   /// input 0 ? input 1 : input 2, for bools and elements of any 4-byte type.
   void (*select)(const ElementBlock& block);
 
+  /// One step of an LSTM with the usual functions. `gates` holds the sums for the input, output,
+  /// forget and cell gates, `size` of each.
+  void (*stepLstm)(const float* gates, float* cell, float* hidden, int64_t size);
+
   /// These convert the leading whole vectors, if the tier has instructions for IEEE half precision,
   /// and return how many values that was.
   int64_t (*widenHalves)(const void* input, float* output, int64_t count);

@@ -1,12 +1,13 @@
-/// The steps from pixels to a model's input. Each works on a run of one row, as a float array for
-/// each channel. Those arrays are padded to a multiple of kImageRunAlignment, except where it says.
+/// The steps from pixels to a model's input. Each works on a span of one row, as a float array for
+/// each channel. Those arrays are padded to a multiple of kImageSpanAlignment, except where it
+/// says.
 #pragma once
 
 #include <cstdint>
 
 namespace linnet::kernels {
 
-inline constexpr int64_t kImageRunAlignment = 16;
+inline constexpr int64_t kImageSpanAlignment = 16;
 
 /// Rows of pixels that each have 1 to 4 bytes. It spans under 2 GB, and its first 4 bytes can be
 /// read even if it is shorter.
@@ -19,13 +20,13 @@ struct ImagePlane {
   float resolution = 1;  ///< Its pixels for each of the image's, along either side.
 };
 
-/// Homogeneous coordinates of a run's first pixel, and their step to the next.
-struct ProjectedRun {
+/// Homogeneous coordinates of a span's first pixel, and their step to the next.
+struct ProjectedSpan {
   float start[3];
   float step[3];
 };
 
-/// Where in the source each pixel of a run lies. Any values are safe, even NaN.
+/// Where in the source each pixel of a span lies. Any values are safe, even NaN.
 struct SourcePoints {
   const float* x;
   const float* y;
@@ -46,7 +47,7 @@ struct ImageKernels {
   using Sampler = void (*)(const ImagePlane& plane, SourcePoints points, int64_t count,
                            float* const* channels);
 
-  void (*project)(const ProjectedRun& run, int64_t count, float* x, float* y);
+  void (*project)(const ProjectedSpan& span, int64_t count, float* x, float* y);
 
   /// These repeat the plane's edges.
   Sampler sampleNearest;

@@ -24,17 +24,17 @@ struct GeneralKernels {
   /// Floats in a vector.
   int lanes;
 
+  const struct AttentionKernels& attention;
   const struct BlockGemmKernels& blockGemm;
   const struct CopyKernels& copy;
-  const struct DepthwiseKernels& depthwise;
   const struct ElementwiseKernels& elementwise;
   const struct GemmKernels& gemm;
   const struct ImageKernels& image;
-  const struct NeuralKernels& neural;
-  const struct PoolKernels& pool;
   const struct QuantizedKernels& quantized;
   const struct ReduceKernels& reduce;
+  const struct ResampleKernels& resample;
   const struct WideningGemmKernels& wideningGemm;
+  const struct WindowKernels& window;
   const struct WinogradKernels& winograd;
 
   /// Built without dot products of bytes, so it takes weights beyond the range of int8.

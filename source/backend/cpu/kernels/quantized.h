@@ -118,13 +118,13 @@ struct QuantizedKernels {
 
   void (*maxRow)(const ByteWindowRow& row);
 
-  /// Adds each of `pixels` runs of `channels` bytes to one row of sums.
+  /// Adds each of `pixels` pixels, of `channels` bytes, to one row of sums.
   void (*sumPixels)(const uint8_t* input, int64_t pixels, int64_t stride, int64_t channels,
                     int32_t* sums);
   int32_t (*sumBytes)(const uint8_t* input, int64_t count);
 
-  /// Copies `count` runs of `length` bytes.
-  void (*copyRuns)(const uint8_t* source, int64_t sourceStride, int64_t count, int64_t length,
+  /// Copies `count` rows of `length` bytes.
+  void (*copyRows)(const uint8_t* source, int64_t sourceStride, int64_t count, int64_t length,
                    uint8_t* target, int64_t targetStride);
 };
 

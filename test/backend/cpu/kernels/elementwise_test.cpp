@@ -127,6 +127,27 @@ TEST_P(ElementwiseKernels, HalvesConvertAsTheScalarCodeDoes) {
   }
 }
 
+TEST_P(ElementwiseKernels, StepsAnLstm) {
+  for (const int64_t size : {1, 3, 4, 8, 15, 16, 17, 64, 83}) {
+    const GuardedArray<float> gates(randomFloats(4 * size, 10, -6, 6));
+    std::vector<float> expectedCell = randomFloats(size, 11);
+    std::vector<float> expectedHidden(size);
+    const GuardedArray<float> cell(expectedCell);
+    const GuardedArray<float> hidden(size);
+    kernels().elementwise.stepLstm(gates.data(), cell.data(), hidden.data(), size);
+    for (int64_t index = 0; index < size; ++index) {
+      const auto open = [&](int64_t gate) {
+        return 1 / (1 + std::exp(-gates[gate * size + index]));
+      };
+      expectedCell[index] =
+          open(2) * expectedCell[index] + open(0) * std::tanh(gates[3 * size + index]);
+      expectedHidden[index] = open(1) * std::tanh(expectedCell[index]);
+    }
+    EXPECT_TRUE(allClose(cell.values(), expectedCell, 2e-6)) << size;
+    EXPECT_TRUE(allClose(hidden.values(), expectedHidden, 2e-6)) << size;
+  }
+}
+
 LINNET_ON_EVERY_TIER(ElementwiseKernels);
 
 }  // namespace

@@ -15,7 +15,7 @@ class ImageKernelTest : public TierTest {};
 TEST_P(ImageKernelTest, SampleARampAtAnyPoint) {
   constexpr int32_t kWidth = 5;
   constexpr int32_t kHeight = 4;
-  constexpr int64_t kCount = 3 * kernels::kImageRunAlignment;
+  constexpr int64_t kCount = 3 * kernels::kImageSpanAlignment;
   const auto ramp = [](float x, float y, int channel) {
     return std::clamp<float>(x, 0, kWidth - 1) * 8 + std::clamp<float>(y, 0, kHeight - 1) * 50 +
            static_cast<float>(channel);
@@ -49,13 +49,13 @@ TEST_P(ImageKernelTest, SampleARampAtAnyPoint) {
 }
 
 TEST_P(ImageKernelTest, AccumulateAndNarrowAnyLength) {
-  for (int64_t count = 1; count <= 2 * kernels::kImageRunAlignment; ++count) {
+  for (int64_t count = 1; count <= 2 * kernels::kImageSpanAlignment; ++count) {
     const std::vector<float> noise = randomFloats(count, 3, 0, 256);
     const GuardedArray<uint8_t> bytes(std::vector<uint8_t>(noise.begin(), noise.end()));
     const GuardedArray<float> sums(std::vector<float>(count, -100.25F));
     kernels().image.accumulate(bytes.data(), 2, count, sums.data());
     std::vector<float> padded = sums.values();
-    padded.resize(2 * kernels::kImageRunAlignment);
+    padded.resize(2 * kernels::kImageSpanAlignment);
     std::vector<uint8_t> narrowed(padded.size());
     kernels().image.narrow(padded.data(), count, narrowed.data());
     for (int64_t index = 0; index < count; ++index) {

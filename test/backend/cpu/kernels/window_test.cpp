@@ -1,8 +1,7 @@
 #include <cmath>
 #include <functional>
 
-#include "backend/cpu/kernels/depthwise.h"
-#include "backend/cpu/kernels/pool.h"
+#include "backend/cpu/kernels/window.h"
 #include "base/arithmetic.h"
 #include "support/guarded_array.h"
 #include "support/numbers.h"
@@ -95,7 +94,7 @@ TEST_P(WindowKernel, ConvolvesEachChannel) {
         .bias = clamps ? bias.data() : nullptr,
         .activation = {clamps ? Activation::Kind::kClamp : Activation::Kind::kTanh, -1, 2}};
     ASSERT_TRUE(slidesLike(
-        row, [&](const WindowRow& whole) { kernels().depthwise.convolveRow(whole, filter); },
+        row, [&](const WindowRow& whole) { kernels().window.convolveRow(whole, filter); },
         [&](const std::vector<WindowTap>& taps, int64_t, int64_t channel) {
           float sum = clamps ? bias[channel] : 0;
           for (const WindowTap& tap : taps) {
@@ -123,7 +122,7 @@ TEST_P(WindowKernel, ConvolvesNarrowGroups) {
       const kernels::DepthwiseFilter filter{
           .weights = weights.data(), .vectorStride = vectorStride, .groupWidth = members};
       ASSERT_TRUE(slidesLike(
-          row, [&](const WindowRow& whole) { kernels().depthwise.convolveRow(whole, filter); },
+          row, [&](const WindowRow& whole) { kernels().window.convolveRow(whole, filter); },
           [&](const std::vector<WindowTap>& taps, int64_t, int64_t channel) {
             const float* own = weights.data() + channel / lanes * vectorStride + channel % lanes;
             float sum = 0;
@@ -142,7 +141,7 @@ TEST_P(WindowKernel, ConvolvesNarrowGroups) {
 
 TEST_P(WindowKernel, TakesTheMaximum) {
   for (const WindowRow& row : edgeWindows(kernels().lanes)) {
-    ASSERT_TRUE(slidesLike(row, kernels().pool.maxRow, [](const auto& taps, int64_t, int64_t) {
+    ASSERT_TRUE(slidesLike(row, kernels().window.maxRow, [](const auto& taps, int64_t, int64_t) {
       float best = -INFINITY;
       for (const WindowTap& tap : taps) {
         best = std::max(best, tap.value);
@@ -156,7 +155,7 @@ TEST_P(WindowKernel, SumsAndScales) {
   for (const WindowRow& row : edgeWindows(kernels().lanes)) {
     const GuardedArray factors(randomFloats(row.outputWidth, 9));
     ASSERT_TRUE(slidesLike(
-        row, [&](const WindowRow& whole) { kernels().pool.sumRow(whole, 0.5F, factors.data()); },
+        row, [&](const WindowRow& whole) { kernels().window.sumRow(whole, 0.5F, factors.data()); },
         [&](const auto& taps, int64_t x, int64_t) {
           float sum = 0;
           for (const WindowTap& tap : taps) {

@@ -188,7 +188,7 @@ AttentionTask::Head AttentionTask::prepareHead(const RunContext& run, const Quer
 
 AttentionTask::ZeroRows AttentionTask::attend(const RunContext& run, const QueryBlock& queries,
                                               const Head& head) const {
-  const kernels::NeuralKernels& neural = kernels_->neural;
+  const kernels::AttentionKernels& attention = kernels_->attention;
   const int64_t size = value_.dims[3];
   const int64_t stride = outputStrides_[2];
   float* output = run.output<float>(0) + queries.offset(outputStrides_);
@@ -210,9 +210,9 @@ AttentionTask::ZeroRows AttentionTask::attend(const RunContext& run, const Query
     block.maxima = maxima.data();
     block.sums = sums.data();
     block.corrections = firstKey > start ? factors.data() : nullptr;
-    neural.weighScores(block);
+    attention.weighScores(block);
     if (firstKey > start) {
-      neural.scaleRows(output, stride, queries.count, size, factors.data());
+      attention.scaleRows(output, stride, queries.count, size, factors.data());
     }
     addValues(block, head, firstKey, output);
   }
@@ -230,7 +230,7 @@ AttentionTask::ZeroRows AttentionTask::attend(const RunContext& run, const Query
       factors[row] = zeroRows[row] ? 0 : factors[row];
     }
   }
-  neural.scaleRows(output, stride, queries.count, size, factors.data());
+  attention.scaleRows(output, stride, queries.count, size, factors.data());
   return zeroRows;
 }
 
@@ -267,9 +267,9 @@ kernels::ScoreBlock AttentionTask::multiplyKeys(const RunContext& run, const Que
       .data = query_.at(run, queries), .rowStride = query_.strides[2], .runLength = query_.dims[3]};
   if (!packsKeys_) {
     for (int64_t row = 0; row < block.rows; ++row) {
-      kernels_->neural.dotRows(head.keys + firstKey * key_.strides[2], key_.strides[2], block.keys,
-                               input.runLength, input.data + row * input.rowStride,
-                               block.scores + row * block.scoreStride);
+      kernels_->attention.dotRows(head.keys + firstKey * key_.strides[2], key_.strides[2],
+                                  block.keys, input.runLength, input.data + row * input.rowStride,
+                                  block.scores + row * block.scoreStride);
     }
     return block;
   }

@@ -2,7 +2,7 @@
 
 #include "backend/cpu/cpu_context.h"
 #include "backend/cpu/fusions/attention/fused_attention.h"
-#include "backend/cpu/kernels/neural.h"
+#include "backend/cpu/kernels/attention.h"
 
 namespace linnet::cpu {
 

@@ -9,15 +9,14 @@ namespace linnet::kernels::LINNET_TIER {
 namespace {
 
 template <typename Function>
-HWY_INLINE void mapRun(const float* input, float* output, int64_t count, const Function& function) {
-  forEachVector(count, [&](auto place) LINNET_INLINE_LAMBDA {
-    place.write(function(place.read(input)), output);
-  });
+HWY_INLINE void mapRow(const float* input, float* output, int64_t count, const Function& function) {
+  forEachVector(
+      count, [&](auto place) LINNET_INLINE { place.write(function(place.read(input)), output); });
 }
 
-void activateRun(const float* input, float* output, int64_t count, const Activation& activation) {
+void activateRow(const float* input, float* output, int64_t count, const Activation& activation) {
   withActivation(activation, [&](const auto& function)
-                                 LINNET_INLINE_LAMBDA { mapRun(input, output, count, function); });
+                                 LINNET_INLINE { mapRow(input, output, count, function); });
 }
 
 HWY_INLINE Vector logarithm(Vector x) {
@@ -58,9 +57,9 @@ HWY_INLINE Vector mish(Vector x) {
   return hn::Mul(x, hn::Div(top, hn::Add(top, splat(2))));
 }
 
-void raiseRun(const float* input, float* output, int64_t count, float exponent) {
+void raiseRow(const float* input, float* output, int64_t count, float exponent) {
   const auto halves = static_cast<int>(__builtin_fabsf(exponent) * 2);
-  mapRun(input, output, count, [=](Vector x) LINNET_INLINE_LAMBDA {
+  mapRow(input, output, count, [=](Vector x) LINNET_INLINE {
     Vector result = x;
     if (halves % 2 != 0) {
       // Unlike a square root, a power takes -0 as 0 and -infinity as infinity.
@@ -75,8 +74,7 @@ void raiseRun(const float* input, float* output, int64_t count, float exponent) 
 }
 
 void mapUnary(const float* input, float* output, int64_t count, const UnaryFunction& function) {
-  const auto map = [&](const auto& each)
-                       LINNET_INLINE_LAMBDA { mapRun(input, output, count, each); };
+  const auto map = [&](const auto& each) LINNET_INLINE { mapRow(input, output, count, each); };
   const Vector alpha = splat(function.alpha);
   const Vector beta = splat(function.beta);
   const Vector gamma = splat(function.gamma);
@@ -100,9 +98,9 @@ void mapUnary(const float* input, float* output, int64_t count, const UnaryFunct
     case kSqrt:
       return map([](Vector x) { return hn::Sqrt(x); });
     case kPower:
-      return raiseRun(input, output, count, function.alpha);
+      return raiseRow(input, output, count, function.alpha);
     case kExp:
-      return map([](Vector x) LINNET_INLINE_LAMBDA { return exponential(x); });
+      return map([](Vector x) LINNET_INLINE { return exponential(x); });
     case kLog:
       return map([](Vector x) { return logarithm(x); });
     case kSin:
@@ -110,7 +108,7 @@ void mapUnary(const float* input, float* output, int64_t count, const UnaryFunct
     case kCos:
       return map([](Vector x) { return sinusoid<true>(x); });
     case kErf:
-      return map([](Vector x) LINNET_INLINE_LAMBDA { return errorFunction(x); });
+      return map([](Vector x) LINNET_INLINE { return errorFunction(x); });
     case kSoftplus:
       return map([](Vector x) { return softplus(x); });
     case kMish:
@@ -138,7 +136,7 @@ HWY_INLINE void combineRows(const ElementBlock& block, const Function& function)
     const float* leftRow = left + row * leftStride;
     const float* rightRow = right + row * rightStride;
     const Vector repeated = splat(kLeftMoves ? *rightRow : *leftRow);
-    forEachVector(columns, [&](auto place) LINNET_INLINE_LAMBDA {
+    forEachVector(columns, [&](auto place) LINNET_INLINE {
       place.write(function(kLeftMoves ? place.read(leftRow) : repeated,
                            kRightMoves ? place.read(rightRow) : repeated),
                   output + row * outputStride);
@@ -269,13 +267,24 @@ int64_t narrowToHalves(const float* input, void* output, int64_t count) {
   return index;
 }
 
+void stepLstm(const float* gates, float* cell, float* hidden, int64_t size) {
+  forEachVector(size, [&](auto place) LINNET_INLINE {
+    const Vector fresh =
+        hn::Mul(sigmoid(place.read(gates)), hyperbolicTangent(place.read(gates + 3 * size)));
+    const Vector state = hn::MulAdd(sigmoid(place.read(gates + 2 * size)), place.read(cell), fresh);
+    place.write(state, cell);
+    place.write(hn::Mul(sigmoid(place.read(gates + size)), hyperbolicTangent(state)), hidden);
+  });
+}
+
 }  // namespace
 
 extern constinit const ElementwiseKernels kElementwise{
-    .activate = activateRun,
+    .activate = activateRow,
     .unary = mapUnary,
     .binary = combineBinary,
     .select = selectWords,
+    .stepLstm = stepLstm,
     .widenHalves = widenHalves,
     .narrowToHalves = narrowToHalves,
 };

@@ -10,7 +10,7 @@ constexpr hn::RebindToUnsigned<FloatTag> kPixelBits;
 constexpr hn::Rebind<uint8_t, FloatTag> kSampleBytes;
 using PixelWords = hn::Vec<decltype(kPixelWords)>;
 
-static_assert(kImageRunAlignment % kLanes == 0);
+static_assert(kImageSpanAlignment % kLanes == 0);
 
 /// NaN gives 0.
 HWY_INLINE Vector clampedTo(Vector value, float highest) {
@@ -39,12 +39,12 @@ HWY_INLINE Vector takeSample(PixelWords& pixels) {
   return sample;
 }
 
-void projectRun(const ProjectedRun& run, int64_t count, float* x, float* y) {
-  const bool divides = run.step[2] != 0 || run.start[2] != 1;
+void projectSpan(const ProjectedSpan& span, int64_t count, float* x, float* y) {
+  const bool divides = span.step[2] != 0 || span.start[2] != 1;
   for (int64_t first = 0; first < count; first += kLanes) {
     const Vector steps = hn::Iota(kFloats, static_cast<float>(first));
     const auto along = [&](int axis) LINNET_INLINE {
-      return hn::MulAdd(steps, splat(run.step[axis]), splat(run.start[axis]));
+      return hn::MulAdd(steps, splat(span.step[axis]), splat(span.start[axis]));
     };
     store(divides ? hn::Div(along(0), along(2)) : along(0), x + first);
     store(divides ? hn::Div(along(1), along(2)) : along(1), y + first);
@@ -158,7 +158,7 @@ void narrowToBytes(const float* values, int64_t count, uint8_t* bytes) {
 }  // namespace
 
 extern constinit const ImageKernels kImage{
-    .project = projectRun,
+    .project = projectSpan,
     .sampleNearest = sampleNearest,
     .sampleBilinear = sampleBilinear,
     .accumulate = accumulateBytes,

@@ -5,9 +5,6 @@
 #include "backend/cpu/kernels/simd/vector.h"
 #include "base/activation.h"
 
-/// Follows the parameters of a lambda that must melt into the loop that calls it.
-#define LINNET_INLINE_LAMBDA __attribute__((always_inline))
-
 namespace linnet::kernels::LINNET_TIER {
 
 inline constexpr float kInfinity = __builtin_inff();
@@ -194,35 +191,35 @@ template <typename Body>
 HWY_INLINE void withActivation(const Activation& activation, Body body) {
   const Vector alpha = splat(activation.alpha);
   const Vector beta = splat(activation.beta);
-  const auto hardSigmoid = [=](Vector x) LINNET_INLINE_LAMBDA {
+  const auto hardSigmoid = [=](Vector x) LINNET_INLINE {
     return clampTo(hn::MulAdd(x, alpha, beta), zero(), splat(1));
   };
   switch (activation.kind) {
     case Activation::Kind::kNone:
-      return body([](Vector x) LINNET_INLINE_LAMBDA { return x; });
+      return body([](Vector x) LINNET_INLINE { return x; });
     case Activation::Kind::kClamp:
-      return body([=](Vector x) LINNET_INLINE_LAMBDA { return clampTo(x, alpha, beta); });
+      return body([=](Vector x) LINNET_INLINE { return clampTo(x, alpha, beta); });
     case Activation::Kind::kLeakyRelu:
-      return body([=](Vector x) LINNET_INLINE_LAMBDA {
+      return body([=](Vector x) LINNET_INLINE {
         return hn::IfThenElse(hn::Lt(x, zero()), hn::Mul(x, alpha), x);
       });
     case Activation::Kind::kHardSigmoid:
       return body(hardSigmoid);
     case Activation::Kind::kHardSwish:
-      return body([=](Vector x) LINNET_INLINE_LAMBDA { return hn::Mul(x, hardSigmoid(x)); });
+      return body([=](Vector x) LINNET_INLINE { return hn::Mul(x, hardSigmoid(x)); });
     case Activation::Kind::kSigmoid:
-      return body([](Vector x) LINNET_INLINE_LAMBDA { return sigmoid(x); });
+      return body([](Vector x) LINNET_INLINE { return sigmoid(x); });
     case Activation::Kind::kSilu:
       if (activation.alpha == 1) {
-        return body([](Vector x) LINNET_INLINE_LAMBDA { return logistic(x, x); });
+        return body([](Vector x) LINNET_INLINE { return logistic(x, x); });
       }
-      return body([=](Vector x) LINNET_INLINE_LAMBDA { return logistic(x, hn::Mul(x, alpha)); });
+      return body([=](Vector x) LINNET_INLINE { return logistic(x, hn::Mul(x, alpha)); });
     case Activation::Kind::kTanh:
-      return body([](Vector x) LINNET_INLINE_LAMBDA { return hyperbolicTangent(x); });
+      return body([](Vector x) LINNET_INLINE { return hyperbolicTangent(x); });
     case Activation::Kind::kGelu:
-      return body([](Vector x) LINNET_INLINE_LAMBDA { return gelu(x); });
+      return body([](Vector x) LINNET_INLINE { return gelu(x); });
     case Activation::Kind::kGeluTanh:
-      return body([](Vector x) LINNET_INLINE_LAMBDA { return geluTanh(x); });
+      return body([](Vector x) LINNET_INLINE { return geluTanh(x); });
   }
 }
 

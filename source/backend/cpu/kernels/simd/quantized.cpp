@@ -1,6 +1,5 @@
 #include "backend/cpu/kernels/quantized.h"
 
-#include "backend/cpu/kernels/simd/byte_runs.h"
 #include "backend/cpu/kernels/simd/bytes.h"
 #include "backend/cpu/kernels/simd/float_block.h"
 #include "backend/cpu/kernels/simd/row_loops.h"
@@ -10,7 +9,7 @@ namespace {
 
 /// Writes `count` bytes. `stepsAt(index, lanes)` gives the steps of that many from `index`.
 template <typename StepsAt>
-HWY_INLINE void narrowRun(int64_t count, const Narrower& narrower, uint8_t* output,
+HWY_INLINE void narrowRow(int64_t count, const Narrower& narrower, uint8_t* output,
                           const StepsAt& stepsAt) {
   int64_t index = 0;
   for (; index + kByteLanes <= count; index += kByteLanes) {
@@ -32,9 +31,9 @@ HWY_INLINE Vector stepsOf(const float* input, int64_t lanes, Vector scale) {
   return hn::IfThenElseZero(hn::Eq(steps, steps), steps);
 }
 
-void quantizeRun(const float* input, int64_t count, float scale, int32_t zeroPoint,
+void quantizeRow(const float* input, int64_t count, float scale, int32_t zeroPoint,
                  uint8_t* output) {
-  narrowRun(count, Narrower({.zeroPoint = zeroPoint}), output,
+  narrowRow(count, Narrower({.zeroPoint = zeroPoint}), output,
             [&](int64_t index, int64_t lanes)
                 LINNET_INLINE { return stepsOf(input + index, lanes, splat(scale)); });
 }
@@ -74,7 +73,7 @@ class TermReader {
   Vector factor_;
 };
 
-void dequantizeRun(const uint8_t* input, int64_t count, float scale, int32_t zeroPoint,
+void dequantizeRow(const uint8_t* input, int64_t count, float scale, int32_t zeroPoint,
                    float* output) {
   const TermReader read(zeroPoint, scale);
   forEachVector(count, [&](auto place) LINNET_INLINE {
@@ -84,7 +83,7 @@ void dequantizeRun(const uint8_t* input, int64_t count, float scale, int32_t zer
   });
 }
 
-FloatRange rangeOfRun(const float* input, int64_t count) {
+FloatRange rangeOfRow(const float* input, int64_t count) {
   const auto read = [&](auto place) LINNET_INLINE { return place.read(input); };
   const auto lesser = [](Vector least, Vector value) LINNET_INLINE {
     return hn::IfThenElse(hn::Lt(value, least), value, least);
@@ -201,7 +200,7 @@ void combineTerms(const ByteTerm& left, const ByteTerm& right, const ByteBlock& 
     };
     const auto readLeft = readerOf(left);
     const auto readRight = readerOf(right);
-    narrowRun(block.columns, narrower, block.output + row * block.outputStride,
+    narrowRow(block.columns, narrower, block.output + row * block.outputStride,
               [&](int64_t index, int64_t lanes) LINNET_INLINE {
                 const Vector first = readLeft(index, lanes);
                 const Vector second = readRight(index, lanes);
@@ -210,13 +209,109 @@ void combineTerms(const ByteTerm& left, const ByteTerm& right, const ByteBlock& 
   }
 }
 
+void lookUpBytes(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output) {
+  int64_t index = 0;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // A shuffle looks in 16 entries, and gives zero where the saturating sum sets the top bit.
+  constexpr int kEntries = 16;
+  for (; index + kByteLanes <= count; index += kByteLanes) {
+    Bytes bytes = loadAs<Bytes>(input + index);
+    Bytes found = splatBytes(0);
+    unroll<256 / kEntries>([&](auto part) LINNET_INLINE {
+      const Bytes places = hn::SaturatedAdd(bytes, splatBytes(0x80 - kEntries));
+      found = hn::Or(
+          found, hn::TableLookupBytesOr0(hn::LoadDup128(kBytes, table + part * kEntries), places));
+      bytes = hn::Sub(bytes, splatBytes(kEntries));
+    });
+    storeAs(found, output + index);
+  }
+#elif HWY_TARGET == HWY_NEON
+  constexpr int kEntries = 64;
+  uint8x16x4_t parts[256 / kEntries];
+  unroll<256 / kEntries>([&](auto part)
+                             LINNET_INLINE { parts[part] = vld1q_u8_x4(table + part * kEntries); });
+  for (; index + kByteLanes <= count; index += kByteLanes) {
+    const uint8x16_t bytes = vld1q_u8(input + index);
+    uint8x16_t found = bytes;
+    unroll<256 / kEntries>([&](auto part) LINNET_INLINE {
+      found = vqtbx4q_u8(found, parts[part], vsubq_u8(bytes, vdupq_n_u8(part * kEntries)));
+    });
+    vst1q_u8(output + index, found);
+  }
+#endif
+  for (; index < count; ++index) {
+    output[index] = table[input[index]];
+  }
+}
+
+void maxOfByteWindows(const ByteWindowRow& sharedRow) {
+  // A copy, so that the compiler knows that no store changes it.
+  const ByteWindowRow row = sharedRow;
+  for (int64_t x = 0; x < row.outputWidth; ++x) {
+    for (int64_t channel = 0; channel < row.channels; channel += kByteLanes) {
+      const int64_t count = HWY_MIN(row.channels - channel, kByteLanes);
+      Bytes most = splatBytes(row.padding);
+      for (int64_t tap = 0; tap < row.kernelWidth; ++tap) {
+        const int64_t column = x * row.stride - row.padBefore + tap * row.dilation;
+        if (column < 0 || column >= row.inputWidth) {
+          continue;
+        }
+        const int64_t offset = column * row.channels + channel;
+        for (int64_t line = 0; line < row.kernelHeight; ++line) {
+          most = largerBytes(most, loadFirstBytes(row.inputRows[line] + offset, count));
+        }
+      }
+      storeFirstBytes(most, row.output + x * row.channels + channel, count);
+    }
+  }
+}
+
+void sumBytePixels(const uint8_t* input, int64_t pixels, int64_t stride, int64_t channels,
+                   int32_t* sums) {
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    const int64_t count = HWY_MIN(channels - channel, kLanes);
+    Ints total = loadAs<Ints>(sums + channel);
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      total = hn::Add(total, widenBytes(input + pixel * stride + channel, count));
+    }
+    storeAs(total, sums + channel);
+  }
+}
+
+int32_t sumByteRow(const uint8_t* input, int64_t count) {
+  Ints total = hn::Zero(kInts);
+  for (int64_t index = 0; index < count; index += kLanes) {
+    total = hn::Add(total, widenBytes(input + index, count - index));
+  }
+  return hn::GetLane(hn::SumOfLanes(kInts, total));
+}
+
+void copyByteRows(const uint8_t* source, int64_t sourceStride, int64_t count, int64_t length,
+                  uint8_t* target, int64_t targetStride) {
+  if (length < kByteLanes) {
+    for (int64_t row = 0; row < count; ++row) {
+      copyFewBytes(source + row * sourceStride, length, target + row * targetStride);
+    }
+    return;
+  }
+  const int64_t last = length - kByteLanes;
+  for (int64_t row = 0; row < count; ++row) {
+    const uint8_t* from = source + row * sourceStride;
+    uint8_t* to = target + row * targetStride;
+    for (int64_t index = 0; index < last; index += kByteLanes) {
+      storeAs(loadAs<Bytes>(from + index), to + index);
+    }
+    storeAs(loadAs<Bytes>(from + last), to + last);
+  }
+}
+
 }  // namespace
 
 extern constinit const QuantizedKernels kQuantized{
-    .quantize = quantizeRun,
+    .quantize = quantizeRow,
     .quantizePlanes = quantizePlanes,
-    .dequantize = dequantizeRun,
-    .range = rangeOfRun,
+    .dequantize = dequantizeRow,
+    .range = rangeOfRow,
     .requantize = requantizeBlock,
     .scaleToFloats = scaleToFloats,
     .subtractProducts = subtractProducts,
@@ -225,8 +320,8 @@ extern constinit const QuantizedKernels kQuantized{
     .lookUp = lookUpBytes,
     .maxRow = maxOfByteWindows,
     .sumPixels = sumBytePixels,
-    .sumBytes = sumByteRun,
-    .copyRuns = copyByteRuns,
+    .sumBytes = sumByteRow,
+    .copyRows = copyByteRows,
 };
 
 }  // namespace linnet::kernels::LINNET_TIER

@@ -34,10 +34,9 @@ HWY_INLINE float combineLanes(Vector value, [[maybe_unused]] const Combine& comb
 
 void reduceRows(const float* input, float* output, int64_t rows, int64_t length,
                 Reduction reduction) {
-  withReduction(reduction, [&](Vector identity, const auto& combine) LINNET_INLINE_LAMBDA {
+  withReduction(reduction, [&](Vector identity, const auto& combine) LINNET_INLINE {
     for (int64_t row = 0; row < rows; ++row) {
-      const auto read = [&](auto place)
-                            LINNET_INLINE_LAMBDA { return place.read(input + row * length); };
+      const auto read = [&](auto place) LINNET_INLINE { return place.read(input + row * length); };
       output[row] = combineLanes(foldVectors(length, identity, read, combine), combine);
     }
   });
@@ -50,11 +49,11 @@ void reduceColumns(const float* input, float* output, const Columns& shape, Redu
   const int64_t length = shape.length;
   const int64_t stride = shape.stride;
   const int64_t columns = shape.columns;
-  withReduction(reduction, [&](Vector identity, const auto& combine) LINNET_INLINE_LAMBDA {
+  withReduction(reduction, [&](Vector identity, const auto& combine) LINNET_INLINE {
     for (int64_t first = 0; first < length; first += kRows) {
       const float* rows = input + first * stride;
-      forEachVector(columns, [&](auto place) LINNET_INLINE_LAMBDA {
-        const auto pair = [&](int64_t row) LINNET_INLINE_LAMBDA {
+      forEachVector(columns, [&](auto place) LINNET_INLINE {
+        const auto pair = [&](int64_t row) LINNET_INLINE {
           return combine(place.read(rows + row * stride), place.read(rows + (row + 1) * stride));
         };
         Vector part = identity;
@@ -95,7 +94,7 @@ HWY_NOINLINE Vector logOfTotals(Vector value) {
 
 constexpr int64_t kStretch = 4096;
 
-/// Calls `body(start, count)` for the stretches that a long run is taken in.
+/// Calls `body(start, count)` for the stretches that a long row is taken in.
 template <typename Body>
 HWY_INLINE void forEachStretch(int64_t length, Progress progress, const Body& body) {
   for (int64_t start = 0; start < length; start += kStretch) {
@@ -106,7 +105,7 @@ HWY_INLINE void forEachStretch(int64_t length, Progress progress, const Body& bo
   }
 }
 
-/// Stands for the progress of a run of at most one stretch, whose code then has no loop or call.
+/// Stands for the progress of a row of at most one stretch, whose code then has no loop or call.
 struct OneStretch {};
 
 template <typename Body>
@@ -119,19 +118,19 @@ void softmaxColumns(const float* input, float* output, const Columns& shape, boo
                     Reporter progress) {
   const int64_t stride = shape.stride;
   const int64_t length = shape.length;
-  const auto forEachRow = [&](const auto& body) LINNET_INLINE_LAMBDA {
-    forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+  const auto forEachRow = [&](const auto& body) LINNET_INLINE {
+    forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE {
       for (int64_t row = start; row < start + count; ++row) {
         body(row * stride);
       }
     });
   };
-  forEachVector(shape.columns, [&](auto place) LINNET_INLINE_LAMBDA {
+  forEachVector(shape.columns, [&](auto place) LINNET_INLINE {
     Vector peak = splat(-kInfinity);
     forEachRow([&](int64_t offset)
-                   LINNET_INLINE_LAMBDA { peak = atLeast(peak, place.read(input + offset)); });
+                   LINNET_INLINE { peak = atLeast(peak, place.read(input + offset)); });
     Vector total = zero();
-    forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+    forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE {
       Vector part = zero();
       for (int64_t row = start; row < start + count; ++row) {
         const Vector shifted = hn::Sub(place.read(input + row * stride), peak);
@@ -142,7 +141,7 @@ void softmaxColumns(const float* input, float* output, const Columns& shape, boo
       total = hn::Add(total, part);
     });
     const Vector factor = logarithmic ? logOfTotals(total) : hn::Div(splat(1), total);
-    forEachRow([&](int64_t offset) LINNET_INLINE_LAMBDA {
+    forEachRow([&](int64_t offset) LINNET_INLINE {
       const Vector value = place.read(output + offset);
       place.write(logarithmic ? hn::Sub(value, factor) : hn::Mul(value, factor), output + offset);
     });
@@ -174,9 +173,8 @@ void softmaxShortRows(const float* input, float* output, int64_t rows, int64_t l
 
 /// The largest value of a row in every lane. A NaN may be missed: it spoils the sum anyway.
 HWY_INLINE Vector peakOf(const float* row, int64_t length) {
-  const auto read = [&](auto place) LINNET_INLINE_LAMBDA { return place.read(row); };
-  const auto keep = [](Vector left, Vector right)
-                        LINNET_INLINE_LAMBDA { return atLeast(left, right); };
+  const auto read = [&](auto place) LINNET_INLINE { return place.read(row); };
+  const auto keep = [](Vector left, Vector right) LINNET_INLINE { return atLeast(left, right); };
   return hn::MaxOfLanes(kFloats, foldVectors(length, splat(-kInfinity), read, keep));
 }
 
@@ -184,7 +182,7 @@ HWY_INLINE Vector peakOf(const float* row, int64_t length) {
 /// exponentials.
 HWY_INLINE float exponentiate(const float* input, float* output, int64_t length, Vector peak,
                               bool logarithmic) {
-  return hn::GetLane(sumOver(length, [&](auto place) LINNET_INLINE_LAMBDA {
+  return hn::GetLane(sumOver(length, [&](auto place) LINNET_INLINE {
     const Vector shifted = hn::Sub(place.read(input), peak);
     const Vector power = softmaxPower(shifted);
     place.write(logarithmic ? shifted : power, output);
@@ -194,7 +192,7 @@ HWY_INLINE float exponentiate(const float* input, float* output, int64_t length,
 
 HWY_INLINE void finishSoftmax(float* row, int64_t length, float sum, bool logarithmic) {
   const Vector factor = splat(logarithmic ? logOfTotal(sum) : 1 / sum);
-  forEachVector(length, [&](auto place) LINNET_INLINE_LAMBDA {
+  forEachVector(length, [&](auto place) LINNET_INLINE {
     const Vector value = place.read(row);
     place.write(logarithmic ? hn::Sub(value, factor) : hn::Mul(value, factor), row);
   });
@@ -215,14 +213,14 @@ void softmaxRows(const float* input, float* output, int64_t rows, int64_t length
 void softmaxLongRow(const float* input, float* output, int64_t length, bool logarithmic,
                     Progress progress) {
   Vector peak = splat(-kInfinity);
-  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE {
     peak = atLeast(peak, peakOf(input + start, count));
   });
   double sum = 0;
-  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE {
     sum += exponentiate(input + start, output + start, count, peak, logarithmic);
   });
-  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE {
     finishSoftmax(output + start, count, static_cast<float>(sum), logarithmic);
   });
 }
@@ -233,8 +231,8 @@ void softmaxLongRow(const float* input, float* output, int64_t length, bool loga
 template <typename Reporter, typename Term>
 HWY_INLINE float meanOver(int64_t length, Reporter progress, const Term& term) {
   double total = 0;
-  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
-    const auto shifted = [&](auto place) LINNET_INLINE_LAMBDA { return term(place, start); };
+  forEachStretch(length, progress, [&](int64_t start, int64_t count) LINNET_INLINE {
+    const auto shifted = [&](auto place) LINNET_INLINE { return term(place, start); };
     total += hn::GetLane(sumOver(count, shifted));
   });
   return static_cast<float>(total / static_cast<double>(length));
@@ -248,28 +246,28 @@ HWY_NOINLINE NormStatistics<float> normalizeInStretches(const NormRow<float>& ar
   const float* values = row.input;
   float mean = 0;
   if (row.residual != nullptr) {
-    mean = meanOver(row.length, progress, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+    mean = meanOver(row.length, progress, [&](auto place, int64_t start) LINNET_INLINE {
       const Vector sum = hn::Add(place.read(row.input + start), place.read(row.residual + start));
       place.write(sum, row.sum + start);
       return sum;
     });
     values = row.sum;
   } else if (row.centered) {
-    mean = meanOver(row.length, progress, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+    mean = meanOver(row.length, progress, [&](auto place, int64_t start) LINNET_INLINE {
       return place.read(values + start);
     });
   }
   const Vector center = splat(row.centered ? mean : 0);
   const float variance =
-      meanOver(row.length, progress, [&](auto place, int64_t start) LINNET_INLINE_LAMBDA {
+      meanOver(row.length, progress, [&](auto place, int64_t start) LINNET_INLINE {
         const Vector deviation = hn::Sub(place.read(values + start), center);
         return hn::Mul(deviation, deviation);
       });
   const float inverse = 1 / __builtin_sqrtf(variance + row.epsilon);
 
   if (row.channelLength == 1) {
-    forEachStretch(row.length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
-      forEachVector(count, [&](auto place) LINNET_INLINE_LAMBDA {
+    forEachStretch(row.length, progress, [&](int64_t start, int64_t count) LINNET_INLINE {
+      forEachVector(count, [&](auto place) LINNET_INLINE {
         const Vector standard =
             hn::Mul(hn::Sub(place.read(values + start), center), splat(inverse));
         const Vector scale = row.scale != nullptr ? place.read(row.scale + start) : splat(1);
@@ -279,13 +277,13 @@ HWY_NOINLINE NormStatistics<float> normalizeInStretches(const NormRow<float>& ar
     });
   } else {
     // A stretch may hold many channels, or a part of one.
-    forEachStretch(row.length, progress, [&](int64_t start, int64_t count) LINNET_INLINE_LAMBDA {
+    forEachStretch(row.length, progress, [&](int64_t start, int64_t count) LINNET_INLINE {
       const int64_t end = start + count;
       for (int64_t channel = start / row.channelLength; start < end; ++channel) {
         const int64_t next = HWY_MIN((channel + 1) * row.channelLength, end);
         const Vector scale = splat(row.scale != nullptr ? inverse * row.scale[channel] : inverse);
         const Vector bias = splat(row.bias != nullptr ? row.bias[channel] : 0);
-        forEachVector(next - start, [&](auto place) LINNET_INLINE_LAMBDA {
+        forEachVector(next - start, [&](auto place) LINNET_INLINE {
           const Vector deviation = hn::Sub(place.read(values + start), center);
           place.write(hn::MulAdd(deviation, scale, bias), row.output + start);
         });

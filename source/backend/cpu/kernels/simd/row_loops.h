@@ -1,4 +1,4 @@
-/// Loops over a run of floats, with the last partial vector handled once for all kernels.
+/// Loops over a row of floats, with the last partial vector handled once for all kernels.
 #pragma once
 
 #include "backend/cpu/kernels/simd/math.h"
@@ -28,7 +28,7 @@ struct PartialVector {
   }
 };
 
-/// Calls `body(place)` with the WholeVectors, and then the PartialVector, that cover a run.
+/// Calls `body(place)` with the WholeVectors, and then the PartialVector, that cover a row.
 template <typename Body>
 HWY_INLINE void forEachVector(int64_t count, const Body& body) {
   int64_t index = 0;
@@ -40,7 +40,7 @@ HWY_INLINE void forEachVector(int64_t count, const Body& body) {
   }
 }
 
-/// Combines `term(place)` over a run, lane by lane. Four chains hide the latency of `combine`.
+/// Combines `term(place)` over a row, lane by lane. Four chains hide the latency of `combine`.
 template <typename Term, typename Combine>
 HWY_INLINE Vector foldVectors(int64_t count, Vector identity, const Term& term,
                               const Combine& combine) {
@@ -48,7 +48,7 @@ HWY_INLINE Vector foldVectors(int64_t count, Vector identity, const Term& term,
   Vector chains[kChains] = {identity, identity, identity, identity};
   int64_t index = 0;
   for (; index + kChains * kLanes <= count; index += kChains * kLanes) {
-    unroll<kChains>([&](auto chain) LINNET_INLINE_LAMBDA {
+    unroll<kChains>([&](auto chain) LINNET_INLINE {
       chains[chain] = combine(chains[chain], term(WholeVector{index + chain * int64_t{kLanes}}));
     });
   }
@@ -62,11 +62,10 @@ HWY_INLINE Vector foldVectors(int64_t count, Vector identity, const Term& term,
   return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
 }
 
-/// The sum of `term(place)` over a run, in every lane.
+/// The sum of `term(place)` over a row, in every lane.
 template <typename Term>
 HWY_INLINE Vector sumOver(int64_t count, const Term& term) {
-  const auto add = [](Vector left, Vector right)
-                       LINNET_INLINE_LAMBDA { return hn::Add(left, right); };
+  const auto add = [](Vector left, Vector right) LINNET_INLINE { return hn::Add(left, right); };
   return hn::SumOfLanes(kFloats, foldVectors(count, zero(), term, add));
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/cpu/kernels/pool.h"
+#include "backend/cpu/kernels/window.h"
 #include "backend/cpu/product/product_node.h"
 #include "base/arithmetic.h"
 
@@ -125,13 +125,13 @@ void ChannelWindow::computeStretch(const RunContext& run, const kernels::WindowR
     if (const auto* bias = run.input<float>(inputs_.bias())) {
       filter.bias = bias + firstChannel;
     }
-    kernels_->depthwise.convolveRow(row, filter);
+    kernels_->window.convolveRow(row, filter);
   } else if (kind_ == Kind::kMax) {
-    kernels_->pool.maxRow(row);
+    kernels_->window.maxRow(row);
   } else {
     const int64_t rows = countsPadding_ ? paddedRows : row.inputRowCount;
-    kernels_->pool.sumRow(row, kind_ == Kind::kSum ? 1 : reciprocalCount(rows),
-                          columnFactors_.data() + firstColumn);
+    kernels_->window.sumRow(row, kind_ == Kind::kSum ? 1 : reciprocalCount(rows),
+                            columnFactors_.data() + firstColumn);
   }
 }
 

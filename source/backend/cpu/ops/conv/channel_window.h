@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "backend/cpu/kernels/depthwise.h"
+#include "backend/cpu/kernels/window.h"
 #include "backend/cpu/ops/conv/conv_geometry.h"
 #include "backend/cpu/product/product_inputs.h"
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "backend/cpu/kernels/pool.h"
+#include "backend/cpu/kernels/window.h"
 #include "backend/cpu/ops/conv/channel_window.h"
 #include "backend/cpu/ops/conv/direct_conv.h"
 #include "backend/cpu/ops/conv/linear_plans.h"
@@ -232,15 +232,15 @@ void ConvChain::computeWindowRow(const RunContext& run, const float* input, cons
 void ConvChain::sumLines(const float* lines, int64_t count, int64_t stride, int64_t channels,
                          float factor, float* output) const {
   const float one = 1;
-  kernels_->pool.sumRow({.inputRows = &lines,
-                         .inputRowCount = 1,
-                         .inputWidth = count,
-                         .inputStride = stride,
-                         .kernelWidth = count,
-                         .channels = channels,
-                         .output = output,
-                         .outputWidth = 1},
-                        factor, &one);
+  kernels_->window.sumRow({.inputRows = &lines,
+                           .inputRowCount = 1,
+                           .inputWidth = count,
+                           .inputStride = stride,
+                           .kernelWidth = count,
+                           .channels = channels,
+                           .output = output,
+                           .outputWidth = 1},
+                          factor, &one);
 }
 
 void ConvChain::computeRows(const RunContext& run, const float* input, const Column& column,

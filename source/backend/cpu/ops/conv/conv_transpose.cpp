@@ -234,7 +234,7 @@ void ConvTransposeTask::addShares(kernels::Blend& blend, const float* shares, in
   if (axis + 1 == position.size()) {
     blend.source = shares;
     blend.sourceOffset = offset;
-    kernels_->neural.blend(blend);
+    kernels_->resample.blend(blend);
     blend.start = blend.target;
     blend.startStride = blend.targetStride;
     return;

@@ -87,7 +87,7 @@ void StridedCopy::chooseKernel(const kernels::CopyKernels& kernels) {
   const bool writesInOrder = columns->targetStride == elementBytes_;
   bool transposes = false;
   if (writesInOrder && columns->sourceStride == elementBytes_) {
-    kernel_ = kernels.runs;
+    kernel_ = kernels.contiguous;
   } else if (writesInOrder && columns->sourceStride == 0) {
     kernel_ = kernels.repeat;
     algorithm_ = "fill";

@@ -30,7 +30,7 @@ BytePatches::BytePatches(const kernels::Kernels& kernels, const ConvGeometry& ge
 void BytePatches::gather(const uint8_t* input, uint8_t padding, int64_t begin, int64_t end,
                          uint8_t* target, int64_t targetStride) const {
   if (isMatrix_) {
-    kernels_->copyRuns(input + begin * pixelBytes_, pixelBytes_, end - begin, depth_, target,
+    kernels_->copyRows(input + begin * pixelBytes_, pixelBytes_, end - begin, depth_, target,
                        targetStride);
     return;
   }
@@ -57,7 +57,7 @@ void BytePatches::gatherWindowRow(const uint8_t* line, uint8_t padding, int64_t 
   const auto copyTaps = [&](int64_t x, int64_t count, WindowAxis::Taps taps) {
     const int64_t together = joined ? taps.end - taps.begin : 1;
     for (int64_t tap = taps.begin; tap < taps.end; tap += together) {
-      kernels_->copyRuns(line + (width_.start(x) + tap * width_.dilation) * pixelBytes_,
+      kernels_->copyRows(line + (width_.start(x) + tap * width_.dilation) * pixelBytes_,
                          width_.stride * pixelBytes_, count, together * tapBytes_,
                          target + (x - begin) * targetStride + tap * tapBytes_, targetStride);
     }

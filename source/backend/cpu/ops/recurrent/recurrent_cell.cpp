@@ -5,7 +5,6 @@
 #include <functional>
 
 #include "backend/cpu/kernels/elementwise.h"
-#include "backend/cpu/kernels/neural.h"
 
 namespace linnet::cpu {
 namespace {
@@ -59,7 +58,7 @@ void RecurrentCell::stepLstm(float* gates, const float* peepholes, float* cell,
                              float* hidden) const {
   if (options_.hasDefaultFunctions && peepholes == nullptr && !options_.couplesForgetGate &&
       std::isinf(options_.clip)) {
-    kernels_.neural.stepLstm(gates, cell, hidden, size_);
+    kernels_.elementwise.stepLstm(gates, cell, hidden, size_);
     return;
   }
   float* input = gates;

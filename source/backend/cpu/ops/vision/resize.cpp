@@ -70,7 +70,7 @@ class AxisInterpolation {
     }
   }
 
-  void run(const RunContext& run, const kernels::NeuralKernels& neural, const float* source,
+  void run(const RunContext& run, const kernels::ResampleKernels& resample, const float* source,
            float* target) const;
 
  private:
@@ -102,7 +102,7 @@ void AxisInterpolation::arrangeForPoints() {
   }
 }
 
-void AxisInterpolation::run(const RunContext& run, const kernels::NeuralKernels& neural,
+void AxisInterpolation::run(const RunContext& run, const kernels::ResampleKernels& resample,
                             const float* source, float* target) const {
   const int64_t positions = table_.positions();
   const auto taps = static_cast<double>(table_.offsets.size());
@@ -112,7 +112,7 @@ void AxisInterpolation::run(const RunContext& run, const kernels::NeuralKernels&
     run.parallelFor(
         {.count = outer_, .flopsPerItem = 16 * taps}, [&](int64_t begin, int64_t end, int) {
           for (int64_t line = begin; line < end; ++line) {
-            neural.blendPoints(blend, source + line * inputSize_, target + line * positions);
+            resample.blendPoints(blend, source + line * inputSize_, target + line * positions);
           }
         });
     return;
@@ -128,7 +128,7 @@ void AxisInterpolation::run(const RunContext& run, const kernels::NeuralKernels&
       blend.source = source + begin / positions * inputSize_ * inner_;
       blend.length = blend.targetStride = inner_;
       blend.target = target + begin * inner_;
-      neural.blend(blend);
+      resample.blend(blend);
       begin += blend.positions;
     }
   });
@@ -167,27 +167,28 @@ Task planInterpolation(Context& context, const ResizeOptions& options,
   const std::array buffers{context.scratch<float>(largest),
                            context.scratch<float>(converts || steps.size() > 2 ? largest : 0)};
   context.describe(options.mode == ResizeOptions::Mode::kCubic ? "cubic" : "linear");
-  return [=, steps = std::move(steps), &neural = context.kernels().neural](const RunContext& run) {
-    CancelPoll poll(run.workers());
-    const auto* source = run.input<float>(0);
-    if (converts) {
-      float* widened = run.scratch(buffers[1]);
-      poll.forEach(inputCount, [&](int64_t index) {
-        widened[index] = static_cast<float>(readReal(type, run.input(0), index));
-      });
-      source = widened;
-    }
-    for (size_t step = 0; step < steps.size(); ++step) {
-      float* target = converts || step + 1 < steps.size() ? run.scratch(buffers[step % 2])
-                                                          : run.output<float>(0);
-      steps[step].run(run, neural, source, target);
-      source = target;
-    }
-    poll.forEach(converts ? outputCount : 0, [&](int64_t index) {
-      writeReal(type, run.output(0), index,
-                kFloatTypes.contains(type) ? source[index] : std::nearbyint(source[index]));
-    });
-  };
+  return
+      [=, steps = std::move(steps), &resample = context.kernels().resample](const RunContext& run) {
+        CancelPoll poll(run.workers());
+        const auto* source = run.input<float>(0);
+        if (converts) {
+          float* widened = run.scratch(buffers[1]);
+          poll.forEach(inputCount, [&](int64_t index) {
+            widened[index] = static_cast<float>(readReal(type, run.input(0), index));
+          });
+          source = widened;
+        }
+        for (size_t step = 0; step < steps.size(); ++step) {
+          float* target = converts || step + 1 < steps.size() ? run.scratch(buffers[step % 2])
+                                                              : run.output<float>(0);
+          steps[step].run(run, resample, source, target);
+          source = target;
+        }
+        poll.forEach(converts ? outputCount : 0, [&](int64_t index) {
+          writeReal(type, run.output(0), index,
+                    kFloatTypes.contains(type) ? source[index] : std::nearbyint(source[index]));
+        });
+      };
 }
 
 /// Follows `resize` by writing the extrapolation value wherever a crop leaves the input.

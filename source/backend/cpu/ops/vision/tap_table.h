@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "backend/cpu/kernels/neural.h"
+#include "backend/cpu/kernels/resample.h"
 
 namespace linnet::cpu {
 

@@ -152,7 +152,7 @@ TEST_P(QuantizedKernelTest, SumsAndCopiesRuns) {
     const GuardedArray<int32_t> sums(std::vector<int32_t>(roundUp(length, kernels().lanes), 5));
     const GuardedArray<uint8_t> copy(2 * length + 1);
     quantized().sumPixels(input.data(), 2, length + 3, length, sums.data());
-    quantized().copyRuns(input.data(), length + 3, 2, length, copy.data(), length + 1);
+    quantized().copyRows(input.data(), length + 3, 2, length, copy.data(), length + 1);
     for (int64_t index = 0; index < length; ++index) {
       ASSERT_EQ(sums[index], 5 + input[index] + input[length + 3 + index]);
       ASSERT_EQ(copy[index], input[index]);

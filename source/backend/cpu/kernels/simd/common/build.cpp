@@ -22,33 +22,33 @@ constexpr IntegerKernels kIntegerKernels{
 #endif
 
 #if defined(LINNET_BUILDS_GENERAL)
+extern const AttentionKernels kAttention;
 extern const BlockGemmKernels kBlockGemm;
 extern const CopyKernels kCopy;
-extern const DepthwiseKernels kDepthwise;
 extern const ElementwiseKernels kElementwise;
 extern const GemmKernels kGemm;
 extern const ImageKernels kImage;
-extern const NeuralKernels kNeural;
-extern const PoolKernels kPool;
 extern const QuantizedKernels kQuantized;
 extern const ReduceKernels kReduce;
+extern const ResampleKernels kResample;
 extern const WideningGemmKernels kWideningGemm;
+extern const WindowKernels kWindow;
 extern const WinogradKernels kWinograd;
 
 constexpr GeneralKernels kGeneralKernels{
     .name = LINNET_BUILD_NAME,
     .lanes = kLanes,
+    .attention = kAttention,
     .blockGemm = kBlockGemm,
     .copy = kCopy,
-    .depthwise = kDepthwise,
     .elementwise = kElementwise,
     .gemm = kGemm,
     .image = kImage,
-    .neural = kNeural,
-    .pool = kPool,
     .quantized = kQuantized,
     .reduce = kReduce,
+    .resample = kResample,
     .wideningGemm = kWideningGemm,
+    .window = kWindow,
     .winograd = kWinograd,
     .wideDepthwise = kIntegerDepthwise,
 };

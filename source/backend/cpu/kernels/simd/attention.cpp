@@ -1,4 +1,4 @@
-#include "backend/cpu/kernels/simd/neural_attention.h"
+#include "backend/cpu/kernels/attention.h"
 
 #include "backend/cpu/kernels/simd/row_loops.h"
 
@@ -77,8 +77,6 @@ HWY_INLINE void exponentiateScores(const ScoreBlock& block, int64_t first, Vecto
   });
 }
 
-}  // namespace
-
 void weighScores(const ScoreBlock& given) {
   const ScoreBlock block = given;  // A copy cannot alias the scores, so it stays in registers.
   forEachRowGroup(block.rows, [&](int64_t first, auto count) LINNET_INLINE {
@@ -126,5 +124,13 @@ void dotRows(const float* rows, int64_t stride, int64_t count, int64_t length, c
     });
   });
 }
+
+}  // namespace
+
+extern constinit const AttentionKernels kAttention{
+    .weighScores = weighScores,
+    .scaleRows = scaleRows,
+    .dotRows = dotRows,
+};
 
 }  // namespace linnet::kernels::LINNET_TIER

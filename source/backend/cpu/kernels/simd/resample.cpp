@@ -1,6 +1,5 @@
-#include "backend/cpu/kernels/neural.h"
+#include "backend/cpu/kernels/resample.h"
 
-#include "backend/cpu/kernels/simd/neural_attention.h"
 #include "backend/cpu/kernels/simd/row_loops.h"
 
 namespace linnet::kernels::LINNET_TIER {
@@ -32,7 +31,7 @@ HWY_INLINE void blendVectors(const Blend& blend, int64_t position, const Place& 
   });
 }
 
-void blendRuns(const Blend& given) {
+void blendPixels(const Blend& given) {
   constexpr int kVectors = 4;
   constexpr int64_t kStep = int64_t{kVectors} * kLanes;
   const Blend blend = given;  // A copy cannot alias the target, so it stays in registers.
@@ -63,25 +62,8 @@ void blendPoints(const PointBlend& given, const float* source, float* target) {
   });
 }
 
-void stepLstm(const float* gates, float* cell, float* hidden, int64_t size) {
-  forEachVector(size, [&](auto place) LINNET_INLINE {
-    const Vector fresh =
-        hn::Mul(sigmoid(place.read(gates)), hyperbolicTangent(place.read(gates + 3 * size)));
-    const Vector state = hn::MulAdd(sigmoid(place.read(gates + 2 * size)), place.read(cell), fresh);
-    place.write(state, cell);
-    place.write(hn::Mul(sigmoid(place.read(gates + size)), hyperbolicTangent(state)), hidden);
-  });
-}
-
 }  // namespace
 
-extern constinit const NeuralKernels kNeural{
-    .weighScores = weighScores,
-    .scaleRows = scaleRows,
-    .dotRows = dotRows,
-    .blend = blendRuns,
-    .blendPoints = blendPoints,
-    .stepLstm = stepLstm,
-};
+extern constinit const ResampleKernels kResample{.blend = blendPixels, .blendPoints = blendPoints};
 
 }  // namespace linnet::kernels::LINNET_TIER
