@@ -39,7 +39,6 @@ static OperatorRegistry defineAllOperators() {
   LINNET_REGISTER(defineCol2Im);
   LINNET_REGISTER(defineConvTranspose);
   LINNET_REGISTER(defineConvolutions);
-  LINNET_REGISTER(defineDeformConv);
 
   // pool/
   LINNET_REGISTER(definePools);

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "backend/cpu/creator_registry.h"
 #include "onnx_builder.h"
 
 namespace linnet::test {
@@ -22,6 +23,14 @@ std::string modelOf(const std::string& node, int64_t opset = 21) {
 std::string refusalOf(int64_t opset, const std::string& op, const Attributes& attributes,
                       const Texts& inputs = {"x"}) {
   return refusalOf(modelOf(nodeProto(op, inputs, {"y"}, attributes), opset));
+}
+
+TEST(OnnxSignatures, NoFileNamesAnOperatorOfTheCpu) {
+  for (const auto& [op, definition] : cpu::builtinCreators().operators().entries()) {
+    if (builtinOperators().find(op) == nullptr) {
+      EXPECT_THAT(refusalOf(21, op, {}), HasSubstr("not supported: " + quote(op)));
+    }
+  }
 }
 
 TEST(OnnxSignatures, EveryOperatorRefusesAnUnknownAttribute) {

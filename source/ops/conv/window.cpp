@@ -140,4 +140,11 @@ SymbolicShape channelsFirstShape(SymbolicShape shape) {
   return shape;
 }
 
+ValueId addWithChannelsLast(GraphBuilder& builder, std::string_view op, int rank,
+                            std::vector<ValueId> inputs, Attributes attributes) {
+  inputs[0] = builder.transpose(inputs[0], toChannelsLast(rank));
+  const ValueId result = builder.add(op, std::move(inputs), std::move(attributes));
+  return builder.transpose(result, toChannelsFirst(rank));
+}
+
 }  // namespace linnet

@@ -5,7 +5,7 @@
 
 #include "graph/attributes.h"
 #include "graph/dim.h"
-#include "ops/signature.h"
+#include "ops/graph_builder.h"
 
 namespace linnet {
 
@@ -77,5 +77,10 @@ Integers toChannelsFirst(int rank);
 /// A shape under those permutations.
 SymbolicShape channelsLastShape(SymbolicShape shape);
 SymbolicShape channelsFirstShape(SymbolicShape shape);
+
+/// Adds a backend's channels-last operator in the place of a channels-first one: its first input
+/// and its result, which both have `rank` axes, are transposed.
+ValueId addWithChannelsLast(GraphBuilder& builder, std::string_view op, int rank,
+                            std::vector<ValueId> inputs, Attributes attributes);
 
 }  // namespace linnet

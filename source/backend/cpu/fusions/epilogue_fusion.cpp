@@ -16,6 +16,7 @@
 #include "backend/cpu/product/product_node.h"
 #include "graph/use_index.h"
 #include "ops/elementwise/activations.h"
+#include "passes/operands.h"
 
 namespace linnet::cpu {
 namespace {
@@ -100,6 +101,7 @@ bool weightsSurviveScaling(const Graph& graph, const Node& product, const Reals&
     return true;  // The scale meets their sums.
   }
   const int last = weights.dims().size() - 1;
+  // How many neighbouring weights belong to one channel.
   const int64_t together = product.op == kChannelsLastConv
                                ? elementCount(weights.dims(), 1, last + 1)
                            : product.attributes.flag("transposed") ? weights.dims()[last]
@@ -188,7 +190,7 @@ bool absorbBinary(Graph& graph, Node& product, const Node& reader) {
       graph.values[reader.outputs[0]].shape != shape) {
     return false;
   }
-  const ValueId operand = reader.inputs[reader.inputs[0] == product.outputs[0] ? 1 : 0];
+  const ValueId operand = passes::otherOperand(reader, product.outputs[0]);
   if (holdsDenormals(graph.constant(operand))) {
     return false;
   }

@@ -305,5 +305,17 @@ TEST(SiblingProducts, MergeWithAndWithoutBiases) {
   }
 }
 
+TEST(FusedInputs, TakeInAPadOnEitherSideOfTheLayoutChange) {
+  FusionCase model;
+  const auto pad = [&](ValueId id) {
+    return model.add("Pad", {id, model.integers({0, 0, 1, 0, 0, 0, 0, 1})});
+  };
+  // Two Pads in a row leave one for each of the portable pass and the CPU's.
+  const ValueId features = model.conv(pad(pad(model.feed({1, 3, 9, 8}))), {8, 3});
+  const ValueId pooled =
+      model.add("AveragePool", {pad(pad(features))}, {{"kernel_shape", Integers{3, 3}}});
+  EXPECT_THAT(model.verify({model.conv(pad(pad(pooled)), {8, 3})}), Not(Contains("Pad")));
+}
+
 }  // namespace
 }  // namespace linnet::test

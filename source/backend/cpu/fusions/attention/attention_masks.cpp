@@ -109,6 +109,8 @@ void AttentionMasks::apply(const RunContext& run, const QueryBlock& queries, int
   };
   const bool capped = softcap_ > 0 && stage >= AttentionStage::kCapped;
   const bool biased = !biasStrides_.empty();
+  // The softmax kernel can scale and add a bias as it reads the scores, which saves a pass over
+  // them. That is right only if nothing must come between the two.
   if (!complete && !capped && scale_ > 0 && selectorStrides_.empty() &&
       (!biased || biasStrides_[3] == 1)) {
     block.scale = scale_;
@@ -142,6 +144,7 @@ void AttentionMasks::hideKeysOutOfSight(const RunContext& run, const QueryBlock&
     return KeyRange{std::clamp<int64_t>(keys.begin - firstKey, 0, block.keys),
                     std::clamp<int64_t>(keys.end - firstKey, 0, block.keys)};
   };
+  // The first query sees the fewest later keys, and the last the fewest earlier ones.
   if (visibleTo(0).end == block.keys && visibleTo(block.rows - 1).begin == 0) {
     return;
   }

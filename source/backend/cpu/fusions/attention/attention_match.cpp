@@ -41,16 +41,17 @@ namespace linnet::cpu {
 namespace {
 
 struct AttentionMatch {
+  /// Q, K and V.
   std::array<TracedHeads, 3> operands{};
   ValueId bias = kNoValue;
   ValueId selector = kNoValue;
   float scale = 1;
-  int rank = 0;
+  int rank = 0;  ///< Of the scores.
   Attributes attributes;
   ValueId result = kNoValue;
 };
 
-/// Matches backwards from the product with V. Each step returns false if the graph differs.
+/// Matches backwards from the product with V. Each step returns null or false if the graph differs.
 class AttentionMatcher {
  public:
   AttentionMatcher(const Graph& graph, const UseIndex& uses) : graph_(graph), uses_(uses) {}
@@ -58,9 +59,15 @@ class AttentionMatcher {
   std::optional<AttentionMatch> match(const Node& product);
 
  private:
+  /// Looks past the guard against NaN, if there is one.
   const Node* findSoftmax(ValueId weights);
+
+  /// Looks past the bias, the selector and the scales, and notes them.
   const Node* findScoreProduct(ValueId scores);
+
+  /// Returns the scores before a Where, or those given if there is none.
   ValueId takeSelector(ValueId scores);
+
   bool takeOperands(const Node& scores, ValueId values);
   void takeOutputOrder();
 
@@ -148,9 +155,10 @@ const Node* AttentionMatcher::findScoreProduct(ValueId scores) {
     if (!fitsScores(bias)) {
       return nullptr;
     }
-    const bool idle = graph_.values[scores].shape == graph_.values[sum->outputs[0]].shape &&
-                      holdsOnlyZeros(graph_.constant(bias));
-    match_.bias = idle ? kNoValue : bias;
+    // Exporters add a mask of zeros where the model has none.
+    const bool addsNothing = graph_.values[scores].shape == graph_.values[sum->outputs[0]].shape &&
+                             holdsOnlyZeros(graph_.constant(bias));
+    match_.bias = addsNothing ? kNoValue : bias;
   }
   scores = takeSelector(scores);
   while (const std::optional<Scaling> scaling = scalingBy(graph_, uses_.privateProducer(scores))) {

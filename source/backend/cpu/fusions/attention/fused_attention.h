@@ -40,6 +40,7 @@ struct FusedAttentionInput {
   static constexpr int kCount = 7;
 };
 
+/// How far the scores have come, in the order and with the numbers of `qk_matmul_output_mode`.
 enum class AttentionStage { kScaled, kCapped, kMasked, kWeights };
 
 /// Whether a scale can wait until after the product of Q and K. A model with any other relies on

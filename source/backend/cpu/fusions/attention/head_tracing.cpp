@@ -18,6 +18,7 @@ struct AxisPart {
 /// Outermost first. None has size 1.
 using AxisParts = std::vector<AxisPart>;
 
+/// Joins the part to the one before it if together they are evenly spaced.
 void appendPart(AxisParts& parts, const AxisPart& part) {
   if (part.size == 1) {
     return;
@@ -58,7 +59,7 @@ std::optional<AxisParts> takeInnermost(AxisParts& parts, Dim size) {
   return taken;
 }
 
-/// A tensor as a view of the source: the parts that its elements run through, in order. Reshaping
+/// A tensor as a view of the source: the parts that its elements step through, in order. Reshaping
 /// leaves those as they are.
 class SourceView {
  public:
@@ -68,18 +69,23 @@ class SourceView {
     }
   }
 
-  /// Becomes the view of `output`, which `node` computes from this one.
+  /// Becomes the view of `output`, which `node` computes from this one. False if it is no view.
   bool follow(const Node& node, ValueId output);
 
+  /// `shape` is that of this tensor, and `transposed` as for traceHeads.
   std::optional<HeadView> asHeads(SymbolicShape shape, bool transposed) const;
 
  private:
   SymbolicShape shapeOf(ValueId id) const {
     return graph_.values[id].shape.value_or(SymbolicShape());
   }
+  /// The parts that each axis of `shape` is made of, if they divide that way.
   std::optional<std::vector<AxisParts>> byAxis(const SymbolicShape& shape) const;
   bool rearrange(const SymbolicShape& shape, const Dims& order);
   bool followSlice(const Node& node);
+
+  /// Keeps `count` positions of an axis. A HeadView has an offset only along the source's last
+  /// axis, so no other can be narrowed.
   bool narrow(const SymbolicShape& shape, int axis, const Dim& start, const Dim& count);
 
   const Graph& graph_;
@@ -192,6 +198,8 @@ std::optional<HeadView> SourceView::asHeads(SymbolicShape shape, bool transposed
   if (transposed) {
     std::swap((*axes)[2], (*axes)[3]);
   }
+  // A HeadView takes its elements from the source's last axis, and its batch and its tokens each
+  // from a whole other axis. Its heads may be of either kind.
   const auto isColumns = [&](const AxisParts& parts) {
     return parts.size() == 1 && parts[0].axis == source_.size() - 1 && parts[0].size.known();
   };

@@ -1,79 +1,31 @@
 /// Add, Sub and Mul of two quantised tensors, from bytes to bytes.
-#include <algorithm>
 #include <array>
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/fusions/quantization/quantized_values.h"
+#include "backend/cpu/ops/elementwise/element_loop.h"
 #include "ops/elementwise/elementwise_rules.h"
 
 namespace linnet::cpu {
 namespace {
 
-/// The axes of a broadcast, merged where both inputs allow it. There is always at least one.
-struct MergedAxes {
-  explicit MergedAxes(const Context& context) {
-    const Dims& output = context.output(0).dims;
-    const std::array given{broadcastStrides(context.input(0).dims, output),
-                           broadcastStrides(context.input(1).dims, output)};
-    for (int axis = 0; axis < output.size(); ++axis) {
-      if (output[axis] == 1) {
-        continue;
-      }
-      const auto follows = [&](int input) {
-        return strides[input].back() == given[input][axis] * output[axis];
-      };
-      if (sizes.back() != 1 && !(follows(0) && follows(1))) {
-        sizes.pushBack(1);
-        strides[0].pushBack(0);
-        strides[1].pushBack(0);
-      }
-      sizes.back() *= output[axis];
-      strides[0].back() = given[0][axis];
-      strides[1].back() = given[1][axis];
-    }
-  }
-
-  Dims sizes{1};
-  std::array<Dims, 2> strides{Dims{0}, Dims{0}};
-};
-
 Task planQuantizedBinary(Context& context) {
-  const int64_t count = context.output(0).count();
-  if (count == 0) {
-    return {};
-  }
-  for (const int input : {0, 1}) {
-    if (context.input(input).count() == count) {
-      context.allowInPlace(0, input);
+  // Each element is widened, centred and scaled, and the result rounded and narrowed.
+  constexpr double kElementCost = 12 * kVectorStepCost;
+  const Attributes& attributes = context.attributes();
+  const kernels::QuantizedKernels& table = context.kernels().quantized;
+  const auto combine = context.node().op == kQuantizedAdd ? table.add : table.multiply;
+  const std::array blankTerms{byteTermOf(attributes, 0), byteTermOf(attributes, 1)};
+  const kernels::ByteRange range = byteRangeOf(attributes);
+  return planElementwise(context, 2, kElementCost, [=](const kernels::ElementBlock& block) {
+    std::array terms = blankTerms;
+    for (const int input : {0, 1}) {
+      terms[input].data = static_cast<const uint8_t*>(block.inputs[input].data);
+      terms[input].rowStride = block.inputs[input].rowStride;
+      terms[input].repeats = block.inputs[input].step == 0;
     }
-  }
-  const kernels::QuantizedKernels& kernels = context.kernels().quantized;
-  const auto combine = context.node().op == kQuantizedAdd ? kernels.add : kernels.multiply;
-  const MergedAxes axes(context);
-  const std::array blankTerms{byteTermOf(context.attributes(), 0),
-                              byteTermOf(context.attributes(), 1)};
-  const Loop loop{.count = count, .grain = 64, .flopsPerItem = 12, .bytesPerItem = 3};
-  return [=, range = byteRangeOf(context.attributes())](const RunContext& run) {
-    const int last = axes.sizes.size() - 1;
-    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-      while (begin < end) {
-        const Dims position = unflatten(begin, axes.sizes);
-        const int64_t columns = std::min(axes.sizes[last] - position[last], end - begin);
-        const bool wholeRows = last > 0 && columns == axes.sizes[last];
-        const int64_t rows =
-            wholeRows ? std::min(axes.sizes[last - 1] - position[last - 1], (end - begin) / columns)
-                      : 1;
-        std::array terms = blankTerms;
-        for (const int input : {0, 1}) {
-          terms[input].data = run.input<uint8_t>(input) + offsetOf(position, axes.strides[input]);
-          terms[input].rowStride = wholeRows ? axes.strides[input][last - 1] : 0;
-          terms[input].repeats = axes.strides[input][last] == 0;
-        }
-        combine(terms[0], terms[1],
-                {run.output<uint8_t>(0) + begin, columns, rows, columns, range});
-        begin += rows * columns;
-      }
-    });
-  };
+    auto* output = static_cast<uint8_t*>(block.output);
+    combine(terms[0], terms[1], {output, block.outputStride, block.rows, block.columns, range});
+  });
 }
 
 }  // namespace

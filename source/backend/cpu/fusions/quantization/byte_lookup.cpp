@@ -7,7 +7,7 @@
 #include <array>
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/fusions/quantization/quantized_values.h"
-#include "backend/cpu/ops/quantized/dynamic_quantizer.h"
+#include "backend/cpu/ops/elementwise/element_loop.h"
 #include "ops/rule_checks.h"
 
 namespace linnet::cpu {
@@ -41,6 +41,7 @@ class TableBuilder {
   }
 
   bool dependsOnOneTensor(ValueId id) {
+    // More than any activation is written with. It bounds the search where paths part and rejoin.
     constexpr int kMostNodes = 24;
     if (const auto source = ByteSource::of(rewriter_, id)) {
       source_ = source_ == kNoValue ? source->bytes : source_;
@@ -81,6 +82,7 @@ class TableBuilder {
   int nodeCount_ = 0;
 };
 
+/// Makes a ByteLookup of each Gather of bytes from a constant table.
 void useByteLookups(Graph& graph, const PassContext& context) {
   NodeRewriter rewriter(graph, context.operators);
   rewriter.sweep([&](const Node& node) {
@@ -109,14 +111,13 @@ Task planByteLookup(Context& context) {
   } else {
     std::ranges::copy(context.attributes().tensor("table").values<uint8_t>(), table.begin());
   }
-  context.allowInPlace(0, 0);
-  return [table, &kernels = context.kernels().quantized,
-          loop = conversionLoop(context.input(0).count())](const RunContext& run) {
-    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-      kernels.lookUp(run.input<uint8_t>(0) + begin, end - begin, table.data(),
-                     run.output<uint8_t>(0) + begin);
+  constexpr double kElementCost = 8 * kVectorStepCost;
+  const auto lookUp = context.kernels().quantized.lookUp;
+  return planElementwise(context, 1, kElementCost, [=](const kernels::ElementBlock& block) {
+    forEachBlockRow<uint8_t>(block, [&](const uint8_t* input, uint8_t* output, int64_t count) {
+      lookUp(input, count, table.data(), output);
     });
-  };
+  });
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "backend/cpu/kernels/quantized.h"
-#include "graph/attributes.h"
+#include "graph/graph.h"
 
 namespace linnet::cpu {
 
@@ -33,6 +33,9 @@ inline constexpr std::string_view kQuantizedMul = "QuantizedMul";
 /// the input's `zero_point`, a `factor` and a `range`. Without a `kernel_shape` it is global.
 inline constexpr std::string_view kQuantizedMaxPool = "QuantizedMaxPool";
 inline constexpr std::string_view kQuantizedAveragePool = "QuantizedAveragePool";
+
+/// Whether the node is a MaxPool that a QuantizedMaxPool can stand for.
+bool suitsByteMaxPool(const Node& node);
 
 inline kernels::ByteRange byteRangeOf(const Attributes& attributes,
                                       std::string_view name = "range") {

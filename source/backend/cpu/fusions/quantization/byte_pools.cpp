@@ -10,6 +10,9 @@
 namespace linnet::cpu {
 namespace {
 
+/// The executions slide a window down and across, and no further.
+constexpr int kMostWindowAxes = 2;
+
 void bytePoolShapes(ShapeContext& context) {
   SymbolicShape shape = context.shape(0);
   if (context.attributes().has("kernel_shape")) {
@@ -92,22 +95,36 @@ Task planQuantizedAveragePool(Context& context) {
 
 }  // namespace
 
+bool suitsByteMaxPool(const Node& node) {
+  const std::span<const int64_t> kernel = node.attributes.integers("kernel_shape");
+  if (node.op != "MaxPool" || node.output(1) != kNoValue || kernel.empty() ||
+      kernel.size() > kMostWindowAxes) {
+    return false;
+  }
+  // A window that lay wholly in the padding would have no byte to give.
+  const Window window(node.attributes, static_cast<int>(kernel.size()));
+  for (int axis = 0; axis < std::ssize(kernel); ++axis) {
+    if (std::max(window.padsBefore[axis], window.padsAfter[axis]) >= kernel[axis]) {
+      return false;
+    }
+  }
+  return true;
+}
+
 void fuseQdqAverage(NodeRewriter& rewriter, const Node& node) {
   const auto sink = ByteSink::of(rewriter, node.outputs[0]);
   const auto input = ByteSource::of(rewriter, node.inputs[0]);
   const int rank = rewriter.graph().rank(node.inputs[0]).value_or(0);
-  if (!sink || !input || rank < 3 || rank > 4) {
+  if (!sink || !input || rank < 3 || rank > kMostWindowAxes + 2) {
     return;
   }
   Attributes attributes = node.op == "AveragePool" ? node.attributes : Attributes();
   attributes.set("factor", input->scale.scale / sink->scale.scale);
   attributes.set("range", sink->range);
   attributes.set("zero_point", input->scale.zeroPoint);
-  const ValueId pixels =
-      rewriter.transpose(unsignedBytes(rewriter, input->bytes), toChannelsLast(rank));
-  rewriter.substitute(sink->output,
-                      rewriter.transpose(rewriter.add(kQuantizedAveragePool, {pixels}, attributes),
-                                         toChannelsFirst(rank)));
+  const ValueId bytes = unsignedBytes(rewriter, input->bytes);
+  rewriter.substitute(sink->output, addWithChannelsLast(rewriter, kQuantizedAveragePool, rank,
+                                                        {bytes}, attributes));
 }
 
 void addBytePools(CreatorRegistry& registry) {

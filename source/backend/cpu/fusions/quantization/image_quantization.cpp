@@ -5,7 +5,6 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/fusions/quantization/quantized_values.h"
-#include "backend/cpu/ops/quantized/dynamic_quantizer.h"
 #include "backend/cpu/product/product_node.h"
 #include "ops/conv/window.h"
 #include "ops/movement/transpose.h"
@@ -69,17 +68,19 @@ Task planQuantizePlanes(Context& context) {
   const Dims& dims = context.input(0).dims;
   const int64_t planes = dims[1];
   const int64_t pixels = elementCount(dims, 2, dims.size());
-  Loop loop = conversionLoop(dims[0] * pixels);
-  loop.flopsPerItem *= kPixelChannels;
-  loop.bytesPerItem *= kPixelChannels;
-  return [=, &kernels = context.kernels().quantized,
-          like = fixedQuantization(context.attributes())](const RunContext& run) {
+  const Loop loop{.count = dims[0] * pixels,
+                  .grain = 64,  // Threads then share no cache line of the output.
+                  .flopsPerItem = 8 * kPixelChannels,
+                  .bytesPerItem = (sizeof(float) + 1) * kPixelChannels};
+  const ByteScale bytes = ByteScale::of(context.node());
+  return [=, &kernels = context.kernels().quantized](const RunContext& run) {
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
       while (begin < end) {
         const int64_t count = std::min(end - begin, pixels - begin % pixels);
         kernels.quantizePlanes(
             run.input<float>(0) + begin / pixels * planes * pixels + begin % pixels, planes, pixels,
-            count, like.scale, like.zeroPoint, run.output<uint8_t>(0) + begin * kPixelChannels);
+            count, bytes.scale, static_cast<int32_t>(bytes.zeroPoint),
+            run.output<uint8_t>(0) + begin * kPixelChannels);
         begin += count;
       }
     });

@@ -8,6 +8,7 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/fusions/quantization/product_draft.h"
+#include "passes/operands.h"
 
 namespace linnet::cpu {
 namespace {
@@ -30,16 +31,13 @@ std::optional<DynamicScaling> findScaling(const NodeRewriter& rewriter, const No
   if (scaling == nullptr) {
     return std::nullopt;
   }
-  const auto otherInput = [](const Node& node, ValueId id) {
-    return node.inputs[node.inputs[0] == id ? 1 : 0];
-  };
-  const Node* scales = rewriter.producer(otherInput(*scaling, cast->outputs[0]), "Mul");
+  const Node* scales = rewriter.producer(passes::otherOperand(*scaling, cast->outputs[0]), "Mul");
   const ValueId inputScale = dynamic.output(1);
-  if (scales == nullptr || std::ranges::find(scales->inputs, inputScale) == scales->inputs.end()) {
+  const ValueId given = scales != nullptr ? passes::otherOperand(*scales, inputScale) : kNoValue;
+  if (given == kNoValue) {
     return std::nullopt;
   }
-  const ValueId given = otherInput(*scales, inputScale);
-  auto weightScales = constantList(graph, given, draft.channels());
+  auto weightScales = constantNumbers(graph, given, draft.channels());
   if (!weightScales || graph.rank(given) > 1 ||
       (draft.convolves() && !hasOneElement(graph, given))) {
     return std::nullopt;
@@ -95,7 +93,8 @@ void fuseIntegerProduct(NodeRewriter& rewriter, const Node& node) {
     return;
   }
 
-  // Products share their quantised input. Convolutions do not, so that Transposes cancel in floats.
+  // Matrix products with one input share its bytes. A convolution always quantises for itself, so
+  // that its input stays a float, whose Transpose can cancel the one after the layer before.
   const bool shared = !draft->convolves() && rewriter.onlyReader(input) == nullptr;
   if (shared) {
     draft->setInput(kInputZeroPoint, zeroPoint);

@@ -16,6 +16,11 @@ bool batchesMatch(const SymbolicShape& left, const SymbolicShape& right) {
 
 }  // namespace
 
+bool suitsByteConv(const Graph& graph, ValueId weights) {
+  const Constant* constant = graph.constant(weights);
+  return constant != nullptr && constant->dims().size() <= kImageRank;
+}
+
 ProductDraft::ProductDraft(GraphBuilder& builder)
     : builder_(&builder), inputs_(kInputScale + 1, kNoValue) {}
 
@@ -30,7 +35,7 @@ std::optional<ProductDraft> ProductDraft::of(GraphBuilder& builder, const Node& 
   }
   ProductDraft draft(builder);
   if (node.op.starts_with("Conv")) {
-    if (right->size() > 4 || graph.constant(weights) == nullptr) {
+    if (!suitsByteConv(graph, weights)) {
       return std::nullopt;
     }
     draft.convRank_ = right->size();
@@ -51,7 +56,7 @@ std::optional<ProductDraft> ProductDraft::of(GraphBuilder& builder, const Node& 
     return std::nullopt;
   }
   draft.channels_ = channels.value();
-  auto zeroPoints = constantList(graph, weightZeroPoints, draft.channels_);
+  auto zeroPoints = constantNumbers(graph, weightZeroPoints, draft.channels_);
   if (!zeroPoints || (weightZeroPoints != kNoValue && graph.rank(weightZeroPoints) > 1)) {
     return std::nullopt;
   }
@@ -76,14 +81,12 @@ void ProductDraft::setList(int index, DataType type, const std::vector<double>& 
 
 ValueId ProductDraft::add(ValueId input, DataType outputType) {
   attributes_.set("output_type", static_cast<int64_t>(outputType));
+  inputs_[kProductInput] = input;
   if (!convolves()) {
-    inputs_[kProductInput] = input;
     return builder_->add(kQuantizedMatMul, inputs_, attributes_);
   }
   attributes_.set("depthwise", int64_t{readsSingleChannels_ ? 1 : 0});
-  inputs_[kProductInput] = builder_->transpose(input, toChannelsLast(convRank_));
-  return builder_->transpose(builder_->add(kQuantizedConv, inputs_, attributes_),
-                             toChannelsFirst(convRank_));
+  return addWithChannelsLast(*builder_, kQuantizedConv, convRank_, inputs_, attributes_);
 }
 
 }  // namespace linnet::cpu

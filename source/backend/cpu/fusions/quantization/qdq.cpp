@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "backend/cpu/creator_registry.h"
-#include "backend/cpu/fusions/quantization/quantized_values.h"
+#include "backend/cpu/fusions/quantization/product_draft.h"
 #include "ops/microsoft/microsoft_operators.h"
 
 namespace linnet::cpu {
@@ -20,7 +20,9 @@ enum QLinearInput {
   kQLinearBias = 8
 };
 
-/// Others keep their own lowering, which is exact whatever they are.
+/// Whether a QLinearConv or QLinearMatMul would become a product on bytes once it is written as
+/// QDQ. One that would not must keep its own lowering, which is exact, as in QDQ it would run in
+/// floats.
 bool fitsByteKernels(const Graph& graph, const Node& node) {
   const auto isFixed = [&](int scale, bool single) {
     const Constant* scales = graph.constant(node.inputs[scale]);
@@ -31,7 +33,8 @@ bool fitsByteKernels(const Graph& graph, const Node& node) {
   };
   const Constant* weights = graph.constant(node.inputs[kRight]);
   const int rank = graph.rank(node.inputs[kRight]).value_or(0);
-  const bool fits = node.op == "QLinearConv" ? weights != nullptr && rank <= 4 : rank >= 2;
+  const bool fits =
+      node.op == "QLinearConv" ? suitsByteConv(graph, node.inputs[kRight]) : rank >= 2;
   return fits && isFixed(kLeftScale, true) && isFixed(kRightScale, weights == nullptr) &&
          isFixed(kResultScale, true);
 }

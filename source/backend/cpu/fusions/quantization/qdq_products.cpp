@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "backend/cpu/fusions/quantization/product_draft.h"
+#include "passes/operands.h"
 
 namespace linnet::cpu {
 namespace {
@@ -25,7 +26,7 @@ std::optional<ScaledDraft> draftWithWeights(NodeRewriter& rewriter, const Node& 
       return std::nullopt;
     }
     return ScaledDraft{*draft,
-                       *constantList(rewriter.graph(), weights->scaleValue, draft->channels())};
+                       *constantNumbers(rewriter.graph(), weights->scaleValue, draft->channels())};
   }
   if (const auto source = ByteSource::of(rewriter, node.inputs[1])) {
     const ValueId zeroPoint = rewriter.scalar(kUInt8, static_cast<double>(source->scale.zeroPoint));
@@ -48,11 +49,11 @@ std::optional<Numbers> realBias(const NodeRewriter& rewriter, ValueId id, int64_
   }
   const auto quantized = QuantizedConstant::of(rewriter, id);
   if (!quantized) {
-    return constantList(graph, id, channels);
+    return constantNumbers(graph, id, channels);
   }
-  auto values = constantList(graph, quantized->data, channels);
-  const auto scales = constantList(graph, quantized->scaleValue, channels);
-  const auto zeroPoints = constantList(graph, quantized->zeroPointValue, channels);
+  auto values = constantNumbers(graph, quantized->data, channels);
+  const auto scales = constantNumbers(graph, quantized->scaleValue, channels);
+  const auto zeroPoints = constantNumbers(graph, quantized->zeroPointValue, channels);
   if (!values || !scales || !zeroPoints) {
     return std::nullopt;
   }
@@ -68,8 +69,7 @@ void absorbBiasAdd(const NodeRewriter& rewriter, ValueId& result, Numbers& bias)
   if (add == nullptr || rewriter.value(add->outputs[0]).shape != rewriter.value(result).shape) {
     return;
   }
-  if (const auto found =
-          realBias(rewriter, add->inputs[add->inputs[0] == result ? 1 : 0], std::ssize(bias))) {
+  if (const auto found = realBias(rewriter, passes::otherOperand(*add, result), std::ssize(bias))) {
     bias = *found;
     result = add->outputs[0];
   }

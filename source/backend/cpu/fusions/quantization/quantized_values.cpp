@@ -52,8 +52,8 @@ std::optional<ByteScale> ByteScale::ofLinear(const Graph& graph, const Node& nod
   const DataType bytes = graph.values[quantizes ? node.outputs[0] : node.inputs[0]].type;
   const DataType reals = graph.values[quantizes ? node.inputs[0] : node.outputs[0]].type;
   const int64_t precision = node.attributes.integer("precision", 0);
-  const auto scale = constantList(graph, node.inputs[1], 1);
-  const auto zeroPoint = constantList(graph, node.input(2), 1);
+  const auto scale = constantNumbers(graph, node.inputs[1], 1);
+  const auto zeroPoint = constantNumbers(graph, node.input(2), 1);
   if (!kByteTypes.contains(bytes) || reals != kFloat32 ||
       graph.values[node.inputs[1]].type != kFloat32 ||
       (precision != 0 && precision != static_cast<int64_t>(kFloat32)) || !scale || !zeroPoint) {
@@ -99,7 +99,7 @@ ValueId unsignedBytes(GraphBuilder& builder, ValueId id) {
   return id != kNoValue && builder.type(id) == kInt8 ? builder.add(kFlipSign, {id}) : id;
 }
 
-std::optional<std::vector<double>> constantList(const Graph& graph, ValueId id, int64_t count) {
+std::optional<std::vector<double>> constantNumbers(const Graph& graph, ValueId id, int64_t count) {
   const Constant* constant = graph.constant(id);
   if (id != kNoValue &&
       (constant == nullptr || (constant->count() != 1 && constant->count() != count))) {

@@ -78,7 +78,7 @@ struct QuantizedConstant {
 ValueId unsignedBytes(GraphBuilder& builder, ValueId id);
 
 /// A constant with one element or `count`, as `count` numbers. Absent values are zeros.
-std::optional<std::vector<double>> constantList(const Graph& graph, ValueId id, int64_t count);
+std::optional<std::vector<double>> constantNumbers(const Graph& graph, ValueId id, int64_t count);
 
 bool hasOneElement(const Graph& graph, ValueId id);
 

@@ -11,7 +11,8 @@
 namespace linnet::cpu {
 namespace {
 
-/// A value that is a rising function of unsigned bytes: dequantised, or else made signed.
+/// A value as unsigned bytes: it is those dequantised by `scale`, or without one those made signed.
+/// Either way a greater byte is a greater value, so a maximum can be taken of the bytes.
 struct ByteView {
   ValueId bytes = kNoValue;
   std::optional<ByteScale> scale{};
@@ -25,21 +26,6 @@ bool onlyMovesElements(const Node& node) {
   return std::ranges::find(kRearrangements, node.op) != std::end(kRearrangements) ||
          (node.op == "Resize" && node.attributes.text("mode", "nearest") == "nearest" &&
           node.attributes.text("coordinate_transformation_mode", "") != "tf_crop_and_resize");
-}
-
-/// A window that lay wholly in the padding would have no byte to give.
-bool isBytePool(const Node& node) {
-  const std::span<const int64_t> kernel = node.attributes.integers("kernel_shape");
-  if (node.op != "MaxPool" || node.output(1) != kNoValue || kernel.empty() || kernel.size() > 2) {
-    return false;
-  }
-  const Window window(node.attributes, static_cast<int>(kernel.size()));
-  for (int axis = 0; axis < std::ssize(kernel); ++axis) {
-    if (std::max(window.padsBefore[axis], window.padsAfter[axis]) >= kernel[axis]) {
-      return false;
-    }
-  }
-  return true;
 }
 
 class ByteSinker {
@@ -91,14 +77,11 @@ void ByteSinker::visit(const Node& node) {
     return;
   }
   const auto found = views_.find(input);
-  if (isBytePool(node) && graph.rank(input) &&
+  if (suitsByteMaxPool(node) && graph.rank(input) &&
       (found != views_.end() || kByteTypes.contains(rewriter_.type(input)))) {
-    const int rank = *graph.rank(input);
-    const ValueId pooled =
-        rewriter_.add(kQuantizedMaxPool,
-                      {rewriter_.transpose(bytesOf(input), toChannelsLast(rank))}, node.attributes);
-    define(node.outputs[0], {rewriter_.transpose(pooled, toChannelsFirst(rank)),
-                             found != views_.end() ? found->second.scale : std::nullopt});
+    const ValueId pooled = addWithChannelsLast(rewriter_, kQuantizedMaxPool, *graph.rank(input),
+                                               {bytesOf(input)}, node.attributes);
+    define(node.outputs[0], {pooled, found != views_.end() ? found->second.scale : std::nullopt});
   } else if (found != views_.end() && onlyMovesElements(node)) {
     move(node, found->second);
   } else if (found != views_.end() && node.op == "Shape") {

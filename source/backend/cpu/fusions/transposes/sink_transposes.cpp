@@ -9,7 +9,9 @@
 #include <algorithm>
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/fusions/transposes/deferred_transposes.h"
+#include "ops/integer_lists.h"
 #include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
 
 namespace linnet::cpu {
 namespace {
@@ -32,9 +34,6 @@ class TransposeSinker {
   bool sinkResize(Node node, const Transposed& input);
   bool sinkGather(Node node, const Transposed& input);
   bool sinkShape(const Node& node, const Transposed& input);
-
-  /// The constant axes of an input, or the first `defaultCount` if it is absent.
-  std::optional<Integers> listedAxes(ValueId id, int64_t defaultCount) const;
 
   /// Adds the node with the source as its first input, and returns its new outputs.
   std::vector<ValueId> addOnSource(Node node, const Transposed& input);
@@ -128,12 +127,8 @@ bool TransposeSinker::sink(const Node& node) {
 }
 
 bool TransposeSinker::deferTranspose(const Node& node) {
-  const std::span<const int64_t> given = node.attributes.integers("perm");
-  const int rank = *graph_.rank(node.inputs[0]);
-  Integers permutation(rank);
-  for (int axis = 0; axis < rank; ++axis) {
-    permutation[axis] = given.empty() ? rank - 1 - axis : normalizeAxis(given[axis], rank);
-  }
+  const Dims given = permutationOf(node.attributes, *graph_.rank(node.inputs[0]));
+  const Integers permutation(given.begin(), given.end());
   deferred_.define(node.outputs[0], deferred_.compose(node.inputs[0], permutation));
   return true;
 }
@@ -166,7 +161,8 @@ bool TransposeSinker::sinkAlongAxis(Node node, const Transposed& input, int64_t 
 
 bool TransposeSinker::sinkListedAxes(Node node, const Transposed& input, int axesInput,
                                      int64_t defaultCount) {
-  const std::optional<Integers> axes = listedAxes(node.input(axesInput), defaultCount);
+  const std::optional<Integers> axes =
+      constantList(graph_, node.input(axesInput), firstAxes(defaultCount));
   if (!axes) {
     return false;
   }
@@ -177,7 +173,7 @@ bool TransposeSinker::sinkListedAxes(Node node, const Transposed& input, int axe
 }
 
 bool TransposeSinker::sinkReduction(Node node, const Transposed& input) {
-  const std::optional<Integers> axes = listedAxes(node.input(1), 0);
+  const std::optional<Integers> axes = constantList(graph_, node.input(1));
   if (!axes || axes->empty()) {
     return false;
   }
@@ -220,18 +216,6 @@ bool TransposeSinker::sinkShape(const Node& node, const Transposed& input) {
                  .outputs = node.outputs,
                  .name = node.name});
   return true;
-}
-
-std::optional<Integers> TransposeSinker::listedAxes(ValueId id, int64_t defaultCount) const {
-  const Constant* constant = graph_.constant(id);
-  if (id != kNoValue && constant == nullptr) {
-    return std::nullopt;
-  }
-  Integers axes(constant != nullptr ? constant->count() : defaultCount);
-  for (int64_t index = 0; index < std::ssize(axes); ++index) {
-    axes[index] = constant != nullptr ? constant->integer(index) : index;
-  }
-  return axes;
 }
 
 std::vector<ValueId> TransposeSinker::addOnSource(Node node, const Transposed& input) {

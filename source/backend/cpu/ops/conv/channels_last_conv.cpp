@@ -32,11 +32,7 @@ std::vector<ValueId> lowerConv(const Node& node, GraphBuilder& builder) {
   const int rank =
       graph.rank(node.inputs[1]).value_or(graph.rank(node.inputs[0]).value_or(declared + 2));
   requireSupported(rank >= 3, "the number of spatial axes is unknown");
-  std::vector<ValueId> inputs = node.inputs;
-  inputs[0] = builder.transpose(inputs[0], toChannelsLast(rank));
-  const Attributes attributes = convAttributes(node);
-  return {
-      builder.transpose(builder.add(kChannelsLastConv, inputs, attributes), toChannelsFirst(rank))};
+  return {addWithChannelsLast(builder, kChannelsLastConv, rank, node.inputs, convAttributes(node))};
 }
 
 void channelsLastTransposeShapes(ShapeContext& context) {
@@ -49,13 +45,9 @@ void channelsLastTransposeShapes(ShapeContext& context) {
 std::vector<ValueId> lowerConvTranspose(const Node& node, GraphBuilder& builder) {
   const int rank = knownRank(builder, {node.inputs[1], node.inputs[0]});
   require(rank >= 3, "the input has ", rank, " dimensions; expected at least 3");
-  const ValueId result =
-      builder.add(kChannelsLastConvTranspose,
-                  {builder.transpose(node.inputs[0], toChannelsLast(rank)),
-                   builder.transpose(node.inputs[1], toChannelsLast(rank)), node.input(2)},
-                  chosenAttributes(node, {"auto_pad", "dilations", "group", "kernel_shape",
-                                          "output_padding", "output_shape", "pads", "strides"}));
-  return {builder.transpose(result, toChannelsFirst(rank))};
+  const ValueId weights = builder.transpose(node.inputs[1], toChannelsLast(rank));
+  return {addWithChannelsLast(builder, kChannelsLastConvTranspose, rank,
+                              {node.inputs[0], weights, node.input(2)}, node.attributes)};
 }
 
 }  // namespace

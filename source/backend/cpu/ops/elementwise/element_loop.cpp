@@ -49,8 +49,10 @@ ElementLoop::ElementLoop(const Operand& output, std::span<const Operand> inputs,
   mergeAxes(axes);
   chooseRowsAndColumns();
 
-  blockColumns_ = std::min(columns_.size, kBlockElements);
-  blockRows_ = std::min(rows_.size, kBlockElements / blockColumns_);
+  // Bytes take a quarter of the room of floats.
+  const int64_t blockElements = kBlockElements * (std::ranges::max(elementBytes_) == 1 ? 4 : 1);
+  blockColumns_ = std::min(columns_.size, blockElements);
+  blockRows_ = std::min(rows_.size, blockElements / blockColumns_);
   columnBlocks_ = ceilDivide(columns_.size, blockColumns_);
   rowBlocks_ = ceilDivide(rows_.size, blockRows_);
   loop_.count = output.count() / (rows_.size * columns_.size) * rowBlocks_ * columnBlocks_;

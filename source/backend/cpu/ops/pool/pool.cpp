@@ -13,11 +13,8 @@ void channelsLastPoolShapes(ShapeContext& context) {
 
 ValueId addPool(GraphBuilder& builder, ValueId input, Attributes attributes,
                 const char* reduction) {
-  const int rank = poolRank(attributes);
   attributes.set("reduction", std::string(reduction));
-  const ValueId moved = builder.transpose(input, toChannelsLast(rank));
-  return builder.transpose(builder.add(kChannelsLastPool, {moved}, attributes),
-                           toChannelsFirst(rank));
+  return addWithChannelsLast(builder, kChannelsLastPool, poolRank(attributes), {input}, attributes);
 }
 
 std::vector<ValueId> lowerAveragePool(const Node& node, GraphBuilder& builder) {

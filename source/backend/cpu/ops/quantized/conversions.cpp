@@ -12,6 +12,18 @@
 namespace linnet::cpu {
 namespace {
 
+/// A loop over elements whose chunks write whole cache lines.
+Loop conversionLoop(int64_t count) {
+  constexpr int64_t kLineBytes = 64;
+  return {
+      .count = count, .grain = kLineBytes, .flopsPerItem = 8, .bytesPerItem = sizeof(float) + 1};
+}
+
+QuantizedData fixedQuantization(const Attributes& attributes) {
+  return {.scale = attributes.real("scale", 1),
+          .zeroPoint = static_cast<int32_t>(attributes.integer("zero_point"))};
+}
+
 void quantizeInput(const RunContext& run, const kernels::QuantizedKernels& kernels, int64_t count,
                    const QuantizedData& like, uint8_t* output) {
   run.parallelFor(conversionLoop(count), [&](int64_t begin, int64_t end, int) {
@@ -58,17 +70,6 @@ Task planDequantizeBytes(Context& context) {
 }
 
 }  // namespace
-
-Loop conversionLoop(int64_t count) {
-  constexpr int64_t kLineBytes = 64;
-  return {
-      .count = count, .grain = kLineBytes, .flopsPerItem = 8, .bytesPerItem = sizeof(float) + 1};
-}
-
-QuantizedData fixedQuantization(const Attributes& attributes) {
-  return {.scale = attributes.real("scale", 1),
-          .zeroPoint = static_cast<int32_t>(attributes.integer("zero_point"))};
-}
 
 DynamicQuantizer::DynamicQuantizer(Context& context)
     : kernels_(&context.kernels().quantized),

@@ -25,10 +25,4 @@ class DynamicQuantizer {
   Scratch<kernels::FloatRange> ranges_;
 };
 
-/// The `scale` and `zero_point` of a node that converts between floats and bytes.
-QuantizedData fixedQuantization(const Attributes& attributes);
-
-/// A loop over the elements of such a conversion, whose chunks write whole cache lines.
-Loop conversionLoop(int64_t count);
-
 }  // namespace linnet::cpu

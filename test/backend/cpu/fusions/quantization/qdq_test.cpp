@@ -195,5 +195,26 @@ TEST_P(QdqTest, EmbeddingsAreDequantizedAfterTheGather) {
 INSTANTIATE_TEST_SUITE_P(Activations, QdqTest, testing::Values(kUInt8, kInt8),
                          [](const auto& type) { return toString(type.param); });
 
+TEST_P(QdqTest, AProductTakesOnlyTheFirstOfTwoResiduals) {
+  QuantizedModel model(GetParam());
+  const ValueId image = model.roundTrip(model.feed({1, 5, 3, 4}), kStep, 110);
+  ValueId sum = model.add("Conv", {image, model.weights({5, 5, 1, 1}, 0)});
+  for (int residual = 0; residual < 2; ++residual) {
+    sum = model.add("Add", {model.roundTrip(sum, 2 * kStep, 128), image});
+  }
+  EXPECT_THAT(model.compare(model.quantize(sum, 4 * kStep, 128)),
+              Contains("QuantizedAdd").Times(1));
+}
+
+TEST_P(QdqTest, ByteArithmeticBroadcastsOverManyBlocks) {
+  for (const Dims& other : {Dims{2, 3, 70, 131}, Dims{3, 1, 1}, Dims{2, 1, 1, 131}, Dims{70, 1}}) {
+    QuantizedModel model(GetParam());
+    const ValueId left = model.roundTrip(model.feed({2, 3, 70, 131}), kStep, 110);
+    const ValueId right = model.roundTrip(model.feed(other), kStep, 140);
+    EXPECT_THAT(model.compare(model.quantize(model.add("Sub", {right, left}), 2 * kStep, 128)),
+                Contains("QuantizedAdd"));
+  }
+}
+
 }  // namespace
 }  // namespace linnet::test
