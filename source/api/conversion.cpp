@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kConversionChunk = 256;
 
 /// Elements `stride` apart, from number `first`.
-struct ElementRun {
+struct ElementRange {
   int64_t first = 0;
   int64_t stride = 1;
 };
@@ -31,18 +31,18 @@ void dispatchStorage(DataType type, const Visitor& visit) {
 }
 
 template <typename Wide>
-void loadRun(const TensorView& source, ElementRun run, std::span<Wide> values) {
+void loadRange(const TensorView& source, ElementRange range, std::span<Wide> values) {
   if (bitsOf(source.type()) == 4) {
     for (int64_t index = 0; index < std::ssize(values); ++index) {
       values[index] = static_cast<Wide>(
-          readInteger(source.type(), source.data(), run.first + index * run.stride));
+          readInteger(source.type(), source.data(), range.first + index * range.stride));
     }
     return;
   }
   dispatchStorage(source.type(), [&]<typename T>(T element) {
-    const auto* bytes = static_cast<const std::byte*>(source.data()) + run.first * sizeof(T);
+    const auto* bytes = static_cast<const std::byte*>(source.data()) + range.first * sizeof(T);
     for (int64_t index = 0; index < std::ssize(values); ++index) {
-      std::memcpy(&element, bytes + index * run.stride * sizeof(T), sizeof(T));
+      std::memcpy(&element, bytes + index * range.stride * sizeof(T), sizeof(T));
       if constexpr (std::is_class_v<T>) {
         values[index] = static_cast<Wide>(toFloat(element));
       } else {
@@ -65,10 +65,11 @@ T narrowTo(Wide value) {
 
 /// A 4-bit target must have been cleared.
 template <typename Wide>
-void storeRun(std::span<const Wide> values, DataType type, std::byte* target, ElementRun run) {
+void storeRange(std::span<const Wide> values, DataType type, std::byte* target,
+                ElementRange range) {
   if (bitsOf(type) == 4) {
     for (int64_t index = 0; index < std::ssize(values); ++index) {
-      const int64_t position = run.first + index * run.stride;
+      const int64_t position = range.first + index * range.stride;
       const int nibble = static_cast<int>(values[index]) & 0xF;
       target[position / 2] |= static_cast<std::byte>(nibble << (position % 2 * 4));
     }
@@ -77,7 +78,7 @@ void storeRun(std::span<const Wide> values, DataType type, std::byte* target, El
   dispatchStorage(type, [&]<typename T>(T element) {
     for (int64_t index = 0; index < std::ssize(values); ++index) {
       element = narrowTo<T>(values[index]);
-      std::memcpy(target + (run.first + index * run.stride) * sizeof(T), &element, sizeof(T));
+      std::memcpy(target + (range.first + index * range.stride) * sizeof(T), &element, sizeof(T));
     }
   });
 }
@@ -125,10 +126,10 @@ struct ImageLayout {
   int64_t channels = 1;
   int64_t pixels = 0;
 
-  ElementRun run(bool interleaved, int64_t image, int64_t channel, int64_t pixel) const {
+  ElementRange range(bool interleaved, int64_t image, int64_t channel, int64_t pixel) const {
     const int64_t start = image * channels * pixels;
-    return interleaved ? ElementRun{start + pixel * channels + channel, channels}
-                       : ElementRun{start + channel * pixels + pixel, 1};
+    return interleaved ? ElementRange{start + pixel * channels + channel, channels}
+                       : ElementRange{start + channel * pixels + pixel, 1};
   }
 };
 
@@ -177,15 +178,15 @@ void checkRepresentable(const TensorView& source, DataType type) {
   if (type == source.type() || kFloatTypes.contains(type)) {
     return;
   }
-  const IntegerRange range(type);
+  const IntegerRange allowed(type);
   const int64_t count = source.shape().elementCount();
   dispatchWide(source.type(), [&]<typename Wide>(Wide) {
     std::array<Wide, kConversionChunk> buffer{};
     for (int64_t first = 0; first < count; first += kConversionChunk) {
       const std::span<Wide> values(buffer.data(), std::min(kConversionChunk, count - first));
-      loadRun(source, {first}, values);
+      loadRange(source, {first}, values);
       for (int64_t index = 0; index < std::ssize(values); ++index) {
-        if (!range.holds(values[index])) {
+        if (!allowed.holds(values[index])) {
           fail(ErrorCode::kBadInput, "element ", first + index, " is ", values[index],
                ", which does not fit ", type);
         }
@@ -222,9 +223,9 @@ void convert(const TensorView& source, DataType type, void* target, LayoutChange
         const std::span<Wide> values(buffer.data(),
                                      std::min(kConversionChunk, layout.pixels - pixel));
         for (int64_t channel = 0; channel < layout.channels; ++channel) {
-          loadRun(source, layout.run(fromInterleaved, image, channel, pixel), values);
-          storeRun<Wide>(values, type, targetBytes,
-                         layout.run(!fromInterleaved, image, channel, pixel));
+          loadRange(source, layout.range(fromInterleaved, image, channel, pixel), values);
+          storeRange<Wide>(values, type, targetBytes,
+                           layout.range(!fromInterleaved, image, channel, pixel));
         }
       }
     }

@@ -7,37 +7,12 @@
 
 #include "backend/cpu/cpu_pipeline.h"
 #include "core/runtime_registry.h"
+#include "graph/weights.h"
 #include "ops/control/shape_check.h"
-#include "ops/control/subgraphs.h"
 #include "ops/inference.h"
 
 namespace linnet {
 namespace {
-
-struct Census {
-  std::map<std::string, size_t> operators;
-  ModelSummary summary;
-
-  /// Subgraphs repeat outer constants, which count once.
-  std::unordered_set<const std::byte*> weights;
-
-  void add(const Graph& graph) {
-    for (const Value& value : graph.values) {
-      if (value.constant && weights.insert(value.constant->blob()->address()).second) {
-        summary.weightCount += value.constant->count();
-        summary.weightBytes += value.constant->blob()->size();
-      }
-    }
-    for (const Node& node : graph.nodes) {
-      if (node.op != kShapeCheck) {
-        ++operators[node.op];
-      }
-      for (const std::string_view name : subgraphNames(node)) {
-        add(*node.attributes.graph(name));
-      }
-    }
-  }
-};
 
 TensorInfo describeTensor(const std::string& name, const Value& value) {
   TensorInfo info = {name, value.type, std::nullopt};
@@ -58,12 +33,26 @@ TensorInfo describeTensor(const std::string& name, const Value& value) {
 
 /// Counts operators and weights.
 ModelSummary summarize(const Graph& graph) {
-  Census census;
-  census.add(graph);
-  for (const auto& [op, count] : census.operators) {
-    census.summary.operators.push_back({op, count});
+  ModelSummary summary;
+  std::map<std::string, size_t> operators;
+  std::unordered_set<const std::byte*> counted;  // Subgraphs repeat outer constants.
+  forEachGraph(graph, [&](const Graph& each) {
+    for (const Value& value : each.values) {
+      if (value.constant && counted.insert(value.constant->blob()->address()).second) {
+        summary.weightCount += value.constant->count();
+        summary.weightBytes += value.constant->blob()->size();
+      }
+    }
+    for (const Node& node : each.nodes) {
+      if (node.op != kShapeCheck) {
+        ++operators[node.op];
+      }
+    }
+  });
+  for (const auto& [op, count] : operators) {
+    summary.operators.push_back({op, count});
   }
-  return census.summary;
+  return summary;
 }
 
 /// Adds the named values to the graph's outputs, or returns the first name that none has.

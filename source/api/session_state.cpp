@@ -35,8 +35,9 @@ Configuration configurationOf(const SessionOptions& options, const cpu::CpuRunti
 
 }  // namespace
 
-/// The session's hold on its shared arena, and its mark that it is at work. Callbacks and
-/// extensions can call back into the library, so the turns of one thread can nest.
+/// Marks the session as busy, and locks its shared arena. A callback or an extension may run
+/// another session, so one thread's scopes can nest. Two with the same arena would deadlock, and
+/// are refused.
 class Session::State::BusyScope {
  public:
   explicit BusyScope(State& session) : session_(session), outer_(innermost()) {

@@ -5,10 +5,9 @@
 /// planner then lets regions that are never live together overlap. A value joins an existing region
 /// in one of three ways, and otherwise gets a new one:
 ///
-/// - It is nested: a pass has asked that it lie in some columns of a parent, so that the node
-/// before
-///   a Concat writes straight into the result, or the one after a Split reads straight from the
-///   source. Its rows are then as far apart as its parent's.
+/// - It is nested: a pass has asked that it lie in some columns of a parent. The node before a
+///   Concat then writes straight into the result, or the one after a Split reads straight from the
+///   source. Its rows are as far apart as its parent's.
 /// - It is a view: its execution says that it is some of an input's bytes, unchanged.
 /// - It is computed in place: its execution allows it to overwrite an input, that input fills a
 ///   region of the arena, and no later node needs anything in that region.

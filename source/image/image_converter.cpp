@@ -54,7 +54,7 @@ bool landsOnPixels(const ImageTransform& transform) {
          wx == 0 && wy == 0 && w == 1;
 }
 
-/// Takes a run of a target row at a time through every step, so that it stays in the first cache.
+/// Takes one span of a target row through every step, so that it stays in the first-level cache.
 class ImageConverter {
  public:
   ImageConverter(const kernels::Kernels& kernels, const ImageView& source,
@@ -63,15 +63,15 @@ class ImageConverter {
   void run();
 
  private:
-  static constexpr int kRunLength = 256;
-  static_assert(kRunLength % kernels::kImageSpanAlignment == 0);
+  static constexpr int kSpanLength = 256;
+  static_assert(kSpanLength % kernels::kImageSpanAlignment == 0);
 
   template <typename T>
-  using Runs = std::array<std::array<T, kRunLength>, kMostChannels>;
+  using Spans = std::array<std::array<T, kSpanLength>, kMostChannels>;
 
   void sample(int row, int first, int count);
   void write(int64_t firstPixel, int count);
-  void copyOut(const void* runs, int64_t firstPixel, int count) const;
+  void copyOut(const void* spans, int64_t firstPixel, int count) const;
   kernels::SourcePoints points() const { return {x_.data(), y_.data()}; }
 
   const kernels::Kernels& kernels_;
@@ -86,11 +86,11 @@ class ImageConverter {
   std::array<ChannelRecipe, kMostChannels> recipes_;
   std::array<kernels::SampleScaling, kMostChannels> scalings_;
 
-  std::array<float, kRunLength> x_{};
-  std::array<float, kRunLength> y_{};
-  Runs<float> sampled_{};
-  Runs<float> scaled_{};
-  Runs<uint8_t> narrowed_{};
+  std::array<float, kSpanLength> x_{};
+  std::array<float, kSpanLength> y_{};
+  Spans<float> sampled_{};
+  Spans<float> scaled_{};
+  Spans<uint8_t> narrowed_{};
 };
 
 ImageConverter::ImageConverter(const kernels::Kernels& kernels, const ImageView& source,
@@ -132,8 +132,8 @@ ImageConverter::ImageConverter(const kernels::Kernels& kernels, const ImageView&
 
 void ImageConverter::run() {
   for (int row = 0; row < size_.height; ++row) {
-    for (int first = 0; first < size_.width; first += kRunLength) {
-      const int count = std::min(kRunLength, size_.width - first);
+    for (int first = 0; first < size_.width; first += kSpanLength) {
+      const int count = std::min(kSpanLength, size_.width - first);
       sample(row, first, count);
       write(int64_t{row} * size_.width + first, count);
     }
@@ -190,13 +190,13 @@ void ImageConverter::write(int64_t firstPixel, int count) {
   }
 }
 
-void ImageConverter::copyOut(const void* runs, int64_t firstPixel, int count) const {
+void ImageConverter::copyOut(const void* spans, int64_t firstPixel, int count) const {
   const int64_t bytes = sizeOf(target_.type());
   const bool interleaves = !planar_ && channelCount_ > 1;
   const kernels::CopyAxis pixels{count, bytes, interleaves ? channelCount_ * bytes : bytes};
-  const kernels::CopyAxis channels{channelCount_, kRunLength * bytes,
+  const kernels::CopyAxis channels{channelCount_, kSpanLength * bytes,
                                    interleaves ? bytes : bytes * size_.width * size_.height};
-  const auto* source = static_cast<const std::byte*>(runs);
+  const auto* source = static_cast<const std::byte*>(spans);
   std::byte* target = static_cast<std::byte*>(target_.data()) + firstPixel * pixels.targetStride;
   if (interleaves) {
     kernels_.copy.transpose({{}, pixels, channels, bytes}, source, target);

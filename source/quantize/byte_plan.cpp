@@ -23,8 +23,8 @@ std::span<const ValueId> dataInputs(const Node& node) {
   return std::span(node.inputs).first(onlySelects(node) ? 1 : node.inputs.size());
 }
 
-/// The one value that all inputs of an elementwise node are functions of, or kNoValue. Such a
-/// function of bytes is a table.
+/// The one value that all inputs of an elementwise node are functions of, or kNoValue. If that
+/// value is in bytes, the backend computes the whole function with a table of 256 results.
 ValueId commonRoot(const Graph& graph, const Node& node, const std::vector<ValueId>& roots) {
   const OperatorDefinition* definition = builtinOperators().find(node.op);
   if (definition == nullptr || !definition->elementwise) {

@@ -11,8 +11,8 @@
 namespace linnet {
 
 /// How one loop is cut up. Items are handed out in whole grains, of `grain` items each. A share is
-/// the range of grains that one worker starts with, and is claimed in units of several grains. It
-/// has no padding and is small, as it is copied between cores for every loop.
+/// the range of grains that one worker starts with, and is claimed in units of several grains. The
+/// struct has no padding and is small, as it is copied between cores for every loop.
 struct Division {
   static constexpr int kMaxUnits = 64;
 

@@ -188,7 +188,7 @@ Constant expandSparseFloats(const LayerWeights& layer, const Dims& dims, WeightS
   return Constant::of(inferWeightDims(dims, std::ssize(weights)), weights);
 }
 
-/// A weight is its integer times its run's scale, plus its run's offset if there are any.
+/// A weight is its integer times its block's scale, plus its block's offset if there are any.
 struct WeightScaling {
   Reals scales;
   Reals offsets;
@@ -219,21 +219,21 @@ WeightScaling scalingOf(const schema::CodedWeights& coded, const Reals& stored) 
 ValueId addAffineWeights(Translation& translation, const Constant& integers,
                          const WeightScaling& scaling, const Dims& wanted) {
   const Dims dims = inferWeightDims(wanted, integers.count());
-  const int64_t runs = std::ssize(scaling.scales);
-  require(runs > 0 && integers.count() % runs == 0, "its ", integers.count(),
-          " weights cannot share ", runs, " scales");
-  const Dims runDims = runs == dims[0] ? dims : Dims{runs, integers.count() / runs};
+  const int64_t blocks = std::ssize(scaling.scales);
+  require(blocks > 0 && integers.count() % blocks == 0, "its ", integers.count(),
+          " weights cannot share ", blocks, " scales");
+  const Dims blockDims = blocks == dims[0] ? dims : Dims{blocks, integers.count() / blocks};
   ValueId weights = translation.add("DequantizeLinear",
-                                    {translation.constant(integers.reshaped(runDims)),
-                                     translation.constant(Constant::of({runs}, scaling.scales))},
+                                    {translation.constant(integers.reshaped(blockDims)),
+                                     translation.constant(Constant::of({blocks}, scaling.scales))},
                                     {{"axis", int64_t{0}}});
   if (!scaling.offsets.empty()) {
-    Dims column(runDims.size(), 1);
-    column[0] = runs;
+    Dims column(blockDims.size(), 1);
+    column[0] = blocks;
     weights = translation.add(
         "Add", {weights, translation.constant(Constant::of(column, scaling.offsets))});
   }
-  return runDims == dims
+  return blockDims == dims
              ? weights
              : translation.add("Reshape",
                                {weights, translation.constant(Constant::ofIntegers(dims))});

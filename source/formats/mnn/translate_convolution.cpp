@@ -12,7 +12,6 @@
 namespace linnet::mnn {
 namespace {
 
-using schema::OpType;
 using schema::Padding;
 
 const schema::Window& windowOf(const Translation& translation) {

@@ -131,10 +131,10 @@ Outputs translateLayerNorm(Translation& translation) {
   if (norm.groups() <= 1) {
     return {addLayerNorm(translation, x, firstNormalizedAxis(translation, norm))};
   }
-  const ValueId runs =
+  const ValueId groups =
       translation.add("Reshape", {x, translation.integers({0, norm.groups(), -1})});
   return {translation.add("Reshape",
-                          {addLayerNorm(translation, runs, 2), translation.add("Shape", {x})})};
+                          {addLayerNorm(translation, groups, 2), translation.add("Shape", {x})})};
 }
 
 Outputs translateInnerProduct(Translation& translation) {

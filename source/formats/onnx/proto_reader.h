@@ -32,7 +32,7 @@ class ProtoReader {
   /// A string or a nested message.
   std::string_view bytes() const;
 
-  /// These read an entry of a repeated field: one element, or a packed run of them.
+  /// These read an entry of a repeated field: one element, or a packed list of them.
   void appendIntegers(std::vector<int64_t>& values) const;
   std::string_view fixedElements(size_t elementSize) const;
 

@@ -103,20 +103,20 @@ std::span<const std::byte> asBytes(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
 
-/// Floats lie in their field as they would in raw_data, usually in one run.
+/// Floats lie in their field as they would in raw_data, usually in one part.
 BlobPtr readFloatField(const Message& message, DataType type, const Blob& file) {
-  Names runs;
+  Names parts;
   for (ProtoReader reader(message); reader.next();) {
     if (reader.field() == TensorProto::fieldFor(type)) {
-      runs.push_back(reader.fixedElements(sizeOf(type)));
+      parts.push_back(reader.fixedElements(sizeOf(type)));
     }
   }
-  if (runs.size() == 1) {
-    return file.slice(asBytes(runs.front()));
+  if (parts.size() == 1) {
+    return file.slice(asBytes(parts.front()));
   }
   std::string joined;
-  for (const std::string_view run : runs) {
-    joined += run;
+  for (const std::string_view part : parts) {
+    joined += part;
   }
   return Blob::copyOf(asBytes(joined));
 }
