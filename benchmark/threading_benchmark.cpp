@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "system/threads.h"
 #include "threading/thread_pool.h"
 #include "threading/work_division.h"
 
@@ -70,12 +71,13 @@ enum class Slowing {
 std::vector<std::jthread> startRivals(int count, int cpu) {
   std::vector<std::jthread> rivals(count);
   for (std::jthread& rival : rivals) {
-    rival = std::jthread([](const std::stop_token& stop) {
+    rival = std::jthread([cpu](const std::stop_token& stop) {
+      AffinityScope affinity;
+      affinity.bind(maskOf({cpu}));
       while (!stop.stop_requested()) {
         computeItems(1);
       }
     });
-    bindThread(rival.native_handle(), maskOf({cpu}));
   }
   return rivals;
 }

@@ -10,7 +10,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
     if (file.starts_with(linnet::command::kNpyMagic)) {
       linnet::command::readNpy(file);
     }
-  } catch (const linnet::linnet::Failure&) {
+  } catch (const linnet::Failure&) {
     // A refusal is the right answer to most inputs.
   }
   return 0;
