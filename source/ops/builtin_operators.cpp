@@ -22,12 +22,12 @@ static OperatorRegistry defineAllOperators() {
 
   // movement/
   LINNET_REGISTER(defineConcatAndSplit);
+  LINNET_REGISTER(defineGenerators);
   LINNET_REGISTER(defineIndexing);
-  LINNET_REGISTER(defineSearches);
   LINNET_REGISTER(definePads);
   LINNET_REGISTER(defineRandomOperators);
   LINNET_REGISTER(defineReshapes);
-  LINNET_REGISTER(defineGenerators);
+  LINNET_REGISTER(defineSearches);
   LINNET_REGISTER(defineSlice);
   LINNET_REGISTER(defineTransposes);
 

@@ -3,7 +3,7 @@
 namespace linnet::test {
 namespace {
 
-TEST(ArithmeticPatterns, FindExactGeluInAnyGrouping) {
+TEST(ActivationPatterns, FindExactGeluInAnyGrouping) {
   EXPECT_THAT(operatorsFor([](Term x) { return x * ((x / 1.4142135).call("Erf") + 1.0) * 0.5; }),
               isOnly("Gelu"));
   EXPECT_THAT(operatorsFor([](Term x) {
@@ -16,7 +16,7 @@ TEST(ArithmeticPatterns, FindExactGeluInAnyGrouping) {
               isOnly("Gelu"));
 }
 
-TEST(ArithmeticPatterns, KeepGeluWithTanhAsItIs) {
+TEST(ActivationPatterns, KeepGeluWithTanhAsItIs) {
   EXPECT_THAT(operatorsFor([](Term x) {
                 return (x * 0.5) *
                        (((x + x.call("Pow", 3.0) * 0.044715) * 0.7978846).call("Tanh") + 1.0);
@@ -29,7 +29,7 @@ TEST(ArithmeticPatterns, KeepGeluWithTanhAsItIs) {
               isOnly("Gelu"));
 }
 
-TEST(ArithmeticPatterns, FindOtherGates) {
+TEST(ActivationPatterns, FindOtherGates) {
   EXPECT_THAT(operatorsFor([](Term x) { return x * x.call("Sigmoid"); }), isOnly("Swish"));
   EXPECT_THAT(operatorsFor([](Term x) { return (x * 1.702).call("Sigmoid") * x; }),
               isOnly("Swish"));
@@ -48,7 +48,7 @@ TEST(ArithmeticPatterns, FindOtherGates) {
       isOnly("HardSwish"));
 }
 
-TEST(ArithmeticPatterns, LeaveNearMissesAlone) {
+TEST(ActivationPatterns, LeaveNearMissesAlone) {
   EXPECT_THAT(operatorsFor([](Term x) { return x * ((x / 1.41).call("Erf") + 1.0) * 0.5; }),
               lacks("Gelu"));
   EXPECT_THAT(operatorsFor([](Term x) { return x * (x + 1.0).call("Sigmoid"); }), lacks("Swish"));
@@ -62,7 +62,7 @@ TEST(ArithmeticPatterns, LeaveNearMissesAlone) {
               lacks("Swish"));
 }
 
-TEST(ArithmeticPatterns, SimplifyClampsAndPowers) {
+TEST(ActivationPatterns, SimplifyClampsAndPowers) {
   EXPECT_THAT(operatorsFor([](Term x) { return x.number(-1).call("Max", x).call("Min", 2.0); }),
               isOnly("Clip"));
   EXPECT_THAT(operatorsFor([](Term x) { return x.call("Min", 1.0).call("Max", 2.0); }),

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "backend/cpu/cpu_pipeline.h"
+#include "backend/cpu/creator_registry.h"
 #include "passes/lowering.h"
 #include "support/test_model.h"
 
@@ -17,7 +18,7 @@ Texts operatorsOf(const Graph& graph) {
 
 Texts simplifiedOperators(const TestModel& model) {
   Graph graph = model.graph();
-  cpu::simplify(graph, model.registry());
+  cpu::simplify(graph, cpu::builtinCreators().operators());
   return operatorsOf(graph);
 }
 

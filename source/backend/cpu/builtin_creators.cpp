@@ -18,8 +18,8 @@ static CreatorRegistry addAllCreators() {
 
   // reduce/
   LINNET_REGISTER(addNorms);
-  LINNET_REGISTER(addReductions);
   LINNET_REGISTER(addOperatorsAlongAxis);
+  LINNET_REGISTER(addReductions);
 
   // movement/
   LINNET_REGISTER(addConcatAndSplit);

@@ -51,11 +51,11 @@ ValueId addLikelihoodLoss(const Node& node, GraphBuilder& builder, ValueId logPr
           ? builder.add("Gather", {builder.cast(node.inputs[kLossWeights], type), labels})
           : filledLike(builder, labels, type, 1));
   const ValueId classAxis = builder.integers({1});
-  const ValueId picked = builder.add(
+  const ValueId labelled = builder.add(
       "GatherElements", {logProbabilities, builder.add("Unsqueeze", {labels, classAxis})},
       {{"axis", int64_t{1}}});
   const ValueId unweighted =
-      unlessIgnored(builder.add("Neg", {builder.add("Squeeze", {picked, classAxis})}));
+      unlessIgnored(builder.add("Neg", {builder.add("Squeeze", {labelled, classAxis})}));
   ValueId loss = builder.add("Mul", {unweighted, weights});
 
   const auto total = [&](ValueId values) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/cpu/kernels/copy.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
