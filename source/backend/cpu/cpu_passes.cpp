@@ -47,7 +47,8 @@ void addPasses(CreatorRegistry& registry) {
   LINNET_REGISTER(addChannelShuffles);
   LINNET_REGISTER(addSiblingProducts);
 
-  // These choose where values are stored, once the nodes are settled.
+  // These choose where values are stored, once the nodes are settled. Just before them, a second
+  // pass of addRowNorms gives each norm the residual Add that no product took.
   LINNET_REGISTER(addPiecesInPlace);
   LINNET_REGISTER(addPackedGathers);
 }

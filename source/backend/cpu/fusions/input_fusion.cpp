@@ -24,8 +24,8 @@ void fusePoolInput(const Graph& graph, const UseIndex& uses, Node& pool) {
   passes::foldPad(graph, uses, pool, use, /*channelsLast=*/true);
 }
 
-/// Patches are then copied a row of taps at a time, in place of a pixel's channels at a time. That
-/// pays only while the channels are few and the rows are not.
+/// From planes, a patch is read one row of taps at a time, and not one pixel's channels at a time.
+/// That pays only while the channels are few and the rows are not too short.
 bool readsPlanesWell(const Node& conv, const Dims& weights) {
   constexpr int64_t kMostPlanes = 4;
   constexpr int64_t kLeastKernelWidth = 3;

@@ -1,6 +1,6 @@
 /// Lets a Concat or Split on the last axis copy nothing. Each piece is stored inside the whole, as
 /// some of its columns, so its rows lie further apart than they are long. That needs every node
-/// that writes or reads the piece to honour a row stride. The pass only sets `Value::host`; the
+/// that writes or reads the piece to honour a row stride. The pass only sets `Value::parent`; the
 /// planner may decline, and the Concat or Split then copies as usual.
 #include <algorithm>
 

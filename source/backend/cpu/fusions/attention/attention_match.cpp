@@ -19,9 +19,9 @@
 /// Matching starts at each MatMul, takes it for the last one, and walks up. Every value between the
 /// two products must have no reader outside the pattern, as it will no longer be computed. Q, K and
 /// V may have others: head_tracing.h follows them back to the tensors that they were cut from, and
-/// all the constant factors that it meets are multiplied into one scale. Where K and V repeat each
-/// head for a group of queries, they are read from before the repeat. A Transpose of the result
-/// becomes the order in which it is written.
+/// the constant factors on Q and K join the scale. Where K and V repeat each head for a group of
+/// queries, they are read from before the repeat. A Transpose of the result becomes the order in
+/// which it is written.
 ///
 /// Sizes are symbolic here, so a match rests only on what can be proved of them, and the fused
 /// operator must accept every broadcast that the plain ones did. Operands of two or three axes get

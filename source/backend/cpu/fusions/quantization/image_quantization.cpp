@@ -27,7 +27,8 @@ void quantizePlanesShapes(ShapeContext& context) {
   context.setShape(0, shape);
 }
 
-/// The added channels hold the input's zero point, so their weights do not matter.
+/// The added channels hold the input's zero point, so their weights do not matter. An image of one
+/// channel is left alone: it needs no interleaving, and padding would quadruple its work.
 void quantizeImageDirectly(NodeRewriter& rewriter, const Node& conv) {
   const Node* transpose = rewriter.producer(conv.inputs[0], "Transpose");
   const Node* quantize =
