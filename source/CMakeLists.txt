@@ -2,26 +2,23 @@ include(${PROJECT_SOURCE_DIR}/cmake/Dependencies.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/KernelBuilds.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Schemas.cmake)
 
-# Moves the files of `sources` that match a pattern into a list of their own.
-macro(linnet_take_sources list pattern)
+# Moves the files of `sources` that lie in or under the given folders into a list of their own.
+function(linnet_take_folders list)
+  list(JOIN ARGN "|" folders)
   set(${list} ${sources})
-  list(FILTER ${list} INCLUDE REGEX ${pattern})
-  list(FILTER sources EXCLUDE REGEX ${pattern})
-endmacro()
+  list(FILTER ${list} INCLUDE REGEX "^(${folders})/")
+  list(FILTER sources EXCLUDE REGEX "^(${folders})/")
+  return(PROPAGATE ${list} sources)
+endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-list(FILTER sources EXCLUDE REGEX "/kernels/(simd|product)/")
-linnet_take_sources(mnn_sources "^compat/mnn/")
-string(JOIN "|" loading_pattern
-  "^(compat|formats|graph|ops|passes|system)/"
-  "^api/(custom_|extension_|interpreter|model|node_view|runtime|session[.]|shape|trace)"
-  "^backend/cpu/(cpu_|creator_registry|.*(_creators|resize_taps|sequences|signal_tables))"
-  "^base/(atomic_file|failure|input_file|text|tier)"
-  "^core/(evaluation|observers|partition|program|runtime_registry|segments)"
-  "^memory/(file_image|packing|shared_weights|static_allocator|weight_)"
-  "^quantize/(byte_plan|layers|quantize)"
-  "^threading/thread_plan")
-linnet_take_sources(loading_sources ${loading_pattern})
+# cmake/KernelBuilds.cmake compiles these.
+list(FILTER sources EXCLUDE REGEX "^backend/cpu/kernels/(simd|product)/")
+linnet_take_folders(mnn_sources compat/mnn)
+
+# These folders are optimised for size. They are much of the library, and their code either works
+# once for each model or input size, or only hands work to the kernels and to the system.
+linnet_take_folders(loading_sources backend/cpu/fusions compat formats graph ops passes system)
 
 linnet_add_schemas(linnet_schemas ${PROJECT_SOURCE_DIR}/schema)
 add_library(linnet_private INTERFACE)
@@ -35,7 +32,6 @@ target_compile_options(linnet_running PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-alig
 set_source_files_properties(api/version.cpp PROPERTIES
   COMPILE_DEFINITIONS LINNET_VERSION="${PROJECT_VERSION}")
 
-# This code is much of the library, and runs once for each model or input size or does little.
 add_library(linnet_loading OBJECT ${loading_sources})
 target_link_libraries(linnet_loading PRIVATE linnet_private)
 target_compile_options(linnet_loading PRIVATE $<$<CONFIG:Release>:-Os>)
