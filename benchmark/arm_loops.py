@@ -14,12 +14,12 @@ FEATURES = "+dotprod,+fullfp16,+i8mm,+bf16"
 
 # The tier, the function's name and the multiplying instructions of each kind of product.
 PRODUCTS = {
-    "fp32": ("neon", "PlainTiles", "fmla"),
+    "fp32": ("neon", "FloatMicrokernels", "fmla"),
     "int8, widened": ("neon", "multiplyIntegerTiles", "[su]mlal|[su]mull"),
     "int8, sdot": ("neon_dot", "multiplyIntegerTiles", "sdot"),
     "int8, i8mm": ("neon_i8mm", "multiplyIntegerTiles", "usmmla"),
-    "fp16": ("neon_fp16", "Tiles", "fmla"),
-    "bf16": ("neon_bf16", "Tiles", "bfdot|bfmmla|bfmlal"),
+    "fp16": ("neon_fp16", "NativeMicrokernels", "fmla"),
+    "bf16": ("neon_bf16", "NativeMicrokernels", "bfdot|bfmmla|bfmlal"),
 }
 LACKS = {"cortex-a55": ("neon_i8mm", "neon_bf16")}
 

@@ -1,5 +1,5 @@
-/// The GEMM, depthwise and Winograd kernels on one core with warm caches, as a share of the
-/// measured multiply-add peak. LINNET_ISA chooses the tier.
+/// The product, depthwise and Winograd kernels on one core with warm caches, as a share of the
+/// measured float32 multiply-add peak. LINNET_ISA chooses the tier.
 #include <benchmark/benchmark.h>
 #include <linnet/runtime.h>
 
@@ -8,7 +8,7 @@
 
 #include "backend/cpu/kernels/window.h"
 #include "backend/cpu/kernels/winograd.h"
-#include "backend/cpu/product/multiplier.h"
+#include "backend/cpu/product/panels.h"
 #include "base/aligned_bytes.h"
 #include "base/arithmetic.h"
 #include "system/cpu_features.h"
@@ -43,41 +43,95 @@ void reportMultiplyAdds(benchmark::State& state, int64_t count) {
 
 constexpr Activation kRelu6{.kind = Activation::Kind::kClamp, .alpha = 0, .beta = 6};
 
-void gemm(benchmark::State& state) {
-  const int64_t rows = state.range(0);
-  const int64_t depth = state.range(1);
-  const int64_t columns = state.range(2);
-  const cpu::Multiplier multiplier({.kernels = &tier()}, depth, columns);
-  const Floats input(rows * depth);
-  const Floats weights(multiplier.layout().size());
-  const Floats bias(columns);
-  const Floats output(rows * columns);
-  for ([[maybe_unused]] auto iteration : state) {
-    multiplier.multiply({.input = {.data = input.data(), .rowStride = depth, .runLength = depth},
-                         .weights = weights.data(),
-                         .rows = rows,
-                         .output = output.data(),
-                         .outputStride = columns,
-                         .bias = bias.data(),
-                         .activation = kRelu6});
+DataType sumTypeOf(kernels::WeightFormat format) {
+  using enum kernels::WeightFormat;
+  if (format == kFloat64 || format == kInt64) {
+    return DataType::kInt64;
   }
-  reportMultiplyAdds(state, rows * depth * columns);
+  return format == kInt8 || format == kInt16 || format == kInt32 ? DataType::kInt32
+                                                                 : DataType::kFloat32;
 }
 
-BENCHMARK(gemm)
-    ->ArgNames({"rows", "depth", "columns"})
-    ->Args({112, 16, 96})
-    ->Args({112, 32, 16})
-    ->Args({112, 24, 144})
-    ->Args({112, 144, 24})
-    ->Args({196, 64, 384})
-    ->Args({196, 116, 116})
-    ->Args({49, 960, 160})
-    ->Args({197, 192, 768})
-    ->Args({128, 384, 1536})
-    ->Args({128, 1536, 384})
-    ->Args({196, 1024, 256})
-    ->Args({1, 1280, 1000});
+/// A kernel on its own, panel after panel, with none of the driver's blocking.
+void product(benchmark::State& state, const kernels::ProductKernel* kernel,
+             const kernels::ProductShape& shape, int64_t columns) {
+  // Every operand is zeros, in room for the widest type.
+  const auto zeros = [](int64_t count) {
+    AlignedBytes bytes = allocateAligned(count * sizeof(double));
+    std::fill_n(bytes.get(), count * sizeof(double), std::byte{0});
+    return bytes;
+  };
+  const cpu::PanelLayout layout({.products = {kernel}}, shape, columns);
+  const AlignedBytes input = zeros(shape.rows * shape.depth);
+  const AlignedBytes weights = zeros(layout.bytes());
+  const AlignedBytes source = zeros(shape.depth * columns);
+  const AlignedBytes output = zeros(shape.rows * layout.panelCount() * layout.panelWidth());
+  const AlignedBytes workspace =
+      zeros(kernel->workspaceBytes != nullptr ? kernel->workspaceBytes(shape, shape.depth) : 0);
+  const int64_t rowBytes =
+      kernel->preparedRowBytes != nullptr ? kernel->preparedRowBytes(shape) : 0;
+  const AlignedBytes prepared = zeros(shape.rows * rowBytes);
+  const kernels::StridedMatrix matrix{
+      .data = source.get(), .depthStride = columns, .columnStride = 1};
+  layout.pack({.values = matrix, .blockScales = matrix, .blockLength = shape.blockSize},
+              weights.get());
+
+  const kernels::LeftMatrix left{input.get(), shape.depth, shape.depth};
+  const kernels::Epilogue whole{.output = output.get(),
+                                .outputStride = layout.panelCount() * layout.panelWidth(),
+                                .type = sumTypeOf(shape.format)};
+  kernels::PanelProduct part{
+      .left = rowBytes > 0 ? kernels::LeftMatrix{prepared.get(), rowBytes / kernel->elementBytes,
+                                                 shape.depth}
+                           : left,
+      .rows = shape.rows,
+      .shape = &shape,
+      .epilogue = whole,
+      .workspace = workspace.get()};
+  for ([[maybe_unused]] auto iteration : state) {
+    if (rowBytes > 0) {
+      kernel->prepareRows(left, shape.rows, shape, prepared.get());
+    }
+    for (int64_t panel = 0; panel < layout.panelCount(); ++panel) {
+      part.panel = weights.get() + layout.offsetOf(panel);
+      part.columns = layout.columnsOf(panel);
+      part.width = layout.widthOf(panel);
+      part.epilogue.moveWithin(whole, 0, layout.firstColumn(panel));
+      kernel->multiply(part);
+    }
+  }
+  reportMultiplyAdds(state, shape.rows * shape.depth * columns);
+}
+
+/// Each listed kernel, at those sizes of real layers for which this tier would choose it.
+bool registerProducts() {
+  struct Sizes {
+    int64_t rows, depth, columns;
+  };
+  const cpu::Settings settings{.products = kernels::productKernelsFor(chosenTier())};
+  for (const kernels::ProductKernel* kernel : settings.products) {
+    for (const auto [rows, depth, columns] :
+         {Sizes{112, 16, 96}, Sizes{112, 144, 24}, Sizes{196, 116, 116}, Sizes{49, 960, 160},
+          Sizes{128, 384, 1536}, Sizes{196, 1024, 256}, Sizes{1, 1280, 1000}}) {
+      for (const bool mayRoundRows : {false, true}) {
+        const kernels::ProductShape shape{.format = kernel->format,
+                                          .rows = rows,
+                                          .depth = depth,
+                                          .mayRoundRows = mayRoundRows,
+                                          .blockSize = 32};
+        if (cpu::chooseKernel(settings, shape) == kernel) {
+          benchmark::RegisterBenchmark(
+              concat(kernel->name, "/", rows, "x", depth, "x", columns).c_str(), product, kernel,
+              shape, columns);
+          break;
+        }
+      }
+    }
+  }
+  return true;
+}
+
+[[maybe_unused]] const bool kRegistered = registerProducts();
 
 void depthwise(benchmark::State& state) {
   constexpr int kMostRows = 7;

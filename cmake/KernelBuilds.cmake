@@ -60,18 +60,6 @@ function(linnet_glob_kernels result folder)
   string(REGEX REPLACE "^general$" "" subfolder ${folder})
   file(GLOB sources CONFIGURE_DEPENDS
     ${kernels}/simd/${subfolder}/*.cpp ${kernels}/product/${subfolder}/*.cpp)
-
-  # The product kernels that are not yet in the folders that they belong to.
-  set(unsorted_integer "/simd/integer_[a-z]*[.]cpp$")
-  set(unsorted_half "/simd/(native_half_gemm|half_pack|gemm_tiles|epilogue)[.]cpp$")
-  if(folder STREQUAL general)
-    list(FILTER sources EXCLUDE REGEX "/(integer_[a-z]*|native_half_gemm)[.]cpp$")
-  elseif(unsorted_${folder})
-    file(GLOB unsorted ${kernels}/simd/*.cpp)
-    list(FILTER unsorted INCLUDE REGEX ${unsorted_${folder}})
-    list(APPEND sources ${unsorted})
-  endif()
-
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
@@ -88,7 +76,8 @@ function(linnet_add_kernel_build target build)
   list(JOIN needs "," needs)
   target_compile_definitions(${target} PRIVATE
     LINNET_TIER=${build} LINNET_BUILD_NAME="${build}" LINNET_BUILD_NEEDS=${needs})
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/source)
+  target_include_directories(${target} PRIVATE
+    ${PROJECT_SOURCE_DIR}/source ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${target} PRIVATE linnet_dependencies)
   # Highway's assertions would need its library, and Linnet uses only its headers.
   target_compile_definitions(${target} PRIVATE HWY_IS_DEBUG_BUILD=0)

@@ -9,6 +9,7 @@
 #include "core/runtime_registry.h"
 #include "graph/weights.h"
 #include "ops/control/shape_check.h"
+#include "ops/control/subgraphs.h"
 #include "ops/inference.h"
 
 namespace linnet {
@@ -36,7 +37,9 @@ ModelSummary summarize(const Graph& graph) {
   ModelSummary summary;
   std::map<std::string, size_t> operators;
   std::unordered_set<const std::byte*> counted;  // Subgraphs repeat outer constants.
-  forEachGraph(graph, [&](const Graph& each) {
+  for (std::vector graphs{&graph}; !graphs.empty();) {
+    const Graph& each = *graphs.back();
+    graphs.pop_back();
     for (const Value& value : each.values) {
       if (value.constant && counted.insert(value.constant->blob()->address()).second) {
         summary.weightCount += value.constant->count();
@@ -47,8 +50,12 @@ ModelSummary summarize(const Graph& graph) {
       if (node.op != kShapeCheck) {
         ++operators[node.op];
       }
+      // The nodes within a shape check are copies, and are not among these.
+      for (const std::string_view name : subgraphNames(node)) {
+        graphs.push_back(node.attributes.graph(name).get());
+      }
     }
-  });
+  }
   for (const auto& [op, count] : operators) {
     summary.operators.push_back({op, count});
   }
@@ -137,7 +144,7 @@ std::shared_ptr<const CompiledModel> Model::compile(const Configuration& configu
   cpu::compile(graph, *registry,
                {.optimize = configuration.optimize,
                 .expandWeights = configuration.expandWeights,
-                .lanes = configuration.lanes,
+                .kernels = configuration.kernels,
                 .partition = partition ? &*partition : nullptr});
   result->program.emplace(std::move(graph), *registry);
   compiled_.push_back(result);

@@ -19,14 +19,18 @@
 
 namespace linnet {
 
+namespace kernels {
+struct Kernels;
+}
+
 /// Gives the same graph each time that it is called.
 using ModelReader = std::function<ModelFile(const OperatorRegistry&)>;
 
-/// What changes a session's graph: some of its options, and its kernels' vector length.
+/// What changes a session's graph: some of its options, and the kernels that will run it.
 struct Configuration {
   bool optimize = true;
   bool expandWeights = true;
-  int64_t lanes = 1;
+  const kernels::Kernels* kernels = nullptr;
   std::string backend{};
   Texts extraOutputs{};
 

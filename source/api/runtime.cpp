@@ -6,7 +6,6 @@
 #include "api/access.h"
 #include "api/boundary.h"
 #include "api/runtime_state.h"
-#include "backend/cpu/kernels/gemm.h"
 #include "backend/cpu/kernels/kernels.h"
 #include "base/failure.h"
 #include "system/cpu_features.h"
@@ -54,7 +53,7 @@ Result<double> measurePeakGflops() noexcept {
     using Clock = std::chrono::steady_clock;
     constexpr int64_t kIterationsPerTrial = 100'000;
     constexpr std::chrono::milliseconds kDuration{30};
-    const auto peakLoop = kernels::kernelsFor(chosenTier()).gemm.peakLoop;
+    const auto peakLoop = kernels::kernelsFor(chosenTier()).peakLoop;
     const FloatModeScope floatMode;
     double best = 0;
     for (const auto deadline = Clock::now() + kDuration; Clock::now() < deadline;) {

@@ -28,7 +28,7 @@ Runtime chooseRuntime(const SessionOptions& options) {
 Configuration configurationOf(const SessionOptions& options, const cpu::CpuRuntime& runtime) {
   return {.optimize = options.optimize,
           .expandWeights = options.memory != MemoryMode::kLow,
-          .lanes = runtime.lanes(),
+          .kernels = &runtime.kernels(),
           .backend = options.backend == kHostBackendName ? "" : options.backend,
           .extraOutputs = options.extraOutputs};
 }

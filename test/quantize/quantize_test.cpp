@@ -95,10 +95,13 @@ TEST(Quantize, Int8ConvolutionsRunInIntegers) {
   Session session = check(result.model.createSession({.threads = 1}));
   run(session, {unseen});
   Texts steps;
+  Texts algorithms;
   for (const OperatorProfile& step : check(session.profile()).operators) {
     steps.push_back(step.op);
+    algorithms.push_back(step.algorithm);
   }
-  EXPECT_THAT(steps, testing::Contains("QuantizedConv").Times(6));
+  EXPECT_THAT(steps, testing::Contains("QuantizedConv").Times(3));
+  EXPECT_THAT(algorithms, testing::Contains("int8 gemm+int8 depthwise+int8 gemm by rows"));
   EXPECT_THAT(steps, Each(testing::Not(testing::AnyOf("DequantizeLinear", "Add", "Relu"))));
 }
 

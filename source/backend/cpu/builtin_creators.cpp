@@ -32,7 +32,7 @@ static CreatorRegistry addAllCreators() {
   LINNET_REGISTER(addSearches);
 
   // conv/
-  LINNET_REGISTER(addChannelsLastConvs);
+  LINNET_REGISTER(addConvs);
   LINNET_REGISTER(addCol2Im);
   LINNET_REGISTER(addConvTranspose);
   LINNET_REGISTER(addDeformedPatches);
@@ -43,7 +43,8 @@ static CreatorRegistry addAllCreators() {
 
   // matmul/
   LINNET_REGISTER(addDeterminant);
-  LINNET_REGISTER(addFusedMatMul);
+  LINNET_REGISTER(addGroupedMatMul);
+  LINNET_REGISTER(addMatMuls);
 
   // attention/
   LINNET_REGISTER(addLinearAttention);
@@ -67,7 +68,6 @@ static CreatorRegistry addAllCreators() {
   LINNET_REGISTER(addDequantizePacked);
   LINNET_REGISTER(addPackAndUnpack);
   LINNET_REGISTER(addQuantization);
-  LINNET_REGISTER(addQuantizedProducts);
 
   // Operators of ../fusions/ that are made by lowering, or by the passes of other files.
   LINNET_REGISTER(addAttention);

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "backend/cpu/creator_registry.h"
-#include "backend/cpu/kernels/half_gemm.h"
+#include "backend/cpu/product/panels.h"
 #include "system/float_mode.h"
 
 namespace linnet::cpu {
@@ -77,8 +77,9 @@ std::unique_ptr<Execution> CpuBackend::createExecution(const Graph& graph, const
 }
 
 Precision CpuBackend::precision() const {
-  const bool native = settings_.halfGemm != nullptr && settings_.halfGemm->narrowRows != nullptr;
-  return native ? options_.precision : Precision::kFp32;
+  const kernels::ProductKernel* kernel =
+      chooseKernel(settings_, {.format = settings_.constantFloats, .mayRoundRows = true});
+  return kernel->elementBytes < sizeOf(kFloat32) ? options_.precision : Precision::kFp32;
 }
 
 PackedWeightsPtr CpuBackend::pack(PackRequest request) {

@@ -3,8 +3,10 @@
 #include <linnet/session_options.h>
 
 #include <cstdint>
+#include <vector>
 
 #include "backend/cpu/kernels/kernels.h"
+#include "backend/cpu/kernels/product.h"
 #include "core/execution.h"
 #include "memory/packed_weights.h"
 
@@ -14,11 +16,13 @@ namespace linnet::cpu {
 struct Settings {
   const kernels::Kernels* kernels = nullptr;
   MemoryMode memory = MemoryMode::kNormal;
-  int64_t level1CacheBytes = int64_t{32} << 10;
   int64_t level2CacheBytes = int64_t{512} << 10;  ///< One core's share.
 
-  /// The kernels for products by constant weights, or null to keep those in float32.
-  const kernels::HalfGemmKernels* halfGemm = nullptr;
+  /// The kernels that the tier allows, best first.
+  std::vector<const kernels::ProductKernel*> products{};
+
+  /// What constant float32 weights are packed as.
+  kernels::WeightFormat constantFloats = kernels::WeightFormat::kFloat32;
 
   /// Whether a product may be computed by an identity, such as Winograd's, that rounds differently.
   bool rearrangesSums = true;

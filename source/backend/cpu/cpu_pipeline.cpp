@@ -68,7 +68,7 @@ void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineO
   const auto cleanUp = [&](Graph& changed) { passes::cleanUp(changed, registry, folding); };
   const auto optimize = [&](PassStage stage) {
     if (options.optimize) {
-      runPasses(graph, stage, {registry, options.lanes}, cleanUp);
+      runPasses(graph, stage, {registry, *options.kernels}, cleanUp);
     }
   };
   const bool expandWeights = std::exchange(folding.expandWeights, false);

@@ -2,6 +2,7 @@
 /// these functions take must hold the CPU's own operators.
 #pragma once
 
+#include "backend/cpu/kernels/kernels.h"
 #include "core/partition.h"
 #include "ops/operator_registry.h"
 
@@ -21,8 +22,8 @@ struct PipelineOptions {
   /// As in passes::Folding.
   bool expandWeights = true;
 
-  /// The floats in a vector of the kernels that will run the graph.
-  int64_t lanes = 1;
+  /// Those that will run the graph.
+  const kernels::Kernels* kernels = nullptr;
 
   /// For a session with a second backend.
   const Partition* partition = nullptr;

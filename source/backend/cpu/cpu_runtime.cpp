@@ -42,20 +42,19 @@ CpuRuntime::CpuRuntime(const RuntimeOptions& options, Topology topology)
       activationFolder_(prepareFolder(options.activationFolder)),
       activations_(std::make_shared<MemoryMeter>(0)) {}
 
-int64_t CpuRuntime::lanes() const {
-  return kernels::kernelsFor(tier_).lanes;
+const kernels::Kernels& CpuRuntime::kernels() const {
+  return kernels::kernelsFor(tier_);
 }
 
 Settings CpuRuntime::settings(MemoryMode memory, Precision precision, bool rearrangesSums) const {
-  Settings settings{
-      .kernels = &kernels::kernelsFor(tier_), .memory = memory, .rearrangesSums = rearrangesSums};
+  Settings settings{.kernels = &kernels::kernelsFor(tier_),
+                    .memory = memory,
+                    .products = kernels::productKernelsFor(tier_),
+                    .rearrangesSums = rearrangesSums};
   if (precision == Precision::kFp16) {
-    settings.halfGemm = &kernels::fp16GemmFor(tier_);
+    settings.constantFloats = kernels::WeightFormat::kFloat16;
   } else if (precision == Precision::kBf16) {
-    settings.halfGemm = &kernels::bf16GemmFor(tier_);
-  }
-  if (topology_.level1CacheBytes > 0) {
-    settings.level1CacheBytes = topology_.level1CacheBytes;
+    settings.constantFloats = kernels::WeightFormat::kBFloat16;
   }
   if (topology_.level2CacheBytes > 0) {
     settings.level2CacheBytes = topology_.level2CacheBytes;

@@ -22,7 +22,7 @@ class CpuRuntime {
   /// Refuses bad options, and a bad LINNET_ISA.
   explicit CpuRuntime(const RuntimeOptions& options, Topology topology = systemTopology());
 
-  int64_t lanes() const;
+  const kernels::Kernels& kernels() const;
   Settings settings(MemoryMode memory, Precision precision, bool rearrangesSums) const;
 
   /// Each session has one of each, and opens a RunScope on its workers around a resize or a run.

@@ -55,8 +55,8 @@ enum class PassStage {
 
 struct PassContext {
   const OperatorRegistry& operators;
-  /// The floats in a vector of the kernels that will run the graph.
-  int64_t lanes = 1;
+  /// Those that will run the graph.
+  const kernels::Kernels& kernels;
 };
 
 /// An optimisation: a graph runs correctly without it. It follows the rules in passes/cleanup.h.

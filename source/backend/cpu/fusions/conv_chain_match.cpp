@@ -3,26 +3,32 @@
 #include <set>
 
 #include "backend/cpu/creator_registry.h"
-#include "backend/cpu/ops/conv/linear_plans.h"
+#include "backend/cpu/fusions/conv_chain.h"
+#include "backend/cpu/fusions/quantization/byte_operators.h"
+#include "backend/cpu/ops/conv/winograd.h"
 #include "backend/cpu/ops/pool/pool.h"
 #include "backend/cpu/product/product_node.h"
 #include "graph/use_index.h"
-#include "ops/conv/convolution.h"
 #include "ops/pool/pooling.h"
 
 namespace linnet::cpu {
 namespace {
 
+void convChainTypes(ShapeContext& context) {
+  const int weights = layerInput(kProjectLayer, kProductWeights);
+  if (context.hasInput(weights)) {
+    context.setType(0, storedTypeOf(context.type(weights),
+                                    layerAttributes(context.attributes(), kProjectLayer)));
+  }
+}
+
 void convChainShapes(ShapeContext& context) {
   SymbolicShape shape = context.shape(0);
-  for (const ChainStage stage : {ChainStage::kExpand, ChainStage::kWindow, ChainStage::kProject}) {
-    const Attributes attributes = stageAttributes(context.attributes(), stage);
-    const int weights = chainInput(stage, kProductWeights);
-    if (context.hasInput(weights)) {
-      shape = convOutputShape(attributes.flag("planar_input") ? channelsLastShape(shape) : shape,
-                              context.shape(weights), attributes);
-      checkProductInputs(context, weights, shape, stage == ChainStage::kProject);
-    } else if (stage == ChainStage::kWindow) {
+  for (const ChainLayer layer : {kExpandLayer, kWindowLayer, kProjectLayer}) {
+    const Attributes attributes = layerAttributes(context.attributes(), layer);
+    if (context.hasInput(layerInput(layer, kProductWeights))) {
+      shape = convLayerShape(context, layer, attributes, shape);
+    } else if (layer == kWindowLayer) {
       shape = poolOutputShape(shape, attributes);
     }
   }
@@ -30,17 +36,41 @@ void convChainShapes(ShapeContext& context) {
   context.setShape(1, withOnePixel(shape));
 }
 
-bool canExpand(const Graph& graph, const Node* node) {
-  const Constant* weights = denseConvWeights(graph, node);
-  if (weights == nullptr || node->input(kProductAddend) != kNoValue) {
-    return false;
+/// Whether a convolution reads values of this type and multiplies them as they are. One that first
+/// quantises floats needs to see all of them.
+bool multipliesAs(const Graph& graph, const Node& conv, DataType type) {
+  return graph.values[conv.inputs[0]].type == type &&
+         (conv.op == kQuantizedConv) == (type == kUInt8);
+}
+
+/// Winograd's method saves more than a chain would. Sizes may still be unknown here, so this asks
+/// about a large image.
+bool prefersWinograd(const kernels::Kernels& kernels, const Node& conv, const Dims& weights,
+                     DataType type) {
+  constexpr int64_t kLargeSide = 256;
+  const Window window(conv.attributes, 2);
+  ConvGeometry geometry{.inputType = type,
+                        .images = 1,
+                        .inputChannels = weights[1],
+                        .outputChannels = weights[0],
+                        .axes = {},
+                        .planarInput = conv.attributes.flag("planar_input")};
+  for (const int axis : {0, 1}) {
+    geometry.axes.pushBack({.input = INT32_MAX,
+                            .output = kLargeSide,
+                            .kernel = weights[2 + axis],
+                            .stride = window.strides[axis],
+                            .dilation = window.dilations[axis]});
   }
-  // At a unit stride, Winograd saves more than a chain would.
-  const Dims& dims = weights->dims();
-  const bool suitsWinograd = dims[2] == dims[3] && (dims[2] == 3 || dims[2] == 5) &&
-                             allEqual(*node, "strides", 1) && allEqual(*node, "dilations", 1) &&
-                             dims[1] >= 8;
-  return !suitsWinograd;
+  return (type == kFloat32 ? floatWinogradPays : integerWinogradPays)({.kernels = &kernels},
+                                                                      geometry);
+}
+
+bool canExpand(const Graph& graph, const PassContext& context, const Node* node, DataType type) {
+  const Constant* weights = denseConvWeights(graph, node);
+  return weights != nullptr && node->input(kProductAddend) == kNoValue &&
+         multipliesAs(graph, *node, type) &&
+         !prefersWinograd(context.kernels, *node, weights->dims(), type);
 }
 
 /// The reader that takes the mean of each channel, as squeeze-and-excitation does.
@@ -59,28 +89,20 @@ Node* channelMeanOf(const Graph& graph, const UseIndex& uses, ValueId image) {
 
 /// Narrow groups lie between layers so large that strips slow them, so only a mean repays a chain.
 bool startsChain(const Graph& graph, const UseIndex& uses, const Node& node, int64_t lanes) {
-  if (node.op == kChannelsLastPool || isDepthwiseConv(graph, node)) {
+  if (node.op == kChannelsLastPool || node.op == kQuantizedMaxPool ||
+      isDepthwiseConv(graph, node)) {
     return true;
   }
   const Constant* weights = constantConvWeights(graph, &node);
   return weights != nullptr && node.input(kProductAddend) == kNoValue &&
-         suitsChannelWindow(weights->dims(), node.attributes, lanes) &&
+         suitsChannelWindow(*weights, node.attributes, lanes) &&
          channelMeanOf(graph, uses, node.outputs[0]) != nullptr;
-}
-
-void addStage(Node& chain, ChainStage stage, const Node& node) {
-  setStageAttributes(chain.attributes, stage, node.attributes);
-  for (const ProductInput input : {kProductWeights, kProductBias, kProductScale, kProductAddend}) {
-    if (node.input(input) != kNoValue) {
-      setInput(chain, chainInput(stage, input), node.input(input));
-    }
-  }
 }
 
 void fuseConvChains(Graph& graph, const PassContext& context) {
   const UseIndex uses(graph);
   for (Node& window : graph.nodes) {
-    if (!startsChain(graph, uses, window, context.lanes) ||
+    if (!startsChain(graph, uses, window, context.kernels.lanes) ||
         graph.rank(window.outputs[0]) != kImageRank) {
       continue;
     }
@@ -88,21 +110,23 @@ void fuseConvChains(Graph& graph, const PassContext& context) {
                .inputs = {window.inputs[0]},
                .outputs = window.outputs,
                .name = window.name};
-    addStage(chain, ChainStage::kWindow, window);
+    const DataType type = graph.values[window.outputs[0]].type;
+    addLayer(chain, kWindowLayer, window);
     const Node* expand = uses.privateProducer(window.inputs[0]);
-    const bool expands = canExpand(graph, expand);
+    const bool expands = canExpand(graph, context, expand, type);
     if (expands) {
       chain.inputs[0] = expand->inputs[0];
-      addStage(chain, ChainStage::kExpand, *expand);
+      addLayer(chain, kExpandLayer, *expand);
     }
     Node* project = uses.onlyReader(window.outputs[0]);
     // A chain flushes denormals, which a pool on its own must keep.
-    const bool convolves = expands || window.op != kChannelsLastPool;
-    if (isPointwiseConv(graph, project) && project->inputs[0] == window.outputs[0]) {
-      addStage(chain, ChainStage::kProject, *project);
+    const bool takesMean = type == kFloat32 && (expands || window.op != kChannelsLastPool);
+    if (isPointwiseConv(graph, project) && project->inputs[0] == window.outputs[0] &&
+        multipliesAs(graph, *project, type)) {
+      addLayer(chain, kProjectLayer, *project);
       chain.outputs = project->outputs;
       *project = std::move(chain);
-    } else if (Node* mean = convolves ? channelMeanOf(graph, uses, window.outputs[0]) : nullptr) {
+    } else if (Node* mean = takesMean ? channelMeanOf(graph, uses, window.outputs[0]) : nullptr) {
       Value channelMeans;
       static_cast<ValueFacts&>(channelMeans) = graph.values[mean->outputs[0]];
       chain.outputs.push_back(graph.addValue(std::move(channelMeans)));
@@ -118,12 +142,11 @@ void fuseConvChains(Graph& graph, const PassContext& context) {
 
 void addConvChains(CreatorRegistry& registry) {
   registry.addPass(PassStage::kFusion, fuseConvChains);
-  registry.define(kConvChain, {.inputs = {1, chainInput(ChainStage::kProject, kProductAddend) + 1},
+  registry.define(kConvChain, {.inputs = {1, layerInput(kChainLayerCount, kProductInput)},
                                .outputs = {1, 2},
+                               .types = convChainTypes,
                                .shapes = convChainShapes});
-  registry.add(
-      kConvChain,
-      {.plan = planConvChain, .types = {kFloat32}, .stridedRows = true, .flushesDenormals = true});
+  registry.add(kConvChain, {.plan = planConvChain, .stridedRows = true, .flushesDenormals = true});
 }
 
 }  // namespace linnet::cpu

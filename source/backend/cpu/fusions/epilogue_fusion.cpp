@@ -213,14 +213,14 @@ bool absorbByteResidual(const Graph& graph, const UseIndex& uses, Node& add, int
   const std::optional<SymbolicShape>& shape = graph.values[addend].shape;
   const std::span<const int64_t> zeroPoints = add.attributes.integers("zero_points");
   if (product == nullptr || (product->op != kQuantizedConv && product->op != kQuantizedMatMul) ||
-      product->input(kProductAddend) != kNoValue || product->attributes.flag("depthwise") ||
-      !shape || shape != graph.values[add.inputs[side]].shape ||
+      product->input(kProductAddend) != kNoValue || isDepthwiseConv(graph, *product) || !shape ||
+      shape != graph.values[add.inputs[side]].shape ||
       product->attributes.integers("range")[0] != zeroPoints[side]) {
     return false;
   }
   const std::span<const float> factors = add.attributes.reals("factors");
   Node merged = *product;
-  merged.inputs[kProductAddend] = addend;
+  setInput(merged, kProductAddend, addend);
   merged.outputs = add.outputs;
   merged.attributes.set("factors", Reals{factors[side], factors[1 - side]});
   merged.attributes.set("zero_points", Integers{zeroPoints[side], zeroPoints[1 - side]});

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/fusions/conv_chain.h"
 #include "backend/cpu/product/product_node.h"
 #include "graph/use_index.h"
 
@@ -21,9 +22,8 @@ bool readsDensely(const Node& node, ValueId id) {
   if (node.op != kChannelsLastConv && node.op != kConvChain) {
     return false;
   }
-  const Attributes first = node.op == kConvChain
-                               ? stageAttributes(node.attributes, ChainStage::kExpand)
-                               : node.attributes;
+  const Attributes first =
+      node.op == kConvChain ? layerAttributes(node.attributes, kExpandLayer) : node.attributes;
   return id == node.input(kProductWeights) || (id == node.inputs[0] && first.flag("planar_input"));
 }
 

@@ -1,131 +1,104 @@
-/// Makes products of one input with several constant matrices, such as attention's queries, keys
-/// and values, into one product and a Split.
+/// Merges the products of one input with several constant matrices, such as attention's queries,
+/// keys and values. The input is then read and prepared once, and the threads meet once and have
+/// more panels to share. Each product keeps its own weights, epilogue and output, so their widths
+/// may differ.
 #include <map>
+#include <optional>
 #include <tuple>
+#include <vector>
 
 #include "backend/cpu/creator_registry.h"
-#include "backend/cpu/fusions/attention/fused_attention.h"
-#include "backend/cpu/product/product_node.h"
+#include "backend/cpu/ops/matmul/matmul.h"
 
 namespace linnet::cpu {
 namespace {
 
-/// Whether everything but its first input is constant, so that it can run as early as a sibling.
-bool canMerge(const Graph& graph, const Node& node) {
-  if (node.op != kFusedMatMul || node.input(kProductAddend) != kNoValue ||
-      node.inputs.size() > kFurtherWeights || hasActivation(node)) {
-    return false;
+void siblingTypes(ShapeContext& context) {
+  for (int layer = 0; layer < context.outputCount(); ++layer) {
+    context.setType(layer, storedTypeOf(context.type(layerInput(layer, kProductWeights)),
+                                        layerAttributes(context.attributes(), layer)));
+  }
+}
+
+void siblingShapes(ShapeContext& context) {
+  for (int layer = 0; layer < context.outputCount(); ++layer) {
+    context.setShape(
+        layer, matMulLayerShape(context, layer, layerAttributes(context.attributes(), layer)));
+  }
+}
+
+/// What siblings have in common: their input, and all that `packLayer` chooses a kernel by.
+using Family = std::tuple<std::string, std::vector<ValueId>, Integers>;
+
+/// Empty unless all but the node's input is constant, so that it can run as early as a sibling.
+std::optional<Family> familyOf(const Graph& graph, const Node& node) {
+  const DataType inputType = node.op == kQuantizedMatMul ? kUInt8 : kFloat32;
+  if ((node.op != kFusedMatMul && node.op != kQuantizedMatMul && node.op != kBlockMatMul) ||
+      graph.values[node.inputs[0]].type != inputType || node.input(kProductAddend) != kNoValue) {
+    return std::nullopt;
   }
   const Constant* weights = graph.constant(node.inputs[kProductWeights]);
-  const Value& output = graph.values[node.outputs[0]];
-  return weights != nullptr && weights->type() == kFloat32 && weights->dims().size() == 2 &&
-         weights->count() > 0 && output.shape &&
-         output.shape->back().value() % kMergedColumns == 0 &&
-         (node.input(kProductBias) == kNoValue ||
-          graph.constant(node.input(kProductBias)) != nullptr);
-}
-
-/// The siblings' biases or scales, one after another. Absent if none has any.
-ValueId joinColumnValues(Graph& graph, const std::vector<Node*>& siblings, ProductInput input,
-                         int64_t columns, float fallback) {
-  Reals joined;
-  bool any = false;
-  for (const Node* sibling : siblings) {
-    const Constant* values = graph.constant(sibling->input(input));
-    any = any || values != nullptr;
-    for (int64_t column = 0; column < columns; ++column) {
-      joined.push_back(values != nullptr ? static_cast<float>(values->real(column)) : fallback);
-    }
+  const ValueId bias = node.input(kProductBias);
+  if (weights == nullptr || weights->count() == 0 ||
+      (node.op != kBlockMatMul && weights->dims().size() != 2) ||
+      (bias != kNoValue && graph.constant(bias) == nullptr)) {
+    return std::nullopt;
   }
-  return any ? graph.addConstant(Constant::of({std::ssize(joined)}, joined)) : kNoValue;
-}
-
-/// The product and the Split that do the work of the siblings.
-std::pair<Node, Node> mergeProducts(Graph& graph, const std::vector<Node*>& siblings) {
-  Node product = *siblings[0];
-  Value whole;
-  whole.type = kFloat32;
-  whole.shape = graph.values[product.outputs[0]].shape;
-  const int64_t columns = whole.shape->back().value();
-  whole.shape->back() = columns * std::ssize(siblings);
-  product.outputs = {graph.addValue(std::move(whole))};
-  setInput(product, kProductBias, joinColumnValues(graph, siblings, kProductBias, columns, 0));
-  setInput(product, kProductScale, joinColumnValues(graph, siblings, kProductScale, columns, 1));
-  setInput(product, kProductAddend, kNoValue);
-
-  const ValueId sizes = graph.addConstant(Constant::ofIntegers(Integers(siblings.size(), columns)));
-  Node split{.op = "Split",
-             .inputs = {product.outputs[0], sizes},
-             .attributes = {{"axis", int64_t{-1}}},
-             .name = product.name};
-  for (const Node* sibling : siblings) {
-    if (sibling != siblings[0]) {
-      product.inputs.push_back(sibling->inputs[kProductWeights]);
-    }
-    split.outputs.push_back(sibling->outputs[0]);
-  }
-  return {product, split};
-}
-
-/// Where a sibling's result lies in the merged one.
-struct MergedColumns {
-  ValueId whole;
-  int64_t first;
-};
-
-/// Attention reads its heads where they lie, so it needs no Split.
-void readMergedHeads(const Graph& graph, const std::map<ValueId, MergedColumns>& merged,
-                     Node& attention) {
-  for (int index = 0; index <= FusedAttentionInput::kValue; ++index) {
-    ValueId& input = attention.inputs[index];
-    const auto found = merged.find(input);
-    if (found != merged.end() && HeadView::isStored(attention.attributes, index)) {
-      HeadView view = HeadView::of(attention.attributes, index, *graph.values[input].shape);
-      view.firstColumn += found->second.first;
-      view.store(attention.attributes, index);
-      input = found->second.whole;
-    }
-  }
+  const Attributes& attributes = node.attributes;
+  return Family{node.op,
+                {node.inputs[0], node.input(kInputZeroPoint), node.input(kInputScale)},
+                {node.input(kWeightZeroPoints) != kNoValue ? 1 : 0,
+                 node.op == kFusedMatMul && holdsOnlyIntegers(*weights) ? 1 : 0,
+                 attributes.integer("bits", 0), attributes.integer("block_size", 0),
+                 attributes.integer("quantize_input", 0)}};
 }
 
 void mergeSiblingProducts(Graph& graph, const PassContext& /*context*/) {
-  using Kind = std::tuple<ValueId, int64_t, bool>;
-  const auto kindOf = [&](const Node& node) {
-    return Kind(node.inputs[0], graph.values[node.outputs[0]].shape->back().value(),
-                node.attributes.flag("transposed"));
-  };
-  std::map<Kind, std::vector<Node*>> families;
+  std::map<Family, std::vector<Node*>> families;
   for (Node& node : graph.nodes) {
-    if (canMerge(graph, node)) {
-      families[kindOf(node)].push_back(&node);
+    if (const std::optional<Family> family = familyOf(graph, node)) {
+      families[*family].push_back(&node);
     }
   }
-  std::vector<Node> nodes;
-  std::map<ValueId, MergedColumns> merged;
-  for (Node& node : graph.nodes) {
-    if (node.op == kFusedAttention) {
-      readMergedHeads(graph, merged, node);
+  for (const auto& [family, siblings] : families) {
+    if (siblings.size() == 1) {
+      continue;
     }
-    if (!canMerge(graph, node) || families[kindOf(node)].size() == 1) {
-      nodes.push_back(std::move(node));
-    } else if (const std::vector<Node*>& siblings = families[kindOf(node)]; siblings[0] == &node) {
-      auto [product, split] = mergeProducts(graph, siblings);
-      int64_t first = 0;
-      for (const ValueId piece : split.outputs) {
-        merged[piece] = {product.outputs[0], first};
-        first += graph.values[piece].shape->back().value();
-      }
-      nodes.push_back(std::move(product));
-      nodes.push_back(std::move(split));
+    Node merged{.op = std::string(kSiblingMatMuls),
+                .inputs = {siblings[0]->inputs[0]},
+                .name = siblings[0]->name};
+    for (Node* sibling : siblings) {
+      addLayer(merged, static_cast<int>(merged.outputs.size()), *sibling);
+      merged.outputs.push_back(sibling->outputs[0]);
+      sibling->outputs.clear();
     }
+    *siblings[0] = std::move(merged);
   }
-  graph.nodes = std::move(nodes);
+  std::erase_if(graph.nodes, [](const Node& node) {
+    return node.outputs.empty() && node.op.ends_with("MatMul");
+  });
+}
+
+Task planSiblings(Context& context) {
+  std::vector<Attributes> attributes(context.outputCount());
+  std::vector<NodeLayer> layers;
+  for (int layer = 0; layer < context.outputCount(); ++layer) {
+    attributes[layer] = layerAttributes(context.attributes(), layer);
+    layers.push_back({attributes[layer], layer, layer});
+  }
+  return planMatMulLayers(context, layers);
 }
 
 }  // namespace
 
 void addSiblingProducts(CreatorRegistry& registry) {
   registry.addPass(PassStage::kFusion, mergeSiblingProducts);
+  registry.define(kSiblingMatMuls, {.inputs = {2, kVariadic},
+                                    .outputs = {2, kVariadic},
+                                    .types = siblingTypes,
+                                    .shapes = siblingShapes});
+  registry.add(kSiblingMatMuls,
+               {.plan = planSiblings, .stridedRows = true, .flushesDenormals = true});
 }
 
 }  // namespace linnet::cpu

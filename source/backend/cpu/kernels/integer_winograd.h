@@ -2,7 +2,7 @@
 /// keep it whole, and the scale is divided out of the sums, so they are exact.
 #pragma once
 
-#include "backend/cpu/kernels/integer_gemm.h"
+#include "backend/cpu/kernels/quantized.h"
 
 namespace linnet::kernels {
 
@@ -10,6 +10,7 @@ namespace linnet::kernels {
 /// positions.
 struct IntegerTiling {
   static constexpr int kMostPositions = 36;
+  static constexpr int kTaps = 9;
 
   /// Zero where the tier's direct product is as fast.
   int outputSide = 0;
@@ -17,10 +18,10 @@ struct IntegerTiling {
   /// The scale takes some of the 32 bits, so every true sum must be smaller than this.
   int64_t sumLimit = 0;
 
-  /// Writes a panel for each position, of whole vectors of columns by the padded depth. A
-  /// column's weights lie together, [channel][tap].
-  void (*pack)(const IntegerWeights& weights, int64_t channels, int64_t columns,
-               int16_t* panels) = nullptr;
+  /// Turns one output channel's weights, [channel][tap], into a row of channels for each position.
+  /// Unsigned weights count as 128 less.
+  void (*transformFilter)(const uint8_t* taps, bool isUnsigned, int64_t channels,
+                          int16_t* positions, int64_t positionStride) = nullptr;
 
   /// Turns a tile's pixels, given row by row, into one row of each position's left matrix.
   void (*transformInput)(const uint8_t* const* pixels, int64_t channels, int32_t zeroPoint,
@@ -36,15 +37,8 @@ struct IntegerWinogradKernels {
   /// The larger first.
   IntegerTiling tilings[2]{};
 
+  /// The transforms take whole vectors of channels.
   int leastChannels = 0;
-
-  /// As in IntegerGemmKernels.
-  int panelWidth = 0;
-  int tileRows = 0;
-  int depthStep = 0;
-
-  /// The input is transformed rows. There is no bias or zero point.
-  void (*multiply)(const IntegerProduct& product) = nullptr;
 };
 
 }  // namespace linnet::kernels

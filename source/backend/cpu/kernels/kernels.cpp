@@ -6,7 +6,7 @@
 #include <iterator>
 #include <optional>
 
-#include "backend/cpu/kernels/half_gemm.h"
+#include "backend/cpu/kernels/product.h"
 #include "kernel_builds.h"
 
 namespace linnet::kernels {
@@ -38,15 +38,6 @@ auto pairBuilds() {
   return pairs;
 }
 
-const HalfGemmKernels& halfGemmFor(Tier tier, Tier features, const HalfGemmKernels& widening) {
-  for (const Build* build : kBuilds) {
-    if (tier.includes(build->needs) && build->needs.includes(features)) {
-      return *build->nativeHalfGemm;
-    }
-  }
-  return widening;
-}
-
 }  // namespace
 
 const Kernels& kernelsFor(Tier tier) {
@@ -58,20 +49,11 @@ std::vector<const ProductKernel*> productKernelsFor(Tier tier) {
   std::vector<const ProductKernel*> products;
   for (const Build* build : kBuilds) {
     if (tier.includes(build->needs)) {
-      products.insert(products.end(), build->products);
+      std::ranges::copy_if(*build->products, std::back_inserter(products),
+                           [](const ProductKernel* kernel) { return kernel->name != nullptr; });
     }
   }
   return products;
-}
-
-const HalfGemmKernels& fp16GemmFor(Tier tier) {
-  return halfGemmFor(tier, {CpuFeature::kNeonFp16}, kernelsFor(tier).wideningGemm.fp16);
-}
-
-const HalfGemmKernels& bf16GemmFor(Tier tier) {
-  const CpuFeature bf16 =
-      tier.has(CpuFeature::kNeon) ? CpuFeature::kNeonBf16 : CpuFeature::kAvx512Bf16;
-  return halfGemmFor(tier, {bf16}, kernelsFor(tier).wideningGemm.bf16);
 }
 
 }  // namespace linnet::kernels

@@ -8,6 +8,7 @@
 /// feature.
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
 #include <string_view>
 #include <vector>
@@ -24,16 +25,16 @@ struct GeneralKernels {
   /// Floats in a vector.
   int lanes;
 
+  /// Runs independent multiply-adds and nothing else. Returns how many flops that was.
+  double (*peakLoop)(int64_t iterations);
+
   const struct AttentionKernels& attention;
-  const struct BlockGemmKernels& blockGemm;
   const struct CopyKernels& copy;
   const struct ElementwiseKernels& elementwise;
-  const struct GemmKernels& gemm;
   const struct ImageKernels& image;
   const struct QuantizedKernels& quantized;
   const struct ReduceKernels& reduce;
   const struct ResampleKernels& resample;
-  const struct WideningGemmKernels& wideningGemm;
   const struct WindowKernels& window;
   const struct WinogradKernels& winograd;
 
@@ -46,26 +47,21 @@ struct IntegerKernels {
   /// The build that they come from.
   std::string_view integerName;
 
-  const struct IntegerBlockKernels& integerBlocks;
   const struct IntegerDepthwiseKernels& integerDepthwise;
-  const struct IntegerGemmKernels& integerGemm;
   const struct IntegerWinogradKernels& integerWinograd;
 };
 
 struct Kernels : GeneralKernels, IntegerKernels {};
 
-struct HalfGemmKernels;
-struct ProductKernel;
+/// Best first.
+using ProductList = std::initializer_list<const struct ProductKernel*>;
 
 /// What one build exports. A pointer is null if the build does not compile that folder.
 struct Build {
   Tier needs;
   const GeneralKernels* general = nullptr;
   const IntegerKernels* integer = nullptr;
-  const HalfGemmKernels* nativeHalfGemm = nullptr;
-
-  /// Best first.
-  std::initializer_list<const ProductKernel*> products;
+  const ProductList* products = nullptr;
 };
 
 /// The result lasts as long as the program. Its kernels run only on a CPU that has the tier.
@@ -73,9 +69,5 @@ const Kernels& kernelsFor(Tier tier);
 
 /// The product kernels of all the builds that the tier allows, best first.
 std::vector<const ProductKernel*> productKernelsFor(Tier tier);
-
-/// In 16-bit arithmetic if the tier has it, and otherwise by widening the weights.
-const HalfGemmKernels& fp16GemmFor(Tier tier);
-const HalfGemmKernels& bf16GemmFor(Tier tier);
 
 }  // namespace linnet::kernels

@@ -39,33 +39,15 @@ struct SumRows {
   int64_t stride = 0;
 };
 
-/// A term that is added to results once they are bytes, exactly as `add` would.
-struct Residual {
-  ByteTerm addend{};
-  float resultFactor = 1;
-  ByteRange range{};
-};
+struct Epilogue;
 
-/// output = activation(sum * (scale * factor) + bias + addend)
-struct FloatBlock {
-  float* output = nullptr;
-  int64_t outputStride = 0;
-  int64_t rows = 0;
-  int64_t columns = 0;
-
-  const float* scales = nullptr;  ///< One for each column.
-  float factor = 1;
-  const float* bias = nullptr;    ///< One for each column, or null.
-  const float* addend = nullptr;  ///< Null, or laid out as the output, which it may be.
-  Activation activation{};
-};
-
-/// One row of output from a window that slides over dense channels-last pixels.
+/// One row of output from a window that slides over channels-last pixels.
 struct ByteWindowRow {
   /// One for each row of the window. Those in the padding point at a row of `padding`.
   const uint8_t* const* inputRows = nullptr;
   int64_t kernelHeight = 1;
   int64_t inputWidth = 0;
+  int64_t inputStride = 0;  ///< From one pixel to the next.
   uint8_t padding = 0;
 
   int64_t kernelWidth = 1;
@@ -76,6 +58,7 @@ struct ByteWindowRow {
   int64_t channels = 0;
   uint8_t* output = nullptr;
   int64_t outputWidth = 0;
+  int64_t outputStride = 0;
 };
 
 struct FloatRange {
@@ -101,14 +84,8 @@ struct QuantizedKernels {
   /// The least range that holds zero and all the values but NaN.
   FloatRange (*range)(const float* input, int64_t count);
 
-  /// Scales each column of the sums to steps. `residual` may be null.
-  void (*requantize)(SumRows sums, const float* scales, const Residual* residual,
-                     const ByteBlock& block);
-  void (*scaleToFloats)(SumRows sums, const FloatBlock& block);
-
-  /// sums[row][column] -= rowFactors[row] * columnFactors[column]
-  void (*subtractProducts)(SumRows sums, const int32_t* rowFactors, int64_t rows,
-                           const int32_t* columnFactors, int64_t columns);
+  /// Applies the epilogue of product.h to sums that already hold any int32 bias.
+  void (*finishSums)(SumRows sums, int64_t rows, int64_t columns, const Epilogue& epilogue);
 
   void (*add)(const ByteTerm& left, const ByteTerm& right, const ByteBlock& block);
   void (*multiply)(const ByteTerm& left, const ByteTerm& right, const ByteBlock& block);
@@ -121,11 +98,6 @@ struct QuantizedKernels {
   /// Adds each of `pixels` pixels, of `channels` bytes, to one row of sums.
   void (*sumPixels)(const uint8_t* input, int64_t pixels, int64_t stride, int64_t channels,
                     int32_t* sums);
-  int32_t (*sumBytes)(const uint8_t* input, int64_t count);
-
-  /// Copies `count` rows of `length` bytes.
-  void (*copyRows)(const uint8_t* source, int64_t sourceStride, int64_t count, int64_t length,
-                   uint8_t* target, int64_t targetStride);
 };
 
 }  // namespace linnet::kernels

@@ -1,275 +1,377 @@
 #include "backend/cpu/product/multiplier.h"
 
-#include "backend/cpu/kernels/sparse_gemm.h"
+#include <utility>
+
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
 namespace {
 
-using kernels::Product;
+using kernels::LeftMatrix;
+using kernels::PanelProduct;
 
-Product startingAtColumn(Product product, int64_t column) {
-  product.output += column;
-  if (product.bias != nullptr) {
-    product.bias += column;
-  }
-  if (product.addend != nullptr) {
-    product.addend += column;
-  }
-  return product;
+/// A kernel that expands its panel at each call needs about this many rows to repay that.
+constexpr int64_t kRowsPerExpansion = 256;
+
+/// The time that storing one result takes, in floating-point operations.
+constexpr double kEpilogueFlops = 10;
+
+int64_t depthOf(const LeftMatrix& left) {
+  return left.segmentCount * left.segmentLength;
 }
 
-/// Narrows `part` to the depth from `begin` up to `end` of the whole, which fall between runs if
-/// there are several.
-void selectDepths(const Product& whole, int64_t begin, int64_t end, Product& part) {
-  const kernels::GemmInput& input = whole.input;
-  part.activation = end < input.runCount * input.runLength ? Activation{} : whole.activation;
-  if (input.runCount > 1) {
-    part.input.runOffsets = input.runOffsets + begin / input.runLength;
-    part.input.runCount = (end - begin) / input.runLength;
+/// Cuts along the depth fall on whole cache lines, and between the blocks of a block format.
+int64_t depthGrain(const PanelLayout& layout) {
+  return std::max<int64_t>(layout.shape().blockSize, 16);
+}
+
+/// Narrows `part` to the steps from `begin` up to `end` of the whole, which fall between segments
+/// if there are several.
+void selectSteps(const LeftMatrix& whole, int64_t begin, int64_t end, int64_t elementBytes,
+                 LeftMatrix& part) {
+  if (whole.segmentCount > 1) {
+    part.segmentOffsets = whole.segmentOffsets + begin / whole.segmentLength;
+    part.segmentCount = (end - begin) / whole.segmentLength;
   } else {
-    part.input.data = input.data + begin;
-    part.input.runLength = end - begin;
+    part.data = static_cast<const std::byte*>(whole.data) + begin * elementBytes;
+    part.segmentLength = end - begin;
   }
 }
 
-/// A part that `carriesOn` adds to the sums that earlier depths stored.
-void selectOutputs(const Product& whole, int64_t row, int64_t column, bool carriesOn,
-                   Product& part) {
-  part.output = whole.output + row * whole.outputStride + column;
-  part.bias = whole.bias != nullptr && !carriesOn ? whole.bias + column : nullptr;
-  part.addendStride = carriesOn ? whole.outputStride : whole.addendStride;
-  part.addend = carriesOn                 ? part.output
-                : whole.addend != nullptr ? whole.addend + row * whole.addendStride + column
-                                          : nullptr;
-}
-
-kernels::ProductScales scalesOf(const PanelLayout& layout, const Product& product, int64_t panel) {
-  return {.rowScales = layout.preparesRows() ? product.input.data + layout.rowScaleAt() : nullptr,
-          .columnScales = product.weights + layout.columnScalesAt() + layout.firstColumn(panel)};
+/// After the first part of the depth, the stored sums take the place of the bias and the addend.
+void selectOutputs(const Product& whole, int64_t row, int64_t column, int64_t step,
+                   kernels::Epilogue& part) {
+  part.moveWithin(whole.epilogue, row, column);
+  part.addendStride = step > 0 ? part.outputStride : whole.epilogue.addendStride;
+  if (step > 0) {
+    part.bias = nullptr;
+    part.addend = part.output;
+  }
 }
 
 /// Some rows of the input or of the results, whichever are longer. In a large tensor they are far
 /// from the core.
-kernels::Prefetch widestOperand(const Product& product, int64_t first, int64_t rows) {
-  const kernels::GemmInput& input = product.input;
-  if (input.rowsPerLine == INT64_MAX && input.rowStride > product.outputStride) {
-    return {input.data + (input.firstRow + first) * input.rowStride, rows * input.rowStride};
+kernels::Prefetch widestOperand(const Product& product, int64_t elementBytes, int64_t first,
+                                int64_t rows) {
+  const auto rowsOf = [&](const void* data, int64_t row, int64_t rowBytes) {
+    return kernels::Prefetch{static_cast<const std::byte*>(data) + row * rowBytes, rows * rowBytes};
+  };
+  const LeftMatrix& left = product.left;
+  const kernels::Epilogue& epilogue = product.epilogue;
+  const int64_t storedBytes = epilogue.storedBytes();
+  if (left.rowsPerLine == INT64_MAX &&
+      left.rowStride * elementBytes > epilogue.outputStride * storedBytes) {
+    return rowsOf(left.data, left.firstRow + first, left.rowStride * elementBytes);
   }
-  if (product.addend != nullptr) {
-    return {product.addend + first * product.addendStride, rows * product.addendStride};
-  }
-  return {product.output + first * product.outputStride, rows * product.outputStride};
+  return epilogue.addend != nullptr
+             ? rowsOf(epilogue.addend, first, epilogue.addendStride * storedBytes)
+             : rowsOf(epilogue.output, first, epilogue.outputStride * storedBytes);
 }
 
 }  // namespace
 
-Product rowsOf(Product product, int64_t begin, int64_t end) {
-  product.rows = end - begin;
-  product.input.firstRow += begin;
-  product.output += begin * product.outputStride;
-  if (product.addend != nullptr) {
-    product.addend += begin * product.addendStride;
+Multiplier::Multiplier(Context& context, std::vector<PanelLayout> layouts)
+    : layouts_(std::move(layouts)) {
+  int64_t weightBytes = 0;
+  for (const PanelLayout& each : layouts_) {
+    if (&each.kernel() != &kernel()) {
+      fail(ErrorCode::kInternal, "sibling products have different kernels");
+    }
+    columns_ += each.columns();
+    panels_ += each.panelCount();
+    weightBytes = checkedAdd(weightBytes, each.bytes());
   }
-  return product;
-}
-
-Multiplier::Multiplier(const Settings& settings, int64_t depth, int64_t columns,
-                       const kernels::HalfGemmKernels* half)
-    : layout_(*settings.kernels, depth, columns, half), multiplyPanel_(layout_.gemm().multiply) {
-  if (half != nullptr) {
-    multiplyPanel_ = half->multiply;
-  } else if (layout_.gemm().sparse != nullptr &&
-             layout_.panelWidth() == layout_.gemm().panelWidth) {
-    sparsePanels_ = roundUp(columns, settings.kernels->lanes) / layout_.panelWidth();
+  const kernels::ProductShape& shape = layout().shape();
+  const int64_t cacheBytes = context.settings().level2CacheBytes;
+  const int64_t elementBytes = kernel().elementBytes;
+  if (kernel().splitsDepth) {
+    mostSteps_ = roundUp(std::max<int64_t>(cacheBytes / 8 / kernel().panelWidth / elementBytes, 64),
+                         depthGrain(layout()));
   }
+  const int64_t blockDepth = blockDepthFor({.segmentLength = std::max<int64_t>(shape.depth, 1)});
 
-  // The second-level cache holds a block of the input, a panel, and the next panel as it arrives.
-  const int64_t cacheFloats = settings.level2CacheBytes / static_cast<int64_t>(sizeof(float));
-  const int64_t deepest = std::max<int64_t>(cacheFloats / 8 / layout_.gemm().panelWidth, 64);
-  const int64_t steps = std::max<int64_t>(layout_.depth(), 1);
-  constexpr int64_t kDepthStep = 16;  // Whole cache lines.
-  blockDepth_ = roundUp(ceilDivide(steps, ceilDivide(steps, deepest)), kDepthStep);
-
-  // Weights that stay cached can be read again for free, so few rows at a time keep the input and
-  // output streaming. A shallow product takes more, as it spends a clear share on each call.
-  constexpr int64_t kMostDepthOfTallBlocks = 64;
-  weightsStayCached_ = layout_.size() <= cacheFloats / 4;
-  const int64_t tileRows = layout_.tileRows();
-  blockRows_ = (depth <= kMostDepthOfTallBlocks ? 16 : 8) * tileRows;
+  // A shallow product takes more rows at a time, as it spends a clear share on each call.
+  constexpr int64_t kShallowRowBytes = 256;
+  const int64_t blockRowBytes = checkedMultiply(blockDepth, elementBytes);
+  blockRows_ = blockRowBytes <= kShallowRowBytes ? 96 : 48;
+  weightsStayCached_ = weightBytes <= cacheBytes / 4;
   if (!weightsStayCached_) {
-    blockRows_ = std::max(blockRows_, roundUp(cacheFloats / 2 / blockDepth_, tileRows));
+    blockRows_ = std::max(blockRows_, cacheBytes / 2 / blockRowBytes);
   }
+  if (kernel().workspaceBytes != nullptr) {
+    blockRows_ = std::max(blockRows_, kRowsPerExpansion);
+    workspace_ = context.workerScratch<std::byte>(kernel().workspaceBytes(shape, blockDepth));
+  }
+  blockRows_ = roundUp(blockRows_, kernel().tileRows);
+  rowBytes_ = kernel().preparedRowBytes != nullptr ? kernel().preparedRowBytes(shape) : 0;
 }
 
-void Multiplier::multiply(const Product& product) const {
-  multiplyPanels(product, 0, layout_.panelCount());
+int64_t Multiplier::blockDepthFor(const LeftMatrix& left) const {
+  const int64_t depth = depthOf(left);
+  if (depth <= mostSteps_) {
+    return depth;
+  }
+  const int64_t even =
+      roundUp(ceilDivide(depth, ceilDivide(depth, mostSteps_)), depthGrain(layout()));
+  return left.segmentCount > 1
+             ? std::max<int64_t>(even / left.segmentLength, 1) * left.segmentLength
+             : even;
 }
 
-void Multiplier::multiplyPanels(const Product& product, int64_t begin, int64_t end) const {
-  // One copy is changed in place. Copying fields that were just written would wait for every
-  // store before them, and those include the last tile's.
-  Product part = product;
+void Multiplier::multiplyRange(const RunContext& run, const Product& product,
+                               const WeightRange& range, int worker) const {
+  const int64_t depth = depthOf(product.left);
+  const int64_t blockDepth = blockDepthFor(product.left);
+  // One copy is changed in place. Copying fields that were just written would wait for every store
+  // before them, and those include the last tile's.
+  PanelProduct part{.left = product.left,
+                    .shape = &layouts_[range.sibling].shape(),
+                    .epilogue = product.epilogue,
+                    .workspace = run.scratch(workspace_, worker)};
   for (int64_t row = 0; row < product.rows; row += part.rows) {
     // A short last block joins the one before.
     const int64_t rest = product.rows - row;
     part.rows = 2 * rest < 3 * blockRows_ ? rest : blockRows_;
-    part.input.firstRow = product.input.firstRow + row;
-    multiplyBlock(product, row, begin, end, part);
+    part.left.firstRow = product.left.firstRow + row;
+    int64_t step = 0;
+    do {
+      const int64_t end = std::min(step + blockDepth, depth);
+      if (blockDepth < depth) {
+        selectSteps(product.left, step, end, kernel().elementBytes, part.left);
+        part.epilogue.activation = end < depth ? Activation{} : product.epilogue.activation;
+      }
+      part.firstStep = range.firstStep + step;
+      multiplyBlock(product, range, row, step, part);
+      step = end;
+    } while (step < depth);
   }
 }
 
-bool Multiplier::skipsZeros(const Product& product, int64_t panels) const {
-  const kernels::SparseGemmKernels* sparse = layout_.gemm().sparse;
-  return panels > 0 && panels >= sparse->fewestPanels && sparse->pays(product.input, product.rows);
-}
-
-int64_t Multiplier::sparseGroup(int64_t left) const {
-  const kernels::SparseGemmKernels& sparse = *layout_.gemm().sparse;
-  if (left <= sparse.mostPanels) {
-    return left < sparse.fewestPanels ? 0 : left;
-  }
-  // The widest group crowds the first-level cache, so it only saves a remainder.
-  return ceilDivide(left, ceilDivide(left, sparse.mostPanels - 1));
-}
-
-void Multiplier::multiplyBlock(const Product& product, int64_t row, int64_t begin, int64_t end,
-                               Product& part) const {
-  const int64_t depth = layout_.depth();
-  const int64_t runLength = product.input.runLength;
-  const int64_t blockDepth = blockDepth_ < depth && product.input.runCount > 1 && runLength > 0
-                                 ? std::max<int64_t>(blockDepth_ / runLength, 1) * runLength
-                                 : blockDepth_;
-  const auto weightsAt = [&](int64_t panel, int64_t step) {
-    return product.weights + layout_.offsetOf(panel, step);
+void Multiplier::multiplyBlock(const Product& product, const WeightRange& range, int64_t row,
+                               int64_t step, PanelProduct& part) const {
+  const PanelLayout& layout = layouts_[range.sibling];
+  const kernels::ProductKernel& kernel = layout.kernel();
+  const int64_t panelWidth = layout.panelWidth();
+  const int64_t firstPanel = range.firstColumn > 0 ? range.firstColumn / panelWidth : 0;
+  const auto select = [&](int64_t panel, int64_t endColumn) {
+    selectOutputs(product, row, panel * panelWidth - range.firstColumn, step, part.epilogue);
+    part.panel = product.weights + layout.offsetOf(panel);
+    part.columns = endColumn - panel * panelWidth;
+    part.width = layout.widthOf(panel);
   };
-  const kernels::GemmKernels& gemm = layout_.gemm();
-  const bool isPlainRow =
-      product.rows == 1 && product.input.runOffsets == nullptr && multiplyPanel_ == gemm.multiply;
-  int64_t step = 0;
-  do {
-    const int64_t nextStep = std::min(step + blockDepth, depth);
-    if (blockDepth < depth) {
-      selectDepths(product, step, nextStep, part);
-    }
-    const int64_t sparseEnd = std::min(end, sparsePanels_);
-    const bool sparse = skipsZeros(part, sparseEnd - begin);
-    for (int64_t panel = begin; panel < end; ++panel) {
-      selectOutputs(product, row, (panel - begin) * layout_.panelWidth(), step > 0, part);
-      part.weights = weightsAt(panel, step);
-      part.columns = layout_.columnsOf(panel);
-      if (const int64_t group = sparse ? sparseGroup(sparseEnd - panel) : 0; group > 0) {
-        part.columns = layout_.firstColumn(panel + group) - layout_.firstColumn(panel);
-        gemm.sparse->multiply(part, layout_.offsetOf(1));
-        panel += group - 1;
-        continue;
-      }
-      if (isPlainRow && panel + 1 < end && part.columns == gemm.panelWidth &&
-          layout_.columnsOf(panel + 1) == gemm.panelWidth) {
-        part.columns *= 2;
-        gemm.multiplyRowByTwo(part, layout_.offsetOf(1));
-        ++panel;
-        continue;
-      }
-      kernels::Prefetch next;
-      if (row == 0 || !weightsStayCached_) {
-        // After the last panel come, as a rule, the weights that are needed next.
-        next.start = panel + 1 < end    ? weightsAt(panel + 1, step)
-                     : nextStep < depth ? weightsAt(begin, nextStep)
-                                        : weightsAt(panel, depth);
-        next.count = layout_.offsetOf(0, nextStep - step);
-      } else if (row + part.rows < product.rows) {
-        next = widestOperand(product, row + part.rows, part.rows);
-        next.count /= end - begin;
-        next.start += (panel - begin) * next.count;
-      }
-      if (multiplyPanel_ != gemm.multiply) {
-        part.scales = scalesOf(layout_, product, panel);
-      }
-      multiplyPanel_(part, layout_.strideOf(panel), next);
-    }
-    step = nextStep;
-  } while (step < depth);
-}
 
-void Multiplier::multiplyTiles(const Product& product, int64_t tilesPerPanel, int64_t begin,
-                               int64_t end) const {
-  while (begin < end) {
-    const int64_t panel = begin / tilesPerPanel;
-    const int64_t tile = begin % tilesPerPanel;
-    const int64_t tiles = std::min(tilesPerPanel - tile, end - begin);
-    const int64_t panels = tiles == tilesPerPanel ? (end - begin) / tilesPerPanel : 1;
-    const Product rows = rowsOf(product, product.rows * tile / tilesPerPanel,
-                                product.rows * (tile + tiles) / tilesPerPanel);
-    multiplyPanels(startingAtColumn(rows, layout_.firstColumn(panel)), panel, panel + panels);
-    begin += tiles * panels;
+  int64_t panel = firstPanel;
+  if (kernel.groupSize != nullptr &&
+      std::min(layout.fullColumns(), range.endColumn) > range.firstColumn + panelWidth) {
+    const int64_t endColumn = range.endColumn >= layout.fullColumns()
+                                  ? layout.fullColumns()
+                                  : range.endColumn / panelWidth * panelWidth;
+    const int64_t end = ceilDivide(endColumn, panelWidth);
+    const int64_t groupSize = end - panel > 1 ? kernel.groupSize(part.left, part.rows) : 1;
+    if (groupSize > 1 && end - panel >= groupSize) {
+      select(panel, endColumn);
+      part.prefetch = {};
+      kernel.multiplyGroup(part, layout.offsetOf(1));
+      panel = end;
+    }
+  }
+
+  const int64_t steps = depthOf(part.left);
+  const auto weightsAt = [&](int64_t index, int64_t at) {
+    return product.weights + layout.offsetOf(index) + layout.bytesOfSteps(index, at);
+  };
+  const bool fetchesWeights = row == 0 || !weightsStayCached_;
+  kernels::Prefetch nextRows;
+  if (!fetchesWeights && row + part.rows < product.rows) {
+    nextRows = widestOperand(product, kernel.elementBytes, row + part.rows, part.rows);
+    nextRows.bytes /= ceilDivide(range.endColumn - range.firstColumn, panelWidth);
+  }
+  for (; panel * panelWidth < range.endColumn; ++panel) {
+    const int64_t endColumn = std::min((panel + 1) * panelWidth, range.endColumn);
+    select(panel, endColumn);
+    if (!fetchesWeights) {
+      part.prefetch = nextRows;
+      nextRows.start += nextRows.bytes;
+    } else if (endColumn < range.endColumn) {
+      part.prefetch = {weightsAt(panel + 1, part.firstStep), layout.bytesOfSteps(0, steps)};
+    } else {
+      // What lies after the last steps of the last panel is, as a rule, needed next.
+      const int64_t next = step + steps < depthOf(product.left) ? firstPanel : panel;
+      part.prefetch = {weightsAt(next, part.firstStep + steps), layout.bytesOfSteps(0, steps)};
+    }
+    kernel.multiply(part);
   }
 }
 
-void Multiplier::multiply(const Product& product, Workers& workers) const {
-  multiplyEach(
-      1, product.rows, [&](int64_t) { return product; }, workers);
+LeftMatrix Multiplier::preparedRows(const std::byte* data, int32_t zeroPoint) const {
+  return {.data = data,
+          .rowStride = rowBytes_ / kernel().elementBytes,
+          .segmentLength = layout().depth(),
+          .zeroPoint = zeroPoint};
+}
+
+void Multiplier::reserveForWorkers(Context& context, int64_t rows) {
+  if (preparesRows()) {
+    workerRows_ = std::clamp<int64_t>(rows, 1, blockRows_);
+    prepared_ = context.workerScratch<std::byte>(checkedMultiply(workerRows_, rowBytes_));
+  }
+}
+
+void Multiplier::multiply(const RunContext& run, const Product& product, int worker) const {
+  if (preparesRows()) {
+    multiplyRows(
+        run, [&](int64_t, int) { return product; }, 0, 0, product.rows, worker);
+  } else {
+    multiplyRange(run, product, {.endColumn = columns_}, worker);
+  }
+}
+
+void Multiplier::multiplyRows(const RunContext& run, Products products, int64_t index,
+                              int64_t begin, int64_t end, int worker) const {
+  // Rows that are prepared, or that several siblings read, go a block at a time.
+  const int siblings = static_cast<int>(layouts_.size());
+  const int64_t most = preparesRows() ? workerRows_ : siblings > 1 ? blockRows_ : INT64_MAX;
+  int64_t rows = end - begin;
+  if (rows > most) {
+    rows = std::min(roundUp(ceilDivide(rows, ceilDivide(rows, most)), kernel().tileRows), most);
+  }
+  std::byte* prepared = run.scratch(prepared_, worker);
+  for (; begin < end; begin += rows) {
+    for (int sibling = 0; sibling < siblings; ++sibling) {
+      Product product = products(index, sibling);
+      product.keepRows(begin, std::min(begin + rows, end));
+      if (preparesRows()) {
+        if (sibling == 0) {
+          kernel().prepareRows(product.left, product.rows, layout().shape(), prepared);
+        }
+        product.left = preparedRows(prepared, product.left.zeroPoint);
+      }
+      multiplyRange(run, product, {.endColumn = layouts_[sibling].columns(), .sibling = sibling},
+                    worker);
+    }
+  }
+}
+
+void Multiplier::reserveSharedRows(Context& context, int64_t rows) {
+  if (preparesRows()) {
+    prepared_ = context.scratch<std::byte>(checkedMultiply(rows, rowBytes_));
+  }
+}
+
+void Multiplier::shareRows(const RunContext& run, const LeftMatrix& left, int64_t rows,
+                           int64_t firstShared) const {
+  const auto elements = static_cast<double>(layout().depth());
+  const Loop loop{
+      .count = rows,
+      .flopsPerItem = kernel().format == kernels::WeightFormat::kInt8 ? 0 : 24 * elements,
+      .bytesPerItem = 2 * static_cast<double>(rowBytes_)};
+  run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+    LeftMatrix part = left;
+    part.firstRow += begin;
+    kernel().prepareRows(part, end - begin, layout().shape(),
+                         run.scratch(prepared_) + (firstShared + begin) * rowBytes_);
+  });
+}
+
+bool Multiplier::dividesRows(int64_t count, int64_t rows) const {
+  // Sharing the rows of each of several products would make the threads meet for each.
+  return (preparesRows() && count > 1) || (rows >= columns_ && kernel().workspaceBytes == nullptr);
 }
 
 Loop Multiplier::rowLoop(int64_t count) const {
-  const auto depth = static_cast<double>(layout_.depth());
-  const auto columns = static_cast<double>(std::max(layout_.columns(), layout_.panelWidth()));
+  const auto depth = static_cast<double>(layout().depth());
+  const auto columns = static_cast<double>(std::max(columns_, layout().panelWidth()));
   return {.count = count,
-          .grain = layout_.tileRows(),
-          .flopsPerItem = 2 * depth * columns,
-          .bytesPerItem = sizeof(float) * (depth + columns)};
+          .grain = kernel().tileRows,
+          .flopsPerItem = columns * (2 * kernel().cost * depth + kEpilogueFlops),
+          .bytesPerItem = kernel().elementBytes * (depth + columns)};
 }
 
-std::optional<Multiplier::PanelDivision> Multiplier::dividePanels(const Product& first,
-                                                                  int64_t count,
-                                                                  int64_t workers) const {
-  // Every thread reads all of one operand, so that should be the smaller one.
-  if (dividesRows(first.rows)) {
-    return std::nullopt;
+void Multiplier::reserveForThreads(Context& context, int64_t count, int64_t rows) {
+  if (dividesRows(count, rows)) {
+    reserveForWorkers(context, rows);
+  } else {
+    reserveSharedRows(context, rows);
   }
-  const int64_t panels = count * layout_.panelCount();
-  if (skipsZeros(first, sparsePanels_)) {
-    const int64_t group = layout_.gemm().sparse->fewestPanels;
-    if (panels < group * workers) {
-      return std::nullopt;
+}
+
+void Multiplier::multiplyEach(const RunContext& run, int64_t count, int64_t rows,
+                              Products products) const {
+  if (count == 0 || rows == 0 || columns_ == 0) {
+    return;
+  }
+  if (!dividesRows(count, rows)) {
+    const LeftMatrix left = products(0, 0).left;
+    if (preparesRows()) {
+      shareRows(run, left, rows, 0);
     }
-    return PanelDivision{.pieces = 1, .grain = group};
+    const bool groups = kernel().groupSize != nullptr && layout().fullColumns() > 0;
+    const int64_t groupSize = groups ? kernel().groupSize(left, rows) : 1;
+    // Rather than break up its groups, a product with too few of them is divided by rows.
+    if (groupSize == 1 || rows == 1 || count * panels_ >= groupSize * run.workers().count()) {
+      divideByPanels(run, count, rows, groupSize, products);
+      return;
+    }
   }
-  // Panels are cut across only where there are too few to share evenly, or they take long.
-  constexpr int64_t kTilesPerPiece = 4;
-  constexpr int64_t kLongPanelRows = 512;
-  const bool cut = first.rows > kLongPanelRows || (workers > 1 && panels < 16 * workers);
-  return PanelDivision{
-      .pieces = cut ? std::max<int64_t>(first.rows / (kTilesPerPiece * layout_.tileRows()), 1) : 1,
-      .grain = first.rows == 1 ? 2 : 1};
+  run.parallelFor(rowLoop(count * rows), [&](int64_t begin, int64_t end, int worker) {
+    forEachGroup(begin, end, rows, [&](int64_t index, int64_t first, int64_t last) {
+      multiplyRows(run, products, index, first, last, worker);
+    });
+  });
 }
 
-void Multiplier::multiplyEach(int64_t count, int64_t rows, FunctionRef<Product(int64_t)> productAt,
-                              Workers& workers) const {
-  if (count == 0 || rows == 0 || layout_.columns() == 0) {
-    return;
-  }
-  const std::optional<PanelDivision> division = dividePanels(productAt(0), count, workers.count());
-  if (!division) {
-    workers.parallelFor(rowLoop(count * rows), [&](int64_t begin, int64_t end, int) {
-      forEachGroup(begin, end, rows, [&](int64_t index, int64_t first, int64_t last) {
-        multiply(rowsOf(productAt(index), first, last));
-      });
-    });
-    return;
-  }
+void Multiplier::divideByPanels(const RunContext& run, int64_t count, int64_t rows,
+                                int64_t groupSize, Products products) const {
+  // An item of work is a piece of a panel's rows. Panels are cut into several only where there are
+  // too few to share evenly, or where one would take too long to be cancelled promptly.
+  constexpr int64_t kLongPanelRows = 512;
+  const int64_t workers = run.workers().count();
+  const bool cut =
+      groupSize == 1 && (rows > kLongPanelRows || (workers > 1 && count * panels_ < 16 * workers));
+  const int64_t pieceRows =
+      kernel().workspaceBytes != nullptr ? kRowsPerExpansion : 4 * kernel().tileRows;
+  const int64_t pieces = cut ? std::max<int64_t>(rows / pieceRows, 1) : 1;
 
-  const int64_t pieces = division->pieces;
-  const double panelSize = static_cast<double>(layout_.depth() * layout_.panelWidth());
-  const Loop loop{.count = count * layout_.panelCount() * pieces,
-                  .grain = division->grain,
-                  .flopsPerItem = 2 * panelSize * static_cast<double>(ceilDivide(rows, pieces)),
-                  .bytesPerItem = sizeof(float) * panelSize / static_cast<double>(pieces)};
-  workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-    forEachGroup(begin, end, layout_.panelCount() * pieces,
-                 [&](int64_t index, int64_t first, int64_t last) {
-                   multiplyTiles(productAt(index), pieces, first, last);
-                 });
+  // Neighbouring items join again, into some rows of one panel or all rows of several.
+  const auto multiplyItems = [&](int64_t index, int sibling, int64_t begin, int64_t end,
+                                 int worker) {
+    const PanelLayout& layout = layouts_[sibling];
+    while (begin < end) {
+      const int64_t panel = begin / pieces;
+      const int64_t piece = begin % pieces;
+      const int64_t joined = std::min(pieces - piece, end - begin);
+      const int64_t panels = joined == pieces ? (end - begin) / pieces : 1;
+      const WeightRange range{.firstColumn = layout.firstColumn(panel),
+                              .endColumn = layout.firstColumn(panel + panels),
+                              .sibling = sibling};
+      Product product = products(index, sibling);
+      if (preparesRows()) {
+        product.left = sharedRows(run, product.left.zeroPoint);
+      }
+      product.keepRows(rows * piece / pieces, rows * (piece + joined) / pieces);
+      product.epilogue.moveWithin(product.epilogue, 0, range.firstColumn);
+      multiplyRange(run, product, range, worker);
+      begin += joined * panels;
+    }
+  };
+
+  const double panelFlops =
+      static_cast<double>(layout().panelWidth()) *
+      (2 * kernel().cost * static_cast<double>(layout().depth()) + kEpilogueFlops);
+  const Loop loop{
+      .count = count * panels_ * pieces,
+      .grain = groupSize,
+      .flopsPerItem = panelFlops * static_cast<double>(ceilDivide(rows, pieces)),
+      .bytesPerItem = static_cast<double>(layout().offsetOf(1)) / static_cast<double>(pieces)};
+  run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
+    forEachGroup(begin, end, panels_ * pieces, [&](int64_t index, int64_t first, int64_t last) {
+      for (int sibling = 0; last > 0; ++sibling) {
+        const int64_t items = layouts_[sibling].panelCount() * pieces;
+        multiplyItems(index, sibling, std::max<int64_t>(first, 0), std::min(last, items), worker);
+        first -= items;
+        last -= items;
+      }
+    });
   });
 }
 

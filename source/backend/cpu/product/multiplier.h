@@ -1,14 +1,57 @@
+/// The driver of every matrix product: it cuts one into blocks for the caches, and divides it among
+/// threads.
+///
+/// **Blocking.** A microkernel reads its panel once for each tile of rows, and each row once for
+/// each panel, so both must come from a cache. The driver takes a block of rows through all the
+/// panels before it moves to the next block. How tall a block is depends on the weights:
+///
+/// - If they all fit in a quarter of the second-level cache, reading them again costs nothing.
+/// Blocks
+///   are then low, so that the input and the output stream through the first-level cache.
+/// - Otherwise each block fetches the weights from further away, and so is as tall as half of the
+///   second-level cache allows. While one panel is multiplied, the next one is prefetched.
+///
+/// A panel that would fill more than an eighth of that cache is cut along its depth, and each part
+/// adds to the sums that the one before stored. Where those cuts fall decides the rounding, so it
+/// depends on the depth and the cache alone, and never on the threads.
+///
+/// **Threads.** Whichever operand is not divided is read by every thread, so that should be the
+/// smaller one. With more rows than columns, threads take rows; otherwise they take panels.
+///
+/// **Prepared rows.** Some kernels cannot read the left matrix as it lies, and want it gathered,
+/// narrowed or rounded first. A thread that has rows to itself prepares a block at a time, in its
+/// own cache. Threads that take panels all need every row, so they first prepare them together.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <optional>
+#include <vector>
 
 #include "backend/cpu/product/panels.h"
 
 namespace linnet::cpu {
 
-/// The rows from `begin` up to `end` of a product.
-kernels::Product rowsOf(kernels::Product product, int64_t begin, int64_t end);
+/// Some rows by a packed matrix.
+struct Product {
+  kernels::LeftMatrix left{};
+  int64_t rows = 0;
+  const std::byte* weights = nullptr;
+  kernels::Epilogue epilogue{};
+
+  void keepRows(int64_t begin, int64_t end) {
+    rows = end - begin;
+    left.firstRow += begin;
+    epilogue.moveWithin(epilogue, begin, 0);
+  }
+};
+
+/// A part of the right matrix.
+struct WeightRange {
+  int64_t firstColumn = 0;  ///< The first of a panel.
+  int64_t endColumn = 0;
+  int64_t firstStep = 0;  ///< The left matrix says how many steps follow.
+  int sibling = 0;
+};
 
 /// Calls `body(group, begin, end)` for each part of a range that lies within one group.
 template <typename Body>
@@ -19,68 +62,80 @@ void forEachGroup(int64_t begin, int64_t end, int64_t groupSize, const Body& bod
   }
 }
 
-/// Runs products whose `weights` are a whole packed matrix, in blocks that suit the caches. The
-/// input is prepared rows if the layout asks for them.
 class Multiplier {
  public:
-  Multiplier() = default;
-  Multiplier(const Settings& settings, int64_t depth, int64_t columns,
-             const kernels::HalfGemmKernels* half = nullptr);
+  /// Gives a product by its number, and by that of its sibling.
+  using Products = FunctionRef<Product(int64_t index, int sibling)>;
 
-  const PanelLayout& layout() const { return layout_; }
+  Multiplier() = default;
+
+  /// Several layouts are *siblings*: matrices that have one kernel and one depth, and multiply the
+  /// same rows. They are blocked and divided as if they were one.
+  Multiplier(Context& context, std::vector<PanelLayout> layouts);
+
+  const PanelLayout& layout() const { return layouts_[0]; }
 
   /// How many rows are best multiplied at a time.
   int64_t blockRows() const { return blockRows_; }
 
-  /// Whether threads take rows, and not columns, of products of this many rows.
-  bool dividesRows(int64_t rows) const { return rows >= layout_.columns(); }
+  /// Whether threads take rows, and not panels, of `count` products of this many rows.
+  bool dividesRows(int64_t count, int64_t rows) const;
 
   /// The loop that divides `count` rows.
   Loop rowLoop(int64_t count) const;
 
-  /// On the calling thread.
-  void multiply(const kernels::Product& product) const;
-
-  /// The columns of some panels only. `output`, `bias` and `addend` point at the first of them.
-  void multiplyPanels(const kernels::Product& product, int64_t begin, int64_t end) const;
-
-  /// On all threads.
-  void multiply(const kernels::Product& product, Workers& workers) const;
+  // There are three ways to multiply. Each has a function that reserves its scratch, which does
+  // nothing unless the kernel prepares its rows.
 
   /// On all threads, `count` products of `rows` rows each.
-  void multiplyEach(int64_t count, int64_t rows, FunctionRef<kernels::Product(int64_t)> productAt,
-                    Workers& workers) const;
+  void reserveForThreads(Context& context, int64_t count, int64_t rows);
+  void multiplyEach(const RunContext& run, int64_t count, int64_t rows, Products products) const;
+
+  /// On one worker, a product of any size. `rows` is the most that is usual.
+  void reserveForWorkers(Context& context, int64_t rows);
+  void multiply(const RunContext& run, const Product& product, int worker) const;
+
+  /// On one worker, by part of the weights. The epilogue points at the first column of that part.
+  /// If the kernel prepares its rows, they are `sharedRows`, which `shareRows` fills on all
+  /// threads.
+  void reserveSharedRows(Context& context, int64_t rows);
+  void multiplyRange(const RunContext& run, const Product& product, const WeightRange& range,
+                     int worker) const;
+  bool preparesRows() const { return rowBytes_ > 0; }
+  void shareRows(const RunContext& run, const kernels::LeftMatrix& left, int64_t rows,
+                 int64_t firstShared) const;
+  kernels::LeftMatrix sharedRows(const RunContext& run, int32_t zeroPoint = 0) const {
+    return preparedRows(run.scratch(prepared_), zeroPoint);
+  }
 
  private:
-  /// Each panel is cut across into `pieces`, and a thread takes multiples of `grain` of those.
-  struct PanelDivision {
-    int64_t pieces;
-    int64_t grain;
-  };
+  const kernels::ProductKernel& kernel() const { return layout().kernel(); }
+  kernels::LeftMatrix preparedRows(const std::byte* data, int32_t zeroPoint) const;
 
-  /// For `count` products like the first. Empty if threads should take rows.
-  std::optional<PanelDivision> dividePanels(const kernels::Product& first, int64_t count,
-                                            int64_t workers) const;
+  /// The steps that a product by this left matrix takes at a time.
+  int64_t blockDepthFor(const kernels::LeftMatrix& left) const;
 
-  /// `part` is a copy of the product that covers a block of rows from `row`.
-  void multiplyBlock(const kernels::Product& product, int64_t row, int64_t begin, int64_t end,
-                     kernels::Product& part) const;
+  /// Takes the rows and steps of `part`, which begin at `row` and `step` of the product, through
+  /// the panels of the range.
+  void multiplyBlock(const Product& product, const WeightRange& range, int64_t row, int64_t step,
+                     kernels::PanelProduct& part) const;
 
-  /// Whether to use the sparse kernel. The input is sampled only if the panels suit that.
-  bool skipsZeros(const kernels::Product& product, int64_t panels) const;
+  void multiplyRows(const RunContext& run, Products products, int64_t index, int64_t begin,
+                    int64_t end, int worker) const;
+  void divideByPanels(const RunContext& run, int64_t count, int64_t rows, int64_t groupSize,
+                      Products products) const;
 
-  /// How many of the `left` panels the sparse kernel takes next, or 0.
-  int64_t sparseGroup(int64_t left) const;
-
-  void multiplyTiles(const kernels::Product& product, int64_t tilesPerPanel, int64_t begin,
-                     int64_t end) const;
-
-  PanelLayout layout_;
-  decltype(kernels::GemmKernels::multiply) multiplyPanel_ = nullptr;
-  int64_t sparsePanels_ = 0;  ///< The panels, from the first, that the sparse kernel can take.
-  int64_t blockDepth_ = 0;
+  std::vector<PanelLayout> layouts_;
+  int64_t columns_ = 0;  ///< Of all siblings.
+  int64_t panels_ = 0;
+  int64_t mostSteps_ = INT64_MAX;
   int64_t blockRows_ = 0;
   bool weightsStayCached_ = false;
+
+  int64_t rowBytes_ = 0;  ///< Of a prepared row.
+  int64_t workerRows_ = 0;
+  Scratch<std::byte> prepared_;
+  Scratch<std::byte> workspace_;
 };
 
 }  // namespace linnet::cpu

@@ -1,95 +1,151 @@
 #include "backend/cpu/product/panels.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+
 namespace linnet::cpu {
-namespace {
 
-void packPanelOf(const PanelLayout& layout, const ConstantMatrices& matrices, int64_t matrix,
-                 int64_t panel, float* packed) {
-  const int64_t partColumns = layout.columns() / (1 + std::ssize(matrices.furtherColumns));
-  const int64_t part = layout.firstColumn(panel) / partColumns;
-  const Blob& blob = part > 0 ? *matrices.furtherColumns[part - 1] : *matrices.blob;
-  const int64_t offset = matrices.offset + matrix * matrices.matrixStride;
-  kernels::GemmWeights weights{.data = blob.address() + offset * sizeof(float),
-                               .depthStride = matrices.depthStride,
-                               .columnStride = matrices.columnStride,
-                               .taps = matrices.taps};
-  if (matrices.scales != nullptr) {
-    weights.scales = reinterpret_cast<const float*>(matrices.scales->aligned(sizeof(float))) +
-                     matrix * layout.columns() + part * partColumns;
+const kernels::ProductKernel* chooseKernel(const Settings& settings,
+                                           const kernels::ProductShape& shape) {
+  for (const kernels::ProductKernel* kernel : settings.products) {
+    if (kernel->format == shape.format && (kernel->suits == nullptr || kernel->suits(shape))) {
+      return kernel;
+    }
   }
-  layout.packPanel(weights, panel, packed, part * partColumns);
+  return nullptr;
 }
 
-}  // namespace
-
-PanelLayout::PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t columns,
-                         const kernels::HalfGemmKernels* half)
-    : gemm_(&kernels.gemm),
-      half_(half),
-      lanes_(kernels.lanes),
-      givenDepth_(depth),
-      depth_(depth),
-      columns_(columns),
-      paddedColumns_(roundUp(columns, lanes_)),
-      size_(checkedMultiply(depth_, paddedColumns_)) {
-  if (half_ != nullptr) {
-    widens_ = preparesRows() ? 0 : 1;
-    depth_ = ceilDivide(depth, 2) << widens_;
-    size_ = columnScalesAt() + paddedColumns_;
-  }
+PanelLayout::PanelLayout(const Settings& settings, const kernels::ProductShape& shape,
+                         int64_t columns)
+    : kernel_(chooseKernel(settings, shape)), shape_(shape), columns_(columns) {
   // Panels of nearly equal width, as a narrow last one would load more than it multiplies.
-  const int64_t fewest = columns <= gemm_->widestPanel ? 1 : ceilDivide(columns, gemm_->panelWidth);
-  panelWidth_ = roundUp(std::max<int64_t>(ceilDivide(columns, fewest), 1), lanes_);
+  const int64_t lanes = kernel_->lanes;
+  const int64_t fewest =
+      columns <= kernel_->widestPanel ? 1 : ceilDivide(columns, kernel_->panelWidth);
+  width_ = panelWidth_ = roundUp(std::max<int64_t>(ceilDivide(columns, fewest), 1), lanes);
   panelCount_ = ceilDivide(columns, panelWidth_);
+  const int64_t lastColumn = std::max<int64_t>(panelCount_ - 1, 0) * panelWidth_;
+  lastWidth_ = roundUp(columns - lastColumn, lanes);
+  if (panelWidth_ == kernel_->panelWidth) {
+    fullColumns_ = lastWidth_ == panelWidth_ ? columns : lastColumn;
+  }
+
+  // Kernels do not check their arithmetic, and none takes more bits than this for a weight.
+  constexpr int64_t kMostBits = 64;
+  const int64_t panelWeights = std::max<int64_t>(checkedMultiply(shape.depth, width_), 1);
+  checkedMultiply(panelWeights, kMostBits);
+  panelBytes_ = kernel_->panelBytes(shape, width_);
+  weightBits_ = 8 * panelBytes_ / panelWeights;
+  if (panelCount_ > 0) {
+    bytes_ = checkedAdd(checkedMultiply(panelCount_ - 1, panelBytes_),
+                        kernel_->panelBytes(shape, lastWidth_));
+  }
 }
 
-void PanelLayout::packPanel(kernels::GemmWeights weights, int64_t panel, float* packed,
-                            int64_t weightsColumn) const {
-  const int64_t first = firstColumn(panel) - weightsColumn;
-  weights.data =
-      static_cast<const std::byte*>(weights.data) + first * weights.columnStride * sizeof(float);
+void PanelLayout::readUnpacked(int64_t stride) {
+  width_ = lastWidth_ = stride;
+  panelBytes_ = panelWidth_ * int64_t{sizeof(float)};
+  bytes_ = fullColumns_ = 0;
+}
+
+void PanelLayout::packPanel(kernels::Weights weights, int64_t panel, std::byte* packed) const {
+  const int64_t first = firstColumn(panel);
+  for (auto* matrix : {&weights.values, &weights.blockScales, &weights.blockZeroPoints}) {
+    matrix->offset += first * matrix->columnStride;
+  }
   if (weights.scales != nullptr) {
     weights.scales += first;
   }
-  float* target = packed + offsetOf(panel);
-  if (half_ != nullptr) {
-    const int64_t evenDepth = roundUp(givenDepth_, 2);
-    std::vector<float> wide(evenDepth * strideOf(panel));
-    gemm_->pack(weights, givenDepth_, columnsOf(panel), wide.data());
-    half_->narrowPanel(wide.data(), evenDepth, strideOf(panel), target,
-                       packed + columnScalesAt() + firstColumn(panel));
-    return;
-  }
-  gemm_->pack(weights, givenDepth_, columnsOf(panel), target);
+  kernel_->pack(weights, shape_, columnsOf(panel), packed + offsetOf(panel));
 }
 
-void PanelLayout::pack(const kernels::GemmWeights& weights, float* packed) const {
+void PanelLayout::pack(const kernels::Weights& weights, std::byte* packed) const {
   for (int64_t panel = 0; panel < panelCount_; ++panel) {
     packPanel(weights, panel, packed);
   }
 }
 
-PackedWeightsPtr packMatrices(Context& context, const PanelLayout& layout,
-                              const ConstantMatrices& matrices) {
-  PackRequest request;
-  request.sources = matrices.furtherColumns;
-  request.sources.push_back(matrices.blob);
-  if (matrices.scales != nullptr) {
-    request.sources.push_back(matrices.scales);
+PackedMatrices::PackedMatrices(Context& context, const PanelLayout& layout,
+                               const WeightInputs& inputs)
+    : layout_(layout),
+      inputs_(inputs),
+      weights_{.values = {.type = context.input(inputs.values.input).type,
+                          .depthStride = inputs.values.depthStride,
+                          .columnStride = inputs.values.columnStride},
+               .taps = inputs.taps,
+               .blockLength = inputs.blockLength} {
+  const int64_t bytes = checkedMultiply(inputs.count, layout.bytes());
+  if (context.constant(inputs.values.input) == nullptr) {
+    scratch_ = context.scratch<std::byte>(bytes);
+    return;
   }
-  request.recipe = concat(layout.name(), " ", context.kernels().name, " ", matrices.count, "x",
-                          layout.givenDepth(), "x", layout.columns(), " in ", layout.panelWidth(),
-                          " from ", matrices.offset, " by ", matrices.matrixStride, ",",
-                          matrices.depthStride, ",", matrices.columnStride, " taps ", matrices.taps,
-                          " beside ", matrices.furtherColumns.size());
-  request.bytes = byteSize(kFloat32, checkedMultiply(matrices.count, layout.size()));
-  request.pieces = matrices.count * layout.panelCount();
-  request.fill = [=](std::byte* packed, int64_t piece) {
-    const int64_t matrix = piece / layout.panelCount();
-    packPanelOf(layout, matrices, matrix, piece % layout.panelCount(),
-                reinterpret_cast<float*>(packed) + matrix * layout.size());
+
+  const kernels::ProductKernel& kernel = layout.kernel();
+  PackRequest request;
+  request.recipe = concat(kernel.packing, " ", static_cast<int>(kernel.format), " lanes ",
+                          kernel.lanes, " ", inputs.count, "x", layout.depth(), "x",
+                          layout.columns(), " by ", inputs.matrixStride, " taps ", inputs.taps,
+                          " blocks ", inputs.blockLength, " as ", layout.shape().blockSize);
+  const auto take = [&](const MatrixInput& given, kernels::StridedMatrix& matrix) -> BlobPtr {
+    const Constant* constant = given.input >= 0 ? context.takeConstant(given.input) : nullptr;
+    request.recipe += ", ";
+    if (constant == nullptr) {
+      return nullptr;
+    }
+    matrix = {.type = constant->type(),
+              .depthStride = given.depthStride,
+              .columnStride = given.columnStride};
+    request.recipe += concat(matrix.type, " ", given.depthStride, " ", given.columnStride);
+    return request.sources.emplace_back(constant->blob());
   };
-  return context.pack(std::move(request));
+  kernels::StridedMatrix columnScales;
+  const BlobPtr values = take(inputs.values, weights_.values);
+  const BlobPtr scales = take(inputs.scales, columnScales);
+  const BlobPtr blockScales = take(inputs.blockScales, weights_.blockScales);
+  const BlobPtr zeroPoints = take(inputs.blockZeroPoints, weights_.blockZeroPoints);
+  request.bytes = bytes;
+  request.pieces = inputs.count * layout.panelCount();
+  request.fill = [=, unpacked = *this](std::byte* packed, int64_t piece) {
+    kernels::Weights weights = unpacked.weights_;
+    weights.values.data = values->address();
+    weights.blockScales.data = blockScales != nullptr ? blockScales->address() : nullptr;
+    weights.blockZeroPoints.data = zeroPoints != nullptr ? zeroPoints->address() : nullptr;
+    if (scales != nullptr) {
+      weights.scales = reinterpret_cast<const float*>(scales->aligned(sizeof(float)));
+    }
+    unpacked.packPiece(weights, piece, packed);
+  };
+  packed_ = context.pack(std::move(request));
+}
+
+void PackedMatrices::packPiece(kernels::Weights weights, int64_t piece, std::byte* packed) const {
+  const int64_t matrix = piece / layout_.panelCount();
+  weights.values.offset = matrix * inputs_.matrixStride;
+  if (weights.scales != nullptr) {
+    weights.scales += matrix * layout_.columns();
+  }
+  layout_.packPanel(weights, piece % layout_.panelCount(), packed + matrix * layout_.bytes());
+}
+
+void PackedMatrices::prepare(const RunContext& run) const {
+  if (packed_ != nullptr) {
+    return;
+  }
+  // Floats are moved a vector at a time, and integers one by one.
+  const auto panelBytes = static_cast<double>(layout_.offsetOf(1));
+  const bool isBytes = layout_.kernel().format == kernels::WeightFormat::kInt8;
+  const Loop loop{.count = inputs_.count * layout_.panelCount(),
+                  .flopsPerItem = isBytes ? 64 * panelBytes : 0,
+                  .bytesPerItem = 2 * panelBytes};
+  kernels::Weights weights = weights_;
+  weights.values.data = run.input(inputs_.values.input);
+  run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+    for (int64_t piece = begin; piece < end; ++piece) {
+      packPiece(weights, piece, run.scratch(scratch_));
+    }
+  });
 }
 
 }  // namespace linnet::cpu

@@ -1,101 +1,122 @@
-/// The right matrix of a product, packed for the GEMM kernels.
+/// The right matrix of a product: the choice of a kernel, the panels that it is cut into, and their
+/// packing.
 #pragma once
 
-#include <algorithm>
+#include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "backend/cpu/cpu_context.h"
-#include "backend/cpu/kernels/half_gemm.h"
-#include "base/arithmetic.h"
+#include "backend/cpu/kernels/product.h"
 
 namespace linnet::cpu {
 
-/// How a matrix is cut into panels. All have one width, but for the last. A 16-bit matrix is
-/// followed by its column scales.
+/// The best kernel of the shape's format that suits it. Only a 16-bit format may have none.
+const kernels::ProductKernel* chooseKernel(const Settings& settings,
+                                           const kernels::ProductShape& shape);
+
+/// How a matrix is cut into the panels of a kernel. All have one width, but for the last.
 class PanelLayout {
  public:
   PanelLayout() = default;
+  PanelLayout(const Settings& settings, const kernels::ProductShape& shape, int64_t columns);
 
-  /// Without `half`, the matrix is float32.
-  PanelLayout(const kernels::Kernels& kernels, int64_t depth, int64_t columns,
-              const kernels::HalfGemmKernels* half = nullptr);
+  /// For a float32 matrix that is read where it lies, with `stride` floats from one step of depth
+  /// to the next. Its columns must be whole vectors.
+  void readUnpacked(int64_t stride);
 
-  const kernels::GemmKernels& gemm() const { return *gemm_; }
-  int64_t tileRows() const { return gemm_->tileRows; }
-  const kernels::HalfGemmKernels* half() const { return half_; }
-  const char* name() const { return half_ != nullptr ? half_->name : "gemm"; }
-
-  /// Whether the kernel needs the left matrix narrowed first.
-  bool preparesRows() const { return half_ != nullptr && half_->narrowRows != nullptr; }
-
-  /// The floats in a row of the left matrix as the kernel reads it, with any padding.
-  int64_t depth() const { return depth_; }
-  int64_t givenDepth() const { return givenDepth_; }
+  const kernels::ProductKernel& kernel() const { return *kernel_; }
+  const kernels::ProductShape& shape() const { return shape_; }
+  int64_t depth() const { return shape_.depth; }
   int64_t columns() const { return columns_; }
   int64_t panelWidth() const { return panelWidth_; }
   int64_t panelCount() const { return panelCount_; }
 
-  /// The floats of the whole matrix once packed.
-  int64_t size() const { return size_; }
+  /// Of the whole matrix once packed.
+  int64_t bytes() const { return bytes_; }
 
   int64_t firstColumn(int64_t panel) const {
     return panel < panelCount_ ? panel * panelWidth_ : columns_;
   }
   int64_t columnsOf(int64_t panel) const { return firstColumn(panel + 1) - firstColumn(panel); }
-  int64_t offsetOf(int64_t panel) const { return panel * panelWidth_ * (depth_ >> widens_); }
-  int64_t offsetOf(int64_t panel, int64_t step) const {
-    return offsetOf(panel) + (step >> widens_) * strideOf(panel);
+
+  /// With its padding.
+  int64_t widthOf(int64_t panel) const { return panel + 1 < panelCount_ ? width_ : lastWidth_; }
+
+  /// In bytes.
+  int64_t offsetOf(int64_t panel) const { return panel * panelBytes_; }
+
+  /// About how many bytes some steps of a panel take. Only the kernel knows exactly.
+  int64_t bytesOfSteps(int64_t panel, int64_t steps) const {
+    return steps * widthOf(panel) * weightBits_ / 8;
   }
-  int64_t strideOf(int64_t panel) const {
-    return panel + 1 < panelCount_ ? panelWidth_ : paddedColumns_ - panel * panelWidth_;
-  }
 
-  int64_t columnScalesAt() const { return (depth_ >> widens_) * paddedColumns_; }
+  /// The columns, from the first, whose panels have the full width of the kernel's tile.
+  int64_t fullColumns() const { return fullColumns_; }
 
-  /// The floats of a prepared row of the left matrix before its scale, and in all.
-  int64_t rowScaleAt() const { return roundUp(depth_, lanes_); }
-  int64_t preparedRowSize() const { return rowScaleAt() + lanes_; }
-
-  /// `packed` is the start of the whole matrix, and `weights` begin at `weightsColumn` of it.
-  void packPanel(kernels::GemmWeights weights, int64_t panel, float* packed,
-                 int64_t weightsColumn = 0) const;
-  void pack(const kernels::GemmWeights& weights, float* packed) const;
+  /// `weights` and `packed` are those of the whole matrix.
+  void packPanel(kernels::Weights weights, int64_t panel, std::byte* packed) const;
+  void pack(const kernels::Weights& weights, std::byte* packed) const;
 
  private:
-  const kernels::GemmKernels* gemm_ = nullptr;
-  const kernels::HalfGemmKernels* half_ = nullptr;
-  int widens_ = 0;  ///< 1 if two steps of depth share each float of a panel.
-  int64_t lanes_ = 1;
-  int64_t givenDepth_ = 0;
-  int64_t depth_ = 0;
+  const kernels::ProductKernel* kernel_ = nullptr;
+  kernels::ProductShape shape_;
   int64_t columns_ = 0;
-  int64_t paddedColumns_ = 0;
   int64_t panelWidth_ = 0;
   int64_t panelCount_ = 0;
-  int64_t size_ = 0;
+  int64_t width_ = 0;
+  int64_t lastWidth_ = 0;
+  int64_t panelBytes_ = 0;
+  int64_t bytes_ = 0;
+  int64_t weightBits_ = 0;
+  int64_t fullColumns_ = 0;
 };
 
-/// Matrices of one size within a float32 constant. Strides are in floats, as in GemmWeights.
-struct ConstantMatrices {
-  BlobPtr blob;
+/// One of a node's inputs, as a matrix of depth by columns.
+struct MatrixInput {
+  int input = -1;  ///< Or an absent input, for none.
   int64_t depthStride = 0;
   int64_t columnStride = 0;
+};
+
+/// Where a node has the parts of kernels::Weights, for `count` matrices of one size.
+struct WeightInputs {
+  MatrixInput values{};
   int64_t taps = 1;
   int64_t count = 1;
   int64_t matrixStride = 0;
-  int64_t offset = 0;
 
-  /// A float32 factor for each column of each matrix, or null.
-  BlobPtr scales{};
-
-  /// Constants like `blob` that hold the further columns of one matrix, each as many as `blob`
-  /// does. No panel may straddle two.
-  std::vector<BlobPtr> furtherColumns{};
+  // These must be constant, and so must the values if there are any.
+  MatrixInput scales{};
+  MatrixInput blockScales{};
+  MatrixInput blockZeroPoints{};
+  int64_t blockLength = 0;
 };
 
-/// Packs the matrices one after another, each of `layout.size()` floats.
-PackedWeightsPtr packMatrices(Context& context, const PanelLayout& layout,
-                              const ConstantMatrices& matrices);
+/// The right matrices of a node: packed once if they are constant, and otherwise in each run.
+class PackedMatrices {
+ public:
+  PackedMatrices() = default;
+  PackedMatrices(Context& context, const PanelLayout& layout, const WeightInputs& inputs);
+
+  const PanelLayout& layout() const { return layout_; }
+
+  /// Call once in each run, before `matrix`.
+  void prepare(const RunContext& run) const;
+
+  const std::byte* matrix(const RunContext& run, int64_t index = 0) const {
+    return (packed_ != nullptr ? packed_->data<std::byte>() : run.scratch(scratch_)) +
+           index * layout_.bytes();
+  }
+
+ private:
+  /// A piece is one panel of one matrix.
+  void packPiece(kernels::Weights weights, int64_t piece, std::byte* packed) const;
+
+  PanelLayout layout_;
+  WeightInputs inputs_;
+  kernels::Weights weights_;  ///< Without its addresses.
+  PackedWeightsPtr packed_;
+  Scratch<std::byte> scratch_;
+};
 
 }  // namespace linnet::cpu

@@ -1,9 +1,12 @@
-#include <algorithm>
-
 #include "backend/cpu/product/product_node.h"
+
+#include <algorithm>
+#include <cmath>
+
 #include "base/arithmetic.h"
-#include "ops/conv/window.h"
+#include "ops/conv/convolution.h"
 #include "ops/lowering_steps.h"
+#include "ops/matmul/matrix_product.h"
 
 namespace linnet::cpu {
 namespace {
@@ -12,31 +15,49 @@ constexpr std::string_view kFusedKind = "fused_activation";
 constexpr std::string_view kFusedAlpha = "fused_alpha";
 constexpr std::string_view kFusedBeta = "fused_beta";
 
-std::string stagePrefix(ChainStage stage) {
-  return concat(static_cast<int>(stage), ".");
+std::string layerPrefix(int layer) {
+  return concat(layer, ".");
+}
+
+void checkOptionalInputs(const ShapeContext& context, int layer, const SymbolicShape& output) {
+  const auto shapeOf = [&](ProductInput input, int rank) {
+    const int index = layerInput(layer, input);
+    return context.hasInput(index) ? &context.shape(index, rank) : nullptr;
+  };
+  for (const ProductInput input : {kProductBias, kProductScale}) {
+    if (const SymbolicShape* channels = shapeOf(input, 1)) {
+      require(!output.empty(), "a scalar product takes no bias");
+      unify(channels->back(), output.back(), "the bias and the output channels");
+    }
+  }
+  const SymbolicShape* addend = shapeOf(kProductAddend, output.size());
+  for (int axis = 0; addend != nullptr && axis < output.size(); ++axis) {
+    unify((*addend)[axis], output[axis], "the addend and the output");
+  }
+  for (const int input : {layerInput(layer, kInputZeroPoint), layerInput(layer, kInputScale)}) {
+    if (context.hasInput(input)) {
+      unify(elementCount(context.shape(input)), 1, "the input's scales or zero points, and one");
+    }
+  }
 }
 
 }  // namespace
 
-bool suitsChannelWindow(const Dims& weights, const Attributes& attributes, int64_t lanes) {
-  const int64_t groups = attributes.integer("group", 1);
-  if (groups == 1 || weights.size() < 3 || weights.size() > 4) {
-    return false;
+void addLayer(Node& fusion, int layer, const Node& node) {
+  for (const Attribute& attribute : node.attributes) {
+    fusion.attributes.set(layerPrefix(layer) + attribute.name, attribute.content);
   }
-  // As a product, a narrow group leaves lanes idle. As a window it needs shuffles instead, which
-  // only the tiles for a width of 3 share between outputs.
-  const int64_t groupWidth = weights[1];
-  const Window window(attributes, weights.size() - 2);
-  const bool tiled =
-      weights.back() == 3 && window.dilations.back() == 1 && window.strides.back() <= 2;
-  return groupWidth > 0 && weights[0] == checkedMultiply(groups, groupWidth) &&
-         lanes % groupWidth == 0 && (groupWidth == 1 || tiled || 4 * groupWidth <= lanes);
+  for (int input = kProductWeights; input < kProductInputCount; ++input) {
+    if (node.input(input) != kNoValue) {
+      setInput(fusion, layerInput(layer, static_cast<ProductInput>(input)), node.input(input));
+    }
+  }
 }
 
-Attributes stageAttributes(const Attributes& chain, ChainStage stage) {
-  const std::string prefix = stagePrefix(stage);
+Attributes layerAttributes(const Attributes& fusion, int layer) {
+  const std::string prefix = layerPrefix(layer);
   Attributes attributes;
-  for (const Attribute& attribute : chain) {
+  for (const Attribute& attribute : fusion) {
     if (attribute.name.starts_with(prefix)) {
       attributes.set(std::string_view(attribute.name).substr(prefix.size()), attribute.content);
     }
@@ -44,27 +65,69 @@ Attributes stageAttributes(const Attributes& chain, ChainStage stage) {
   return attributes;
 }
 
-void setStageAttributes(Attributes& chain, ChainStage stage, const Attributes& attributes) {
-  for (const Attribute& attribute : attributes) {
-    chain.set(stagePrefix(stage) + attribute.name, attribute.content);
-  }
+bool hasBlockWeights(const Attributes& attributes) {
+  return attributes.has("block_size");
 }
 
-void checkProductInputs(const ShapeContext& context, int weights, const SymbolicShape& output,
-                        bool withAddend) {
-  const int base = weights - kProductWeights;
-  for (const int input : {base + kProductBias, base + kProductScale}) {
-    if (context.hasInput(input)) {
-      require(!output.empty(), "a scalar product takes no bias");
-      unify(context.shape(input, 1)[0], output.back(), "the bias and the output channels");
+bool multipliesBytes(DataType weights, const Attributes& attributes) {
+  return (weights == kInt8 || weights == kUInt8) && !hasBlockWeights(attributes);
+}
+
+DataType storedTypeOf(DataType weights, const Attributes& attributes) {
+  return hasBlockWeights(attributes) ? kFloat32 : attributes.type("output_type", weights);
+}
+
+bool holdsOnlyIntegers(const Constant& weights) {
+  for (int64_t index = 0; index < weights.count(); ++index) {
+    if (const double value = weights.real(index); value != std::trunc(value)) {
+      return false;
     }
   }
-  if (withAddend && context.hasInput(base + kProductAddend)) {
-    const SymbolicShape& addend = context.shape(base + kProductAddend, output.size());
-    for (int axis = 0; axis < output.size(); ++axis) {
-      unify(addend[axis], output[axis], "the addend and the output");
-    }
+  return true;
+}
+
+bool suitsChannelWindow(const Constant& weights, const Attributes& attributes, int64_t lanes) {
+  const Dims& dims = weights.dims();
+  const int64_t groups = attributes.integer("group", 1);
+  if (groups == 1 || dims.size() < 3 || dims.size() > 4) {
+    return false;
   }
+  const int64_t groupWidth = dims[1];
+  if (weights.type() != kFloat32) {
+    return storedTypeOf(weights.type(), attributes) == kUInt8 && groupWidth == 1 &&
+           dims[0] == groups;
+  }
+  // As a product, a narrow group leaves lanes idle. As a window it needs shuffles instead, which
+  // only the tiles for a width of 3 share between outputs.
+  const Window window(attributes, dims.size() - 2);
+  const bool tiled = dims.back() == 3 && window.dilations.back() == 1 && window.strides.back() <= 2;
+  return groupWidth > 0 && dims[0] == checkedMultiply(groups, groupWidth) &&
+         lanes % groupWidth == 0 && (groupWidth == 1 || tiled || 4 * groupWidth <= lanes);
+}
+
+SymbolicShape convLayerShape(const ShapeContext& context, int layer, const Attributes& attributes,
+                             const SymbolicShape& input) {
+  const SymbolicShape output =
+      convOutputShape(attributes.flag("planar_input") ? channelsLastShape(input) : input,
+                      context.shape(layerInput(layer, kProductWeights)), attributes);
+  checkOptionalInputs(context, layer, output);
+  return output;
+}
+
+SymbolicShape matMulLayerShape(const ShapeContext& context, int layer,
+                               const Attributes& attributes) {
+  const SymbolicShape weights =
+      hasBlockWeights(attributes)
+          ? SymbolicShape{attributes.integer("depth"), attributes.integer("columns")}
+          : swapMatrixAxes(context.shape(layerInput(layer, kProductWeights)),
+                           attributes.flag("transposed"));
+  const SymbolicShape output = matMulOutputShape(context.shape(kProductInput), weights);
+  checkOptionalInputs(context, layer, output);
+  return output;
+}
+
+void layerTypes(ShapeContext& context) {
+  context.setType(0, storedTypeOf(context.type(kProductWeights), context.attributes()));
 }
 
 SymbolicShape withOnePixel(SymbolicShape shape) {
@@ -73,11 +136,13 @@ SymbolicShape withOnePixel(SymbolicShape shape) {
 }
 
 const Constant* constantConvWeights(const Graph& graph, const Node* node) {
-  if (node == nullptr || node->op != kChannelsLastConv) {
+  if (node == nullptr || (node->op != kChannelsLastConv && node->op != kQuantizedConv)) {
     return nullptr;
   }
   const Constant* weights = graph.constant(node->inputs[kProductWeights]);
-  return weights != nullptr && weights->type() == kFloat32 ? weights : nullptr;
+  return weights != nullptr && (weights->type() == kFloat32 || node->op == kQuantizedConv)
+             ? weights
+             : nullptr;
 }
 
 const Constant* denseConvWeights(const Graph& graph, const Node* node) {
@@ -95,9 +160,7 @@ bool isPointwiseConv(const Graph& graph, const Node* node) {
 
 bool isDepthwiseConv(const Graph& graph, const Node& node) {
   const Constant* weights = constantConvWeights(graph, &node);
-  const int64_t groups = node.attributes.integer("group", 1);
-  return weights != nullptr && groups > 1 && weights->dims()[0] == groups &&
-         weights->dims()[1] == 1;
+  return weights != nullptr && suitsChannelWindow(*weights, node.attributes, 1);
 }
 
 bool allEqual(const Node& node, std::string_view attribute, int64_t value) {

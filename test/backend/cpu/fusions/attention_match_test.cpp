@@ -98,7 +98,7 @@ TEST_F(AttentionPatternTest, MergedProjectionsAreReadInPlace) {
   const ValueId query = project(1, {0, 2, 1, 3});
   const ValueId weights = softmax(times(product(query, project(2, {0, 2, 3, 1})), 0.1));
   model_.output(product(weights, project(3, {0, 2, 1, 3})));
-  EXPECT_THAT(verify(), testing::ElementsAre("FusedMatMul", "FusedAttention"));
+  EXPECT_THAT(verify(), testing::ElementsAre("SiblingMatMuls", "FusedAttention"));
 }
 
 TEST_F(AttentionPatternTest, WeightsThatAreCastToTheirOwnType) {

@@ -293,15 +293,17 @@ TEST(ChannelShuffles, KeepWhatSomethingElseReads) {
   EXPECT_THAT(ran, Contains("Interleave").Times(1));
 }
 
-TEST(SiblingProducts, MergeWithAndWithoutBiases) {
-  for (const int64_t columns : {64, 30}) {
+TEST(SiblingProducts, MergeWhateverTheirWidthsAndEpilogues) {
+  for (const int64_t rows : {1, 19, 150}) {
     FusionCase model;
-    const ValueId x = model.feed({2, 19, 40});
-    const auto project = [&] { return model.add("MatMul", {x, model.weights({40, columns}, 40)}); };
-    const Texts ran =
-        model.verify({model.add("Add", {project(), model.weights({columns}, 1)}), project(),
-                      model.add("Mul", {project(), model.scalar(kFloat32, 0.5)})});
-    EXPECT_THAT(ran, Contains("FusedMatMul").Times(columns == 64 ? 1 : 3));
+    const ValueId x = model.feed({2, rows, 40});
+    const auto project = [&](int64_t columns) {
+      return model.add("MatMul", {x, model.weights({40, columns}, 40)});
+    };
+    const Texts ran = model.verify({model.add("Add", {project(128), model.weights({128}, 1)}),
+                                    project(3), model.add("Tanh", {project(30)}),
+                                    model.add("Mul", {project(70), model.scalar(kFloat32, 0.5)})});
+    EXPECT_EQ(ran, Texts{"SiblingMatMuls"});
   }
 }
 

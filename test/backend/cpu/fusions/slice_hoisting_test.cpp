@@ -82,7 +82,7 @@ class HoistSlices : public testing::TestWithParam<bool> {
     }
     double flops = 0;
     for (const OperatorProfile& step : check(session.profile()).operators) {
-      flops += step.op == "FusedMatMul" ? step.flops : 0;
+      flops += step.op == "FusedMatMul" || step.op == "SiblingMatMuls" ? step.flops : 0;
     }
     return flops / (2 * kBatch * kWidth * kWidth);
   }
@@ -170,7 +170,8 @@ TEST(HoistedSlice, IsSharedByTheReadersOfAConstant) {
     rows = model.add("Mul", {rows, factors});
   }
   model.output(model.add("Gather", {rows, model.scalar(kInt64, 1)}));
-  cpu::runPasses(model.graph(), cpu::PassStage::kPatterns, {model.registry()}, [](Graph&) {});
+  cpu::runPasses(model.graph(), cpu::PassStage::kPatterns,
+                 {model.registry(), kernels::kernelsFor(Tier())}, [](Graph&) {});
   EXPECT_THAT(model.graph().nodes, testing::Contains(testing::Field(&Node::op, "Gather")).Times(2));
 }
 

@@ -10,7 +10,7 @@
 #include "backend/cpu/fusions/attention/attention_masks.h"
 #include "backend/cpu/fusions/attention/fused_attention.h"
 #include "backend/cpu/kernels/reduce.h"
-#include "backend/cpu/product/panels.h"
+#include "backend/cpu/product/multiplier.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
@@ -71,9 +71,10 @@ class AttentionTask {
   struct Head {
     const float* keys;
     const float* values;
-    float* packedKeys;
-    float* packedValues;
+    std::byte* packedKeys;
+    std::byte* packedValues;
     float* scores;
+    int worker;
   };
 
   /// The queries of a block whose weights are all zero.
@@ -85,8 +86,8 @@ class AttentionTask {
                   ZeroRows zeroRows) const;
   kernels::ScoreBlock multiplyKeys(const RunContext& run, const QueryBlock& queries,
                                    const Head& head, int64_t firstKey, int64_t endKey) const;
-  void addValues(const kernels::ScoreBlock& weights, const Head& head, int64_t firstKey,
-                 float* output) const;
+  void addValues(const RunContext& run, const kernels::ScoreBlock& weights, const Head& head,
+                 int64_t firstKey, float* output) const;
 
   const kernels::Kernels* kernels_;
   HeadTensor query_;
@@ -99,16 +100,16 @@ class AttentionTask {
   bool zeroesHiddenRows_;
   bool zeroesNanRows_;
 
-  PanelLayout keyPanels_;
-  PanelLayout valuePanels_;
   bool packsKeys_;
   bool packsValues_;
+  Multiplier byKeys_;
+  Multiplier byValues_;
   int64_t blockKeys_;
   int64_t blocksPerHead_;
   Loop loop_;
 
-  Scratch<float> packedKeys_;
-  Scratch<float> packedValues_;
+  Scratch<std::byte> packedKeys_;
+  Scratch<std::byte> packedValues_;
   Scratch<float> scores_;
   Scratch<int64_t> packedHead_;  ///< Which head a worker has packed.
 };
@@ -125,15 +126,20 @@ AttentionTask::AttentionTask(Context& context)
           static_cast<AttentionStage>(context.attributes().integer("qk_matmul_output_mode", 0))),
       zeroesHiddenRows_(context.attributes().flag("zero_hidden_rows")),
       zeroesNanRows_(context.attributes().flag("zero_nan_rows")),
-      keyPanels_(*kernels_, key_.dims[3], shape_[3]),
-      valuePanels_(*kernels_, shape_[3], value_.dims[3]),
       packsKeys_(shape_[2] > kFewQueries),
       packsValues_(packsKeys_ || value_.dims[3] % kernels_->lanes != 0),
       blocksPerHead_(ceilDivide(shape_[2], kBlockQueries)) {
+  const PanelLayout keyPanels(context.settings(), {.depth = key_.dims[3]}, shape_[3]);
+  PanelLayout valuePanels(context.settings(), {.depth = shape_[3]}, value_.dims[3]);
+  if (!packsValues_) {
+    valuePanels.readUnpacked(value_.strides[2]);
+  }
+  byKeys_ = Multiplier(context, {keyPanels});
+  byValues_ = Multiplier(context, {valuePanels});
   const int64_t keys = std::max<int64_t>(shape_[3], 1);
-  blockKeys_ = roundUp(ceilDivide(keys, ceilDivide(keys, kBlockKeys)), keyPanels_.panelWidth());
-  packedKeys_ = context.workerScratch<float>(packsKeys_ ? keyPanels_.size() : 0);
-  packedValues_ = context.workerScratch<float>(packsValues_ ? valuePanels_.size() : 0);
+  blockKeys_ = roundUp(ceilDivide(keys, ceilDivide(keys, kBlockKeys)), keyPanels.panelWidth());
+  packedKeys_ = context.workerScratch<std::byte>(packsKeys_ ? keyPanels.bytes() : 0);
+  packedValues_ = context.workerScratch<std::byte>(valuePanels.bytes());
   scores_ = context.workerScratch<float>(kBlockQueries * blockKeys_);
   packedHead_ = context.workerScratch<int64_t>(1);
 
@@ -170,17 +176,23 @@ void AttentionTask::operator()(const RunContext& run) const {
 AttentionTask::Head AttentionTask::prepareHead(const RunContext& run, const QueryBlock& queries,
                                                int worker) const {
   const QueryBlock shared{queries.batch, queries.head / (shape_[1] / key_.dims[1])};
-  const Head head{key_.at(run, shared), value_.at(run, shared), run.scratch(packedKeys_, worker),
-                  run.scratch(packedValues_, worker), run.scratch(scores_, worker)};
+  const Head head{key_.at(run, shared),
+                  value_.at(run, shared),
+                  run.scratch(packedKeys_, worker),
+                  run.scratch(packedValues_, worker),
+                  run.scratch(scores_, worker),
+                  worker};
   const int64_t number = shared.batch * key_.dims[1] + shared.head;
   if (std::exchange(*run.scratch(packedHead_, worker), number) != number) {
     if (packsKeys_) {
-      keyPanels_.pack({.data = head.keys, .depthStride = 1, .columnStride = key_.strides[2]},
-                      head.packedKeys);
+      byKeys_.layout().pack(
+          {{.data = head.keys, .depthStride = 1, .columnStride = key_.strides[2]}},
+          head.packedKeys);
     }
     if (packsValues_) {
-      valuePanels_.pack({.data = head.values, .depthStride = value_.strides[2], .columnStride = 1},
-                        head.packedValues);
+      byValues_.layout().pack(
+          {{.data = head.values, .depthStride = value_.strides[2], .columnStride = 1}},
+          head.packedValues);
     }
   }
   return head;
@@ -197,7 +209,7 @@ AttentionTask::ZeroRows AttentionTask::attend(const RunContext& run, const Query
   std::array<float, kBlockQueries> factors{};
 
   // Keys that no query of the block sees are skipped, by whole panels at the start.
-  const int64_t panelWidth = keyPanels_.panelWidth();
+  const int64_t panelWidth = byKeys_.layout().panelWidth();
   const int64_t start =
       masks_.visibleKeys(run, queries.batch, queries.first).begin / panelWidth * panelWidth;
   const int64_t keys =
@@ -214,7 +226,7 @@ AttentionTask::ZeroRows AttentionTask::attend(const RunContext& run, const Query
     if (firstKey > start) {
       attention.scaleRows(output, stride, queries.count, size, factors.data());
     }
-    addValues(block, head, firstKey, output);
+    addValues(run, block, head, firstKey, output);
   }
 
   // Where every key is hidden the sum is 0, or NaN if the bias met an infinite score. Unless such a
@@ -263,46 +275,40 @@ kernels::ScoreBlock AttentionTask::multiplyKeys(const RunContext& run, const Que
                                   .scoreStride = blockKeys_,
                                   .rows = queries.count,
                                   .keys = std::min(blockKeys_, endKey - firstKey)};
-  const kernels::GemmInput input{
-      .data = query_.at(run, queries), .rowStride = query_.strides[2], .runLength = query_.dims[3]};
+  const float* query = query_.at(run, queries);
   if (!packsKeys_) {
     for (int64_t row = 0; row < block.rows; ++row) {
       kernels_->attention.dotRows(head.keys + firstKey * key_.strides[2], key_.strides[2],
-                                  block.keys, input.runLength, input.data + row * input.rowStride,
+                                  block.keys, query_.dims[3], query + row * query_.strides[2],
                                   block.scores + row * block.scoreStride);
     }
     return block;
   }
-  const int64_t width = keyPanels_.panelWidth();
-  kernels::Product product{.input = input, .rows = block.rows, .outputStride = block.scoreStride};
-  for (int64_t key = 0, panel = firstKey / width; key < block.keys; key += width, ++panel) {
-    product.weights = head.packedKeys + keyPanels_.offsetOf(panel);
-    product.columns = std::min(width, block.keys - key);
-    product.output = block.scores + key;
-    kernels_->gemm.multiply(product, keyPanels_.strideOf(panel), {});
-  }
+  byKeys_.multiplyRange(
+      run,
+      {.left = {.data = query, .rowStride = query_.strides[2], .segmentLength = query_.dims[3]},
+       .rows = block.rows,
+       .weights = head.packedKeys,
+       .epilogue = {.output = block.scores, .outputStride = block.scoreStride}},
+      {.firstColumn = firstKey, .endColumn = firstKey + block.keys}, head.worker);
   return block;
 }
 
-void AttentionTask::addValues(const kernels::ScoreBlock& weights, const Head& head,
-                              int64_t firstKey, float* output) const {
-  kernels::Product product{.input = {.data = weights.scores,
-                                     .rowStride = weights.scoreStride,
-                                     .runLength = weights.keys},
-                           .rows = weights.rows,
-                           .outputStride = outputStrides_[2],
-                           .addendStride = outputStrides_[2]};
-  for (int64_t panel = 0; panel < valuePanels_.panelCount(); ++panel) {
-    const int64_t column = valuePanels_.firstColumn(panel);
-    const int64_t stride = packsValues_ ? valuePanels_.strideOf(panel) : value_.strides[2];
-    const float* values =
-        packsValues_ ? head.packedValues + valuePanels_.offsetOf(panel) : head.values + column;
-    product.weights = values + firstKey * stride;
-    product.columns = valuePanels_.columnsOf(panel);
-    product.output = output + column;
-    product.addend = weights.corrections != nullptr ? product.output : nullptr;
-    kernels_->gemm.multiply(product, stride, {});
-  }
+void AttentionTask::addValues(const RunContext& run, const kernels::ScoreBlock& weights,
+                              const Head& head, int64_t firstKey, float* output) const {
+  byValues_.multiplyRange(
+      run,
+      {.left = {.data = weights.scores,
+                .rowStride = weights.scoreStride,
+                .segmentLength = weights.keys},
+       .rows = weights.rows,
+       .weights =
+           packsValues_ ? head.packedValues : reinterpret_cast<const std::byte*>(head.values),
+       .epilogue = {.output = output,
+                    .outputStride = outputStrides_[2],
+                    .addend = weights.corrections != nullptr ? output : nullptr,
+                    .addendStride = outputStrides_[2]}},
+      {.endColumn = value_.dims[3], .firstStep = firstKey}, head.worker);
 }
 
 Task planAttention(Context& context) {

@@ -2,8 +2,9 @@
 #include <algorithm>
 
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/fusions/conv_chain.h"
 #include "backend/cpu/fusions/quantization/quantized_values.h"
-#include "backend/cpu/ops/quantized/byte_windows.h"
+#include "backend/cpu/ops/conv/conv_geometry.h"
 #include "base/arithmetic.h"
 #include "ops/pool/pooling.h"
 
@@ -34,16 +35,6 @@ ConvGeometry averagePoolGeometry(const Context& context) {
           .axes = {WindowAxis{}, WindowAxis{.input = pixels, .kernel = pixels}}};
 }
 
-Task planQuantizedMaxPool(Context& context) {
-  if (context.output(0).count() == 0) {
-    return {};
-  }
-  const ByteWindow window(context, ConvGeometry::ofPool(context.input(0), context.attributes()), 0);
-  return [window, maxRow = context.kernels().quantized.maxRow](const RunContext& run) {
-    window.forEachRow(run, maxRow);
-  };
-}
-
 Task planQuantizedAveragePool(Context& context) {
   if (context.output(0).count() == 0) {
     return {};
@@ -59,7 +50,8 @@ Task planQuantizedAveragePool(Context& context) {
   const auto scales = context.workerScratch<float>(channels);
   const Loop loop{.count = context.output(0).count() / channels,
                   .flopsPerItem = 4 * taps * static_cast<double>(width)};
-  return [=, &kernels = context.kernels().quantized, range = byteRangeOf(attributes),
+  return [=, &kernels = context.kernels().quantized,
+          requantization = kernels::Requantization{byteRangeOf(attributes)},
           zeroPoint = attributes.integer("zero_point"), factor = attributes.real("factor", 1),
           countsPadding = attributes.flag("count_include_pad")](const RunContext& run) {
     const WindowAxis& down = geometry.height();
@@ -85,9 +77,11 @@ Task planQuantizedAveragePool(Context& context) {
             countsPadding ? down.paddedTapCount(y) * across.paddedTapCount(x) : inside;
         std::fill_n(run.scratch(scales, worker), channels,
                     factor / static_cast<float>(std::max<int64_t>(count, 1)));
-        kernels.requantize(
-            {total, width}, run.scratch(scales, worker), nullptr,
-            {run.output<uint8_t>(0) + pixel * channels, channels, 1, channels, range});
+        kernels.finishSums({total, width}, 1, channels,
+                           {.output = run.output<uint8_t>(0) + pixel * channels,
+                            .type = kUInt8,
+                            .scales = run.scratch(scales, worker),
+                            .requantization = &requantization});
       }
     });
   };
@@ -129,7 +123,7 @@ void fuseQdqAverage(NodeRewriter& rewriter, const Node& node) {
 
 void addBytePools(CreatorRegistry& registry) {
   registry.define(kQuantizedMaxPool, {.shapes = bytePoolShapes});
-  registry.add(kQuantizedMaxPool, {.plan = planQuantizedMaxPool});
+  registry.add(kQuantizedMaxPool, {.plan = planLoneWindow});
   registry.define(kQuantizedAveragePool, {.shapes = bytePoolShapes});
   registry.add(kQuantizedAveragePool, {.plan = planQuantizedAveragePool});
 }

@@ -16,13 +16,8 @@ bool batchesMatch(const SymbolicShape& left, const SymbolicShape& right) {
 
 }  // namespace
 
-bool suitsByteConv(const Graph& graph, ValueId weights) {
-  const Constant* constant = graph.constant(weights);
-  return constant != nullptr && constant->dims().size() <= kImageRank;
-}
-
 ProductDraft::ProductDraft(GraphBuilder& builder)
-    : builder_(&builder), inputs_(kInputScale + 1, kNoValue) {}
+    : builder_(&builder), inputs_(kWeightZeroPoints + 1, kNoValue) {}
 
 std::optional<ProductDraft> ProductDraft::of(GraphBuilder& builder, const Node& node,
                                              ValueId weights, ValueId weightZeroPoints,
@@ -35,7 +30,7 @@ std::optional<ProductDraft> ProductDraft::of(GraphBuilder& builder, const Node& 
   }
   ProductDraft draft(builder);
   if (node.op.starts_with("Conv")) {
-    if (!suitsByteConv(graph, weights)) {
+    if (graph.constant(weights) == nullptr) {
       return std::nullopt;
     }
     draft.convRank_ = right->size();
@@ -85,7 +80,6 @@ ValueId ProductDraft::add(ValueId input, DataType outputType) {
   if (!convolves()) {
     return builder_->add(kQuantizedMatMul, inputs_, attributes_);
   }
-  attributes_.set("depthwise", int64_t{readsSingleChannels_ ? 1 : 0});
   return addWithChannelsLast(*builder_, kQuantizedConv, convRank_, inputs_, attributes_);
 }
 

@@ -6,9 +6,6 @@
 
 namespace linnet::cpu {
 
-/// Whether a QuantizedConv can have these weights.
-bool suitsByteConv(const Graph& graph, ValueId weights);
-
 /// A QuantizedConv or QuantizedMatMul before it is added to the graph.
 class ProductDraft {
  public:

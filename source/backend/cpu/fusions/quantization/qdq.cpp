@@ -33,8 +33,7 @@ bool fitsByteKernels(const Graph& graph, const Node& node) {
   };
   const Constant* weights = graph.constant(node.inputs[kRight]);
   const int rank = graph.rank(node.inputs[kRight]).value_or(0);
-  const bool fits =
-      node.op == "QLinearConv" ? suitsByteConv(graph, node.inputs[kRight]) : rank >= 2;
+  const bool fits = node.op == "QLinearConv" ? weights != nullptr : rank >= 2;
   return fits && isFixed(kLeftScale, true) && isFixed(kRightScale, weights == nullptr) &&
          isFixed(kResultScale, true);
 }

@@ -144,31 +144,31 @@ struct WideDot : RowDot {
 #if HWY_TARGET == HWY_AVX2 && !defined(LINNET_HAS_VNNI)
 
 /// vpmaddubsw saturates only where two neighbouring weights sum to more than 128 in size. A vector
-/// with such a pair is *risky*, and takes one more instruction: the sizes of its weights multiply
-/// the input less 128, whose bits are inverted where the weight is negative.
+/// with such a pair is split into sizes and signs, which takes one more instruction: the sizes
+/// multiply the input less 128, whose bits are inverted where the weight is negative.
 struct Dot : LaneDot<uint8_t> {
   static constexpr bool kSortsSteps = true;
   static constexpr int kMostSums = 8;
 
-  struct RiskyWeights {
+  struct SplitWeights {
     __m256i sizes;
     __m256i inputFlips;
   };
 
-  static bool isRisky(const int8_t* weights) {
+  static bool maySaturate(const int8_t* weights) {
     const __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(1), right(weights).raw);
     return _mm256_movemask_epi8(
                _mm256_cmpgt_epi16(_mm256_abs_epi16(pairs), _mm256_set1_epi16(128))) != 0;
   }
 
-  /// How far the sums of risky weights are from the true ones, whatever the input.
+  /// How far the sums of split weights are from the true ones, whatever the input.
   static Ints excess(const int8_t* weights) {
-    return add(hn::Zero(kInts), hn::Zero(kInts), riskyRight(weights));
+    return add(hn::Zero(kInts), hn::Zero(kInts), splitRight(weights));
   }
 
   HWY_INLINE static Ints right(const int8_t* weights) { return loadAs<Ints>(weights); }
 
-  HWY_INLINE static RiskyWeights riskyRight(const int8_t* weights) {
+  HWY_INLINE static SplitWeights splitRight(const int8_t* weights) {
     const __m256i bytes = right(weights).raw;
     return {_mm256_abs_epi8(bytes),
             _mm256_cmpgt_epi8(_mm256_setzero_si256(), bytes) ^ _mm256_set1_epi8(INT8_MIN)};
@@ -178,7 +178,7 @@ struct Dot : LaneDot<uint8_t> {
     return addPairs(sums, _mm256_maddubs_epi16(input.raw, weights.raw));
   }
 
-  HWY_INLINE static Sums add(Sums sums, Ints input, RiskyWeights weights) {
+  HWY_INLINE static Sums add(Sums sums, Ints input, SplitWeights weights) {
     return addPairs(sums, _mm256_maddubs_epi16(weights.sizes, input.raw ^ weights.inputFlips));
   }
 

@@ -1,7 +1,7 @@
 #include "backend/cpu/kernels/quantized.h"
 
+#include "backend/cpu/kernels/product/epilogue.h"
 #include "backend/cpu/kernels/simd/bytes.h"
-#include "backend/cpu/kernels/simd/float_block.h"
 #include "backend/cpu/kernels/simd/row_loops.h"
 
 namespace linnet::kernels::LINNET_TIER {
@@ -95,99 +95,6 @@ FloatRange rangeOfRow(const float* input, int64_t count) {
           hn::GetLane(hn::MaxOfLanes(kFloats, foldVectors(count, zero(), read, greater)))};
 }
 
-/// For up to kByteLanes columns, which take kVectors vectors.
-template <int kVectors, bool kResidual>
-void requantizeColumns(SumRows sums, const float* scales, const Residual& residual,
-                       const ByteBlock& block, int64_t column) {
-  const int64_t count = HWY_MIN(block.columns - column, kByteLanes);
-  const auto lanesOf = [count](int vector) LINNET_INLINE {
-    return vector + 1 < kVectors ? kLanes : count - int64_t{vector} * kLanes;
-  };
-  Vector factors[kVectors];
-  unroll<kVectors>([&](auto vector) LINNET_INLINE {
-    factors[vector] = loadFirst(scales + column + vector * kLanes, lanesOf(vector));
-  });
-  const Narrower narrower(kResidual ? residual.range : block.range);
-  const TermReader read(residual.addend.zeroPoint, residual.addend.factor);
-  const Vector least = splat(static_cast<float>(block.range.low - block.range.zeroPoint));
-  const Vector most = splat(static_cast<float>(block.range.high - block.range.zeroPoint));
-  const Vector resultFactor = splat(residual.resultFactor);
-  const uint8_t* addend = residual.addend.data;
-  const int64_t addendStride = residual.addend.rowStride;
-  const ByteBlock target = block;
-  const auto stepsAt = [&](int64_t row, int vector, int64_t lanes) LINNET_INLINE {
-    const int64_t first = column + vector * int64_t{kLanes};
-    const Vector steps =
-        hn::Mul(toFloats(loadAs<Ints>(sums.data + row * sums.stride + first)), factors[vector]);
-    if constexpr (kResidual) {
-      const Vector result = hn::Round(hn::Min(hn::Max(steps, least), most));
-      return hn::Add(hn::Mul(result, resultFactor),
-                     read(widenBytes(addend + row * addendStride + first, lanes)));
-    }
-    return steps;
-  };
-
-  // Narrow rows of whole vectors share one vector of bytes.
-  constexpr int kRows = kQuarters / kVectors;
-  constexpr int64_t kRowBytes = int64_t{kVectors} * kLanes;
-  int64_t row = 0;
-  for (; count == kRowBytes && row + kRows <= target.rows; row += kRows) {
-    Vector steps[kRows * kVectors];
-    unroll<kRows * kVectors>([&](auto index) LINNET_INLINE {
-      steps[index] = stepsAt(row + index / kVectors, index % kVectors, kLanes);
-    });
-    uint8_t bytes[kByteLanes];
-    storeAs(narrower.inOrder(steps), bytes);
-    unroll<kRows>([&](auto part) LINNET_INLINE {
-      __builtin_memcpy(target.output + (row + part) * target.outputStride + column,
-                       bytes + part * kRowBytes, kRowBytes);
-    });
-  }
-  for (; row < target.rows; ++row) {
-    Vector steps[kVectors];
-    unroll<kVectors>([&](auto vector)
-                         LINNET_INLINE { steps[vector] = stepsAt(row, vector, lanesOf(vector)); });
-    storeFirstBytes(narrower.inOrder(steps), target.output + row * target.outputStride + column,
-                    count);
-  }
-}
-
-void requantizeBlock(SumRows sums, const float* scales, const Residual* residual,
-                     const ByteBlock& block) {
-  static constexpr decltype(&requantizeColumns<1, false>) kKinds[kQuarters][2] = {
-      {requantizeColumns<1, false>, requantizeColumns<1, true>},
-      {requantizeColumns<2, false>, requantizeColumns<2, true>},
-      {requantizeColumns<3, false>, requantizeColumns<3, true>},
-      {requantizeColumns<4, false>, requantizeColumns<4, true>}};
-  static constexpr Residual kNoResidual;
-  for (int64_t column = 0; column < block.columns; column += kByteLanes) {
-    const int64_t vectors = HWY_MIN((block.columns - column - 1) / kLanes + 1, kQuarters);
-    kKinds[vectors - 1][residual != nullptr ? 1 : 0](
-        sums, scales, residual != nullptr ? *residual : kNoResidual, block, column);
-  }
-}
-
-void scaleToFloats(SumRows sums, const FloatBlock& block) {
-  writeFloatBlock(block, [&](auto place) LINNET_INLINE {
-    const Vector scale = hn::Mul(place.read(block.scales), splat(block.factor));
-    return [=](int64_t row) LINNET_INLINE {
-      return hn::Mul(toFloats(loadAs<Ints>(sums.data + row * sums.stride + place.index)), scale);
-    };
-  });
-}
-
-void subtractProducts(SumRows sums, const int32_t* rowFactors, int64_t rows,
-                      const int32_t* columnFactors, int64_t columns) {
-  for (int64_t column = 0; column < columns; column += kLanes) {
-    const Ints factors = loadFirstInts(columnFactors + column, HWY_MIN(columns - column, kLanes));
-    for (int64_t row = 0; row < rows; ++row) {
-      int32_t* place = sums.data + row * sums.stride + column;
-      storeAs(hn::Sub(loadAs<Ints>(place), hn::Mul(factors, hn::Set(kInts, rowFactors[row]))),
-              place);
-    }
-  }
-}
-
 template <bool kMultiplies>
 void combineTerms(const ByteTerm& left, const ByteTerm& right, const ByteBlock& block) {
   const Narrower narrower(block.range);
@@ -256,12 +163,12 @@ void maxOfByteWindows(const ByteWindowRow& sharedRow) {
         if (column < 0 || column >= row.inputWidth) {
           continue;
         }
-        const int64_t offset = column * row.channels + channel;
+        const int64_t offset = column * row.inputStride + channel;
         for (int64_t line = 0; line < row.kernelHeight; ++line) {
           most = largerBytes(most, loadFirstBytes(row.inputRows[line] + offset, count));
         }
       }
-      storeFirstBytes(most, row.output + x * row.channels + channel, count);
+      storeFirstBytes(most, row.output + x * row.outputStride + channel, count);
     }
   }
 }
@@ -278,33 +185,6 @@ void sumBytePixels(const uint8_t* input, int64_t pixels, int64_t stride, int64_t
   }
 }
 
-int32_t sumByteRow(const uint8_t* input, int64_t count) {
-  Ints total = hn::Zero(kInts);
-  for (int64_t index = 0; index < count; index += kLanes) {
-    total = hn::Add(total, widenBytes(input + index, count - index));
-  }
-  return hn::GetLane(hn::SumOfLanes(kInts, total));
-}
-
-void copyByteRows(const uint8_t* source, int64_t sourceStride, int64_t count, int64_t length,
-                  uint8_t* target, int64_t targetStride) {
-  if (length < kByteLanes) {
-    for (int64_t row = 0; row < count; ++row) {
-      copyFewBytes(source + row * sourceStride, length, target + row * targetStride);
-    }
-    return;
-  }
-  const int64_t last = length - kByteLanes;
-  for (int64_t row = 0; row < count; ++row) {
-    const uint8_t* from = source + row * sourceStride;
-    uint8_t* to = target + row * targetStride;
-    for (int64_t index = 0; index < last; index += kByteLanes) {
-      storeAs(loadAs<Bytes>(from + index), to + index);
-    }
-    storeAs(loadAs<Bytes>(from + last), to + last);
-  }
-}
-
 }  // namespace
 
 extern constinit const QuantizedKernels kQuantized{
@@ -312,16 +192,12 @@ extern constinit const QuantizedKernels kQuantized{
     .quantizePlanes = quantizePlanes,
     .dequantize = dequantizeRow,
     .range = rangeOfRow,
-    .requantize = requantizeBlock,
-    .scaleToFloats = scaleToFloats,
-    .subtractProducts = subtractProducts,
+    .finishSums = finishIntegerSums,
     .add = combineTerms<false>,
     .multiply = combineTerms<true>,
     .lookUp = lookUpBytes,
     .maxRow = maxOfByteWindows,
     .sumPixels = sumBytePixels,
-    .sumBytes = sumByteRow,
-    .copyRows = copyByteRows,
 };
 
 }  // namespace linnet::kernels::LINNET_TIER

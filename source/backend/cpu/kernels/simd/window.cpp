@@ -1,6 +1,6 @@
 #include "backend/cpu/kernels/window.h"
 
-#include "backend/cpu/kernels/simd/epilogue.h"
+#include "backend/cpu/kernels/product/epilogue.h"
 #include "backend/cpu/kernels/simd/math.h"
 
 namespace linnet::kernels::LINNET_TIER {

@@ -1,6 +1,6 @@
 #include "backend/cpu/kernels/winograd.h"
 
-#include "backend/cpu/kernels/simd/epilogue.h"
+#include "backend/cpu/kernels/product/epilogue.h"
 #include "backend/cpu/kernels/simd/winograd_schemes.h"
 
 namespace linnet::kernels::LINNET_TIER {

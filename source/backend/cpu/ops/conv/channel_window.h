@@ -1,48 +1,54 @@
 #pragma once
 
-#include <vector>
+#include <memory>
 
-#include "backend/cpu/kernels/window.h"
 #include "backend/cpu/ops/conv/conv_geometry.h"
-#include "backend/cpu/product/product_inputs.h"
+#include "backend/cpu/product/layer.h"
 
 namespace linnet::cpu {
 
-/// A window whose channels stay within their vector: a pool, or a convolution with constant weights
-/// that is depthwise or has narrow groups.
+/// A window whose channels stay within their vector, in floats or bytes: a pool, or a convolution
+/// that passes `suitsChannelWindow`.
 class ChannelWindow {
  public:
-  /// It is a pool if the node has no weights at `inputs`.
-  ChannelWindow(Context& context, const Operand& input, ProductInputs inputs,
-                const Attributes& attributes);
+  /// One row of the output, for some of its channels. Strides count elements.
+  struct Row {
+    /// The lines of the input under the window, without those in the padding.
+    const void* const* lines = nullptr;
+    int64_t lineCount = 0;
+    int64_t inputStride = 0;
+
+    int64_t firstTap = 0;     ///< The line of the window that meets the first of those.
+    int64_t paddedLines = 0;  ///< The window's lines within the input or its declared padding.
+
+    int64_t firstChannel = 0;  ///< A multiple of `vectorChannels`. The pointers are at it.
+    int64_t channels = 0;
+    void* output = nullptr;
+    int64_t outputStride = 0;
+  };
+
+  /// It is a pool if the layer has no weights. A pool of bytes takes the maximum.
+  static std::shared_ptr<const ChannelWindow> of(Context& context, const NodeLayer& layer,
+                                                 const Operand& input);
+  virtual ~ChannelWindow() = default;
 
   const ConvGeometry& geometry() const { return geometry_; }
-  const char* name() const;
+  int64_t vectorChannels() const { return vectorChannels_; }
 
-  /// A row with the fields of the window set. The caller sets its addresses and channels.
-  kernels::WindowRow blankRow() const;
+  virtual const char* name() const = 0;
+  virtual void compute(const RunContext& run, const Row& row, int worker) const = 0;
 
-  /// `firstTapRow` is the kernel's row that meets the first input row. `paddedRows` is how many of
-  /// the window's rows lie in the input or its declared padding.
-  void compute(const RunContext& run, const kernels::WindowRow& row, int64_t firstChannel,
-               int64_t firstTapRow, int64_t paddedRows) const;
+ protected:
+  ChannelWindow(const Context& context, const NodeLayer& layer, const Operand& input);
 
- private:
-  enum class Kind { kMax, kAverage, kSum, kDepthwise };
-
-  void packFilter(Context& context);
-  void computeStretch(const RunContext& run, const kernels::WindowRow& row, int64_t firstColumn,
-                      int64_t firstChannel, int64_t firstTapRow, int64_t paddedRows) const;
+  /// The row as a kernel takes it, but for its lines.
+  template <typename KernelRow>
+  KernelRow kernelRow(const Row& row) const;
 
   const kernels::Kernels* kernels_;
-  ProductInputs inputs_;
+  bool convolves_;
   ConvGeometry geometry_;
-  int64_t stretchWidth_ = 1;  ///< A longer row is cut up, so that it can be cancelled.
-  Kind kind_ = Kind::kDepthwise;
-  kernels::DepthwiseFilter filter_;
-  PackedWeightsPtr weights_;
-  bool countsPadding_ = false;
-  std::vector<float> columnFactors_;
+  int64_t vectorChannels_;
 };
 
 }  // namespace linnet::cpu

@@ -9,6 +9,7 @@ ConvGeometry windowGeometry(const Operand& input, const Dims& kernel,
                             const Attributes& attributes) {
   ConvGeometry geometry;
   geometry.planarInput = attributes.flag("planar_input");
+  geometry.inputType = input.type;
   geometry.images = input.dims[0];
   geometry.inputChannels = geometry.planarInput ? input.dims[1] : input.dims.back();
   geometry.inputPixelStride = geometry.planarInput ? 1 : input.rowStride;
@@ -52,7 +53,7 @@ int64_t ConvGeometry::total(int64_t WindowAxis::*field) const {
 }
 
 double ConvGeometry::flops() const {
-  return 2 * static_cast<double>(output().count()) * static_cast<double>(depth());
+  return 2 * static_cast<double>(output(inputType).count()) * static_cast<double>(depth());
 }
 
 bool ConvGeometry::readsPadding() const {
@@ -60,8 +61,8 @@ bool ConvGeometry::readsPadding() const {
                      [](const WindowAxis& axis) { return axis.readsPadding(); });
 }
 
-Operand ConvGeometry::output() const {
-  Operand operand{.type = kFloat32, .dims = each(&WindowAxis::output), .rowStride = outputChannels};
+Operand ConvGeometry::output(DataType type) const {
+  Operand operand{.type = type, .dims = each(&WindowAxis::output), .rowStride = outputChannels};
   operand.dims.insert(0, images);
   operand.dims.pushBack(outputChannels);
   return operand;

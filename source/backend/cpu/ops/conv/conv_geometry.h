@@ -1,7 +1,6 @@
 #pragma once
 
 #include "backend/cpu/cpu_context.h"
-#include "backend/cpu/product/product_node.h"
 #include "ops/conv/window.h"
 
 namespace linnet::cpu {
@@ -13,6 +12,7 @@ struct ConvGeometry {
                              const Attributes& attributes);
   static ConvGeometry ofPool(const Operand& input, const Attributes& attributes);
 
+  DataType inputType = kFloat32;
   int64_t images = 0;
   int64_t inputChannels = 0;
   int64_t outputChannels = 0;
@@ -35,7 +35,7 @@ struct ConvGeometry {
   bool readsPadding() const;
 
   /// The output, stored densely.
-  Operand output() const;
+  Operand output(DataType type) const;
 };
 
 }  // namespace linnet::cpu

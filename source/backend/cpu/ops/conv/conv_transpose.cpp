@@ -1,5 +1,5 @@
 /// ConvTranspose as one product, which gives what each input pixel adds through each tap, and a
-/// gather of those shares into the output. Both run on a band of rows while it is in the cache.
+/// gather of those shares into the output. Both run on a strip of rows while it is in the cache.
 
 #include "ops/conv/conv_transpose.h"
 
@@ -7,12 +7,28 @@
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/ops/vision/tap_table.h"
 #include "backend/cpu/product/multiplier.h"
-#include "backend/cpu/product/product_inputs.h"
 #include "backend/cpu/product/product_node.h"
 #include "base/arithmetic.h"
+#include "ops/lowering_steps.h"
+#include "ops/rule_checks.h"
 
 namespace linnet::cpu {
 namespace {
+
+void channelsLastTransposeShapes(ShapeContext& context) {
+  const SymbolicShape output =
+      convTransposeOutputShape(context.shape(0), context.shape(1), context.attributes());
+  requireShape(context, 2, {output.back()}, "the bias");
+  context.setShape(0, output);
+}
+
+std::vector<ValueId> lowerConvTranspose(const Node& node, GraphBuilder& builder) {
+  const int rank = knownRank(builder, {node.inputs[1], node.inputs[0]});
+  require(rank >= 3, "the input has ", rank, " dimensions; expected at least 3");
+  const ValueId weights = builder.transpose(node.inputs[1], toChannelsLast(rank));
+  return {addWithChannelsLast(builder, kChannelsLastConvTranspose, rank,
+                              {node.inputs[0], weights, node.input(2)}, node.attributes)};
+}
 
 /// The shares that reach each output position along one axis.
 TapTable sharesAlong(const WindowAxis& axis, int64_t pixelStride, int64_t tapStride) {
@@ -40,7 +56,7 @@ class ConvTransposeTask {
 
  private:
   /// Output rows, along the first spatial axis, and the input rows that reach them.
-  struct Band {
+  struct Strip {
     int64_t image;
     int64_t begin;
     int64_t end;
@@ -48,12 +64,12 @@ class ConvTransposeTask {
     int64_t inputEnd;
   };
 
-  void chooseBands(Context& context);
-  Band bandAt(int64_t index) const;
-  void runBand(const RunContext& run, const Band& band, float* shares, Workers& workers) const;
+  void chooseStrips(Context& context);
+  Strip stripAt(int64_t index) const;
+  void runStrip(const RunContext& run, const Strip& strip, float* shares, Workers& workers) const;
 
   /// Computes `count` neighbours along the last axis, from `position`.
-  void gatherLine(const RunContext& run, const Band& band, const float* shares,
+  void gatherLine(const RunContext& run, const Strip& strip, const float* shares,
                   const Dims& position, int64_t count) const;
   void addShares(kernels::Blend& blend, const float* shares, int64_t offset, const Dims& position,
                  int axis) const;
@@ -72,11 +88,11 @@ class ConvTransposeTask {
   int64_t pixelShares_;
   std::vector<TapTable> tables_;
   Multiplier multiplier_;
-  ProductWeights weights_;
+  PackedMatrices weights_;
 
-  int64_t bandRows_ = 0;
-  int64_t bandsPerImage_ = 0;
-  bool threadsTakeBands_ = false;
+  int64_t stripRows_ = 0;
+  int64_t stripsPerImage_ = 0;
+  bool threadsTakeStrips_ = false;
   Scratch<float> shares_;
 };
 
@@ -99,15 +115,14 @@ ConvTransposeTask::ConvTransposeTask(Context& context)
   const int64_t depth = inputChannels_ / groups_;
   const int64_t columns = elementCount(weights, 1, weights.size());
   pixelShares_ = checkedMultiply(columns, groups_);
-  multiplier_ = Multiplier(context.settings(), depth, columns);
-  weights_ = ProductWeights(context, multiplier_.layout(),
-                            {.blob = nullptr,
-                             .depthStride = columns,
-                             .columnStride = 1,
+  const PanelLayout layout(context.settings(),
+                           {.rows = elementCount(input, 0, last), .depth = depth}, columns);
+  multiplier_ = Multiplier(context, {layout});
+  weights_ = PackedMatrices(context, layout,
+                            {.values = {.input = 1, .depthStride = columns, .columnStride = 1},
                              .count = groups_,
-                             .matrixStride = depth * columns},
-                            1);
-  chooseBands(context);
+                             .matrixStride = depth * columns});
+  chooseStrips(context);
   for (int axis = 0; axis < axes.size(); ++axis) {
     tables_.push_back(sharesAlong(axes[axis], elementCount(input, axis + 2, last) * pixelShares_,
                                   elementCount(weights, axis + 2, weights.size())));
@@ -116,8 +131,8 @@ ConvTransposeTask::ConvTransposeTask(Context& context)
       "gemm", 2 * static_cast<double>(context.input(0).count()) * static_cast<double>(columns));
 }
 
-void ConvTransposeTask::chooseBands(Context& context) {
-  // Neighbouring bands both multiply the input rows that they share, so a band has several times
+void ConvTransposeTask::chooseStrips(Context& context) {
+  // Neighbouring strips both multiply the input rows that they share, so a strip has several times
   // that many. It also has enough pixels to repay reading the weights.
   constexpr int64_t kLeastPixels = 96;
   constexpr int64_t kRowsPerSharedRow = 12;
@@ -127,86 +142,85 @@ void ConvTransposeTask::chooseBands(Context& context) {
   const int64_t inputRows =
       std::max({cachedShares / rowShares, checkedMultiply(kRowsPerSharedRow, sharedRows),
                 ceilDivide(kLeastPixels, std::max<int64_t>(rowPixels_, 1))});
-  bandRows_ = std::min(inputRows, ceilDivide(rowAxis_.input, rowAxis_.stride)) * rowAxis_.stride;
-  bandsPerImage_ = ceilDivide(rowAxis_.input, bandRows_);
-  threadsTakeBands_ = images_ * bandsPerImage_ >= int64_t{4} * context.workerCount();
+  stripRows_ = std::min(inputRows, ceilDivide(rowAxis_.input, rowAxis_.stride)) * rowAxis_.stride;
+  stripsPerImage_ = ceilDivide(rowAxis_.input, stripRows_);
+  threadsTakeStrips_ = images_ * stripsPerImage_ >= int64_t{4} * context.workerCount();
   const int64_t shares =
       checkedMultiply(std::min(inputRows + sharedRows + 1, rowAxis_.output), rowShares);
   shares_ =
-      threadsTakeBands_ ? context.workerScratch<float>(shares) : context.scratch<float>(shares);
+      threadsTakeStrips_ ? context.workerScratch<float>(shares) : context.scratch<float>(shares);
 }
 
-ConvTransposeTask::Band ConvTransposeTask::bandAt(int64_t index) const {
-  const int64_t begin = index % bandsPerImage_ * bandRows_;
-  const int64_t end = std::min(begin + bandRows_, rowAxis_.input);
+ConvTransposeTask::Strip ConvTransposeTask::stripAt(int64_t index) const {
+  const int64_t begin = index % stripsPerImage_ * stripRows_;
+  const int64_t end = std::min(begin + stripRows_, rowAxis_.input);
   const auto inputRowAt = [&](int64_t row) {
     return std::clamp<int64_t>(ceilDivide(row + rowAxis_.padBefore, rowAxis_.stride), 0,
                                rowAxis_.output);
   };
-  return {index / bandsPerImage_, begin, end, inputRowAt(begin - rowAxis_.extent() + 1),
+  return {index / stripsPerImage_, begin, end, inputRowAt(begin - rowAxis_.extent() + 1),
           inputRowAt(end)};
 }
 
 void ConvTransposeTask::operator()(const RunContext& run) const {
   weights_.prepare(run);
-  const int64_t bands = images_ * bandsPerImage_;
-  if (!threadsTakeBands_) {
-    for (int64_t index = 0; index < bands; ++index) {
-      runBand(run, bandAt(index), run.scratch(shares_), run.workers());
+  const int64_t strips = images_ * stripsPerImage_;
+  if (!threadsTakeStrips_) {
+    for (int64_t index = 0; index < strips; ++index) {
+      runStrip(run, stripAt(index), run.scratch(shares_), run.workers());
     }
     return;
   }
-  const double shares = static_cast<double>(bandRows_) / static_cast<double>(rowAxis_.stride) *
+  const double shares = static_cast<double>(stripRows_) / static_cast<double>(rowAxis_.stride) *
                         static_cast<double>(rowPixels_ * pixelShares_);
-  const Loop loop{.count = bands,
+  const Loop loop{.count = strips,
                   .flopsPerItem = 2 * shares * static_cast<double>(multiplier_.layout().depth()),
                   .bytesPerItem = sizeof(float) * shares};
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
     SerialWorkers alone(&run.workers());
     for (int64_t index = begin; index < end; ++index) {
-      runBand(run, bandAt(index), run.scratch(shares_, worker), alone);
+      runStrip(run, stripAt(index), run.scratch(shares_, worker), alone);
     }
   });
 }
 
-void ConvTransposeTask::runBand(const RunContext& run, const Band& band, float* shares,
-                                Workers& workers) const {
+void ConvTransposeTask::runStrip(const RunContext& run, const Strip& strip, float* shares,
+                                 Workers& workers) const {
   const PanelLayout& layout = multiplier_.layout();
-  const int64_t firstPixel = (band.image * rowAxis_.output + band.inputBegin) * rowPixels_;
-  const int64_t pixels = (band.inputEnd - band.inputBegin) * rowPixels_;
-  const auto productAt = [&](int64_t group) {
-    return kernels::Product{.input = {.data = run.input<float>(0) + firstPixel * inputChannels_ +
-                                              group * layout.depth(),
-                                      .rowStride = inputChannels_,
-                                      .runLength = layout.depth()},
-                            .weights = weights_.data(run, group),
-                            .rows = pixels,
-                            .output = shares + group * layout.columns(),
-                            .outputStride = pixelShares_};
-  };
-  multiplier_.multiplyEach(groups_, pixels, productAt, workers);
+  const int64_t firstPixel = (strip.image * rowAxis_.output + strip.inputBegin) * rowPixels_;
+  const int64_t pixels = (strip.inputEnd - strip.inputBegin) * rowPixels_;
+  const float* input = run.input<float>(0) + firstPixel * inputChannels_;
+  multiplier_.multiplyEach(run.on(workers), groups_, pixels, [&](int64_t group, int) {
+    return Product{
+        .left = {.data = input + group * layout.depth(),
+                 .rowStride = inputChannels_,
+                 .segmentLength = layout.depth()},
+        .rows = pixels,
+        .weights = weights_.matrix(run, group),
+        .epilogue = {.output = shares + group * layout.columns(), .outputStride = pixelShares_}};
+  });
 
   const int64_t rowSize = elementCount(outputSizes_, 1, outputSizes_.size());
-  const Loop loop{.count = (band.end - band.begin) * rowSize,
+  const Loop loop{.count = (strip.end - strip.begin) * rowSize,
                   .flopsPerItem = 16.0 * static_cast<double>(groups_),
                   .bytesPerItem = 3.0 * sizeof(float) * static_cast<double>(outputChannels_)};
   // Pieces of a line stay in the first-level cache from one tap of the outer axes to the next.
   constexpr int64_t kPieceFloats = 4096;
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
     while (begin < end) {
-      const Dims position = unflatten(band.begin * rowSize + begin, outputSizes_);
+      const Dims position = unflatten(strip.begin * rowSize + begin, outputSizes_);
       const int64_t count = std::min({outputSizes_.back() - position.back(), end - begin,
                                       ceilDivide(kPieceFloats, outputChannels_)});
-      gatherLine(run, band, shares, position, count);
+      gatherLine(run, strip, shares, position, count);
       begin += count;
     }
   });
 }
 
-void ConvTransposeTask::gatherLine(const RunContext& run, const Band& band, const float* shares,
+void ConvTransposeTask::gatherLine(const RunContext& run, const Strip& strip, const float* shares,
                                    const Dims& position, int64_t count) const {
   const int64_t pixel =
-      band.image * elementCount(outputSizes_) + offsetOf(position, denseStrides(outputSizes_));
+      strip.image * elementCount(outputSizes_) + offsetOf(position, denseStrides(outputSizes_));
   float* output = run.output<float>(0) + pixel * outputChannels_;
   const auto* bias = run.input<float>(2);
   const int64_t channels = outputChannels_ / groups_;
@@ -217,7 +231,7 @@ void ConvTransposeTask::gatherLine(const RunContext& run, const Band& band, cons
     blend.targetStride = outputChannels_;
     blend.start = bias != nullptr ? bias + group * channels : nullptr;
     addShares(blend, shares + group * multiplier_.layout().columns(),
-              -band.inputBegin * rowPixels_ * pixelShares_, position, 0);
+              -strip.inputBegin * rowPixels_ * pixelShares_, position, 0);
     for (int64_t index = 0; blend.start != blend.target && index < count * channels; ++index) {
       // No tap reaches this line.
       blend.target[index / channels * outputChannels_ + index % channels] =
@@ -256,6 +270,9 @@ Task planConvTranspose(Context& context) {
 }  // namespace
 
 void addConvTranspose(CreatorRegistry& registry) {
+  registry.lower("ConvTranspose", lowerConvTranspose);
+  registry.define(kChannelsLastConvTranspose,
+                  {.inputs = {2, 3}, .shapes = channelsLastTransposeShapes});
   registry.add(kChannelsLastConvTranspose,
                {.plan = planConvTranspose, .types = {kFloat32}, .flushesDenormals = true});
 }

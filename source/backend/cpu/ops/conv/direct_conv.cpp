@@ -2,107 +2,131 @@
 
 namespace linnet::cpu {
 
-DirectConv::DirectConv(Context& context, const ConvGeometry& geometry, ProductInputs inputs,
-                       const Epilogue& epilogue)
+DirectConv::DirectConv(Context& context, const NodeLayer& layer, const ConvGeometry& geometry)
     : groups_(geometry.groups),
-      depth_(geometry.depth()),
       imagePixels_(geometry.total(&WindowAxis::output)),
-      patches_(context, geometry),
-      layer_(context, inputs,
-             {.depth = depth_,
-              .columns = geometry.outputChannels / groups_,
-              .runLength = patches_.runLength()},
-             {.blob = nullptr,
-              .depthStride = 1,
-              .columnStride = depth_,
-              .taps = geometry.planarInput ? 1 : geometry.total(&WindowAxis::kernel),
-              .count = groups_,
-              .matrixStride = depth_ * (geometry.outputChannels / groups_)}),
-      epilogue_(epilogue) {}
+      input_(context, layer, geometry.inputType),
+      patches_(context, geometry, input_.type()),
+      weights_(packLayer(context, layer, patches_.shape(), geometry.outputChannels / groups_,
+                         {.values = {.depthStride = 1, .columnStride = geometry.depth()},
+                          .taps = geometry.planarInput ? 1 : geometry.total(&WindowAxis::kernel),
+                          .count = groups_,
+                          .matrixStride = geometry.depth() * (geometry.outputChannels / groups_)})),
+      epilogue_(context, layer),
+      multiplier_(context, {layout()}) {}
 
 void DirectConv::reserveForThreads(Context& context) {
-  layer_.reserveForThreads(context, patches_.planeRows());
-  const int64_t weightBytes = groups_ * layer_.layout().size() * int64_t{sizeof(float)};
-  groupsGoTogether_ = groups_ > 1 && layer_.multiplier().dividesRows(patches_.planeRows()) &&
-                      weightBytes <= context.settings().level2CacheBytes / 3;
+  const int64_t count = patches_.planeCount() * groups_;
+  multiplier_.reserveForThreads(context, count, patches_.planeRows());
+  groupsGoTogether_ = groups_ > 1 && multiplier_.dividesRows(count, patches_.planeRows()) &&
+                      groups_ * layout().bytes() <= context.settings().level2CacheBytes / 3;
 }
 
-void DirectConv::reserveForWorkers(Context& context, int64_t pixels, bool byPanels) {
-  sharesRows_ = byPanels && layer_.layout().preparesRows();
-  if (byPanels) {
-    layer_.reserveSharedRows(context, patches_.planeCount() * patches_.planeRows());
+void DirectConv::reserveForWorkers(Context& context, int64_t pixels, bool byChannels) {
+  sharesRows_ = byChannels && multiplier_.preparesRows();
+  if (byChannels) {
+    multiplier_.reserveSharedRows(context, patches_.planeCount() * patches_.planeRows());
   } else {
-    layer_.reserveWorkerRows(context, pixels);
+    multiplier_.reserveForWorkers(context, pixels);
   }
 }
 
-const float* DirectConv::prepare(const RunContext& run, const float* input) const {
-  layer_.prepare(run);
-  const float* data = patches_.prepare(run, input);
+LayerData DirectConv::prepare(const RunContext& run, const std::byte* input) const {
+  weights_.prepare(run);
+  LayerData data = input_.read(run, input);
+  data.data = patches_.prepare(run, data.data, static_cast<uint8_t>(data.zeroPoint));
   for (int64_t plane = 0; sharesRows_ && plane < patches_.planeCount(); ++plane) {
-    const int64_t rows = patches_.planeRows();
-    layer_.shareRows(run, patches_.matrix(data, plane, 0), rows, plane * rows);
+    kernels::LeftMatrix left = patches_.matrix(data.data, plane, 0);
+    left.zeroPoint = data.zeroPoint;
+    multiplier_.shareRows(run, left, patches_.planeRows(), plane * patches_.planeRows());
   }
   return data;
 }
 
-kernels::Product DirectConv::groupProduct(const RunContext& run, const float* data, int64_t plane,
-                                          int64_t group) const {
-  kernels::Product product{.input = patches_.matrix(data, plane, group),
-                           .weights = layer_.weights(run, group),
-                           .rows = patches_.planeRows()};
-  epilogue_.finishInto(product, run, plane * product.rows, group * layer_.layout().columns());
+Product DirectConv::groupProduct(const RunContext& run, const LayerData& data, int64_t plane,
+                                 int64_t group) const {
+  const int64_t rows = patches_.planeRows();
+  Product product{
+      .left = patches_.matrix(data.data, plane, group),
+      .rows = rows,
+      .weights = weights_.matrix(run, group),
+      .epilogue = epilogue_.at(run, data.scale, plane * rows, group * layout().columns())};
+  product.left.zeroPoint = data.zeroPoint;
   return product;
 }
 
-void DirectConv::runGroupsTogether(const RunContext& run, const float* data) const {
-  const int64_t rows = patches_.planeRows();
-  const int64_t blockRows = layer_.multiplier().blockRows();
-  Loop loop = layer_.multiplier().rowLoop(patches_.planeCount() * rows);
+Loop DirectConv::pixelLoop() const {
+  Loop loop = multiplier_.rowLoop(patches_.planeCount() * patches_.planeRows());
   loop.flopsPerItem *= static_cast<double>(groups_);
   loop.bytesPerItem *= static_cast<double>(groups_);
-  run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
-    forEachGroup(begin, end, rows, [&](int64_t plane, int64_t first, int64_t last) {
+  return loop;
+}
+
+void DirectConv::runGroupsTogether(const RunContext& run, const LayerData& data) const {
+  const int64_t blockRows = multiplier_.blockRows();
+  run.parallelFor(pixelLoop(), [&](int64_t begin, int64_t end, int worker) {
+    forEachGroup(begin, end, patches_.planeRows(), [&](int64_t plane, int64_t first, int64_t last) {
       for (; first < last; first += blockRows) {
         for (int64_t group = 0; group < groups_; ++group) {
-          const kernels::Product product = groupProduct(run, data, plane, group);
-          layer_.multiply(run, rowsOf(product, first, std::min(first + blockRows, last)), worker);
+          Product product = groupProduct(run, data, plane, group);
+          product.keepRows(first, std::min(first + blockRows, last));
+          multiplier_.multiply(run, product, worker);
         }
       }
     });
   });
 }
 
-void DirectConv::run(const RunContext& run, const float* input) const {
-  const float* data = prepare(run, input);
+void DirectConv::run(const RunContext& run, const std::byte* input) const {
+  const LayerData data = prepare(run, input);
   if (groupsGoTogether_) {
     runGroupsTogether(run, data);
     return;
   }
-  layer_.multiplyEach(
-      run, patches_.planeCount() * groups_, patches_.planeRows(),
-      [&](int64_t index) { return groupProduct(run, data, index / groups_, index % groups_); });
+  multiplier_.multiplyEach(run, patches_.planeCount() * groups_, patches_.planeRows(),
+                           [&](int64_t index, int) {
+                             return groupProduct(run, data, index / groups_, index % groups_);
+                           });
 }
 
-kernels::Product DirectConv::pixels(const RunContext& run, const float* data, int64_t image,
-                                    int64_t first, int64_t count, int64_t column) const {
+void DirectConv::computeStrip(const RunContext& run, const LayerData& data, const Strip& strip,
+                              std::byte* target, int64_t targetStride, int worker) const {
   const bool onePlane = sharesRows_ || patches_.planeCount() == 1;
-  kernels::Product product{.input = sharesRows_ ? layer_.sharedRows(run)
-                                                : patches_.matrix(data, onePlane ? 0 : image, 0),
-                           .weights = layer_.weights(run),
-                           .rows = count};
-  product.input.firstRow = first + (onePlane ? image * imagePixels_ : 0);
-  epilogue_.finish(product, run, column);
-  return product;
+  Product product{.left = sharesRows_ ? multiplier_.sharedRows(run)
+                                      : patches_.matrix(data.data, onePlane ? 0 : strip.image, 0),
+                  .rows = strip.pixels,
+                  .weights = weights_.matrix(run),
+                  .epilogue = epilogue_.into(run, target, targetStride, strip.firstChannel)};
+  product.left.firstRow = strip.firstPixel + (onePlane ? strip.image * imagePixels_ : 0);
+  product.left.zeroPoint = data.zeroPoint;
+  if (multiplier_.preparesRows() && !sharesRows_) {
+    multiplier_.multiply(run, product, worker);
+  } else {
+    multiplier_.multiplyRange(
+        run, product,
+        {.firstColumn = strip.firstChannel, .endColumn = strip.firstChannel + strip.channels},
+        worker);
+  }
 }
 
-kernels::Product DirectConv::outputPixels(const RunContext& run, const float* input, int64_t first,
-                                          int64_t count) const {
-  kernels::Product product{.input = {.data = input, .rowStride = depth_, .runLength = depth_},
-                           .weights = layer_.weights(run),
-                           .rows = count};
-  epilogue_.finishInto(product, run, first, 0);
-  return product;
+void DirectConv::computeFromCopy(const RunContext& run, const std::byte* copy, int64_t firstPixel,
+                                 int64_t pixels, int worker) const {
+  const LayerData data = input_.read(run, copy);
+  const int64_t depth = layout().depth();
+  multiplier_.multiply(run,
+                       {.left = {.data = copy,
+                                 .rowStride = depth,
+                                 .segmentLength = depth,
+                                 .zeroPoint = data.zeroPoint},
+                        .rows = pixels,
+                        .weights = weights_.matrix(run),
+                        .epilogue = epilogue_.at(run, data.scale, firstPixel, 0)},
+                       worker);
+}
+
+int64_t DirectConv::stripPixels() const {
+  const int64_t pixels = patches_.planeRows();
+  return multiplier_.dividesRows(1, pixels) ? std::min(multiplier_.blockRows(), pixels) : 0;
 }
 
 }  // namespace linnet::cpu

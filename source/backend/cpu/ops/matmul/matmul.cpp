@@ -1,132 +1,172 @@
-#include "backend/cpu/ops/conv/linear_plans.h"
-#include "backend/cpu/ops/matmul/plain_arithmetic.h"
-#include "backend/cpu/product/dense_layer.h"
+/// The CPU's form of MatMul and Gemm, in every number format.
+#include "backend/cpu/ops/matmul/matmul.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "backend/cpu/creator_registry.h"
+#include "ops/integer_lists.h"
+#include "ops/matmul/matrix_product.h"
 
 namespace linnet::cpu {
 namespace {
 
-/// A MatMul as a batch of products. Strides over the batch count whole matrices.
-struct MatMulGeometry {
-  explicit MatMulGeometry(Context& context);
-
-  int64_t leftMatrix(int64_t index) const { return offsetOf(unflatten(index, batch), leftStrides); }
-  int64_t rightMatrix(int64_t index) const {
-    return offsetOf(unflatten(index, batch), rightStrides);
-  }
-
-  int64_t rows = 1;
-  int64_t depth = 0;
-  int64_t columns = 1;
-  int64_t leftRowStride = 0;
-  ConstantMatrices right;
-  Dims batch;
-  Dims leftStrides;
-  Dims rightStrides;
-};
-
-MatMulGeometry::MatMulGeometry(Context& context)
-    : depth(context.input(0).dims.back()), leftRowStride(context.input(0).rowStride) {
-  const Dims& leftDims = context.input(0).dims;
-  const Dims& rightDims = context.input(1).dims;
-  const int leftRank = std::max(leftDims.size() - 2, 0);
-  const int rightRank = std::max(rightDims.size() - 2, 0);
-  const bool transposed = context.attributes().flag("transposed");
-  const int64_t rightRowStride = context.input(1).rowStride;
-  if (leftDims.size() > 1) {
-    rows = leftDims[leftRank];
-  }
-  right.depthStride = right.columnStride = 1;
-  if (rightDims.size() > 1) {
-    columns = rightDims[transposed ? rightRank : rightRank + 1];
-    (transposed ? right.columnStride : right.depthStride) = rightRowStride;
-    right.matrixStride = rightDims[rightRank] * rightRowStride;
-  }
-  for (int input = kFurtherWeights; input < context.inputCount(); ++input) {
-    right.furtherColumns.push_back(context.takeConstant(input)->blob());
-  }
-  columns *= 1 + std::ssize(right.furtherColumns);
-  right.count = elementCount(rightDims, 0, rightRank);
-  batch = context.output(0).dims.slice(0, std::max(leftRank, rightRank));
-  leftStrides = broadcastStrides(leftDims.slice(0, leftRank), batch);
-  rightStrides = broadcastStrides(rightDims.slice(0, rightRank), batch);
-
-  // Matrices that share their right one are rows of one product.
-  if (right.count == 1) {
-    rows *= elementCount(batch);
-    batch = leftStrides = rightStrides = {};
-  }
+void fusedMatMulShapes(ShapeContext& context) {
+  context.setShape(0, matMulLayerShape(context, 0, context.attributes()));
 }
 
-template <typename T>
-Task planPlainMatMul(const MatMulGeometry& geometry, int64_t outputStride) {
-  const Loop loop{.count = elementCount(geometry.batch) * geometry.rows,
-                  .flopsPerItem = 16 * static_cast<double>(geometry.depth * geometry.columns)};
-  return [=](const RunContext& run) {
-    const ConstantMatrices& right = geometry.right;
-    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-      for (int64_t row = begin; row < end; ++row) {
-        const int64_t index = row / geometry.rows;
-        const int64_t leftRow = geometry.leftMatrix(index) * geometry.rows + row % geometry.rows;
-        const T* inputs = run.input<T>(0) + leftRow * geometry.leftRowStride;
-        const T* weights = run.input<T>(1) + geometry.rightMatrix(index) * right.matrixStride;
-        T* sums = run.output<T>(0) + row * outputStride;
-        std::fill_n(sums, geometry.columns, T{0});
-        for (int64_t step = 0; step < geometry.depth; ++step) {
-          for (int64_t column = 0; column < geometry.columns; ++column) {
-            sums[column] +=
-                inputs[step] * weights[step * right.depthStride + column * right.columnStride];
-          }
-        }
-      }
-    });
+std::vector<ValueId> lowerMatMul(const Node& node, GraphBuilder& builder) {
+  return {builder.add(kFusedMatMul, node.inputs)};
+}
+
+std::vector<ValueId> lowerGemm(const Node& node, GraphBuilder& builder) {
+  const Attributes& attributes = node.attributes;
+  const DataType type = builder.type(node.inputs[0]);
+  const auto scaled = [&](ValueId value, float factor) {
+    return factor == 1 ? value : builder.add("Mul", {value, builder.scalar(type, factor)});
   };
+  ValueId left = node.inputs[0];
+  if (const int rank = builder.graph().rank(left).value_or(2);
+      attributes.flag("transA") && rank > 1) {
+    Integers order = firstAxes(rank);
+    std::swap(order[rank - 2], order[rank - 1]);
+    left = builder.transpose(left, order);
+  }
+  const ValueId product = builder.add(kFusedMatMul, {left, node.inputs[1]},
+                                      {{"transposed", attributes.integer("transB", 0)}});
+  const ValueId result = scaled(product, attributes.real("alpha", 1));
+  const float beta = attributes.real("beta", 1);
+  if (node.input(2) == kNoValue || beta == 0) {
+    return {result};
+  }
+  return {builder.add("Add", {result, scaled(node.inputs[2], beta)})};
+}
+
+/// One layer that multiplies the node's first input, as a batch of products.
+class MatMulLayer {
+ public:
+  MatMulLayer(Context& context, const NodeLayer& layer, DataType inputType);
+
+  const PackedMatrices& weights() const { return weights_; }
+  int64_t productCount() const { return elementCount(batch_); }
+  int64_t rows() const { return rows_; }
+
+  Product product(const RunContext& run, const LayerData& input, int64_t index) const;
+
+ private:
+  int64_t rows_ = 1;
+  int64_t rowStride_;
+  int64_t rowBytes_;
+  bool byVector_ = false;
+
+  /// Strides over the batch count whole matrices.
+  Dims batch_;
+  Dims leftStrides_;
+  Dims rightStrides_;
+
+  PackedMatrices weights_;
+  LayerEpilogue epilogue_;
+};
+
+MatMulLayer::MatMulLayer(Context& context, const NodeLayer& layer, DataType inputType)
+    : rowStride_(context.input(0).rowStride),
+      rowBytes_(rowStride_ * sizeOf(inputType)),
+      epilogue_(context, layer) {
+  const Dims& left = context.input(0).dims;
+  const Dims& output = context.output(layer.output.value_or(0)).dims;
+  const Operand& weights = context.input(layer.input(kProductWeights));
+  const Dims right =
+      hasBlockWeights(layer.attributes) ? Dims{left.back(), output.back()} : weights.dims;
+  const int leftRank = std::max(left.size() - 2, 0);
+  const int rightRank = std::max(right.size() - 2, 0);
+  byVector_ = right.size() == 1;
+  WeightInputs matrices{.values = {.depthStride = 1, .columnStride = 1},
+                        .count = elementCount(right, 0, rightRank)};
+  if (!byVector_) {
+    MatrixInput& values = matrices.values;
+    (layer.attributes.flag("transposed") ? values.columnStride : values.depthStride) =
+        weights.rowStride;
+    matrices.matrixStride = right[rightRank] * weights.rowStride;
+  }
+
+  // Matrices that share their right one are rows of one product.
+  if (matrices.count == 1) {
+    rows_ = elementCount(left, 0, left.size() - 1);
+  } else {
+    rows_ = left.size() > 1 ? left[leftRank] : 1;
+    batch_ = output.slice(0, std::max(leftRank, rightRank));
+    leftStrides_ = broadcastStrides(left.slice(0, leftRank), batch_);
+    rightStrides_ = broadcastStrides(right.slice(0, rightRank), batch_);
+  }
+  weights_ = packLayer(context, layer, {.rows = rows_, .depth = left.back()},
+                       byVector_ ? 1 : output.back(), matrices);
+}
+
+Product MatMulLayer::product(const RunContext& run, const LayerData& input, int64_t index) const {
+  const Dims position = unflatten(index, batch_);
+  Product product{
+      .left = {.data = input.data + offsetOf(position, leftStrides_) * rows_ * rowBytes_,
+               .rowStride = rowStride_,
+               .segmentLength = weights_.layout().depth(),
+               .zeroPoint = input.zeroPoint},
+      .rows = rows_,
+      .weights = weights_.matrix(run, offsetOf(position, rightStrides_)),
+      .epilogue = epilogue_.at(run, input.scale, index * rows_, 0)};
+  // A product with a vector has no axis of columns, and is never stored inside another value.
+  if (byVector_) {
+    product.epilogue.outputStride = product.epilogue.addendStride = 1;
+  }
+  return product;
+}
+
+Task planMatMul(Context& context) {
+  return planMatMulLayers(context, {{NodeLayer{context.attributes()}}});
 }
 
 }  // namespace
 
-Task planMatMul(Context& context) {
-  const Operand& output = context.output(0);
-  if (output.count() == 0) {
+Task planMatMulLayers(Context& context, std::span<const NodeLayer> given) {
+  if (context.output(0).count() == 0) {
     return {};
   }
-  const MatMulGeometry geometry(context);
-  const double flops =
-      2 * static_cast<double>(output.count()) * static_cast<double>(geometry.depth);
-
-  // A product with a vector has no axis of columns, and is never stored inside another value.
-  const bool byVector = context.input(1).rank() == 1;
-  if (output.type != kFloat32) {
-    context.describe("plain", flops);
-    return dispatchSumType(output.type, [&]<typename T>(T) {
-      return planPlainMatMul<T>(geometry, byVector ? 1 : output.rowStride);
-    });
+  const LayerInput input(context, given[0], context.input(0).type);
+  std::vector<MatMulLayer> layers;
+  std::vector<PanelLayout> layouts;
+  double outputs = 0;
+  for (const NodeLayer& layer : given) {
+    layouts.push_back(layers.emplace_back(context, layer, input.type()).weights().layout());
+    outputs += static_cast<double>(context.output(layer.output.value_or(0)).count());
   }
-  DenseLayer layer(
-      context, {},
-      {.depth = geometry.depth, .columns = geometry.columns, .runLength = geometry.depth},
-      geometry.right);
-  layer.reserveForThreads(context, geometry.rows);
-  context.describe(layer.name(), flops);
-  const Epilogue epilogue(context, {}, context.attributes());
-  epilogue.allowInPlace(context);
-  return [=](const RunContext& run) {
-    layer.prepare(run);
-    const auto productAt = [&](int64_t index) {
-      const int64_t leftRow = geometry.leftMatrix(index) * geometry.rows;
-      kernels::Product product{
-          .input = {.data = run.input<float>(0) + leftRow * geometry.leftRowStride,
-                    .rowStride = geometry.leftRowStride,
-                    .runLength = geometry.depth},
-          .weights = layer.weights(run, geometry.rightMatrix(index)),
-          .rows = geometry.rows};
-      epilogue.finishInto(product, run, byVector ? 0 : index * geometry.rows, 0);
-      if (byVector) {
-        product.outputStride = 1;
-      }
-      return product;
-    };
-    layer.multiplyEach(run, elementCount(geometry.batch), geometry.rows, productAt);
+  context.describe(layouts[0].kernel().name, 2 * outputs * static_cast<double>(layouts[0].depth()));
+  Multiplier multiplier(context, std::move(layouts));
+  multiplier.reserveForThreads(context, layers[0].productCount(), layers[0].rows());
+  return [input, layers = std::move(layers),
+          multiplier = std::move(multiplier)](const RunContext& run) {
+    for (const MatMulLayer& layer : layers) {
+      layer.weights().prepare(run);
+    }
+    const LayerData data = input.read(run, run.input(0));
+    multiplier.multiplyEach(
+        run, layers[0].productCount(), layers[0].rows(),
+        [&](int64_t index, int sibling) { return layers[sibling].product(run, data, index); });
   };
+}
+
+void addMatMuls(CreatorRegistry& registry) {
+  registry.lower("MatMul", lowerMatMul);
+  registry.lower("Gemm", lowerGemm);
+  for (const std::string_view op : {kFusedMatMul, kQuantizedMatMul, kBlockMatMul}) {
+    registry.define(op, {.inputs = {2, kProductInputCount},
+                         .types = op == kFusedMatMul ? matrixProductTypes : layerTypes,
+                         .shapes = fusedMatMulShapes});
+  }
+  registry.add(kFusedMatMul, {.plan = planMatMul,
+                              .types = {kFloat32, kFloat64, kInt32, kInt64, kUInt32, kUInt64},
+                              .stridedRows = true,
+                              .flushesDenormals = true});
+  registry.add(kQuantizedMatMul, {.plan = planMatMul});
+  registry.add(kBlockMatMul, {.plan = planMatMul, .stridedRows = true, .flushesDenormals = true});
 }
 
 }  // namespace linnet::cpu

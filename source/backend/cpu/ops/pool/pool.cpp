@@ -1,7 +1,7 @@
 #include "backend/cpu/ops/pool/pool.h"
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/fusions/conv_chain.h"
 #include "backend/cpu/ops/conv/channel_window.h"
-#include "backend/cpu/ops/conv/linear_plans.h"
 #include "ops/pool/pooling.h"
 
 namespace linnet::cpu {
@@ -43,30 +43,30 @@ std::vector<ValueId> lowerLpPool(const Node& node, GraphBuilder& builder) {
 
 /// Computes one line of a pool over three or more axes. `position` is its image and outer axes.
 void poolOuterLine(const RunContext& run, const ChannelWindow& window, const Dims& position,
-                   const float** inputRows, kernels::WindowRow row) {
+                   const void** lines, ChannelWindow::Row row) {
   const WindowAxes& axes = window.geometry().axes;
   const int outerRank = axes.size() - 1;
   Dims firstInput;
   Dims tapCounts;
-  int64_t paddedRows = 1;
+  row.paddedLines = 1;
   for (int axis = 0; axis < outerRank; ++axis) {
     const WindowAxis::Taps taps = axes[axis].tapsInside(position[axis + 1]);
     firstInput.pushBack(axes[axis].start(position[axis + 1]) + taps.begin * axes[axis].dilation);
     tapCounts.pushBack(taps.end - taps.begin);
-    paddedRows *= axes[axis].paddedTapCount(position[axis + 1]);
+    row.paddedLines *= axes[axis].paddedTapCount(position[axis + 1]);
   }
-  row.inputRows = inputRows;
-  row.inputRowCount = elementCount(tapCounts);
+  row.lines = lines;
+  row.lineCount = elementCount(tapCounts);
   Dims tap(outerRank, 0);
-  for (int64_t index = 0; index < row.inputRowCount; ++index) {
+  for (int64_t index = 0; index < row.lineCount; ++index) {
     int64_t line = position[0];
     for (int axis = 0; axis < outerRank; ++axis) {
       line = line * axes[axis].input + firstInput[axis] + tap[axis] * axes[axis].dilation;
     }
-    inputRows[index] = run.input<float>(0) + line * row.inputWidth * row.inputStride;
+    lines[index] = run.input<float>(0) + line * axes.back().input * row.inputStride;
     advance(tap, tapCounts);
   }
-  window.compute(run, row, 0, 0, paddedRows);
+  window.compute(run, row, 0);
 }
 
 Task planPool(Context& context) {
@@ -77,21 +77,23 @@ Task planPool(Context& context) {
   if (output.rank() <= 4) {
     return planLoneWindow(context);
   }
-  const ChannelWindow window(context, context.input(0), {}, context.attributes());
-  const double flops = window.geometry().flops();
-  context.describe(window.name(), flops / 2);
+  const auto window = ChannelWindow::of(context, {context.attributes()}, context.input(0));
+  const double flops = window->geometry().flops();
+  context.describe(window->name(), flops / 2);
   const Dims lines = output.dims.slice(0, output.rank() - 2);
   const Loop loop{.count = elementCount(lines),
                   .flopsPerItem = flops / static_cast<double>(elementCount(lines))};
-  const auto inputRows = context.workerScratch<const float*>(
-      elementCount(context.input(0).dims, 1, output.rank() - 2));
+  const auto inputRows =
+      context.workerScratch<const void*>(elementCount(context.input(0).dims, 1, output.rank() - 2));
   return [=, stride = output.rowStride](const RunContext& run) {
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
-      kernels::WindowRow row = window.blankRow();
-      row.outputStride = stride;
+      const ConvGeometry& geometry = window->geometry();
+      ChannelWindow::Row row{.inputStride = geometry.inputPixelStride,
+                             .channels = geometry.outputChannels,
+                             .outputStride = stride};
       for (int64_t line = begin; line < end; ++line) {
-        row.output = run.output<float>(0) + line * row.outputWidth * stride;
-        poolOuterLine(run, window, unflatten(line, lines), run.scratch(inputRows, worker), row);
+        row.output = run.output<float>(0) + line * geometry.width().output * stride;
+        poolOuterLine(run, *window, unflatten(line, lines), run.scratch(inputRows, worker), row);
       }
     });
   };

@@ -4,7 +4,7 @@
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/recurrent/recurrent_cell.h"
 #include "backend/cpu/product/multiplier.h"
-#include "backend/cpu/product/product_inputs.h"
+#include "base/arithmetic.h"
 
 namespace linnet::cpu {
 namespace {
@@ -29,10 +29,10 @@ class RecurrentTask {
   };
 
   Pass passOf(const RunContext& run, int64_t direction) const;
-  void runPass(const RunContext& run, const Pass& pass, Workers& workers) const;
-  void multiplyInputs(const RunContext& run, const Pass& pass, Workers& workers) const;
-  void runStep(const RunContext& run, const Pass& pass, int64_t time, Workers& workers) const;
-  void multiplyState(const RunContext& run, const Pass& pass, float* gates, Workers& workers) const;
+  void runPass(const RunContext& run, const Pass& pass) const;
+  void multiplyInputs(const RunContext& run, const Pass& pass) const;
+  void runStep(const RunContext& run, const Pass& pass, int64_t time) const;
+  void multiplyState(const RunContext& run, const Pass& pass, float* gates) const;
 
   /// Where a sequence lies within an initial or final state.
   int64_t stateOffset(int64_t direction, int64_t item) const {
@@ -53,8 +53,8 @@ class RecurrentTask {
   int64_t stateMatrices_;
   Multiplier inputMultiplier_;
   Multiplier stateMultiplier_;
-  ProductWeights inputWeights_;
-  ProductWeights stateWeights_;
+  PackedMatrices inputWeights_;
+  PackedMatrices stateWeights_;
 
   Scratch<float> gates_;
   Scratch<float> biases_;
@@ -64,18 +64,19 @@ class RecurrentTask {
   bool threadsTakeDirections_;
 };
 
+void multiplyOne(const RunContext& run, const Multiplier& multiplier, const Product& product) {
+  multiplier.multiplyEach(run, 1, product.rows, [&](int64_t, int) { return product; });
+}
+
 /// Weights that are stored as `count` matrices of [columns, depth].
-ProductWeights gateWeights(Context& context, int input, const Multiplier& multiplier,
+PackedMatrices gateWeights(Context& context, int input, const Multiplier& multiplier,
                            int64_t count) {
   const PanelLayout& layout = multiplier.layout();
   return {context,
           layout,
-          {.blob = nullptr,
-           .depthStride = 1,
-           .columnStride = layout.depth(),
+          {.values = {.input = input, .depthStride = 1, .columnStride = layout.depth()},
            .count = count,
-           .matrixStride = layout.depth() * layout.columns()},
-          input};
+           .matrixStride = layout.depth() * layout.columns()}};
 }
 
 RecurrentTask::RecurrentTask(Context& context)
@@ -87,8 +88,13 @@ RecurrentTask::RecurrentTask(Context& context)
       width_(size_ * options_.gates()),
       itemStride_(elementCount(Dims{options_.batchFirst ? steps_ : 1, width_})),
       stateMatrices_(options_.cell == Cell::kGru && !options_.linearBeforeReset ? 3 : 1),
-      inputMultiplier_(context.settings(), context.input(0).dims[2], width_),
-      stateMultiplier_(context.settings(), size_, width_ / stateMatrices_) {
+      inputMultiplier_(
+          context,
+          {PanelLayout(context.settings(),
+                       {.rows = checkedMultiply(steps_, batch_), .depth = context.input(0).dims[2]},
+                       width_)}),
+      stateMultiplier_(context, {PanelLayout(context.settings(), {.rows = batch_, .depth = size_},
+                                             width_ / stateMatrices_)}) {
   const int64_t directions = options_.directions();
   inputWeights_ = gateWeights(context, RecurrentInput::kInputWeights, inputMultiplier_, directions);
   stateWeights_ = gateWeights(context, RecurrentInput::kStateWeights, stateMultiplier_,
@@ -121,14 +127,14 @@ void RecurrentTask::operator()(const RunContext& run) const {
   stateWeights_.prepare(run);
   if (!threadsTakeDirections_) {
     for (int64_t direction = 0; direction < options_.directions(); ++direction) {
-      runPass(run, passOf(run, direction), run.workers());
+      runPass(run, passOf(run, direction));
     }
     return;
   }
   run.parallelFor({.count = 2, .flopsPerItem = passFlops_}, [&](int64_t begin, int64_t end, int) {
     SerialWorkers alone(&run.workers());
     for (int64_t direction = begin; direction < end; ++direction) {
-      runPass(run, passOf(run, direction), alone);
+      runPass(run.on(alone), passOf(run, direction));
     }
   });
 }
@@ -143,7 +149,7 @@ RecurrentTask::Pass RecurrentTask::passOf(const RunContext& run, int64_t directi
           .spare = run.scratch(spare_) + direction * batch_ * width_};
 }
 
-void RecurrentTask::runPass(const RunContext& run, const Pass& pass, Workers& workers) const {
+void RecurrentTask::runPass(const RunContext& run, const Pass& pass) const {
   const std::array<float*, 2> states{pass.hidden, pass.cell};
   for (int kind = 0; kind < 2; ++kind) {
     const auto* initial = run.input<float>(RecurrentInput::kInitialHidden + kind);
@@ -152,12 +158,12 @@ void RecurrentTask::runPass(const RunContext& run, const Pass& pass, Workers& wo
       std::copy_n(initial + stateOffset(pass.direction, item), size_, states[kind] + item * size_);
     }
   }
-  multiplyInputs(run, pass, workers);
+  multiplyInputs(run, pass);
   const bool backwards =
       pass.direction == 1 || options_.direction == RecurrentOptions::Direction::kReverse;
   for (int64_t step = 0; step < steps_; ++step) {
     run.workers().checkCancelled();
-    runStep(run, pass, backwards ? steps_ - 1 - step : step, workers);
+    runStep(run, pass, backwards ? steps_ - 1 - step : step);
   }
   for (int kind = 0; kind < 2; ++kind) {
     auto* last = run.output<float>(1 + kind);
@@ -167,15 +173,12 @@ void RecurrentTask::runPass(const RunContext& run, const Pass& pass, Workers& wo
   }
 }
 
-void RecurrentTask::multiplyInputs(const RunContext& run, const Pass& pass,
-                                   Workers& workers) const {
+void RecurrentTask::multiplyInputs(const RunContext& run, const Pass& pass) const {
   const int64_t depth = inputMultiplier_.layout().depth();
-  kernels::Product product{
-      .input = {.data = run.input<float>(0), .rowStride = depth, .runLength = depth},
-      .weights = inputWeights_.data(run, pass.direction),
-      .rows = steps_ * batch_,
-      .output = pass.gates,
-      .outputStride = width_};
+  Product product{.left = {.data = run.input(0), .rowStride = depth, .segmentLength = depth},
+                  .rows = steps_ * batch_,
+                  .weights = inputWeights_.matrix(run, pass.direction),
+                  .epilogue = {.output = pass.gates, .outputStride = width_}};
   if (const auto* biases = run.input<float>(RecurrentInput::kBias)) {
     // The state's bias joins the input's, unless it is to pass through a reset gate.
     const float* own = biases + pass.direction * 2 * width_;
@@ -183,50 +186,49 @@ void RecurrentTask::multiplyInputs(const RunContext& run, const Pass& pass,
     for (int64_t index = 0; index < width_; ++index) {
       pass.bias[index] = own[index] + (joins ? own[width_ + index] : 0);
     }
-    product.bias = pass.bias;
+    product.epilogue.bias = pass.bias;
   }
-  inputMultiplier_.multiply(product, workers);
+  multiplyOne(run, inputMultiplier_, product);
 }
 
 /// Completes the sums of one step's gates, and opens those of a GRU that the third depends on.
-void RecurrentTask::multiplyState(const RunContext& run, const Pass& pass, float* gates,
-                                  Workers& workers) const {
+void RecurrentTask::multiplyState(const RunContext& run, const Pass& pass, float* gates) const {
   const auto addedTo = [&](int64_t matrix, const float* state, int64_t stride) {
     float* sums = gates + matrix * size_;
-    return kernels::Product{
-        .input = {.data = state, .rowStride = stride, .runLength = size_},
-        .weights = stateWeights_.data(run, pass.direction * stateMatrices_ + matrix),
-        .rows = batch_,
-        .output = sums,
-        .outputStride = itemStride_,
-        .addend = sums,
-        .addendStride = itemStride_};
+    return Product{.left = {.data = state, .rowStride = stride, .segmentLength = size_},
+                   .rows = batch_,
+                   .weights = stateWeights_.matrix(run, pass.direction * stateMatrices_ + matrix),
+                   .epilogue = {.output = sums,
+                                .outputStride = itemStride_,
+                                .addend = sums,
+                                .addendStride = itemStride_}};
   };
   const auto fromHidden = [&](int64_t matrix) { return addedTo(matrix, pass.hidden, size_); };
   if (options_.cell != Cell::kGru) {
-    stateMultiplier_.multiply(fromHidden(0), workers);
+    multiplyOne(run, stateMultiplier_, fromHidden(0));
     return;
   }
   const RecurrentCell cell(*kernels_, options_, pass.direction, size_);
-  CancelPoll poll(workers);
+  CancelPoll poll(run.workers());
   if (!options_.linearBeforeReset) {
-    stateMultiplier_.multiplyEach(2, batch_, fromHidden, workers);
+    stateMultiplier_.multiplyEach(run, 2, batch_,
+                                  [&](int64_t matrix, int) { return fromHidden(matrix); });
     for (int64_t item = 0; item < batch_; ++item) {
       poll.step(width_);
       cell.openGruGates(gates + item * itemStride_);
       cell.applyReset(gates + item * itemStride_, pass.hidden + item * size_,
                       pass.spare + item * width_);
     }
-    stateMultiplier_.multiply(addedTo(2, pass.spare, width_), workers);
+    multiplyOne(run, stateMultiplier_, addedTo(2, pass.spare, width_));
     return;
   }
   const auto* biases = run.input<float>(RecurrentInput::kBias);
-  kernels::Product product = fromHidden(0);
-  product.output = pass.spare;
-  product.outputStride = width_;
-  product.addend = nullptr;
-  product.bias = biases != nullptr ? biases + (pass.direction * 2 + 1) * width_ : nullptr;
-  stateMultiplier_.multiply(product, workers);
+  Product product = fromHidden(0);
+  product.epilogue.output = pass.spare;
+  product.epilogue.outputStride = width_;
+  product.epilogue.addend = nullptr;
+  product.epilogue.bias = biases != nullptr ? biases + (pass.direction * 2 + 1) * width_ : nullptr;
+  multiplyOne(run, stateMultiplier_, product);
   for (int64_t item = 0; item < batch_; ++item) {
     poll.step(width_);
     float* sums = gates + item * itemStride_;
@@ -238,16 +240,15 @@ void RecurrentTask::multiplyState(const RunContext& run, const Pass& pass, float
   }
 }
 
-void RecurrentTask::runStep(const RunContext& run, const Pass& pass, int64_t time,
-                            Workers& workers) const {
+void RecurrentTask::runStep(const RunContext& run, const Pass& pass, int64_t time) const {
   float* gates = pass.gates + time * (options_.batchFirst ? 1 : batch_) * width_;
-  multiplyState(run, pass, gates, workers);
+  multiplyState(run, pass, gates);
 
   const RecurrentCell cell(*kernels_, options_, pass.direction, size_);
   const auto* lengths = run.input<int32_t>(RecurrentInput::kLengths);
   const auto* peepholes = run.input<float>(RecurrentInput::kPeepholes);
   const int64_t directions = options_.directions();
-  CancelPoll poll(workers);
+  CancelPoll poll(run.workers());
   for (int64_t item = 0; item < batch_; ++item) {
     poll.step(width_);
     float* sums = gates + item * itemStride_;

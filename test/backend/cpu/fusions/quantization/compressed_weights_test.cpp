@@ -56,6 +56,29 @@ TEST(CompressedWeights, MatMulNBitsEqualsItsExpandedForm) {
   }
 }
 
+TEST(CompressedWeights, SiblingsOfUnequalWidthsAreOneNode) {
+  for (const int64_t rows : {1, 7, 300}) {
+    for (const int64_t accuracy : {0, 4}) {
+      const auto siblings = [&](QuantizedModel& model, const std::vector<int64_t>& widths) {
+        const ValueId input = model.feed(randomTensor({rows, 96}, 1));
+        for (const int64_t columns : widths) {
+          model.output(addNBits(model, input, {rows, 96, columns, 4, 32, accuracy}, columns != 5));
+        }
+        return model.run({randomTensor({rows, 96}, 1)}, {.threads = 3});
+      };
+      const std::vector<int64_t> widths{70, 5, 33};
+      QuantizedModel merged;
+      const std::vector<Constant> results = siblings(merged, widths);
+      EXPECT_THAT(merged.executedOperators({randomTensor({rows, 96}, 1)}),
+                  ElementsAre("SiblingMatMuls"));
+      for (size_t index = 0; index < widths.size(); ++index) {
+        QuantizedModel alone;
+        EXPECT_TRUE(matches(results[index], siblings(alone, {widths[index]})[0], 0));
+      }
+    }
+  }
+}
+
 /// One row of 32 equal values, by a column of weights of 15 and one of -15.
 Constant productOfExtremes(float value, float scale) {
   std::vector<double> weights(32, 0);

@@ -71,6 +71,20 @@ TEST(IntegerProducts, ProductsShareOneDynamicQuantization) {
               ElementsAre("DynamicQuantizeBytes", "QuantizedMatMul", "QuantizedMatMul"));
 }
 
+TEST(IntegerProducts, SiblingsOfUnequalWidthsAreOneNode) {
+  for (const int64_t rows : {1, 9, 150}) {
+    QuantizedModel model;
+    const std::vector<ValueId> quantized = quantizeDynamically(model, {rows, 42});
+    std::vector<ValueId> products;
+    for (const int64_t columns : {70, 3, 33}) {
+      products.push_back(addDynamicProduct(model, "MatMulInteger", quantized,
+                                           randomBytes(kInt8, {42, columns}, 1), {columns}));
+    }
+    EXPECT_THAT(model.compare(model.add("Concat", products, {{"axis", int64_t{1}}}), 1e-6),
+                Contains("SiblingMatMuls").Times(1));
+  }
+}
+
 TEST(IntegerProducts, DynamicConvolutions) {
   for (const int64_t groups : {1, 2, 6}) {
     QuantizedModel model;

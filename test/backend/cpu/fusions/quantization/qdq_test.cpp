@@ -7,6 +7,7 @@
 namespace linnet::test {
 namespace {
 
+using testing::AllOf;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::Not;
@@ -47,6 +48,9 @@ TEST_P(QdqTest, ConvolutionsOfEveryKind) {
       {{1, 9, 11, 8}, {9, 1, 5, 5}, {padded, strided, {"group", int64_t{9}}}},
       {{3, 5, 19}, {7, 5, 4}, {{"auto_pad", std::string("SAME_UPPER")}}},
       {{1, 5, 19}, {5, 1, 4}, {{"group", int64_t{5}}}},
+      {{2, 6, 4, 7, 5}, {18, 6, 3, 3, 3}, {{"pads", Integers{1, 1, 1, 1, 1, 1}}}},
+      {{1, 8, 5, 4, 6}, {6, 4, 2, 1, 3}, {{"strides", Integers{2, 1, 2}}, {"group", int64_t{2}}}},
+      {{1, 5, 3, 4, 4}, {5, 1, 3, 3, 3}, {{"group", int64_t{5}}}},
   };
   for (const Case& each : cases) {
     for (const DataType weights : {kInt8, kUInt8}) {
@@ -56,6 +60,40 @@ TEST_P(QdqTest, ConvolutionsOfEveryKind) {
       const ValueId sums = convolve(model, input, each.weights, each.attributes, weights);
       EXPECT_THAT(model.compare(model.roundTrip(sums, kStep, 121)),
                   ElementsAre("QuantizeBytes", "QuantizedConv", "DequantizeBytes"));
+    }
+  }
+}
+
+TEST_P(QdqTest, AnInvertedResidualBlockIsOneChain) {
+  struct Case {
+    Dims input;
+    int64_t wide;
+    int64_t stride;
+  };
+  // With three threads, the first two are divided by rows and the others by channels.
+  for (const Case& each : {Case{{1, 8, 40, 9}, 48, 1}, Case{{2, 5, 33, 12}, 70, 2},
+                           Case{{1, 12, 2, 5}, 200, 1}, Case{{2, 7, 3, 3}, 133, 2}}) {
+    for (const DataType weights : {kInt8, kUInt8}) {
+      SCOPED_TRACE(concat(each.input, " by ", weights));
+      QuantizedModel model(GetParam());
+      const int64_t narrow = each.input[1];
+      const ValueId input = model.roundTrip(model.feed(each.input), kStep, 110);
+      ValueId value = convolve(model, input, {each.wide, narrow, 1, 1}, {}, weights);
+      value = convolve(model, model.roundTrip(model.add("Relu", {value}), kStep, 7),
+                       {each.wide, 1, 3, 3},
+                       {{"pads", Integers{1, 1, 1, 1}},
+                        {"strides", Integers{each.stride, each.stride}},
+                        {"group", each.wide}},
+                       weights);
+      value = convolve(model, model.roundTrip(value, kStep, 99), {narrow, each.wide, 1, 1}, {},
+                       weights);
+      if (each.stride == 1) {
+        value = model.roundTrip(model.add("Add", {model.roundTrip(value, kStep, 130), input}),
+                                2 * kStep, 90);
+      }
+      EXPECT_THAT(model.compare(value),
+                  AllOf(Contains("ConvChain").Times(1), Not(Contains("QuantizedConv")),
+                        Not(Contains("QuantizedAdd"))));
     }
   }
 }
@@ -78,10 +116,9 @@ TEST_P(QdqTest, ANetworkStaysInBytes) {
   value = model.roundTrip(model.add("Flatten", {value}), kStep, 3);
   value = model.add("Gemm", {value, model.weights({10, 12}, 0), biasOf(model, 10)},
                     {{"transB", int64_t{1}}});
-  EXPECT_THAT(
-      model.compare(model.roundTrip(value, kStep / 2, 128)),
-      ElementsAre("QuantizePlanes", "QuantizedConv", "QuantizedMaxPool", "QuantizedConv",
-                  "QuantizedConv", "QuantizedAveragePool", "QuantizedMatMul", "DequantizeBytes"));
+  EXPECT_THAT(model.compare(model.roundTrip(value, kStep / 2, 128)),
+              ElementsAre("QuantizePlanes", "ConvChain", "ConvChain", "QuantizedAveragePool",
+                          "QuantizedMatMul", "DequantizeBytes"));
 }
 
 TEST_P(QdqTest, AProductWithoutAQuantizerGivesFloats) {

@@ -30,8 +30,8 @@ void forEachWindow(uint8_t padding, const std::function<void(const ByteWindowRow
         const GuardedArray<uint8_t> output(outputWidth * channels);
         SCOPED_TRACE(testing::Message() << shape.height << "x" << shape.width << " by "
                                         << shape.stride << ", " << channels << " channels");
-        body({rows.data(), shape.height, width, padding, shape.width, shape.stride, shape.dilation,
-              shape.pad, channels, output.data(), outputWidth});
+        body({rows.data(), shape.height, width, channels, padding, shape.width, shape.stride,
+              shape.dilation, shape.pad, channels, output.data(), outputWidth, channels});
       }
     }
   }

@@ -1,5 +1,5 @@
-#include <numeric>
 
+#include "backend/cpu/kernels/product.h"
 #include "base/arithmetic.h"
 #include "byte_reference.h"
 #include "support/numbers.h"
@@ -63,53 +63,56 @@ TEST_P(QuantizedKernelTest, RequantizesWithAResidualAsAddWould) {
     const GuardedArray<uint8_t> alone(kRows * columns);
     const GuardedArray<uint8_t> added(kRows * columns);
     const kernels::ByteRange range{.zeroPoint = 131, .low = 20, .high = 250};
-    const kernels::Residual residual{
-        .addend = {.data = addend.data(), .rowStride = columns, .zeroPoint = 90, .factor = 0.71F},
+    const kernels::Requantization requantization{
+        .range = range,
+        .addendZeroPoint = 90,
+        .addendFactor = 0.71F,
         .resultFactor = 0.83F,
-        .range = {.zeroPoint = 55, .low = 55, .high = 230}};
-    quantized().requantize({sums.data(), stride}, scales.data(), nullptr,
-                           {alone.data(), columns, kRows, columns, range});
+        .sumRange = {.zeroPoint = 55, .low = 55, .high = 230}};
+    kernels::Epilogue epilogue{.output = alone.data(),
+                               .outputStride = columns,
+                               .addendStride = columns,
+                               .type = DataType::kUInt8,
+                               .scales = scales.data(),
+                               .requantization = &requantization};
+    quantized().finishSums({sums.data(), stride}, kRows, columns, epilogue);
     for (int64_t index = 0; index < alone.size(); ++index) {
       const int32_t sum = sums[index / columns * stride + index % columns];
       ASSERT_EQ(alone[index], byteOf(scaled(sum, scales[index % columns]), range));
     }
-    quantized().add({alone.data(), columns, false, range.zeroPoint, residual.resultFactor},
-                    residual.addend, {added.data(), columns, kRows, columns, residual.range});
-    quantized().requantize({sums.data(), stride}, scales.data(), &residual,
-                           {addend.data(), columns, kRows, columns, range});
+    quantized().add({alone.data(), columns, false, range.zeroPoint, 0.83F},
+                    {addend.data(), columns, false, 90, 0.71F},
+                    {added.data(), columns, kRows, columns, requantization.sumRange});
+    epilogue.addend = epilogue.output = addend.data();
+    quantized().finishSums({sums.data(), stride}, kRows, columns, epilogue);
     ASSERT_EQ(addend.values(), added.values()) << columns;
   }
 }
 
-TEST_P(QuantizedKernelTest, CorrectsSumsAndScalesThemToFloats) {
+TEST_P(QuantizedKernelTest, ScalesSumsToFloats) {
   constexpr int64_t kRows = 2;
   for (const int64_t columns : kRunLengths) {
     const int64_t stride = roundUp(columns, kernels().lanes);
     const auto sums = randomIntegers<int32_t>(kRows * stride, 6, -900, 900);
-    const auto rowFactors = randomIntegers<int32_t>(kRows, 7, -9, 9);
-    const auto columnFactors = randomIntegers<int32_t>(columns, 8, -9, 9);
     const GuardedArray<float> scales(randomFloats(columns, 9));
     const GuardedArray<float> bias(randomFloats(columns, 10));
     const GuardedArray<float> output(randomFloats(kRows * columns, 11));
     std::vector<float> expected = output.values();
     for (int64_t index = 0; index < output.size(); ++index) {
       const int64_t column = index % columns;
-      const int32_t sum = sums[index / columns * stride + column] -
-                          rowFactors[index / columns] * columnFactors[column];
+      const int32_t sum = sums[index / columns * stride + column];
       expected[index] =
           std::max(scaled(sum, scales[column] / 4) + bias[column] + expected[index], 0.0F);
     }
-    quantized().subtractProducts({sums.data(), stride}, rowFactors.data(), kRows,
-                                 columnFactors.data(), columns);
-    quantized().scaleToFloats({sums.data(), stride}, {output.data(),
-                                                      columns,
-                                                      kRows,
-                                                      columns,
-                                                      scales.data(),
-                                                      0.25F,
-                                                      bias.data(),
-                                                      output.data(),
-                                                      {Activation::Kind::kClamp, 0, INFINITY}});
+    quantized().finishSums({sums.data(), stride}, kRows, columns,
+                           {.output = output.data(),
+                            .outputStride = columns,
+                            .bias = bias.data(),
+                            .addend = output.data(),
+                            .addendStride = columns,
+                            .activation = {Activation::Kind::kClamp, 0, INFINITY},
+                            .scales = scales.data(),
+                            .inputScale = 0.25F});
     ASSERT_EQ(output.values(), expected) << columns;
   }
 }
@@ -146,21 +149,14 @@ TEST_P(QuantizedKernelTest, LooksUpEveryByte) {
   }
 }
 
-TEST_P(QuantizedKernelTest, SumsAndCopiesRuns) {
+TEST_P(QuantizedKernelTest, SumsPixels) {
   for (const int64_t length : kRunLengths) {
     const auto input = randomIntegers(2 * length + 3, 15);
     const GuardedArray<int32_t> sums(std::vector<int32_t>(roundUp(length, kernels().lanes), 5));
-    const GuardedArray<uint8_t> copy(2 * length + 1);
     quantized().sumPixels(input.data(), 2, length + 3, length, sums.data());
-    quantized().copyRows(input.data(), length + 3, 2, length, copy.data(), length + 1);
     for (int64_t index = 0; index < length; ++index) {
       ASSERT_EQ(sums[index], 5 + input[index] + input[length + 3 + index]);
-      ASSERT_EQ(copy[index], input[index]);
-      ASSERT_EQ(copy[length + 1 + index], input[length + 3 + index]);
     }
-    EXPECT_EQ(copy[length], 0);
-    EXPECT_EQ(quantized().sumBytes(input.data(), input.size()),
-              std::accumulate(input.data(), input.data() + input.size(), 0));
   }
 }
 

@@ -7,56 +7,47 @@
 namespace linnet::kernels::LINNET_TIER {
 
 #if defined(LINNET_BUILDS_INTEGER)
-extern const IntegerBlockKernels kIntegerBlocks;
 extern const IntegerDepthwiseKernels kIntegerDepthwise;
-extern const IntegerGemmKernels kIntegerGemm;
 extern const IntegerWinogradKernels kIntegerWinograd;
 
 constexpr IntegerKernels kIntegerKernels{
     .integerName = LINNET_BUILD_NAME,
-    .integerBlocks = kIntegerBlocks,
     .integerDepthwise = kIntegerDepthwise,
-    .integerGemm = kIntegerGemm,
     .integerWinograd = kIntegerWinograd,
 };
 #endif
 
 #if defined(LINNET_BUILDS_GENERAL)
 extern const AttentionKernels kAttention;
-extern const BlockGemmKernels kBlockGemm;
 extern const CopyKernels kCopy;
 extern const ElementwiseKernels kElementwise;
-extern const GemmKernels kGemm;
 extern const ImageKernels kImage;
 extern const QuantizedKernels kQuantized;
 extern const ReduceKernels kReduce;
 extern const ResampleKernels kResample;
-extern const WideningGemmKernels kWideningGemm;
 extern const WindowKernels kWindow;
 extern const WinogradKernels kWinograd;
+
+double peakLoop(int64_t iterations);
 
 constexpr GeneralKernels kGeneralKernels{
     .name = LINNET_BUILD_NAME,
     .lanes = kLanes,
+    .peakLoop = peakLoop,
     .attention = kAttention,
-    .blockGemm = kBlockGemm,
     .copy = kCopy,
     .elementwise = kElementwise,
-    .gemm = kGemm,
     .image = kImage,
     .quantized = kQuantized,
     .reduce = kReduce,
     .resample = kResample,
-    .wideningGemm = kWideningGemm,
     .window = kWindow,
     .winograd = kWinograd,
     .wideDepthwise = kIntegerDepthwise,
 };
 #endif
 
-#if defined(LINNET_BUILDS_HALF)
-extern const HalfGemmKernels kNativeHalfGemm;
-#endif
+extern const ProductList kProducts;
 
 extern constinit const Build kBuild {
   .needs = {LINNET_BUILD_NEEDS},
@@ -66,10 +57,7 @@ extern constinit const Build kBuild {
 #if defined(LINNET_BUILDS_INTEGER)
   .integer = &kIntegerKernels,
 #endif
-#if defined(LINNET_BUILDS_HALF)
-  .nativeHalfGemm = &kNativeHalfGemm,
-#endif
-  .products = {},
+  .products = &kProducts,
 };
 
 }  // namespace linnet::kernels::LINNET_TIER

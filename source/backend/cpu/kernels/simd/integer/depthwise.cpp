@@ -190,7 +190,8 @@ class ChannelVector {
         filter_(filter),
         output_(row.output + channel),
         count_(kPartial ? HWY_MIN(row.channels - channel, kByteLanes) : kByteLanes),
-        pixelStride_(row.channels),
+        inputStride_(row.inputStride),
+        outputStride_(row.outputStride),
         inputWidth_(row.inputWidth) {}
 
   HWY_INLINE Ints initial(int quarter) const {
@@ -207,7 +208,7 @@ class ChannelVector {
     Bytes bytes[kTapRows] = {padding_, padding_, padding_};
     if (HWY_LIKELY(static_cast<uint64_t>(x) < inputWidth_)) {
       unroll<kTapRows>([&](auto row) LINNET_INLINE {
-        const uint8_t* source = rows[row] + x * pixelStride_;
+        const uint8_t* source = rows[row] + x * inputStride_;
         bytes[row] = kPartial ? loadFirstBytes(source, count_) : loadAs<Bytes>(source);
       });
     }
@@ -221,9 +222,9 @@ class ChannelVector {
                                loadAs<Vector>(filter_ + kScalesOffset + quarter * kByteLanes));
     });
     if constexpr (kPartial) {
-      storeFirstBytes(narrower_.scattered(steps), output_ + x * pixelStride_, count_);
+      storeFirstBytes(narrower_.scattered(steps), output_ + x * outputStride_, count_);
     } else {
-      storeAs(narrower_.scattered(steps), output_ + x * pixelStride_);
+      storeAs(narrower_.scattered(steps), output_ + x * outputStride_);
     }
   }
 
@@ -233,7 +234,8 @@ class ChannelVector {
   const std::byte* filter_;
   uint8_t* output_;
   int64_t count_;
-  int64_t pixelStride_;
+  int64_t inputStride_;
+  int64_t outputStride_;
   uint64_t inputWidth_;
 };
 

@@ -1,0 +1,201 @@
+#include "backend/cpu/kernels/product/float_gemm.h"
+
+namespace linnet::kernels::LINNET_TIER {
+namespace {
+
+/// Zen 4 finishes this many sums while it starts the next tile, and stalls on more. So on AVX-512
+/// a shallow product, which often finishes a tile, takes low ones.
+constexpr int kLowTileSums = 12;
+constexpr int kShallowDepth = 128;
+
+template <bool kHalf = false, int kRows, int kVectors, bool kWhole>
+HWY_INLINE void addFloatStep(TileSums<kRows, kVectors, kWhole>& sums, int64_t step,
+                             const float* weights) {
+  Vector factors[kVectors];
+  unroll<kVectors>([&](auto vector)
+                       LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
+  sums.template addStep<kHalf>(step, factors);
+}
+
+struct FloatMicrokernels {
+  static constexpr int kStepsAtOnce = 1;
+
+  template <int kRows, int kVectors>
+  static void multiply(const PanelProduct& product, const FloatTile& tile) {
+    TileSums<kRows, kVectors> sums(product, tile);
+    sums.prefetchEnds();
+    sums.startFromBias();
+    const LeftMatrix& left = product.left;
+    const float* weights = tile.weights;
+    Prefetcher prefetcher = tile.prefetcher;
+    const auto addStep = [&](int64_t step) LINNET_INLINE {
+      addFloatStep(sums, step, weights);
+      weights += product.width;
+    };
+    if (left.segmentLength == 1 && left.segmentOffsets != nullptr) {
+      for (int64_t segment = 0; segment < left.segmentCount; ++segment) {
+        addStep(left.segmentOffsets[segment]);
+      }
+    } else {
+      for (int64_t segment = 0; segment < left.segmentCount; ++segment) {
+        const int64_t begin = segmentOffset(left, segment);
+        const int64_t end = begin + left.segmentLength;
+        for (int64_t step = begin; step < end; ++step) {
+          addStep(step);
+          prefetcher.advance();
+        }
+      }
+    }
+    sums.finish();
+  }
+
+  template <int kRows, int kVectors, bool kHalf>
+  static void loop(const PanelProduct& product, const FloatTile& first, int64_t count) {
+    const LeftMatrix& left = product.left;
+    constexpr bool kLow = kRows * kVectors <= kLowTileSums;
+    const int64_t depth = left.segmentLength;
+    const int64_t width = product.width;
+    Prefetcher prefetcher = first.prefetcher;
+    Cursor<const float> rows(first.rows[0], 0, left.rowStride);
+    FloatTile tile;
+    for (tile.firstRow = first.firstRow; count > 0; --count, tile.firstRow += kRows) {
+      unroll<kRows>([&](auto row) LINNET_INLINE { tile.rows[row] = rows.next(); });
+      TileSums<kRows, kVectors, !kIsAvx512> sums(product, tile);
+      // On AVX-512 this costs a shallow product or a first layer more than it saves.
+      if (!kIsAvx512 || (!kLow && left.segmentOffsets == nullptr)) {
+        sums.prefetchEnds();
+      }
+      sums.startFromBias();
+      const float* weights = first.weights;
+      if (left.segmentOffsets != nullptr) {
+        for (int64_t step = 0; step < left.segmentCount; ++step, weights += width) {
+          addFloatStep<kHalf>(sums, left.segmentOffsets[step], weights);
+        }
+      } else {
+#if HWY_ARCH_X86
+#pragma GCC unroll 4
+#endif
+        for (int64_t step = 0; step < depth; ++step, weights += width) {
+          addFloatStep<kHalf>(sums, step, weights);
+          prefetcher.advance();
+        }
+      }
+      sums.finish();
+    }
+  }
+};
+
+/// Only the two tallest tiles of each width are common enough to have loops.
+template <auto kRowsFor, int kVectors = kWidestPanelVectors>
+constexpr FloatTileTable withLoops(FloatTileTable table = listTiles<FloatMicrokernels>()) {
+  constexpr int kRows = kRowsFor(kVectors);
+  table.mostRows[kVectors - 1] = kRows;
+  table.loops[kVectors - 1][kRows - 1] = FloatMicrokernels::loop<kRows, kVectors, false>;
+  table.loops[kVectors - 1][kRows - 2] = FloatMicrokernels::loop<kRows - 1, kVectors, false>;
+  if constexpr (kIsAvx512 && kVectors > 1) {
+    table.halfLoops[kVectors - 1][kRows - 1] = FloatMicrokernels::loop<kRows, kVectors, true>;
+    table.halfLoops[kVectors - 1][kRows - 2] = FloatMicrokernels::loop<kRows - 1, kVectors, true>;
+  }
+  if constexpr (kVectors > (kIsAvx512 ? 1 : kPanelVectors)) {
+    return withLoops<kRowsFor, kVectors - 1>(table);
+  }
+  return table;
+}
+
+constexpr int lowTileRows(int vectors) {
+  return HWY_MIN(kLowTileSums / vectors, tileRowsFor(vectors));
+}
+
+/// A single row waits on memory, and a core reads two streams from there faster than one.
+int panelsForOneRow(const LeftMatrix& left, int64_t rows) {
+  return rows == 1 && left.segmentOffsets == nullptr ? 2 : 1;
+}
+
+void multiplyRowByTwoPanels(const PanelProduct& product, int64_t distance) {
+  constexpr int kVectors = 2 * kPanelVectors;
+  FloatTile tile;
+  tile.firstRow = 0;
+  tile.rows[0] = RowWalk<float>(product.left).next();
+  TileSums<1, kVectors, true> sums(product, tile);
+  sums.startFromBias();
+  const float* first = floatsAt(product.panel) + product.firstStep * kPanelWidth;
+  const float* second = floatsAt(product.panel + distance) + product.firstStep * kPanelWidth;
+  for (int64_t step = 0; step < product.left.segmentLength; ++step) {
+    Vector factors[kVectors];
+    unroll<kPanelVectors>([&](auto vector) LINNET_INLINE {
+      factors[vector] = load(first + step * kPanelWidth + vector * kLanes);
+      factors[kPanelVectors + vector] = load(second + step * kPanelWidth + vector * kLanes);
+    });
+    sums.addStep(step, factors);
+  }
+  sums.finish();
+  if (appliesAfterStore(product.epilogue.activation)) {
+    activateRows(product.epilogue, 0, 1, int64_t{kVectors} * kLanes);
+  }
+}
+
+void multiplyRowByPanels(const PanelProduct& product, int64_t distance) {
+  int64_t index = 0;
+  for (; (index + 2) * kPanelWidth <= product.columns; index += 2) {
+    multiplyRowByTwoPanels(panelOfGroup(product, distance, index), distance);
+  }
+  for (; index * kPanelWidth < product.columns; ++index) {
+    multiplyFloats(panelOfGroup(product, distance, index));
+  }
+}
+
+}  // namespace
+
+int64_t floatPanelBytes(const ProductShape& shape, int64_t width) {
+  return shape.depth * width * int64_t{sizeof(float)};
+}
+
+void unpackFloats(const std::byte* panel, const ProductShape& /*shape*/, int64_t width,
+                  int64_t firstStep, int64_t steps, float* target) {
+  __builtin_memcpy(target, floatsAt(panel) + firstStep * width, steps * width * sizeof(float));
+}
+
+void multiplyFloats(const PanelProduct& product) {
+  static constexpr FloatTileTable kTiles = withLoops<tileRowsFor>();
+  const float* weights = floatsAt(product.panel) + product.firstStep * product.width;
+  if constexpr (kIsAvx512) {
+    static constexpr FloatTileTable kLowTiles = withLoops<lowTileRows>();
+    if (product.left.segmentOffsets == nullptr && product.left.segmentLength <= kShallowDepth) {
+      multiplyInTiles(kLowTiles, product, weights);
+      return;
+    }
+  }
+  multiplyInTiles(kTiles, product, weights);
+}
+
+PanelProduct panelOfGroup(const PanelProduct& group, int64_t distance, int64_t index) {
+  PanelProduct product = group;
+  product.panel += index * distance;
+  product.columns = HWY_MIN(group.columns - index * kPanelWidth, kPanelWidth);
+  product.epilogue.moveWithin(group.epilogue, 0, index * kPanelWidth);
+  return product;
+}
+
+double peakLoop(int64_t iterations) {
+  // Enough chains to cover the latency of every FMA pipe.
+  constexpr int kChains = kRegisters == 32 ? 24 : 12;
+  volatile float opaque = 0.5F;
+  const Vector half = splat(opaque);
+  Vector chains[kChains];
+  unroll<kChains>([&](auto chain) LINNET_INLINE { chains[chain] = splat(opaque); });
+  for (int64_t iteration = 0; iteration < iterations; ++iteration) {
+    unroll<kChains>([&](auto chain)
+                        LINNET_INLINE { chains[chain] = hn::MulAdd(chains[chain], half, half); });
+  }
+  unroll<kChains>([&](auto chain) LINNET_INLINE { opaque = hn::GetLane(chains[chain]); });
+  return 2.0 * kChains * kLanes * static_cast<double>(iterations);
+}
+
+extern constinit const ProductKernel kFloatGemm = [] {
+  ProductKernel kernel = kFloatTiles;
+  kernel.groupSize = panelsForOneRow;
+  kernel.multiplyGroup = multiplyRowByPanels;
+  return kernel;
+}();
+
+}  // namespace linnet::kernels::LINNET_TIER

@@ -1,0 +1,282 @@
+/// Exact products of integers: uint8 rows by int8 weights, and the 16-bit ones of Winograd's
+/// transforms.
+///
+/// A panel has the int32 sum of each column, then the weights in the order of dot_product.h with
+/// the depth padded to whole steps, and on AVX2 the order of those steps. The column sums take the
+/// input's zero point out of the result, so the microkernels multiply the bytes as they are.
+#include "backend/cpu/kernels/product/epilogue.h"
+#include "backend/cpu/kernels/product/integer/integer_tiles.h"
+
+namespace linnet::kernels::LINNET_TIER {
+namespace {
+
+constexpr int64_t kSumBytes = sizeof(int32_t);
+
+template <typename AnyDot>
+constexpr int64_t paddedDepth(int64_t depth) {
+  return wholeSteps(HWY_MAX(depth, 1), AnyDot::kDepth);
+}
+
+/// The bytes of a panel before the order of its steps.
+template <typename AnyDot>
+constexpr int64_t stepOrderAt(int64_t depth, int64_t width) {
+  return width *
+         (kSumBytes + paddedDepth<AnyDot>(depth) * int64_t{sizeof(typename AnyDot::Weight)});
+}
+
+template <typename AnyDot>
+int64_t integerPanelBytes(const ProductShape& shape, int64_t width) {
+  const int64_t steps = paddedDepth<AnyDot>(shape.depth) / AnyDot::kDepth;
+  const int64_t orderBytes = int64_t{sizeof(StepOrder)} + steps * int64_t{sizeof(uint32_t)};
+  return stepOrderAt<AnyDot>(shape.depth, width) +
+         (AnyDot::kSortsSteps ? wholeSteps(orderBytes, kByteLanes) : 0);
+}
+
+template <typename AnyDot>
+void packIntegers(const Weights& weights, const ProductShape& shape, int64_t columns,
+                  std::byte* panel) {
+  using Weight = typename AnyDot::Weight;
+  const int64_t width = wholeSteps(columns, kLanes);
+  __builtin_memset(panel, 0, integerPanelBytes<AnyDot>(shape, width));
+  auto* target = reinterpret_cast<Weight*>(panel + width * kSumBytes);
+  const StridedMatrix values = weights.values;
+  const int64_t taps = weights.taps;
+  const int64_t channels = shape.depth / taps;
+  const int64_t channelStride = taps * values.depthStride;
+  const Weight flip = values.type == DataType::kUInt8 ? INT8_MIN : 0;
+  for (int64_t column = 0; column < columns; ++column) {
+    uint32_t sum = 0;
+    uint64_t step = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const Weight* source = static_cast<const Weight*>(values.data) + values.offset +
+                             column * values.columnStride + tap * values.depthStride;
+      // The steps of a group lie together, so most need no index of their own.
+      const auto packSteps = [&](auto count) LINNET_INLINE {
+        Weight* group = target + packedIndex<AnyDot>(step, column, width);
+        unroll<count>([&](auto member) LINNET_INLINE {
+          const auto weight = static_cast<Weight>(source[member * channelStride] ^ flip);
+          group[member] = weight;
+          sum += static_cast<uint32_t>(int32_t{weight});
+        });
+        step += count;
+        source += count * channelStride;
+      };
+      for (const uint64_t end = step + channels; step < end;) {
+        if (step % AnyDot::kGroup == 0 && step + AnyDot::kGroup <= end) {
+          packSteps(std::integral_constant<int, AnyDot::kGroup>());
+        } else {
+          packSteps(std::integral_constant<int, 1>());
+        }
+      }
+    }
+    __builtin_memcpy(panel + column * kSumBytes, &sum, sizeof(sum));
+  }
+  if constexpr (AnyDot::kSortsSteps) {
+    sortSteps<AnyDot>(
+        target, paddedDepth<AnyDot>(shape.depth) / AnyDot::kDepth, width / kLanes,
+        *reinterpret_cast<StepOrder*>(panel + stepOrderAt<AnyDot>(shape.depth, width)));
+  }
+}
+
+using Element = Dot::Element;
+
+/// A prepared row is its elements, padded to whole steps, and then the sum that the weights' zero
+/// points multiply. The padding is left as it is, since it meets weights of zero.
+HWY_INLINE int64_t rowSumAt(const ProductShape& shape) {
+  return wholeSteps(paddedDepth<Dot>(shape.depth) * int64_t{sizeof(Element)}, kSumBytes);
+}
+
+int64_t gatheredRowBytes(const ProductShape& shape) {
+  const bool readsInPlace = std::is_same_v<Element, uint8_t> && !shape.hasWeightZeroPoints &&
+                            shape.evenRows && shape.segmentLength == shape.depth &&
+                            shape.depth == paddedDepth<Dot>(shape.depth);
+  return readsInPlace ? 0 : rowSumAt(shape) + (shape.hasWeightZeroPoints ? kSumBytes : 0);
+}
+
+/// Turns one segment of `rows` rows into elements, in pieces of kCount that may overlap.
+template <int kCount = HWY_MAX(kByteLanes / sizeof(Element), 16)>
+void gatherSegments(const uint8_t* source, int64_t sourceStride, int64_t rows, int64_t length,
+                    std::byte* target, int64_t rowBytes) {
+  if constexpr (kCount > 1) {
+    if (length < kCount) {
+      gatherSegments<kCount / 2>(source, sourceStride, rows, length, target, rowBytes);
+      return;
+    }
+  }
+  using Narrow = typename CompilerVector<uint8_t, kCount>::Type;
+  using Wide = typename CompilerVector<Element, kCount>::Type;
+  for (int64_t row = 0; row < rows; ++row, source += sourceStride, target += rowBytes) {
+    for (int64_t next = 0; next < length; next += kCount) {
+      const int64_t index = HWY_MIN(next, length - kCount);
+      Narrow bytes;
+      __builtin_memcpy(&bytes, source + index, sizeof(bytes));
+      const Wide elements = __builtin_convertvector(bytes - uint8_t{Dot::kInputOffset}, Wide);
+      __builtin_memcpy(target + index * sizeof(Element), &elements, sizeof(elements));
+    }
+  }
+}
+
+/// The sum of a row's bytes, each less the zero point.
+int32_t centredSum(const uint8_t* row, const LeftMatrix& left) {
+  Ints sums = hn::Zero(kInts);
+  for (int64_t segment = 0; segment < left.segmentCount; ++segment) {
+    const uint8_t* bytes = row + segmentOffset(left, segment);
+    for (int64_t index = 0; index < left.segmentLength; index += kLanes) {
+      sums = hn::Add(sums, widenBytes(bytes + index, left.segmentLength - index));
+    }
+  }
+  return static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(kInts, sums)) -
+                              left.segmentCount * left.segmentLength * left.zeroPoint);
+}
+
+/// This is im2col, for a block of rows at a time.
+void gatherRows(const LeftMatrix& left, int64_t rows, const ProductShape& shape,
+                std::byte* target) {
+  // Few enough that their targets stay in the first-level cache from one segment to the next.
+  constexpr int64_t kGatheredRows = 32;
+  const int64_t rowBytes = gatheredRowBytes(shape);
+  const int64_t segmentBytes = left.segmentLength * int64_t{sizeof(Element)};
+  RowWalk<uint8_t> walk(left);
+  while (rows > 0) {
+    const int64_t count = HWY_MIN(HWY_MIN(rows, walk.leftInLine()), kGatheredRows);
+    const uint8_t* first = walk.next(count);
+    for (int64_t segment = 0; segment < left.segmentCount; ++segment) {
+      gatherSegments(first + segmentOffset(left, segment), left.rowStride, count,
+                     left.segmentLength, target + segment * segmentBytes, rowBytes);
+    }
+    for (int64_t row = 0; shape.hasWeightZeroPoints && row < count; ++row) {
+      const int32_t sum = centredSum(first + row * left.rowStride, left);
+      __builtin_memcpy(target + row * rowBytes + rowSumAt(shape), &sum, sizeof(sum));
+    }
+    rows -= count;
+    target += count * rowBytes;
+  }
+}
+
+template <typename AnyDot>
+HWY_INLINE IntegerTiles<AnyDot> tilesOf(const PanelProduct& product, const int32_t* initialSums) {
+  const int64_t depth = paddedDepth<AnyDot>(product.left.segmentLength);
+  const int64_t tiles =
+      (product.rows - 1) / (groupsFor<AnyDot>(AnyDot::kPanelVectors) * AnyDot::kRows) + 1;
+  const std::byte* weights = product.panel + product.width * kSumBytes;
+  return {.input = RowWalk<typename AnyDot::Element>(product.left).next(),
+          .rowStride = product.left.rowStride,
+          .depth = depth,
+          .rows = product.rows,
+          .sums = {},
+          .initialSums = initialSums,
+          .weights = reinterpret_cast<const typename AnyDot::Weight*>(weights) +
+                     product.firstStep * product.width,
+          .order = reinterpret_cast<const StepOrder*>(
+              product.panel + stepOrderAt<AnyDot>(product.shape->depth, product.width)),
+          .prefetcher = {product, tiles * (depth / AnyDot::kDepth)}};
+}
+
+/// What each column's sum starts from: an integer bias, less the part of the input's zero point.
+void startSums(const PanelProduct& product, const StepOrder* order, int32_t* initialSums) {
+  const Epilogue& epilogue = product.epilogue;
+  const auto* bias =
+      epilogue.type != DataType::kFloat32 ? static_cast<const int32_t*>(epilogue.bias) : nullptr;
+  const Ints zeroPoint = hn::Set(kInts, product.left.zeroPoint - Dot::kInputOffset);
+  for (int64_t column = 0; column < product.columns; column += kLanes) {
+    Ints sums = bias != nullptr
+                    ? loadFirstInts(bias + column, HWY_MIN(product.columns - column, kLanes))
+                    : hn::Zero(kInts);
+    if constexpr (Dot::kSortsSteps) {
+      sums = hn::Add(sums, loadAs<Ints>(order->corrections + column));
+    }
+    const Ints columnSums = loadAs<Ints>(product.panel + column * kSumBytes);
+    storeAs(hn::Sub(sums, hn::Mul(columnSums, zeroPoint)), initialSums + column);
+  }
+}
+
+void subtractWeightZeroPoints(const PanelProduct& product, const Element* rows, int64_t count,
+                              SumRows sums) {
+  for (int64_t column = 0; column < product.columns; column += kLanes) {
+    const Ints zeroPoints = loadFirstInts(product.epilogue.weightZeroPoints + column,
+                                          HWY_MIN(product.columns - column, kLanes));
+    for (int64_t row = 0; row < count; ++row) {
+      const auto* prepared =
+          reinterpret_cast<const std::byte*>(rows + row * product.left.rowStride);
+      int32_t* place = sums.data + row * sums.stride + column;
+      storeAs(
+          loadAs<Ints>(place) - hn::Mul(zeroPoints, splatWord(prepared + rowSumAt(*product.shape))),
+          place);
+    }
+  }
+}
+
+void multiplyBytes(const PanelProduct& product) {
+  // The sums wait for the epilogue in the first-level cache. Every tile's height divides the rows.
+  constexpr int kWidth = Dot::kPanelVectors * kLanes;
+  constexpr int64_t kSumRows = kWidth > 32 ? 48 : 96;
+  constexpr int kTileRows = groupsFor<Dot>(Dot::kPanelVectors) * Dot::kRows;
+  HWY_ALIGN_MAX int32_t sums[kSumRows * kWidth];
+  HWY_ALIGN_MAX int32_t initialSums[kWidth];
+  IntegerTiles<Dot> tiles = tilesOf<Dot>(product, initialSums);
+  startSums(product, tiles.order, initialSums);
+  Epilogue epilogue = product.epilogue;
+  for (int64_t first = 0, rows = 0; first < product.rows; first += rows) {
+    // The last two blocks share their rows evenly.
+    const int64_t rest = product.rows - first;
+    rows = rest <= kSumRows ? rest : HWY_MIN(wholeSteps(rest / 2, kTileRows), kSumRows);
+    const Element* input = tiles.input;
+    const SumRows block{sums, product.width};
+    tiles.rows = rows;
+    tiles.sums = block;
+    multiplyInIntegerTiles(tiles, product.width / kLanes);
+    if (epilogue.weightZeroPoints != nullptr) {
+      subtractWeightZeroPoints(product, input, rows, block);
+    }
+    epilogue.moveWithin(product.epilogue, first, 0);
+    finishIntegerSums(block, rows, product.columns, epilogue);
+  }
+}
+
+template <typename AnyDot>
+constexpr ProductKernel integerKernel(const char* name, WeightFormat format, float cost) {
+  return {.name = name,
+          .format = format,
+          .cost = cost,
+          .lanes = kLanes,
+          .tileRows = groupsFor<AnyDot>(AnyDot::kPanelVectors) * AnyDot::kRows,
+          .panelWidth = AnyDot::kPanelVectors * kLanes,
+          .packing = "integers " LINNET_BUILD_NAME,
+          .panelBytes = integerPanelBytes<AnyDot>,
+          .pack = packIntegers<AnyDot>,
+          .elementBytes = sizeof(typename AnyDot::Element)};
+}
+
+}  // namespace
+
+extern constinit const ProductKernel kInt8Gemm = [] {
+  ProductKernel kernel = integerKernel<Dot>("int8 gemm", WeightFormat::kInt8, 1.0F / 3);
+  kernel.preparedRowBytes = gatheredRowBytes;
+  kernel.prepareRows = gatherRows;
+  kernel.multiply = multiplyBytes;
+  return kernel;
+}();
+
+#if defined(LINNET_HAS_WIDE_DOT)
+
+/// It stores the bare sums, in whole vectors. Its rows are evenly spaced, and its parts of the
+/// depth are whole steps.
+extern constinit const ProductKernel kInt16Gemm = [] {
+  using ShortDot = WideDot<int16_t>;
+  ProductKernel kernel = integerKernel<ShortDot>("int16 gemm", WeightFormat::kInt16, 0.5F);
+  kernel.multiply = [](const PanelProduct& product) {
+    static constexpr int32_t kZeros[ShortDot::kPanelVectors * kLanes] = {};
+    IntegerTiles<ShortDot> tiles = tilesOf<ShortDot>(product, kZeros);
+    tiles.sums = {static_cast<int32_t*>(product.epilogue.output), product.epilogue.outputStride};
+    multiplyInIntegerTiles(tiles, product.width / kLanes);
+  };
+  return kernel;
+}();
+
+#else
+
+extern constinit const ProductKernel kInt16Gemm{};
+
+#endif
+
+}  // namespace linnet::kernels::LINNET_TIER

@@ -1,0 +1,182 @@
+#include "backend/cpu/ops/conv/winograd.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace linnet::cpu {
+namespace {
+
+using Range = WinogradTiles::Range;
+
+int64_t lengthOf(Range range) {
+  return range.end - range.begin;
+}
+
+/// The tiles along an axis: those inside, and the one at the edge if it is set apart.
+std::array<Range, 2> splitAxis(int64_t pixels, int64_t tile) {
+  // A longer axis would save little, and lose the order of its memory.
+  constexpr int64_t kMostTiles = 8;
+  const int64_t tiles = ceilDivide(pixels, tile);
+  const int64_t inside = tiles <= kMostTiles ? pixels / tile : tiles;
+  return {Range{0, inside}, Range{inside, tiles}};
+}
+
+}  // namespace
+
+WinogradTiles::WinogradTiles(const ConvGeometry& geometry, int64_t tileSide) {
+  const auto [upper, bottom] = splitAxis(geometry.height().output, tileSide);
+  const auto [left, right] = splitAxis(geometry.width().output, tileSide);
+  int64_t next = 0;
+  const auto region = [&](Range rows, Range columns) {
+    const int64_t begin = next;
+    next += geometry.images * lengthOf(rows) * lengthOf(columns);
+    return Region{rows, columns, {begin, next}};
+  };
+  regions_ = {region(upper, right), region(upper, left), region(bottom, left),
+              region(bottom, right)};
+}
+
+WinogradTiles::Place WinogradTiles::placeOf(int64_t tile) const {
+  const Region* region = regions_.data();
+  while (tile >= region->tiles.end) {
+    ++region;
+  }
+  const int64_t index = tile - region->tiles.begin;
+  const int64_t line = index / lengthOf(region->columns);
+  const int64_t column = region->columns.begin + index % lengthOf(region->columns);
+  return {.image = line / lengthOf(region->rows),
+          .row = region->rows.begin + line % lengthOf(region->rows),
+          .column = column,
+          .leftInRow = region->columns.end - column};
+}
+
+Range WinogradTiles::needing(bool lastRow, bool lastColumn) const {
+  const RegionName first = lastColumn ? kInside : kRightEdge;
+  const RegionName last = lastRow ? kInside : lastColumn ? kBottomEdge : kCorner;
+  return {regions_[first].tiles.begin, regions_[last].tiles.end};
+}
+
+WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry, const Sizes& sizes)
+    : geometry_(geometry),
+      sizes_(sizes),
+      positions_(sizes.squareSide * sizes.squareSide),
+      tiles_(geometry, sizes.tileSide),
+      epilogue_(context, {context.attributes()}),
+      multiplier_(context, {PanelLayout(context.settings(),
+                                        {.format = sizes.format,
+                                         .depth = positions_ * sizes.depth,
+                                         .segmentLength = sizes.depth},
+                                        geometry.outputChannels)}),
+      rowBytes_(roundUp(sizes.depth, context.kernels().lanes) * layout().kernel().elementBytes) {
+  // Each block reads all the weights, so larger weights call for larger blocks.
+  constexpr int64_t kSumBytes = sizeof(float);
+  const int64_t cacheBytes = context.settings().level2CacheBytes;
+  const int64_t tileRows = layout().kernel().tileRows;
+  const int64_t tileBytes = positions_ * (rowBytes_ + layout().panelWidth() * kSumBytes);
+  const bool weightsStayCached = layout().bytes() < cacheBytes * 2 / 3;
+  const int64_t goodTiles =
+      weightsStayCached ? 2 * tileRows
+                        : std::clamp(cacheBytes * 3 / 4 / tileBytes, 4 * tileRows, 8 * tileRows);
+  blockCount_ = std::max<int64_t>((tiles_.count() + goodTiles / 2) / goodTiles, 1);
+  const int64_t workers = context.workerCount();
+  sharesInput_ = blockCount_ < workers && layout().panelCount() > 1;
+  if (!sharesInput_) {
+    blockCount_ = std::min(roundUp(blockCount_, workers), tiles_.count());
+  }
+
+  // An odd number of cache lines keeps positions from falling into the same cache sets.
+  constexpr int64_t kLineBytes = kAlignment;
+  const auto staggered = [](int64_t bytes) {
+    return (ceilDivide(bytes, kLineBytes) | 1) * kLineBytes;
+  };
+  const int64_t blockTiles = ceilDivide(tiles_.count(), blockCount_);
+  const int64_t inputBytes = staggered((sharesInput_ ? tiles_.count() : blockTiles) * rowBytes_);
+  const int64_t productBytes =
+      staggered(std::max(blockTiles, kLeastProductRows) * layout().panelWidth() * kSumBytes);
+  inputStride_ = inputBytes / layout().kernel().elementBytes;
+  productStride_ = productBytes / kSumBytes;
+  transformed_ = sharesInput_ ? context.scratch<std::byte>(positions_ * inputBytes)
+                              : context.workerScratch<std::byte>(positions_ * inputBytes);
+  products_ = context.workerScratch<std::byte>(positions_ * productBytes);
+}
+
+void WinogradConv::multiplyPositions(const RunContext& run, const Block& block) const {
+  const int64_t elementBytes = layout().kernel().elementBytes;
+  const int64_t width = layout().widthOf(block.panel);
+  Product product{.left = {.rowStride = rowBytes_ / elementBytes, .segmentLength = sizes_.depth},
+                  .weights = weights_->data<std::byte>(),
+                  .epilogue = {.outputStride = width}};
+  // The padding is computed too, so that the last transform finds whole vectors.
+  WeightRange range{.firstColumn = layout().firstColumn(block.panel),
+                    .endColumn = layout().firstColumn(block.panel) + width};
+  const int64_t last = sizes_.squareSide - 1;
+  for (int64_t row = 0, position = 0; row <= last; ++row) {
+    for (int64_t column = 0; column <= last; ++column, ++position) {
+      const Range needed = tiles_.needing(row == last, column == last);
+      const int64_t first = std::clamp<int64_t>(needed.begin - block.firstTile, 0, block.tiles);
+      product.rows = std::clamp(needed.end - block.firstTile, first, block.tiles) - first;
+      product.left.data =
+          block.transformed + position * inputStride_ * elementBytes + first * rowBytes_;
+      product.epilogue.output =
+          block.products + (position * productStride_ + first * width) * sizeof(float);
+      range.firstStep = position * sizes_.depth;
+      multiplier_.multiplyRange(run, product, range, block.worker);
+    }
+  }
+}
+
+void WinogradConv::transformTiles(const RunContext& run, int64_t begin, int64_t end,
+                                  std::byte* target) const {
+  for (int64_t tile = begin; tile < end; ++tile, target += rowBytes_) {
+    transformTile(run, tile, target);
+  }
+}
+
+void WinogradConv::computePanel(const RunContext& run, const std::byte* transformed, int64_t block,
+                                int64_t panel, int worker) const {
+  computeBlock(run, {.firstTile = firstTileOf(block),
+                     .tiles = firstTileOf(block + 1) - firstTileOf(block),
+                     .panel = panel,
+                     .worker = worker,
+                     .transformed = transformed,
+                     .products = run.scratch(products_, worker)});
+}
+
+void WinogradConv::run(const RunContext& run) const {
+  const int64_t panels = layout().panelCount();
+  const auto tileValues = static_cast<double>(layout().depth());
+  const double blockFlops =
+      2 * layout().kernel().cost * tileValues *
+      static_cast<double>(layout().columns() * ceilDivide(tiles_.count(), blockCount_));
+  if (!sharesInput_) {
+    run.parallelFor({.count = blockCount_, .flopsPerItem = blockFlops},
+                    [&](int64_t begin, int64_t end, int worker) {
+                      std::byte* transformed = run.scratch(transformed_, worker);
+                      for (int64_t block = begin; block < end; ++block) {
+                        transformTiles(run, firstTileOf(block), firstTileOf(block + 1),
+                                       transformed);
+                        for (int64_t panel = 0; panel < panels; ++panel) {
+                          computePanel(run, transformed, block, panel, worker);
+                        }
+                      }
+                    });
+    return;
+  }
+  std::byte* transformed = run.scratch(transformed_);
+  run.parallelFor({.count = tiles_.count(), .flopsPerItem = 10 * tileValues},
+                  [&](int64_t begin, int64_t end, int) {
+                    transformTiles(run, begin, end, transformed + begin * rowBytes_);
+                  });
+  run.parallelFor(
+      {.count = panels * blockCount_, .flopsPerItem = blockFlops / static_cast<double>(panels)},
+      [&](int64_t begin, int64_t end, int worker) {
+        for (int64_t item = begin; item < end; ++item) {
+          const int64_t block = item % blockCount_;
+          computePanel(run, transformed + firstTileOf(block) * rowBytes_, block, item / blockCount_,
+                       worker);
+        }
+      });
+}
+
+}  // namespace linnet::cpu

@@ -1,0 +1,139 @@
+/// Convolution by Winograd's method, in floats and in integers.
+///
+/// A *tile* here is a square of output pixels. The square of input pixels under it, and the
+/// weights, are each transformed into as many *positions* as that square has pixels. For each
+/// position, the tiles by the transformed weights are then an ordinary matrix product, and a last
+/// transform turns the products back into pixels. With tiles of 4 x 4, a 3 x 3 filter takes 36
+/// multiplications where the direct product takes 144.
+///
+/// The price is the transforms, and weights that are four times as large. So the method pays only
+/// where there are many channels to share the transforms, and many tiles to share the weights.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "backend/cpu/ops/conv/conv_geometry.h"
+#include "backend/cpu/product/layer.h"
+
+namespace linnet::cpu {
+
+// Each is empty if the convolution is of another kind, or is cheaper done directly.
+Task planFloatWinograd(Context& context, const ConvGeometry& geometry);
+Task planIntegerWinograd(Context& context, const ConvGeometry& geometry);
+
+// The same decisions for a convolution with constant weights, on an image large enough to repay the
+// weights. A pass asks them before it hides a convolution within a fusion.
+bool floatWinogradPays(const Settings& settings, const ConvGeometry& geometry);
+bool integerWinogradPays(const Settings& settings, const ConvGeometry& geometry);
+
+/// Numbers the tiles of a convolution's output. A tile that hangs over the right or the bottom edge
+/// does not need the last column or row of positions, which on a small map is a clear share of the
+/// work. So the order is: right edge, inside, bottom edge, corner. The tiles that need a position
+/// are then always one range.
+class WinogradTiles {
+ public:
+  /// In tiles.
+  struct Place {
+    int64_t image;
+    int64_t row;
+    int64_t column;
+    int64_t leftInRow;  ///< The tiles from this one on that lie side by side.
+  };
+
+  struct Range {
+    int64_t begin;
+    int64_t end;
+  };
+
+  WinogradTiles(const ConvGeometry& geometry, int64_t tileSide);
+
+  int64_t count() const { return regions_.back().tiles.end; }
+  Place placeOf(int64_t tile) const;
+
+  /// The tiles that need a position, by whether that is in the last row and column of the square.
+  Range needing(bool lastRow, bool lastColumn) const;
+
+ private:
+  /// The same rectangle of tiles in every image.
+  struct Region {
+    Range rows;
+    Range columns;
+    Range tiles;
+  };
+
+  enum RegionName { kRightEdge, kInside, kBottomEdge, kCorner };
+
+  std::array<Region, 4> regions_{};
+};
+
+/// The part that does not depend on the number format. Tiles are taken in blocks. For each panel of
+/// output channels, a block's positions are multiplied one after another and then turned back into
+/// pixels, all within the second-level cache.
+class WinogradConv {
+ public:
+  virtual ~WinogradConv() = default;
+
+  void run(const RunContext& run) const;
+
+ protected:
+  struct Sizes {
+    kernels::WeightFormat format;
+    int64_t tileSide;
+    int64_t squareSide;
+    int64_t depth;  ///< Of one position: the input channels, with any padding.
+  };
+
+  /// One worker's block of tiles, by one panel.
+  struct Block {
+    int64_t firstTile;
+    int64_t tiles;
+    int64_t panel;
+    int worker;
+    const std::byte* transformed;  ///< [position][tile][channel]
+    std::byte* products;           ///< [position][tile][column], in 32 bits.
+  };
+
+  /// The products of a block have room for this many tiles at least.
+  static constexpr int64_t kLeastProductRows = 8;
+
+  WinogradConv(Context& context, const ConvGeometry& geometry, const Sizes& sizes);
+
+  /// Of one matrix with the depths of all positions, one after another.
+  const PanelLayout& layout() const { return multiplier_.layout(); }
+
+  /// Writes a tile's row of the first position, and those of the others `inputStride_` apart.
+  virtual void transformTile(const RunContext& run, int64_t tile, std::byte* target) const = 0;
+
+  /// Writes the block's pixels, with the help of `multiplyPositions`.
+  virtual void computeBlock(const RunContext& run, const Block& block) const = 0;
+  void multiplyPositions(const RunContext& run, const Block& block) const;
+
+  ConvGeometry geometry_;
+  Sizes sizes_;
+  int64_t positions_;
+  WinogradTiles tiles_;
+  LayerEpilogue epilogue_;
+  PackedWeightsPtr weights_;
+
+  // From one position to the next, in elements.
+  int64_t inputStride_ = 0;
+  int64_t productStride_ = 0;
+
+ private:
+  int64_t firstTileOf(int64_t block) const { return tiles_.count() * block / blockCount_; }
+  void transformTiles(const RunContext& run, int64_t begin, int64_t end, std::byte* target) const;
+  void computePanel(const RunContext& run, const std::byte* transformed, int64_t block,
+                    int64_t panel, int worker) const;
+
+  Multiplier multiplier_;
+  int64_t rowBytes_;  ///< Of a transformed tile, at one position.
+  int64_t blockCount_ = 1;
+
+  /// With few tiles, threads transform them together and then take different panels.
+  bool sharesInput_ = false;
+  Scratch<std::byte> transformed_;
+  Scratch<std::byte> products_;
+};
+
+}  // namespace linnet::cpu

@@ -1,0 +1,160 @@
+#include "backend/cpu/product/layer.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "backend/cpu/fusions/quantization/byte_operators.h"
+#include "base/arithmetic.h"
+
+namespace linnet::cpu {
+namespace {
+
+using kernels::WeightFormat;
+
+bool hasIntegerSums(const Context& context, const NodeLayer& layer) {
+  return multipliesBytes(context.input(layer.input(kProductWeights)).type, layer.attributes);
+}
+
+void describeBlocks(const NodeLayer& layer, kernels::ProductShape& shape, WeightInputs& matrices) {
+  // Longer blocks would save little memory, and pad the depth by more.
+  constexpr int64_t kLongestBlock = 128;
+  constexpr int64_t kIntegerGroup = 32;
+  const Attributes& attributes = layer.attributes;
+  const auto matrixOf = [&](ProductInput input, const char* name) {
+    const std::span<const int64_t> strides = attributes.integers(name);
+    return MatrixInput{layer.input(input), strides[0], strides[1]};
+  };
+  matrices.values = matrixOf(kProductWeights, "weight_strides");
+  matrices.blockScales = matrixOf(kBlockScales, "scale_strides");
+  matrices.blockZeroPoints = matrixOf(kBlockZeroPoints, "zero_point_strides");
+  matrices.blockLength = attributes.integer("block_size");
+  shape.format =
+      attributes.integer("bits") == 4 ? WeightFormat::kInt4Blocks : WeightFormat::kInt8Blocks;
+  shape.blockSize = matrices.blockLength >= shape.depth
+                        ? std::min(roundUp(shape.depth, kIntegerGroup), kLongestBlock)
+                        : std::gcd(matrices.blockLength, kLongestBlock);
+  shape.mayRoundRows = attributes.flag("quantize_input");
+}
+
+/// Shorter segments belong to first layers and small groups, whose weights are few.
+void narrowIfAsked(const Context& context, const Constant* weights, kernels::ProductShape& shape) {
+  constexpr int64_t kLeastSegment = 8;
+  kernels::ProductShape narrow = shape;
+  narrow.format = context.settings().constantFloats;
+  narrow.mayRoundRows = true;
+  if (narrow.format != shape.format && shape.segmentLength >= kLeastSegment && weights != nullptr &&
+      chooseKernel(context.settings(), narrow) != nullptr && !holdsOnlyIntegers(*weights)) {
+    shape = narrow;
+  }
+}
+
+}  // namespace
+
+WeightFormat formatOf(DataType type) {
+  return type == kFloat32    ? WeightFormat::kFloat32
+         : type == kFloat64  ? WeightFormat::kFloat64
+         : sizeOf(type) == 4 ? WeightFormat::kInt32
+                             : WeightFormat::kInt64;
+}
+
+PackedMatrices packLayer(Context& context, const NodeLayer& layer, kernels::ProductShape shape,
+                         int64_t columns, WeightInputs matrices) {
+  const int weights = matrices.values.input = layer.input(kProductWeights);
+  if (hasIntegerSums(context, layer)) {
+    shape.format = WeightFormat::kInt8;
+    shape.hasWeightZeroPoints = context.hasInput(layer.input(kWeightZeroPoints));
+  } else {
+    matrices.scales.input = layer.input(kProductScale);
+    if (hasBlockWeights(layer.attributes)) {
+      describeBlocks(layer, shape, matrices);
+    } else if (context.input(weights).type == kFloat32) {
+      narrowIfAsked(context, context.constant(weights), shape);
+    } else {
+      shape.format = formatOf(context.input(weights).type);
+    }
+  }
+  return {context, PanelLayout(context.settings(), shape, columns), matrices};
+}
+
+LayerInput::LayerInput(Context& context, const NodeLayer& layer, DataType given)
+    : layer_(layer.index), type_(given) {
+  if (given == kFloat32 && hasIntegerSums(context, layer)) {
+    type_ = kUInt8;
+    quantizer_.emplace(context);
+    quantized_ = context.scratch<uint8_t>(context.input(0).count());
+  }
+}
+
+LayerData LayerInput::read(const RunContext& run, const std::byte* data) const {
+  if (quantizer_) {
+    const QuantizedData quantized = quantizer_->quantize(run, run.scratch(quantized_));
+    return {reinterpret_cast<const std::byte*>(quantized.bytes), quantized.scale,
+            quantized.zeroPoint};
+  }
+  const auto* scale = run.input<float>(layerInput(layer_, kInputScale));
+  const auto* zeroPoint = run.input<uint8_t>(layerInput(layer_, kInputZeroPoint));
+  return {data, scale != nullptr ? *scale : 1, zeroPoint != nullptr ? *zeroPoint : 0};
+}
+
+LayerEpilogue::LayerEpilogue(Context& context, const NodeLayer& layer)
+    : layer_(layer.index),
+      output_(layer.output.value_or(0)),
+      scalesSums_(hasIntegerSums(context, layer)),
+      epilogue_{.activation = fusedActivation(layer.attributes),
+                .type = storedTypeOf(context.input(layer.input(kProductWeights)).type,
+                                     layer.attributes)} {
+  const Attributes& attributes = layer.attributes;
+  if (type() == kUInt8) {
+    requantization_.range = byteRangeOf(attributes);
+  }
+  if (layer.output) {
+    epilogue_.outputStride = context.output(output_).rowStride;
+  }
+  const int addend = layer.input(kProductAddend);
+  if (!context.hasInput(addend)) {
+    return;
+  }
+  epilogue_.addendStride = context.input(addend).rowStride;
+  // An addend that is also the input is still being read, and so may any of a later layer be.
+  if (layer.index == 0 && context.node().input(addend) != context.node().input(kProductInput)) {
+    context.allowInPlace(output_, addend);
+  }
+  if (type() == kUInt8) {
+    requantization_.addendZeroPoint = byteTermOf(attributes, 1).zeroPoint;
+    requantization_.addendFactor = byteTermOf(attributes, 1).factor;
+    requantization_.resultFactor = byteTermOf(attributes, 0).factor;
+    requantization_.sumRange = byteRangeOf(attributes, "sum_range");
+  }
+}
+
+kernels::Epilogue LayerEpilogue::whole(const RunContext& run, void* output) const {
+  kernels::Epilogue epilogue = epilogue_;
+  epilogue.output = output;
+  epilogue.bias = run.input(layerInput(layer_, kProductBias));
+  epilogue.addend = run.input(layerInput(layer_, kProductAddend));
+  if (scalesSums_) {
+    epilogue.scales = run.input<float>(layerInput(layer_, kProductScale));
+    epilogue.weightZeroPoints = run.input<int32_t>(layerInput(layer_, kWeightZeroPoints));
+    epilogue.requantization = &requantization_;
+  }
+  return epilogue;
+}
+
+kernels::Epilogue LayerEpilogue::at(const RunContext& run, float inputScale, int64_t row,
+                                    int64_t column) const {
+  kernels::Epilogue epilogue = whole(run, run.output(output_));
+  epilogue.inputScale = inputScale;
+  epilogue.moveWithin(epilogue, row, column);
+  return epilogue;
+}
+
+kernels::Epilogue LayerEpilogue::into(const RunContext& run, void* target, int64_t stride,
+                                      int64_t column) const {
+  kernels::Epilogue epilogue = whole(run, target);
+  epilogue.moveWithin(epilogue, 0, column);
+  epilogue.output = target;
+  epilogue.outputStride = stride;
+  return epilogue;
+}
+
+}  // namespace linnet::cpu
