@@ -5,6 +5,7 @@
 #include "backend/cpu/fusions/conv_chain.h"
 #include "backend/cpu/fusions/quantization/quantized_values.h"
 #include "backend/cpu/ops/conv/conv_geometry.h"
+#include "backend/cpu/product/product_node.h"
 #include "base/arithmetic.h"
 #include "ops/pool/pooling.h"
 
