@@ -1,6 +1,6 @@
-"""No tier's objects define a symbol that other code could define too.
+"""No build of the kernels defines a symbol that other code could define too.
 
-The linker keeps one copy of an inline function. If it kept the AVX2 tier's copy of std::min, an
+The linker keeps one copy of an inline function. If it kept the AVX2 build's copy of std::min, an
 older CPU would crash in code that has nothing to do with AVX2.
 """
 
@@ -9,8 +9,8 @@ import re
 import subprocess
 import unittest
 
-# Highway puts each target's functions in a namespace of its own. A tier that adds only integer
-# instructions shares its base's, and so may export none of them.
+# Highway puts each target's functions in a namespace of its own. A build for an extension, such as
+# VNNI, shares the namespace of the build that it extends, and so may export none of them.
 HIGHWAY_NAMESPACES = {
     "portable": "N_SCALAR",
     "sse4": "N_SSE4",
