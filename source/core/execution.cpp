@@ -59,12 +59,11 @@ void ResizeContext::describe(std::string algorithm, double flops) {
   step_.flops = flops;
 }
 
-Scratch<std::byte> ResizeContext::reserve(int64_t count, size_t elementSize, int copies) {
+int64_t ResizeContext::reserve(int64_t count, size_t elementSize, int64_t& total) {
   const int64_t bytes = checkedMultiply(count, static_cast<int64_t>(elementSize));
-  const int64_t stride = checkedMultiply(ceilDivide(bytes, kAlignment), kAlignment);
-  const int64_t offset = step_.scratchBytes;
-  step_.scratchBytes = checkedAdd(offset, checkedMultiply(stride, copies));
-  return {offset, stride};
+  const int64_t offset = total;
+  total = checkedAdd(offset, checkedMultiply(ceilDivide(bytes, kAlignment), kAlignment));
+  return offset;
 }
 
 }  // namespace linnet

@@ -48,7 +48,7 @@ struct Operand {
 template <typename T>
 struct Scratch {
   int64_t offset = 0;
-  int64_t workerStride = 0;
+  bool perWorker = false;
 };
 
 /// What the planner and an Execution tell each other about one node.
@@ -68,6 +68,7 @@ struct StepPlan {
   std::vector<Input> inputs;
   std::vector<Output> outputs;
   int64_t scratchBytes = 0;
+  int64_t workerScratchBytes = 0;  ///< For each worker.
   std::string algorithm;
   double flops = 0;
 };
@@ -105,14 +106,13 @@ class ResizeContext {
 
   template <typename T>
   Scratch<T> scratch(int64_t count) {
-    return {reserve(count, sizeof(T), 1).offset, 0};
+    return {reserve(count, sizeof(T), step_.scratchBytes), false};
   }
 
   /// `count` elements for each worker.
   template <typename T>
   Scratch<T> workerScratch(int64_t count) {
-    const Scratch<std::byte> bytes = reserve(count, sizeof(T), workerCount_);
-    return {bytes.offset, bytes.workerStride};
+    return {reserve(count, sizeof(T), step_.workerScratchBytes), true};
   }
 
   /// Declares that an output is a dense run of an input's bytes, so the Task need not write it. The
@@ -127,7 +127,8 @@ class ResizeContext {
   void describe(std::string algorithm, double flops = 0);
 
  private:
-  Scratch<std::byte> reserve(int64_t count, size_t elementSize, int copies);
+  /// Adds to `total`, and returns the offset.
+  static int64_t reserve(int64_t count, size_t elementSize, int64_t& total);
 
   const Node& node_;
   StepPlan& step_;
@@ -143,11 +144,17 @@ class OutputAllocator {
   ~OutputAllocator() = default;
 };
 
+struct ScratchMemory {
+  std::byte* shared = nullptr;
+  std::byte* workers = nullptr;
+  int64_t workerStride = 0;
+};
+
 /// The addresses of one node's tensors in this run. They are aligned only for their element type,
 /// and nothing beyond a tensor's last element may be touched.
 class RunContext {
  public:
-  RunContext(std::span<void* const> inputs, std::span<void* const> outputs, std::byte* scratch,
+  RunContext(std::span<void* const> inputs, std::span<void* const> outputs, const ScratchMemory& scratch,
              Workers& workers, OutputAllocator& allocator)
       : inputs_(inputs),
         outputs_(outputs),
@@ -169,7 +176,8 @@ class RunContext {
 
   template <typename T>
   T* scratch(Scratch<T> handle, int worker = 0) const {
-    return reinterpret_cast<T*>(scratch_ + handle.offset + worker * handle.workerStride);
+    std::byte* start = handle.perWorker ? scratch_.workers + worker * scratch_.workerStride : scratch_.shared;
+    return reinterpret_cast<T*>(start + handle.offset);
   }
 
   /// An operator with `dataDependentShape` calls this once for each output that is present.
@@ -189,7 +197,7 @@ class RunContext {
  private:
   std::span<void* const> inputs_;
   std::span<void* const> outputs_;
-  std::byte* scratch_;
+  ScratchMemory scratch_;
   Workers& workers_;
   OutputAllocator& allocator_;
 };

@@ -111,8 +111,8 @@ Location MemoryMap::locate(ValueId id) {
   return placements_[id].location;
 }
 
-Location MemoryMap::addScratch(int node, int64_t bytes) {
-  return bytes > 0 ? addRegion({.bytes = bytes, .firstNode = node, .lastNode = node}) : Location();
+Location MemoryMap::addScratch(int firstNode, int lastNode, int64_t bytes) {
+  return bytes > 0 ? addRegion({.bytes = bytes, .firstNode = firstNode, .lastNode = lastNode}) : Location();
 }
 
 void MemoryMap::finish(std::span<const Location> operands) {

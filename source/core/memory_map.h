@@ -56,7 +56,7 @@ class MemoryMap {
   Location exitLocation(ValueId id);
 
   Location locate(ValueId id);
-  Location addScratch(int node, int64_t bytes);
+  Location addScratch(int firstNode, int lastNode, int64_t bytes);
 
   /// Lays out the arenas, and gives the plan an address or a relocation for each operand.
   void finish(std::span<const Location> operands);

@@ -19,12 +19,13 @@ struct Plan {
   struct Step {
     Task task;
 
-    /// Its inputs, outputs and scratch follow one another in `addresses` and `operands`.
+    /// Its inputs, outputs, shared scratch and workers' scratch follow one another in `addresses` and `operands`.
     int firstOperand = 0;
     int inputCount = 0;
     int outputCount = 0;
 
     int node = 0;
+    int64_t workerStride = 0;
   };
 
   /// What only observers need, apart so that steps lie close together.

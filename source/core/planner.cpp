@@ -5,6 +5,7 @@
 #include <iterator>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "ops/control/subgraphs.h"
 
 namespace linnet {
@@ -91,7 +92,7 @@ std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
   for (int index = segment.nodes.first; index < segment.nodes.end; ++index) {
     if (const Node& node = program_.graph().nodes[index]; !shapes_.evaluated(index)) {
       ++stepCount;
-      operandCount += node.inputs.size() + node.outputs.size() + 1;
+      operandCount += node.inputs.size() + node.outputs.size() + 2;
     }
   }
   plan->steps.reserve(stepCount);
@@ -108,6 +109,7 @@ std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
       addStep(node, *plan);
     }
   }
+  placeWorkerScratch(*plan);
   memory_.finish(locations_);
   std::ranges::move(weights.requests(), std::back_inserter(plan->weights));
   for (const ValueId id : segment.exits) {
@@ -135,7 +137,7 @@ void Planner::addStep(int index, Plan& plan) {
 
   plan.steps.push_back({std::move(task), static_cast<int>(locations_.size()),
                         static_cast<int>(node.inputs.size()), static_cast<int>(node.outputs.size()),
-                        index});
+                        index, step_.workerScratchBytes});
   plan.notes.push_back({true, std::move(step_.algorithm), step_.flops});
   for (size_t input = 0; input < node.inputs.size(); ++input) {
     const ValueId id = node.inputs[input];
@@ -148,7 +150,40 @@ void Planner::addStep(int index, Plan& plan) {
     const bool isPlaced = id != kNoValue && !definition.dataDependentShape;
     addOperand(step_.outputs[output], isPlaced ? memory_.locate(id) : Location(), plan);
   }
-  addOperand({}, memory_.addScratch(index, step_.scratchBytes), plan);
+  addOperand({}, memory_.addScratch(index, index, step_.scratchBytes), plan);
+  addOperand({}, {}, plan);
+}
+
+/// Writing a cache line that another core has just used means taking it from that core, which
+/// between two clusters costs more than reading memory. So a worker's scratch is at the same address
+/// in every step, and no tensor ever lies there. That costs memory, so scratch that could not stay in
+/// a core's cache anyway gets a place for its own step only.
+void Planner::placeWorkerScratch(Plan& plan) {
+  constexpr int64_t kMostCachedBytes = int64_t{1} << 20;
+  const int workers = environment_.host.workers().count();
+  const auto staysPut = [&](const Plan::Step& step) {
+    return workers > 1 && step.workerStride > 0 && step.workerStride <= kMostCachedBytes;
+  };
+  int64_t stride = 0;
+  int firstNode = INT32_MAX;
+  int lastNode = 0;
+  for (const Plan::Step& step : plan.steps) {
+    if (staysPut(step)) {
+      stride = std::max(stride, step.workerStride);
+      firstNode = std::min(firstNode, step.node);
+      lastNode = step.node;
+    }
+  }
+  const Location common = memory_.addScratch(firstNode, lastNode, stride * workers);
+  for (Plan::Step& step : plan.steps) {
+    Location& location = locations_[step.firstOperand + step.inputCount + step.outputCount + 1];
+    if (staysPut(step)) {
+      location = common;
+      step.workerStride = stride;
+    } else {
+      location = memory_.addScratch(step.node, step.node, checkedMultiply(step.workerStride, workers));
+    }
+  }
 }
 
 void Planner::addKnownExits(int index, Plan& plan) {
@@ -164,6 +199,7 @@ void Planner::addKnownExits(int index, Plan& plan) {
     plan.notes.push_back({.reported = false});
     addOperand(operand, memory_.locate(id), plan);
     addOperand(operand, memory_.exitLocation(id), plan);
+    addOperand({}, {}, plan);
     addOperand({}, {}, plan);
   }
 }

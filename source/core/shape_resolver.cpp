@@ -153,7 +153,8 @@ void ShapeResolver::evaluate(int index, std::vector<PackedWeightsPtr>& weights) 
   describeStep(index, step);
   const Task task = resize(index, step, 1);
 
-  MemoryNeed wanted{.arena = step.scratchBytes};
+  const int64_t scratchBytes = checkedAdd(step.scratchBytes, step.workerScratchBytes);
+  MemoryNeed wanted{.arena = scratchBytes};
   for (const StepPlan::Output& output : step.outputs) {
     wanted.arena = checkedAdd(wanted.arena, output.bytes());
   }
@@ -192,11 +193,11 @@ void ShapeResolver::evaluate(int index, std::vector<PackedWeightsPtr>& weights) 
   if (!task) {
     return;
   }
-  const AlignedBytes scratch = allocateAligned(step.scratchBytes);
+  const AlignedBytes scratch = allocateAligned(scratchBytes);
   SerialWorkers workers(&environment_.host.workers());
   NoAllocator allocator;
   try {
-    task(RunContext(inputs, outputs, scratch.get(), workers, allocator));
+    task(RunContext(inputs, outputs, {scratch.get(), scratch.get() + step.scratchBytes}, workers, allocator));
   } catch (const Failure& failure) {
     blameNode(node, std::vector<Operand>(step.inputs.begin(), step.inputs.end()), failure);
   }
@@ -218,7 +219,7 @@ void ShapeResolver::describeStep(int index, StepPlan& step) const {
     step.outputs[output] =
         id != kNoValue ? StepPlan::Output{values_[id].operand} : StepPlan::Output();
   }
-  step.scratchBytes = 0;
+  step.scratchBytes = step.workerScratchBytes = 0;
   step.algorithm.clear();
   step.flops = 0;
 }
