@@ -80,7 +80,7 @@ void product(benchmark::State& state, const kernels::ProductKernel* kernel,
   const kernels::Epilogue whole{.output = output.get(),
                                 .outputStride = layout.panelCount() * layout.panelWidth(),
                                 .type = sumTypeOf(shape.format)};
-  kernels::PanelProduct part{
+  kernels::Product part{
       .left = rowBytes > 0 ? kernels::LeftMatrix{prepared.get(), rowBytes / kernel->elementBytes,
                                                  shape.depth}
                            : left,
@@ -93,7 +93,7 @@ void product(benchmark::State& state, const kernels::ProductKernel* kernel,
       kernel->prepareRows(left, shape.rows, shape, prepared.get());
     }
     for (int64_t panel = 0; panel < layout.panelCount(); ++panel) {
-      part.panel = weights.get() + layout.offsetOf(panel);
+      part.weights = weights.get() + layout.offsetOf(panel);
       part.columns = layout.columnsOf(panel);
       part.width = layout.widthOf(panel);
       part.epilogue.moveWithin(whole, 0, layout.firstColumn(panel));

@@ -159,16 +159,17 @@ struct Prefetch {
   int64_t bytes = 0;
 };
 
-/// Some rows by one panel.
-struct PanelProduct {
-  /// Prepared rows if the kernel asks for them. They cover the steps of depth from `firstStep`,
-  /// which may be fewer than the panel has.
+/// A kernel multiplies some rows by one panel. The driver is given a product by a whole matrix,
+/// with only `left`, `rows`, `weights` and `epilogue`, and fills in the rest for each panel.
+struct Product {
+  /// For a kernel, these are prepared rows if it asks for them. They cover the steps of depth from
+  /// `firstStep`, which may be fewer than the panel has.
   LeftMatrix left{};
   int64_t rows = 0;
   int64_t firstStep = 0;
 
   const ProductShape* shape = nullptr;
-  const std::byte* panel = nullptr;
+  const std::byte* weights = nullptr;
   int64_t columns = 0;
   int64_t width = 0;  ///< The panel's columns with their padding.
 
@@ -228,14 +229,14 @@ struct ProductKernel {
   /// For a kernel that expands its panel at each call: the room that it needs for so many steps.
   int64_t (*workspaceBytes)(const ProductShape& shape, int64_t steps) = nullptr;
 
-  void (*multiply)(const PanelProduct& product) = nullptr;
+  void (*multiply)(const Product& product) = nullptr;
 
   /// Some left matrices are faster by several panels at once. This says how many they need at
   /// least, or 1. It may look at the data, as the bits of the result are the same either way.
   int (*groupSize)(const LeftMatrix& left, int64_t rows) = nullptr;
 
   /// Multiplies by that many panels or more, all of `panelWidth`, which lie `distance` bytes apart.
-  void (*multiplyGroup)(const PanelProduct& product, int64_t distance) = nullptr;
+  void (*multiplyGroup)(const Product& product, int64_t distance) = nullptr;
 };
 
 }  // namespace linnet::kernels

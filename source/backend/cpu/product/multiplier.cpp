@@ -8,7 +8,6 @@ namespace linnet::cpu {
 namespace {
 
 using kernels::LeftMatrix;
-using kernels::PanelProduct;
 
 /// A kernel that expands its panel at each call needs about this many rows to repay that.
 constexpr int64_t kRowsPerExpansion = 256;
@@ -18,6 +17,11 @@ constexpr double kEpilogueFlops = 10;
 
 int64_t depthOf(const LeftMatrix& left) {
   return left.segmentCount * left.segmentLength;
+}
+
+/// A short last block joins the one before.
+bool isOneBlock(int64_t rows, int64_t blockRows) {
+  return 2 * rows < 3 * blockRows;
 }
 
 /// Cuts along the depth fall on whole cache lines, and between the blocks of a block format.
@@ -35,17 +39,6 @@ void selectSteps(const LeftMatrix& whole, int64_t begin, int64_t end, int64_t el
   } else {
     part.data = static_cast<const std::byte*>(whole.data) + begin * elementBytes;
     part.segmentLength = end - begin;
-  }
-}
-
-/// After the first part of the depth, the stored sums take the place of the bias and the addend.
-void selectOutputs(const Product& whole, int64_t row, int64_t column, int64_t step,
-                   kernels::Epilogue& part) {
-  part.moveWithin(whole.epilogue, row, column);
-  part.addendStride = step > 0 ? part.outputStride : whole.epilogue.addendStride;
-  if (step > 0) {
-    part.bias = nullptr;
-    part.addend = part.output;
   }
 }
 
@@ -118,89 +111,113 @@ int64_t Multiplier::blockDepthFor(const LeftMatrix& left) const {
              : even;
 }
 
-void Multiplier::multiplyRange(const RunContext& run, const Product& product,
-                               const WeightRange& range, int worker) const {
-  const int64_t depth = depthOf(product.left);
-  const int64_t blockDepth = blockDepthFor(product.left);
-  // One copy is changed in place. Copying fields that were just written would wait for every store
-  // before them, and those include the last tile's.
-  PanelProduct part{.left = product.left,
-                    .shape = &layouts_[range.sibling].shape(),
-                    .epilogue = product.epilogue,
-                    .workspace = run.scratch(workspace_, worker)};
-  for (int64_t row = 0; row < product.rows; row += part.rows) {
-    // A short last block joins the one before.
-    const int64_t rest = product.rows - row;
-    part.rows = 2 * rest < 3 * blockRows_ ? rest : blockRows_;
-    part.left.firstRow = product.left.firstRow + row;
+void Multiplier::multiplyRange(const RunContext& run, Product& product, const WeightRange& range,
+                               int worker) const {
+  product.shape = &layouts_[range.sibling].shape();
+  product.workspace = run.scratch(workspace_, worker);
+  product.firstStep = range.firstStep;
+  if (!isOneBlock(product.rows, blockRows_) || depthOf(product.left) > mostSteps_) {
+    multiplyInBlocks(product, range);
+  } else if (product.rows > 0) {
+    multiplyBlock(product, range, {});
+  }
+}
+
+void Multiplier::multiplyInBlocks(const Product& whole, const WeightRange& range) const {
+  const int64_t depth = depthOf(whole.left);
+  const int64_t blockDepth = blockDepthFor(whole.left);
+  const int64_t elementBytes = kernel().elementBytes;
+  Product block = whole;
+  for (int64_t row = 0; row < whole.rows; row += block.rows) {
+    block.rows = isOneBlock(whole.rows - row, blockRows_) ? whole.rows - row : blockRows_;
+    block.left.firstRow = whole.left.firstRow + row;
+    block.epilogue.moveWithin(whole.epilogue, row, 0);
+    block.epilogue.addendStride = whole.epilogue.addendStride;
+    Lookahead ahead{.weightsAreCached = weightsStayCached_ && row > 0};
+    if (ahead.weightsAreCached && row + block.rows < whole.rows) {
+      ahead.nextRows = widestOperand(whole, elementBytes, row + block.rows, block.rows);
+    }
     int64_t step = 0;
     do {
       const int64_t end = std::min(step + blockDepth, depth);
+      ahead.moreStepsFollow = end < depth;
       if (blockDepth < depth) {
-        selectSteps(product.left, step, end, kernel().elementBytes, part.left);
-        part.epilogue.activation = end < depth ? Activation{} : product.epilogue.activation;
+        selectSteps(whole.left, step, end, elementBytes, block.left);
+        block.firstStep = range.firstStep + step;
+        block.epilogue.activation = end < depth ? Activation{} : whole.epilogue.activation;
       }
-      part.firstStep = range.firstStep + step;
-      multiplyBlock(product, range, row, step, part);
+      // After the first part, the stored sums take the place of the bias and the addend.
+      if (step > 0) {
+        block.epilogue.bias = nullptr;
+        block.epilogue.addend = block.epilogue.output;
+        block.epilogue.addendStride = block.epilogue.outputStride;
+      }
+      multiplyBlock(block, range, ahead);
       step = end;
     } while (step < depth);
   }
 }
 
-void Multiplier::multiplyBlock(const Product& product, const WeightRange& range, int64_t row,
-                               int64_t step, PanelProduct& part) const {
+void Multiplier::multiplyBlock(Product& block, const WeightRange& range,
+                               const Lookahead& ahead) const {
   const PanelLayout& layout = layouts_[range.sibling];
   const kernels::ProductKernel& kernel = layout.kernel();
+  const std::byte* const matrix = block.weights;
   const int64_t panelWidth = layout.panelWidth();
   const int64_t firstPanel = range.firstColumn > 0 ? range.firstColumn / panelWidth : 0;
+  int64_t epilogueColumn = range.firstColumn;
+  const auto moveEpilogue = [&](int64_t column) {
+    if (column != epilogueColumn) {
+      block.epilogue.moveWithin(block.epilogue, 0, column - epilogueColumn);
+      epilogueColumn = column;
+    }
+  };
   const auto select = [&](int64_t panel, int64_t endColumn) {
-    selectOutputs(product, row, panel * panelWidth - range.firstColumn, step, part.epilogue);
-    part.panel = product.weights + layout.offsetOf(panel);
-    part.columns = endColumn - panel * panelWidth;
-    part.width = layout.widthOf(panel);
+    moveEpilogue(panel * panelWidth);
+    block.weights = matrix + layout.offsetOf(panel);
+    block.columns = endColumn - panel * panelWidth;
+    block.width = layout.widthOf(panel);
   };
 
   int64_t panel = firstPanel;
-  if (kernel.groupSize != nullptr &&
-      std::min(layout.fullColumns(), range.endColumn) > range.firstColumn + panelWidth) {
-    const int64_t endColumn = range.endColumn >= layout.fullColumns()
-                                  ? layout.fullColumns()
-                                  : range.endColumn / panelWidth * panelWidth;
-    const int64_t end = ceilDivide(endColumn, panelWidth);
-    const int64_t groupSize = end - panel > 1 ? kernel.groupSize(part.left, part.rows) : 1;
+  const int64_t fullEnd = std::min(layout.fullColumns(), range.endColumn);
+  if (kernel.groupSize != nullptr && fullEnd > range.firstColumn + panelWidth) {
+    const int64_t groupSize = kernel.groupSize(block.left, block.rows);
+    const int64_t end =
+        fullEnd == layout.fullColumns() ? ceilDivide(fullEnd, panelWidth) : fullEnd / panelWidth;
     if (groupSize > 1 && end - panel >= groupSize) {
-      select(panel, endColumn);
-      part.prefetch = {};
-      kernel.multiplyGroup(part, layout.offsetOf(1));
+      select(panel, layout.firstColumn(end));
+      block.prefetch = {};
+      kernel.multiplyGroup(block, layout.offsetOf(1));
       panel = end;
     }
   }
 
-  const int64_t steps = depthOf(part.left);
-  const auto weightsAt = [&](int64_t index, int64_t at) {
-    return product.weights + layout.offsetOf(index) + layout.bytesOfSteps(index, at);
+  const int64_t steps = depthOf(block.left);
+  const auto weightsAt = [&](int64_t index, int64_t step) {
+    return kernels::Prefetch{matrix + layout.offsetOf(index) + layout.bytesOfSteps(index, step),
+                             layout.bytesOfSteps(0, steps)};
   };
-  const bool fetchesWeights = row == 0 || !weightsStayCached_;
-  kernels::Prefetch nextRows;
-  if (!fetchesWeights && row + part.rows < product.rows) {
-    nextRows = widestOperand(product, kernel.elementBytes, row + part.rows, part.rows);
-    nextRows.bytes /= ceilDivide(range.endColumn - range.firstColumn, panelWidth);
-  }
+  const int64_t rowShare =
+      ahead.nextRows.bytes > 0
+          ? ahead.nextRows.bytes / ceilDivide(range.endColumn - range.firstColumn, panelWidth)
+          : 0;
   for (; panel * panelWidth < range.endColumn; ++panel) {
     const int64_t endColumn = std::min((panel + 1) * panelWidth, range.endColumn);
     select(panel, endColumn);
-    if (!fetchesWeights) {
-      part.prefetch = nextRows;
-      nextRows.start += nextRows.bytes;
+    if (ahead.weightsAreCached) {
+      block.prefetch = {ahead.nextRows.start + (panel - firstPanel) * rowShare, rowShare};
     } else if (endColumn < range.endColumn) {
-      part.prefetch = {weightsAt(panel + 1, part.firstStep), layout.bytesOfSteps(0, steps)};
+      block.prefetch = weightsAt(panel + 1, block.firstStep);
     } else {
       // What lies after the last steps of the last panel is, as a rule, needed next.
-      const int64_t next = step + steps < depthOf(product.left) ? firstPanel : panel;
-      part.prefetch = {weightsAt(next, part.firstStep + steps), layout.bytesOfSteps(0, steps)};
+      block.prefetch =
+          weightsAt(ahead.moreStepsFollow ? firstPanel : panel, block.firstStep + steps);
     }
-    kernel.multiply(part);
+    kernel.multiply(block);
   }
+  moveEpilogue(range.firstColumn);
+  block.weights = matrix;
 }
 
 LeftMatrix Multiplier::preparedRows(const std::byte* data, int32_t zeroPoint) const {
@@ -217,7 +234,7 @@ void Multiplier::reserveForWorkers(Context& context, int64_t rows) {
   }
 }
 
-void Multiplier::multiply(const RunContext& run, const Product& product, int worker) const {
+void Multiplier::multiply(const RunContext& run, Product& product, int worker) const {
   if (preparesRows()) {
     multiplyRows(
         run, [&](int64_t, int) { return product; }, 0, 0, product.rows, worker);
@@ -239,7 +256,7 @@ void Multiplier::multiplyRows(const RunContext& run, Products products, int64_t 
   for (; begin < end; begin += rows) {
     for (int sibling = 0; sibling < siblings; ++sibling) {
       Product product = products(index, sibling);
-      product.keepRows(begin, std::min(begin + rows, end));
+      keepRows(product, begin, std::min(begin + rows, end));
       if (preparesRows()) {
         if (sibling == 0) {
           kernel().prepareRows(product.left, product.rows, layout().shape(), prepared);
@@ -348,7 +365,7 @@ void Multiplier::divideByPanels(const RunContext& run, int64_t count, int64_t ro
       if (preparesRows()) {
         product.left = sharedRows(run, product.left.zeroPoint);
       }
-      product.keepRows(rows * piece / pieces, rows * (piece + joined) / pieces);
+      keepRows(product, rows * piece / pieces, rows * (piece + joined) / pieces);
       product.epilogue.moveWithin(product.epilogue, 0, range.firstColumn);
       multiplyRange(run, product, range, worker);
       begin += joined * panels;

@@ -31,19 +31,13 @@
 
 namespace linnet::cpu {
 
-/// Some rows by a packed matrix.
-struct Product {
-  kernels::LeftMatrix left{};
-  int64_t rows = 0;
-  const std::byte* weights = nullptr;
-  kernels::Epilogue epilogue{};
+using kernels::Product;
 
-  void keepRows(int64_t begin, int64_t end) {
-    rows = end - begin;
-    left.firstRow += begin;
-    epilogue.moveWithin(epilogue, begin, 0);
-  }
-};
+inline void keepRows(Product& product, int64_t begin, int64_t end) {
+  product.rows = end - begin;
+  product.left.firstRow += begin;
+  product.epilogue.moveWithin(product.epilogue, begin, 0);
+}
 
 /// A part of the right matrix.
 struct WeightRange {
@@ -86,6 +80,10 @@ class Multiplier {
 
   // There are three ways to multiply. Each has a function that reserves its scratch, which does
   // nothing unless the kernel prepares its rows.
+  //
+  // A product that is passed by reference is changed in place, and then put back as it was. A copy
+  // would read fields that were just written, and so wait for every store before them, the last
+  // tile's included. That cost the many small products of Winograd's method a tenth of their time.
 
   /// On all threads, `count` products of `rows` rows each.
   void reserveForThreads(Context& context, int64_t count, int64_t rows);
@@ -93,13 +91,13 @@ class Multiplier {
 
   /// On one worker, a product of any size. `rows` is the most that is usual.
   void reserveForWorkers(Context& context, int64_t rows);
-  void multiply(const RunContext& run, const Product& product, int worker) const;
+  void multiply(const RunContext& run, Product& product, int worker) const;
 
   /// On one worker, by part of the weights. The epilogue points at the first column of that part.
   /// If the kernel prepares its rows, they are `sharedRows`, which `shareRows` fills on all
   /// threads.
   void reserveSharedRows(Context& context, int64_t rows);
-  void multiplyRange(const RunContext& run, const Product& product, const WeightRange& range,
+  void multiplyRange(const RunContext& run, Product& product, const WeightRange& range,
                      int worker) const;
   bool preparesRows() const { return rowBytes_ > 0; }
   void shareRows(const RunContext& run, const kernels::LeftMatrix& left, int64_t rows,
@@ -115,10 +113,16 @@ class Multiplier {
   /// The steps that a product by this left matrix takes at a time.
   int64_t blockDepthFor(const kernels::LeftMatrix& left) const;
 
-  /// Takes the rows and steps of `part`, which begin at `row` and `step` of the product, through
-  /// the panels of the range.
-  void multiplyBlock(const Product& product, const WeightRange& range, int64_t row, int64_t step,
-                     kernels::PanelProduct& part) const;
+  void multiplyInBlocks(const Product& whole, const WeightRange& range) const;
+
+  /// Takes a block through the panels of the range. Meanwhile it prefetches `nextRows` if there are
+  /// any, or else weights, unless they are known to be cached.
+  struct Lookahead {
+    bool weightsAreCached = false;
+    bool moreStepsFollow = false;
+    kernels::Prefetch nextRows{};
+  };
+  void multiplyBlock(Product& block, const WeightRange& range, const Lookahead& ahead) const;
 
   void multiplyRows(const RunContext& run, Products products, int64_t index, int64_t begin,
                     int64_t end, int worker) const;

@@ -284,31 +284,30 @@ kernels::ScoreBlock AttentionTask::multiplyKeys(const RunContext& run, const Que
     }
     return block;
   }
-  byKeys_.multiplyRange(
-      run,
-      {.left = {.data = query, .rowStride = query_.strides[2], .segmentLength = query_.dims[3]},
-       .rows = block.rows,
-       .weights = head.packedKeys,
-       .epilogue = {.output = block.scores, .outputStride = block.scoreStride}},
-      {.firstColumn = firstKey, .endColumn = firstKey + block.keys}, head.worker);
+  Product product{
+      .left = {.data = query, .rowStride = query_.strides[2], .segmentLength = query_.dims[3]},
+      .rows = block.rows,
+      .weights = head.packedKeys,
+      .epilogue = {.output = block.scores, .outputStride = block.scoreStride}};
+  byKeys_.multiplyRange(run, product, {.firstColumn = firstKey, .endColumn = firstKey + block.keys},
+                        head.worker);
   return block;
 }
 
 void AttentionTask::addValues(const RunContext& run, const kernels::ScoreBlock& weights,
                               const Head& head, int64_t firstKey, float* output) const {
-  byValues_.multiplyRange(
-      run,
-      {.left = {.data = weights.scores,
-                .rowStride = weights.scoreStride,
-                .segmentLength = weights.keys},
-       .rows = weights.rows,
-       .weights =
-           packsValues_ ? head.packedValues : reinterpret_cast<const std::byte*>(head.values),
-       .epilogue = {.output = output,
-                    .outputStride = outputStrides_[2],
-                    .addend = weights.corrections != nullptr ? output : nullptr,
-                    .addendStride = outputStrides_[2]}},
-      {.endColumn = value_.dims[3], .firstStep = firstKey}, head.worker);
+  Product product{
+      .left = {.data = weights.scores,
+               .rowStride = weights.scoreStride,
+               .segmentLength = weights.keys},
+      .rows = weights.rows,
+      .weights = packsValues_ ? head.packedValues : reinterpret_cast<const std::byte*>(head.values),
+      .epilogue = {.output = output,
+                   .outputStride = outputStrides_[2],
+                   .addend = weights.corrections != nullptr ? output : nullptr,
+                   .addendStride = outputStrides_[2]}};
+  byValues_.multiplyRange(run, product, {.endColumn = value_.dims[3], .firstStep = firstKey},
+                          head.worker);
 }
 
 Task planAttention(Context& context) {

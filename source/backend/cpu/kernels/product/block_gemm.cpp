@@ -7,11 +7,11 @@ namespace linnet::kernels::LINNET_TIER {
 namespace {
 
 /// For many rows: the float32 kernel, on a part of the panel that is widened in the cache.
-void multiplyWidenedBlocks(const PanelProduct& product) {
-  unpackBlocks(product.panel, *product.shape, product.width, product.firstStep,
+void multiplyWidenedBlocks(const Product& product) {
+  unpackBlocks(product.weights, *product.shape, product.width, product.firstStep,
                product.left.segmentLength, reinterpret_cast<float*>(product.workspace));
-  PanelProduct widened = product;
-  widened.panel = product.workspace;
+  Product widened = product;
+  widened.weights = product.workspace;
   widened.firstStep = 0;
   multiplyFloats(widened);
 }
@@ -66,10 +66,10 @@ Vector multiplyRowByBlocks(BlockReader reader, const ProductShape& shape, const 
 }
 
 template <int kBits>
-void multiplyFewRows(const PanelProduct& product) {
+void multiplyFewRows(const Product& product) {
   multiplyRowByRow(product, [&](const float* row, const std::byte* blockSums, float* sums) {
     for (int64_t column = 0; column < product.width; column += kLanes) {
-      const BlockReader reader(product.panel, *product.shape, column / kLanes);
+      const BlockReader reader(product.weights, *product.shape, column / kLanes);
       store(multiplyRowByBlocks<kBits>(reader, *product.shape, row, floatsAt(blockSums)),
             sums + column);
     }

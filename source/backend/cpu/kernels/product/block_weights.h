@@ -33,7 +33,7 @@ HWY_INLINE bool isOutlierRow(const std::byte* prepared) {
 }
 
 /// Gives the sums of such a row by the whole panel, from weights that are widened first.
-void multiplyOutlierRow(const PanelProduct& product, const std::byte* prepared, float* sums);
+void multiplyOutlierRow(const Product& product, const std::byte* prepared, float* sums);
 
 /// Up to this many rows wait on memory, and convert each weight as they use it. For more, it costs
 /// less to expand a panel once.
@@ -96,7 +96,7 @@ inline constexpr int kBlockPanelWidth = kBlockPanelVectors * kLanes;
 /// For a kernel of a few rows, where `multiplyRow(copy, rest, sums)` gives the sums of one: `rest`
 /// is what follows the copy in its prepared form.
 template <typename MultiplyRow>
-HWY_INLINE void multiplyRowByRow(const PanelProduct& product, const MultiplyRow& multiplyRow) {
+HWY_INLINE void multiplyRowByRow(const Product& product, const MultiplyRow& multiplyRow) {
   RowWalk<float> rows(product.left);
   Epilogue epilogue = product.epilogue;
   for (int64_t row = 0; row < product.rows; ++row) {

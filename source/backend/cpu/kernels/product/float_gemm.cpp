@@ -21,7 +21,7 @@ struct FloatMicrokernels {
   static constexpr int kStepsAtOnce = 1;
 
   template <int kRows, int kVectors>
-  static void multiply(const PanelProduct& product, const FloatTile& tile) {
+  static void multiply(const Product& product, const FloatTile& tile) {
     TileSums<kRows, kVectors> sums(product, tile);
     sums.prefetchEnds();
     sums.startFromBias();
@@ -50,7 +50,7 @@ struct FloatMicrokernels {
   }
 
   template <int kRows, int kVectors, bool kHalf>
-  static void loop(const PanelProduct& product, const FloatTile& first, int64_t count) {
+  static void loop(const Product& product, const FloatTile& first, int64_t count) {
     const LeftMatrix& left = product.left;
     constexpr bool kLow = kRows * kVectors <= kLowTileSums;
     const int64_t depth = left.segmentLength;
@@ -111,15 +111,15 @@ int panelsForOneRow(const LeftMatrix& left, int64_t rows) {
   return rows == 1 && left.segmentOffsets == nullptr ? 2 : 1;
 }
 
-void multiplyRowByTwoPanels(const PanelProduct& product, int64_t distance) {
+void multiplyRowByTwoPanels(const Product& product, int64_t distance) {
   constexpr int kVectors = 2 * kPanelVectors;
   FloatTile tile;
   tile.firstRow = 0;
   tile.rows[0] = RowWalk<float>(product.left).next();
   TileSums<1, kVectors, true> sums(product, tile);
   sums.startFromBias();
-  const float* first = floatsAt(product.panel) + product.firstStep * kPanelWidth;
-  const float* second = floatsAt(product.panel + distance) + product.firstStep * kPanelWidth;
+  const float* first = floatsAt(product.weights) + product.firstStep * kPanelWidth;
+  const float* second = floatsAt(product.weights + distance) + product.firstStep * kPanelWidth;
   for (int64_t step = 0; step < product.left.segmentLength; ++step) {
     Vector factors[kVectors];
     unroll<kPanelVectors>([&](auto vector) LINNET_INLINE {
@@ -134,7 +134,7 @@ void multiplyRowByTwoPanels(const PanelProduct& product, int64_t distance) {
   }
 }
 
-void multiplyRowByPanels(const PanelProduct& product, int64_t distance) {
+void multiplyRowByPanels(const Product& product, int64_t distance) {
   int64_t index = 0;
   for (; (index + 2) * kPanelWidth <= product.columns; index += 2) {
     multiplyRowByTwoPanels(panelOfGroup(product, distance, index), distance);
@@ -155,9 +155,9 @@ void unpackFloats(const std::byte* panel, const ProductShape& /*shape*/, int64_t
   __builtin_memcpy(target, floatsAt(panel) + firstStep * width, steps * width * sizeof(float));
 }
 
-void multiplyFloats(const PanelProduct& product) {
+void multiplyFloats(const Product& product) {
   static constexpr FloatTileTable kTiles = withLoops<tileRowsFor>();
-  const float* weights = floatsAt(product.panel) + product.firstStep * product.width;
+  const float* weights = floatsAt(product.weights) + product.firstStep * product.width;
   if constexpr (kIsAvx512) {
     static constexpr FloatTileTable kLowTiles = withLoops<lowTileRows>();
     if (product.left.segmentOffsets == nullptr && product.left.segmentLength <= kShallowDepth) {
@@ -168,9 +168,9 @@ void multiplyFloats(const PanelProduct& product) {
   multiplyInTiles(kTiles, product, weights);
 }
 
-PanelProduct panelOfGroup(const PanelProduct& group, int64_t distance, int64_t index) {
-  PanelProduct product = group;
-  product.panel += index * distance;
+Product panelOfGroup(const Product& group, int64_t distance, int64_t index) {
+  Product product = group;
+  product.weights += index * distance;
   product.columns = HWY_MIN(group.columns - index * kPanelWidth, kPanelWidth);
   product.epilogue.moveWithin(group.epilogue, 0, index * kPanelWidth);
   return product;

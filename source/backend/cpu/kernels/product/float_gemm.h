@@ -13,10 +13,10 @@ int64_t floatPanelBytes(const ProductShape& shape, int64_t width);
 void unpackFloats(const std::byte* panel, const ProductShape& shape, int64_t width,
                   int64_t firstStep, int64_t steps, float* target);
 
-void multiplyFloats(const PanelProduct& product);
+void multiplyFloats(const Product& product);
 
 /// The product by panel number `index` of a group.
-PanelProduct panelOfGroup(const PanelProduct& group, int64_t distance, int64_t index);
+Product panelOfGroup(const Product& group, int64_t distance, int64_t index);
 
 /// The float32 kernel without its groups, as the start of other rows.
 inline constexpr ProductKernel kFloatTiles{.name = "gemm",

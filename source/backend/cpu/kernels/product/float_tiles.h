@@ -30,14 +30,14 @@ struct FloatTile {
 
 /// A microkernel for each width in vectors and each height, both counted from 1.
 struct FloatTileTable {
-  void (*tiles[kMostTileVectors][kMostTileRows])(const PanelProduct&, const FloatTile&);
+  void (*tiles[kMostTileVectors][kMostTileRows])(const Product&, const FloatTile&);
   int mostRows[kMostTileVectors];
   int stepsAtOnce;
 
   /// The common sizes also have one that loops over `count` tiles, and so sets up only once. It
   /// needs evenly spaced rows, one segment or segments of one step, and either masked stores or
   /// whole vectors of columns.
-  using TileLoop = void (*)(const PanelProduct&, const FloatTile&, int64_t count);
+  using TileLoop = void (*)(const Product&, const FloatTile&, int64_t count);
   TileLoop loops[kMostTileVectors][kMostTileRows];
 
   /// On AVX-512, for columns that fill at most half of the last of several vectors.
@@ -60,7 +60,7 @@ constexpr FloatTileTable listTiles(FloatTileTable table = {}) {
 }
 
 /// `weights` are those of the product's first step.
-HWY_NOINLINE inline void multiplyInTiles(const FloatTileTable& table, const PanelProduct& product,
+HWY_NOINLINE inline void multiplyInTiles(const FloatTileTable& table, const Product& product,
                                          const float* weights) {
   if (product.rows == 0 || product.columns == 0) {
     return;
@@ -123,7 +123,7 @@ HWY_INLINE void stopHoisting() {
 template <int kRows, int kVectors, bool kWhole = false>
 class TileSums {
  public:
-  HWY_INLINE TileSums(const PanelProduct& product, const FloatTile& tile)
+  HWY_INLINE TileSums(const Product& product, const FloatTile& tile)
       : product_(product), epilogue_(product.epilogue), tile_(tile) {}
 
   HWY_INLINE Vector& at(int row, int vector) { return sums_[row][vector]; }
@@ -193,7 +193,7 @@ class TileSums {
   /// First applies the bias, and the column scales that a 16-bit panel begins with.
   HWY_INLINE void scaleAndFinish() {
     unroll<kVectors>([&](auto vector) LINNET_INLINE {
-      const Vector scale = load(floatsAt(product_.panel) + vector * kLanes);
+      const Vector scale = load(floatsAt(product_.weights) + vector * kLanes);
       const Vector bias = biasOf(vector);
       unroll<kRows>([&](auto row) LINNET_INLINE {
         sums_[row][vector] = hn::MulAdd(sums_[row][vector], scale, bias);
@@ -234,7 +234,7 @@ class TileSums {
     return kWhole || vector + 1 < kVectors ? load(values) : loadFirst(values, lastCount());
   }
 
-  const PanelProduct& product_;
+  const Product& product_;
   const Epilogue& epilogue_;
   const FloatTile& tile_;
   Vector sums_[kRows][kVectors];

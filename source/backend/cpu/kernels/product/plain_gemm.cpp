@@ -61,10 +61,10 @@ struct PlainGemm {
 
   /// Writes the sums densely, with rows of kMostVectors vectors.
   template <int kRows, int kVectors>
-  static void multiplyTile(const PanelProduct& product, const T* const* rows, Lanes* target) {
+  static void multiplyTile(const Product& product, const T* const* rows, Lanes* target) {
     const LeftMatrix& left = product.left;
     const T* weights =
-        reinterpret_cast<const T*>(product.panel) + product.firstStep * product.width;
+        reinterpret_cast<const T*>(product.weights) + product.firstStep * product.width;
     Lanes sums[kRows][kVectors] = {};
     for (int64_t segment = 0; segment < left.segmentCount; ++segment) {
       const int64_t begin = segmentOffset(left, segment);
@@ -102,7 +102,7 @@ struct PlainGemm {
   }
 
   template <int kVectors = kMostVectors>
-  static void multiply(const PanelProduct& product) {
+  static void multiply(const Product& product) {
     if constexpr (kVectors > 1) {
       if (product.width < int64_t{kVectors} * kCount) {
         multiply<kVectors - 1>(product);

@@ -81,9 +81,9 @@ int panelsForSparseRows(const LeftMatrix& left, int64_t rows) {
 }
 
 /// Leaves out an activation that comes after the store, as a Band does.
-HWY_NOINLINE void multiplyDenseRow(const PanelProduct& product, int64_t distance, int64_t row) {
+HWY_NOINLINE void multiplyDenseRow(const Product& product, int64_t distance, int64_t row) {
   for (int64_t index = 0; index * kPanelWidth < product.columns; ++index) {
-    PanelProduct part = panelOfGroup(product, distance, index);
+    Product part = panelOfGroup(product, distance, index);
     part.rows = 1;
     part.left.firstRow += row;
     part.epilogue.moveWithin(product.epilogue, row, index * kPanelWidth);
@@ -98,8 +98,8 @@ HWY_NOINLINE void multiplyDenseRow(const PanelProduct& product, int64_t distance
 template <int kPanels>
 class Band {
  public:
-  HWY_INLINE Band(const PanelProduct& product, int64_t distance, RowWalk<float>& walk,
-                  int64_t firstRow, int64_t rowCount)
+  HWY_INLINE Band(const Product& product, int64_t distance, RowWalk<float>& walk, int64_t firstRow,
+                  int64_t rowCount)
       : product_(product),
         distance_(distance / int64_t{sizeof(float)}),
         firstRow_(firstRow),
@@ -112,7 +112,7 @@ class Band {
 
   HWY_INLINE void multiply() {
     const LeftMatrix& left = product_.left;
-    const float* weights = floatsAt(product_.panel) + product_.firstStep * kPanelWidth;
+    const float* weights = floatsAt(product_.weights) + product_.firstStep * kPanelWidth;
     for (int64_t segment = 0; segment < left.segmentCount; ++segment) {
       const int64_t offset = segmentOffset(left, segment);
       for (int64_t step = 0; step < left.segmentLength; step += kSpanSteps) {
@@ -220,7 +220,7 @@ class Band {
     }
   }
 
-  const PanelProduct& product_;
+  const Product& product_;
   int64_t distance_;  ///< In floats.
   int64_t firstRow_;
   int64_t rowCount_;
@@ -231,7 +231,7 @@ class Band {
 };
 
 template <int kPanels = kFewestPanels>
-void multiplyInBands(const PanelProduct& product, int64_t distance) {
+void multiplyInBands(const Product& product, int64_t distance) {
   if constexpr (kPanels < kMostPanels) {
     if (product.columns > int64_t{kPanels} * kPanelWidth) {
       multiplyInBands<kPanels + 1>(product, distance);
@@ -250,14 +250,14 @@ void multiplyInBands(const PanelProduct& product, int64_t distance) {
   }
 }
 
-void multiplySparse(const PanelProduct& product, int64_t distance) {
+void multiplySparse(const Product& product, int64_t distance) {
   const int64_t panels = (product.columns - 1) / kPanelWidth + 1;
   // The widest group crowds the first-level cache, so it only saves a remainder.
   const int64_t groups = panels <= kMostPanels ? 1 : (panels - 1) / (kMostPanels - 1) + 1;
   for (int64_t group = 0; group < groups; ++group) {
     const int64_t first = panels * group / groups;
     const int64_t end = panels * (group + 1) / groups;
-    PanelProduct part = panelOfGroup(product, distance, first);
+    Product part = panelOfGroup(product, distance, first);
     part.columns = HWY_MIN(end * kPanelWidth, product.columns) - first * kPanelWidth;
     multiplyInBands(part, distance);
   }

@@ -87,8 +87,8 @@ struct EvenTiles {
 
 /// Spreads a product's prefetch over the `turns` of its inner loops, at most a cache line each.
 struct Prefetcher {
-  HWY_INLINE Prefetcher(const PanelProduct& product, int64_t turns)
-      : address(reinterpret_cast<uintptr_t>(product.panel)) {
+  HWY_INLINE Prefetcher(const Product& product, int64_t turns)
+      : address(reinterpret_cast<uintptr_t>(product.weights)) {
     constexpr int64_t kLineBytes = 64;
     if (product.prefetch.bytes > 0 && turns > 0) {
       address = reinterpret_cast<uintptr_t>(product.prefetch.start);

@@ -44,7 +44,7 @@ struct WideningMicrokernels {
   static constexpr int kStepsAtOnce = 2;
 
   template <int kRows, int kVectors>
-  static void multiply(const PanelProduct& product, const FloatTile& tile) {
+  static void multiply(const Product& product, const FloatTile& tile) {
     TileSums<kRows, kVectors> sums(product, tile);
     sums.prefetchEnds();
     sums.forEach([&](Vector& sum, auto, auto) LINNET_INLINE { sum = zero(); });
@@ -72,9 +72,9 @@ struct WideningMicrokernels {
 };
 
 template <typename Format>
-void multiplyWidened(const PanelProduct& product) {
+void multiplyWidened(const Product& product) {
   static constexpr FloatTileTable kTiles = listTiles<WideningMicrokernels<Format>>();
-  multiplyInTiles(kTiles, product, halvesAt(product.panel, product.width, product.firstStep));
+  multiplyInTiles(kTiles, product, halvesAt(product.weights, product.width, product.firstStep));
 }
 
 /// From an even step.

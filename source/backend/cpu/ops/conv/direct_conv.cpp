@@ -69,7 +69,7 @@ void DirectConv::runGroupsTogether(const RunContext& run, const LayerData& data)
       for (; first < last; first += blockRows) {
         for (int64_t group = 0; group < groups_; ++group) {
           Product product = groupProduct(run, data, plane, group);
-          product.keepRows(first, std::min(first + blockRows, last));
+          keepRows(product, first, std::min(first + blockRows, last));
           multiplier_.multiply(run, product, worker);
         }
       }
@@ -113,15 +113,14 @@ void DirectConv::computeFromCopy(const RunContext& run, const std::byte* copy, i
                                  int64_t pixels, int worker) const {
   const LayerData data = input_.read(run, copy);
   const int64_t depth = layout().depth();
-  multiplier_.multiply(run,
-                       {.left = {.data = copy,
-                                 .rowStride = depth,
-                                 .segmentLength = depth,
-                                 .zeroPoint = data.zeroPoint},
-                        .rows = pixels,
-                        .weights = weights_.matrix(run),
-                        .epilogue = epilogue_.at(run, data.scale, firstPixel, 0)},
-                       worker);
+  Product product{.left = {.data = copy,
+                           .rowStride = depth,
+                           .segmentLength = depth,
+                           .zeroPoint = data.zeroPoint},
+                  .rows = pixels,
+                  .weights = weights_.matrix(run),
+                  .epilogue = epilogue_.at(run, data.scale, firstPixel, 0)};
+  multiplier_.multiply(run, product, worker);
 }
 
 int64_t DirectConv::stripPixels() const {

@@ -146,7 +146,7 @@ class FloatWinograd final : public WinogradConv {
   /// Adds some input channels' part of one tile to the output. `taps` has the epilogue, and the
   /// restored panel of those channels.
   void addDirectly(const float* input, int64_t tile, int64_t firstChannel, int64_t channels,
-                   const kernels::PanelProduct& taps) const;
+                   const Product& taps) const;
 
   const WinogradTransform* transform_;
   const kernels::ProductKernel* floats_;
@@ -229,7 +229,7 @@ void FloatWinograd::restoreTaps(int64_t panel, int64_t firstChannel, int64_t cha
 }
 
 void FloatWinograd::addDirectly(const float* input, int64_t tile, int64_t firstChannel,
-                                int64_t channels, const kernels::PanelProduct& taps) const {
+                                int64_t channels, const Product& taps) const {
   constexpr int64_t kLongestSide = kernels::WinogradTransform::kLongestSide;
   const int64_t lineSize = transform_->side * channels;
   const kernels::WinogradSquare square = squareOf(tile, true, geometry_.inputPixelStride);
@@ -249,7 +249,7 @@ void FloatWinograd::addDirectly(const float* input, int64_t tile, int64_t firstC
   const kernels::Epilogue& whole = taps.epilogue;
   const kernels::WinogradSquare output = squareOf(tile, false, whole.outputStride);
   const kernels::WinogradSquare addend = squareOf(tile, false, whole.addendStride);
-  kernels::PanelProduct line = taps;
+  Product line = taps;
   line.left = {.rowStride = transform_->stride * channels,
                .segmentLength = transform_->kernel * channels,
                .segmentCount = transform_->kernel,
@@ -281,11 +281,10 @@ void FloatWinograd::computeBlock(const RunContext& run, const Block& block) cons
       isTransformed(block.panel)
           ? std::count_if(fits, fits + block.tiles, [](auto fit) { return fit.isEven; })
           : 0;
-  const kernels::PanelProduct result{
-      .panel = block.products,
-      .columns = layout().columnsOf(block.panel),
-      .width = layout().widthOf(block.panel),
-      .epilogue = epilogue_.at(run, 1, 0, layout().firstColumn(block.panel))};
+  const Product result{.weights = block.products,
+                       .columns = layout().columnsOf(block.panel),
+                       .width = layout().widthOf(block.panel),
+                       .epilogue = epilogue_.at(run, 1, 0, layout().firstColumn(block.panel))};
   const kernels::Epilogue& epilogue = result.epilogue;
 
   if (evenTiles > 0) {

@@ -124,15 +124,14 @@ void GroupedMatMulTask::multiplyChoices(const RunContext& run, const int64_t* ch
   }
   const int64_t group = groupOf(run, choices[0]);
   const std::byte* bias = run.input(kBias);
-  multiplier_.multiply(run,
-                       {.left = {.data = gathered, .rowStride = depth_, .segmentLength = depth_},
-                        .rows = count,
-                        .weights = weights_.matrix(run, group),
-                        .epilogue = {.output = results,
-                                     .outputStride = columns_,
-                                     .bias = bias != nullptr ? bias + group * resultBytes : nullptr,
-                                     .type = type_}},
-                       worker);
+  Product product{.left = {.data = gathered, .rowStride = depth_, .segmentLength = depth_},
+                  .rows = count,
+                  .weights = weights_.matrix(run, group),
+                  .epilogue = {.output = results,
+                               .outputStride = columns_,
+                               .bias = bias != nullptr ? bias + group * resultBytes : nullptr,
+                               .type = type_}};
+  multiplier_.multiply(run, product, worker);
   for (int64_t row = 0; row < count; ++row) {
     std::copy_n(results + row * resultBytes, resultBytes,
                 run.output(0) + choices[row] * resultBytes);

@@ -10,7 +10,7 @@
 namespace linnet::test {
 namespace {
 
-using kernels::PanelProduct;
+using kernels::Product;
 
 /// Random values from -1 to 1, with zeros in place of those under `least`.
 std::vector<float> withZeros(int64_t count, float least) {
@@ -46,10 +46,10 @@ class GroupTest : public KernelTest {
         left.segmentCount * left.segmentLength * width * int64_t{sizeof(float)};
     const GuardedArray bias(randomFloats(columns, 4));
     const auto productInto = [&](const GuardedArray<float>& output, int64_t first, int64_t count) {
-      return PanelProduct{
+      return Product{
           .left = left,
           .rows = rows,
-          .panel = reinterpret_cast<const std::byte*>(panels) + first / width * distance,
+          .weights = reinterpret_cast<const std::byte*>(panels) + first / width * distance,
           .columns = count,
           .width = width,
           .epilogue = {.output = output.data() + first,
@@ -156,7 +156,7 @@ TEST_P(SparseRows, FlushAndSignAZeroAsTheDenseKernelDoes) {
     kernel().multiplyGroup(
         {.left = {input.data(), kDepth, kDepth},
          .rows = 2,
-         .panel = reinterpret_cast<const std::byte*>(weights.data()),
+         .weights = reinterpret_cast<const std::byte*>(weights.data()),
          .columns = columns,
          .width = width,
          .epilogue = {.output = output.data(), .outputStride = columns, .bias = bias.data()}},

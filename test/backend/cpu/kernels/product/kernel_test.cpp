@@ -44,14 +44,14 @@ void KernelTest::multiply(const kernels::ProductShape& shape, const kernels::Lef
   const GuardedArray<std::byte> prepared(shape.rows * rowBytes);
   const GuardedArray<std::byte> workspace(
       kernel().workspaceBytes != nullptr ? kernel().workspaceBytes(shape, shape.depth) : 0);
-  kernels::PanelProduct product{.left = left,
-                                .rows = shape.rows,
-                                .shape = &shape,
-                                .panel = panel.data(),
-                                .columns = columns,
-                                .width = roundUp(columns, kernel().lanes),
-                                .epilogue = epilogue,
-                                .workspace = workspace.data()};
+  kernels::Product product{.left = left,
+                           .rows = shape.rows,
+                           .shape = &shape,
+                           .weights = panel.data(),
+                           .columns = columns,
+                           .width = roundUp(columns, kernel().lanes),
+                           .epilogue = epilogue,
+                           .workspace = workspace.data()};
   if (rowBytes > 0) {
     std::fill_n(prepared.data(), prepared.size(), std::byte{0xFF});
     kernel().prepareRows(left, shape.rows, shape, prepared.data());

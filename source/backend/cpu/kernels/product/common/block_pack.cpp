@@ -131,13 +131,13 @@ const float* copyAndJudgeRow(const float* row, const ProductShape& shape, std::b
   return copy;
 }
 
-void multiplyOutlierRow(const PanelProduct& product, const std::byte* prepared, float* sums) {
+void multiplyOutlierRow(const Product& product, const std::byte* prepared, float* sums) {
   const ProductShape& shape = *product.shape;
   const float* row = floatsAt(prepared) + kLanes;
   const int64_t width = product.width;
   float block[kLongestBlock * kBlockPanelWidth];
   for (int64_t first = 0; first < shape.depth; first += shape.blockSize) {
-    unpackBlocks(product.panel, shape, width, first, shape.blockSize, block);
+    unpackBlocks(product.weights, shape, width, first, shape.blockSize, block);
     for (int64_t column = 0; column < width; column += kLanes) {
       Vector sum = first > 0 ? load(sums + column) : zero();
       for (int64_t step = 0; step < HWY_MIN(shape.blockSize, shape.depth - first); ++step) {

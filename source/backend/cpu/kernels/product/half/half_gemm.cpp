@@ -136,7 +136,7 @@ struct NativeMicrokernels {
   static constexpr int64_t kStepsInHalves = 64;
 
   template <int kRows, int kVectors>
-  static void multiply(const PanelProduct& product, const FloatTile& tile) {
+  static void multiply(const Product& product, const FloatTile& tile) {
     TileSums<kRows, kVectors> sums(product, tile);
     sums.prefetchEnds();
     float totals[kRows][kVectors][kLanes];
@@ -179,13 +179,13 @@ struct NativeMicrokernels {
   }
 };
 
-void multiplyNatively(const PanelProduct& product) {
+void multiplyNatively(const Product& product) {
   static constexpr FloatTileTable kTiles = listTiles<NativeMicrokernels>();
   // The microkernels take a pair of 16-bit values as one float.
-  PanelProduct pairs = product;
+  Product pairs = product;
   pairs.left.rowStride /= 2;
   pairs.left.segmentLength = (product.left.segmentLength + 1) / 2;
-  multiplyInTiles(kTiles, pairs, halvesAt(product.panel, product.width, product.firstStep));
+  multiplyInTiles(kTiles, pairs, halvesAt(product.weights, product.width, product.firstStep));
 }
 
 }  // namespace

@@ -154,11 +154,11 @@ void gatherRows(const LeftMatrix& left, int64_t rows, const ProductShape& shape,
 }
 
 template <typename AnyDot>
-HWY_INLINE IntegerTiles<AnyDot> tilesOf(const PanelProduct& product, const int32_t* initialSums) {
+HWY_INLINE IntegerTiles<AnyDot> tilesOf(const Product& product, const int32_t* initialSums) {
   const int64_t depth = paddedDepth<AnyDot>(product.left.segmentLength);
   const int64_t tiles =
       (product.rows - 1) / (groupsFor<AnyDot>(AnyDot::kPanelVectors) * AnyDot::kRows) + 1;
-  const std::byte* weights = product.panel + product.width * kSumBytes;
+  const std::byte* weights = product.weights + product.width * kSumBytes;
   return {.input = RowWalk<typename AnyDot::Element>(product.left).next(),
           .rowStride = product.left.rowStride,
           .depth = depth,
@@ -168,12 +168,12 @@ HWY_INLINE IntegerTiles<AnyDot> tilesOf(const PanelProduct& product, const int32
           .weights = reinterpret_cast<const typename AnyDot::Weight*>(weights) +
                      product.firstStep * product.width,
           .order = reinterpret_cast<const StepOrder*>(
-              product.panel + stepOrderAt<AnyDot>(product.shape->depth, product.width)),
+              product.weights + stepOrderAt<AnyDot>(product.shape->depth, product.width)),
           .prefetcher = {product, tiles * (depth / AnyDot::kDepth)}};
 }
 
 /// What each column's sum starts from: an integer bias, less the part of the input's zero point.
-void startSums(const PanelProduct& product, const StepOrder* order, int32_t* initialSums) {
+void startSums(const Product& product, const StepOrder* order, int32_t* initialSums) {
   const Epilogue& epilogue = product.epilogue;
   const auto* bias =
       epilogue.type != DataType::kFloat32 ? static_cast<const int32_t*>(epilogue.bias) : nullptr;
@@ -185,12 +185,12 @@ void startSums(const PanelProduct& product, const StepOrder* order, int32_t* ini
     if constexpr (Dot::kSortsSteps) {
       sums = hn::Add(sums, loadAs<Ints>(order->corrections + column));
     }
-    const Ints columnSums = loadAs<Ints>(product.panel + column * kSumBytes);
+    const Ints columnSums = loadAs<Ints>(product.weights + column * kSumBytes);
     storeAs(hn::Sub(sums, hn::Mul(columnSums, zeroPoint)), initialSums + column);
   }
 }
 
-void subtractWeightZeroPoints(const PanelProduct& product, const Element* rows, int64_t count,
+void subtractWeightZeroPoints(const Product& product, const Element* rows, int64_t count,
                               SumRows sums) {
   for (int64_t column = 0; column < product.columns; column += kLanes) {
     const Ints zeroPoints = loadFirstInts(product.epilogue.weightZeroPoints + column,
@@ -206,7 +206,7 @@ void subtractWeightZeroPoints(const PanelProduct& product, const Element* rows, 
   }
 }
 
-void multiplyBytes(const PanelProduct& product) {
+void multiplyBytes(const Product& product) {
   // The sums wait for the epilogue in the first-level cache. Every tile's height divides the rows.
   constexpr int kWidth = Dot::kPanelVectors * kLanes;
   constexpr int64_t kSumRows = kWidth > 32 ? 48 : 96;
@@ -264,7 +264,7 @@ extern constinit const ProductKernel kInt8Gemm = [] {
 extern constinit const ProductKernel kInt16Gemm = [] {
   using ShortDot = WideDot<int16_t>;
   ProductKernel kernel = integerKernel<ShortDot>("int16 gemm", WeightFormat::kInt16, 0.5F);
-  kernel.multiply = [](const PanelProduct& product) {
+  kernel.multiply = [](const Product& product) {
     static constexpr int32_t kZeros[ShortDot::kPanelVectors * kLanes] = {};
     IntegerTiles<ShortDot> tiles = tilesOf<ShortDot>(product, kZeros);
     tiles.sums = {static_cast<int32_t*>(product.epilogue.output), product.epilogue.outputStride};

@@ -89,8 +89,8 @@ void roundRows(const LeftMatrix& left, int64_t rows, const ProductShape& shape, 
 }
 
 /// Vectors of columns go in pairs, so a lone last one is multiplied twice.
-HWY_INLINE BlockReader readerOf(const PanelProduct& product, int64_t vector) {
-  return {product.panel, *product.shape, vector * kLanes < product.width ? vector : 0};
+HWY_INLINE BlockReader readerOf(const Product& product, int64_t vector) {
+  return {product.weights, *product.shape, vector * kLanes < product.width ? vector : 0};
 }
 
 int64_t expandedPanelBytes(const ProductShape& shape, int64_t /*steps*/) {
@@ -164,7 +164,7 @@ void multiplyRoundedTile(const std::byte* bytes, const ProductShape& shape, cons
   });
 }
 
-void multiplyRoundedRows(const PanelProduct& product) {
+void multiplyRoundedRows(const Product& product) {
   const ProductShape& shape = *product.shape;
   for (int64_t vector = 0; vector < kBlockPanelVectors; ++vector) {
     expandToBytes(readerOf(product, vector), shape, product.workspace + vector * kByteLanes);
@@ -274,7 +274,7 @@ HWY_INLINE void multiplySlicedGroup(const SlicedGroup& group, BlockReaders& read
   });
 }
 
-void multiplySlicedRow(const PanelProduct& product, const SlicedGroup* input, float* output) {
+void multiplySlicedRow(const Product& product, const SlicedGroup* input, float* output) {
   const int64_t groupsPerBlock = product.shape->blockSize / kGroupLength;
   BlockReaders readers = {readerOf(product, 0), readerOf(product, 1)};
   Vector totals[] = {zero(), zero()};
@@ -295,7 +295,7 @@ void multiplySlicedRow(const PanelProduct& product, const SlicedGroup* input, fl
   store(totals[1], output + kLanes);
 }
 
-void multiplySlicedRows(const PanelProduct& product) {
+void multiplySlicedRows(const Product& product) {
   multiplyRowByRow(product, [&](const float*, const std::byte* sliced, float* sums) {
     multiplySlicedRow(product, reinterpret_cast<const SlicedGroup*>(sliced), sums);
   });
