@@ -8,13 +8,17 @@ namespace {
 constexpr int kLowTileSums = 12;
 constexpr int kShallowDepth = 128;
 
-template <bool kHalf = false, int kRows, int kVectors, bool kWhole>
+template <bool kShares = false, int kRows, int kVectors, bool kWhole>
 HWY_INLINE void addFloatStep(TileSums<kRows, kVectors, kWhole>& sums, int64_t step,
                              const float* weights) {
   Vector factors[kVectors];
   unroll<kVectors>([&](auto vector)
                        LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
-  sums.template addStep<kHalf>(step, factors);
+  if constexpr (kShares) {
+    sums.addSharedStep(step, factors);
+  } else {
+    sums.addStep(step, factors);
+  }
 }
 
 struct FloatMicrokernels {
@@ -49,10 +53,10 @@ struct FloatMicrokernels {
     sums.finish();
   }
 
-  template <int kRows, int kVectors, bool kHalf>
+  template <int kRows, int kVectors, bool kShares>
   static void loop(const Product& product, const FloatTile& first, int64_t count) {
     const LeftMatrix& left = product.left;
-    constexpr bool kLow = kRows * kVectors <= kLowTileSums;
+    constexpr bool kLow = kRows * kVectors <= kLowTileSums + (kShares ? kVectors : 0);
     const int64_t depth = left.segmentLength;
     const int64_t width = product.width;
     Prefetcher prefetcher = first.prefetcher;
@@ -66,19 +70,25 @@ struct FloatMicrokernels {
         sums.prefetchEnds();
       }
       sums.startFromBias();
+      if constexpr (kShares) {
+        sums.startSharing();
+      }
       const float* weights = first.weights;
       if (left.segmentOffsets != nullptr) {
         for (int64_t step = 0; step < left.segmentCount; ++step, weights += width) {
-          addFloatStep<kHalf>(sums, left.segmentOffsets[step], weights);
+          addFloatStep<kShares>(sums, left.segmentOffsets[step], weights);
         }
       } else {
 #if HWY_ARCH_X86
 #pragma GCC unroll 4
 #endif
         for (int64_t step = 0; step < depth; ++step, weights += width) {
-          addFloatStep<kHalf>(sums, step, weights);
+          addFloatStep<kShares>(sums, step, weights);
           prefetcher.advance();
         }
+      }
+      if constexpr (kShares) {
+        sums.endSharing();
       }
       sums.finish();
     }
@@ -86,24 +96,17 @@ struct FloatMicrokernels {
 };
 
 /// Only the two tallest tiles of each width are common enough to have loops.
-template <auto kRowsFor, int kVectors = kWidestPanelVectors>
+template <bool kLow, bool kShares, int kVectors = kWidestPanelVectors>
 constexpr FloatTileTable withLoops(FloatTileTable table = listTiles<FloatMicrokernels>()) {
-  constexpr int kRows = kRowsFor(kVectors);
+  constexpr int kLowRows = wholeSteps(kLowTileSums / kVectors, kShares ? 2 : 1);
+  constexpr int kRows = HWY_MIN(kLow ? kLowRows : kMostTileRows, tileRowsFor(kVectors));
   table.mostRows[kVectors - 1] = kRows;
-  table.loops[kVectors - 1][kRows - 1] = FloatMicrokernels::loop<kRows, kVectors, false>;
-  table.loops[kVectors - 1][kRows - 2] = FloatMicrokernels::loop<kRows - 1, kVectors, false>;
-  if constexpr (kIsAvx512 && kVectors > 1) {
-    table.halfLoops[kVectors - 1][kRows - 1] = FloatMicrokernels::loop<kRows, kVectors, true>;
-    table.halfLoops[kVectors - 1][kRows - 2] = FloatMicrokernels::loop<kRows - 1, kVectors, true>;
-  }
-  if constexpr (kVectors > (kIsAvx512 ? 1 : kPanelVectors)) {
-    return withLoops<kRowsFor, kVectors - 1>(table);
+  table.loops[kVectors - 1][kRows - 1] = FloatMicrokernels::loop<kRows, kVectors, kShares>;
+  table.loops[kVectors - 1][kRows - 2] = FloatMicrokernels::loop<kRows - 1, kVectors, kShares>;
+  if constexpr (kVectors > (!kIsAvx512 ? kPanelVectors : kShares ? 2 : 1)) {
+    return withLoops<kLow, kShares, kVectors - 1>(table);
   }
   return table;
-}
-
-constexpr int lowTileRows(int vectors) {
-  return HWY_MIN(kLowTileSums / vectors, tileRowsFor(vectors));
 }
 
 /// A single row waits on memory, and a core reads two streams from there faster than one.
@@ -156,16 +159,15 @@ void unpackFloats(const std::byte* panel, const ProductShape& /*shape*/, int64_t
 }
 
 void multiplyFloats(const Product& product) {
-  static constexpr FloatTileTable kTiles = withLoops<tileRowsFor>();
-  const float* weights = floatsAt(product.weights) + product.firstStep * product.width;
-  if constexpr (kIsAvx512) {
-    static constexpr FloatTileTable kLowTiles = withLoops<lowTileRows>();
-    if (product.left.segmentOffsets == nullptr && product.left.segmentLength <= kShallowDepth) {
-      multiplyInTiles(kLowTiles, product, weights);
-      return;
-    }
-  }
-  multiplyInTiles(kTiles, product, weights);
+  // Narrower vectors waste too little for rows to share one.
+  static constexpr FloatTileTable kTables[2][2] = {
+      {withLoops<false, false>(), withLoops<false, kIsAvx512>()},
+      {withLoops<kIsAvx512, false>(), withLoops<kIsAvx512, kIsAvx512>()}};
+  const LeftMatrix& left = product.left;
+  const bool isShallow = left.segmentOffsets == nullptr && left.segmentLength <= kShallowDepth;
+  const bool isHalfEmpty = product.columns > kLanes && (product.columns - 1) % kLanes < kLanes / 2;
+  multiplyInTiles(kTables[kIsAvx512 && isShallow ? 1 : 0][kIsAvx512 && isHalfEmpty ? 1 : 0],
+                  product, floatsAt(product.weights) + product.firstStep * product.width);
 }
 
 Product panelOfGroup(const Product& group, int64_t distance, int64_t index) {

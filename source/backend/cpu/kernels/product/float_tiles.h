@@ -39,9 +39,6 @@ struct FloatTileTable {
   /// whole vectors of columns.
   using TileLoop = void (*)(const Product&, const FloatTile&, int64_t count);
   TileLoop loops[kMostTileVectors][kMostTileRows];
-
-  /// On AVX-512, for columns that fill at most half of the last of several vectors.
-  TileLoop halfLoops[kMostTileVectors][kMostTileRows];
 };
 
 /// Microkernels have `kStepsAtOnce` and `multiply<kRows, kVectors>`.
@@ -83,11 +80,9 @@ HWY_NOINLINE inline void multiplyInTiles(const FloatTileTable& table, const Prod
   RowWalk<float> rows(left);
   const bool loops = (kIsAvx512 || product.columns % kLanes == 0) && turns > 0 &&
                      (left.segmentOffsets == nullptr || left.segmentLength == 1);
-  const bool halfEmpty = kIsAvx512 && kind > 0 && (product.columns - 1) % kLanes < kLanes / 2;
-  const auto& loopTable = halfEmpty ? table.halfLoops : table.loops;
   for (int64_t index = 0, count = 1; index < tiles.count; index += count) {
     const int64_t height = tiles.shortHeight + (index < tiles.tall ? 1 : 0);
-    const auto loop = loops ? loopTable[kind][height - 1] : nullptr;
+    const auto loop = loops ? table.loops[kind][height - 1] : nullptr;
     if (loop != nullptr && rows.leftInLine() >= height) {
       count = (index < tiles.tall ? tiles.tall : tiles.count) - index;
       const int64_t mostRows =
@@ -119,6 +114,16 @@ HWY_INLINE void stopHoisting() {
   }
 }
 
+/// The lower or the upper half of a vector, in both.
+HWY_INLINE Vector repeatHalf(Vector value, int half) {
+#if HWY_TARGET == HWY_SCALAR
+  return half == 0 ? value : zero();
+#else
+  return half == 0 ? hn::ConcatLowerLower(kFloats, value, value)
+                   : hn::ConcatUpperUpper(kFloats, value, value);
+#endif
+}
+
 /// The sums of one tile, in registers. With kWhole, the last vector of columns is known to be full.
 template <int kRows, int kVectors, bool kWhole = false>
 class TileSums {
@@ -142,8 +147,7 @@ class TileSums {
     });
   }
 
-  /// Adds the products of one step of depth. With kHalf, half of the last vector is of no use.
-  template <bool kHalf = false>
+  /// Adds the products of one step of depth.
   HWY_INLINE void addStep(int64_t step, const Vector (&factors)[kVectors]) {
     constexpr int kRowsBetweenStops = HWY_MAX(kRegisters - (kRows + 1) * kVectors - 1, 1);
     unroll<kRows>([&](auto row) LINNET_INLINE {
@@ -152,10 +156,41 @@ class TileSums {
       }
       const Vector input = splat(tile_.rows[row][step]);
       unroll<kVectors>([&](auto vector) LINNET_INLINE {
-        Vector& sum = sums_[row][vector];
-        sum = kHalf && vector + 1 == kVectors ? mulAddLowerHalf(input, factors[vector], sum)
-                                              : hn::MulAdd(input, factors[vector], sum);
+        sums_[row][vector] = hn::MulAdd(input, factors[vector], sums_[row][vector]);
       });
+    });
+  }
+
+  // Where the columns fill at most half of the last vector, two rows can share it: the even row has
+  // its lower half, and the odd row its upper. Call these three in order, after `startFromBias`.
+
+  HWY_INLINE void startSharing() {
+    unroll<kRows>([&](auto row) LINNET_INLINE {
+      sums_[row][kVectors - 1] = repeatHalf(sums_[row][kVectors - 1], 0);
+    });
+  }
+
+  HWY_INLINE void addSharedStep(int64_t step, const Vector (&factors)[kVectors]) {
+    const Vector shared = repeatHalf(factors[kVectors - 1], 0);
+    Vector inputs[2];
+    unroll<kRows>([&](auto row) LINNET_INLINE {
+      const Vector input = inputs[row % 2] = inRegister(splat(tile_.rows[row][step]));
+      unroll<kVectors - 1>([&](auto vector) LINNET_INLINE {
+        sums_[row][vector] = hn::MulAdd(input, factors[vector], sums_[row][vector]);
+      });
+      if (row % 2 == 1 || row + 1 == kRows) {
+        Vector& sum = sums_[row / 2 * 2][kVectors - 1];
+        sum = hn::MulAdd(row % 2 == 1
+                             ? hn::IfThenElse(hn::FirstN(kFloats, kLanes / 2), inputs[0], input)
+                             : input,
+                         shared, sum);
+      }
+    });
+  }
+
+  HWY_INLINE void endSharing() {
+    unroll<kRows / 2>([&](auto pair) LINNET_INLINE {
+      sums_[2 * pair + 1][kVectors - 1] = repeatHalf(sums_[2 * pair][kVectors - 1], 1);
     });
   }
 

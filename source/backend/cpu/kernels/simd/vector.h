@@ -2,8 +2,8 @@
 /// cmake/KernelBuilds.cmake lists, inside the namespace LINNET_TIER.
 ///
 /// Code here must not use an inline function from outside that namespace and Highway's, unless it
-/// is sure to be inlined: the linker could hand this build's copy to an older CPU. A test checks the
-/// objects for that.
+/// is sure to be inlined: the linker could hand this build's copy to an older CPU. A test checks
+/// the objects for that.
 #pragma once
 
 #include <hwy/highway.h>
@@ -109,19 +109,6 @@ template <typename AnyVector>
 HWY_INLINE void keepOrder([[maybe_unused]] AnyVector& sum) {
 #if defined(LINNET_X86_ASSEMBLY)
   asm volatile("" : "+v"(sum.raw));
-#endif
-}
-
-/// A multiply-add of which only the lower half is needed. With AVX-512 the upper half becomes zero,
-/// which takes half the time on Zen 4.
-template <typename AnyVector>
-HWY_INLINE AnyVector mulAddLowerHalf(AnyVector left, AnyVector right, AnyVector sum) {
-#if defined(LINNET_X86_ASSEMBLY) && HWY_TARGET <= HWY_AVX3
-  asm("vfmadd231ps %t2, %t1, %t0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
-  return sum;
-#else
-  sum = hn::MulAdd(left, right, sum);
-  return kIsAvx512 ? hn::IfThenElseZero(hn::FirstN(kFloats, kLanes / 2), sum) : sum;
 #endif
 }
 
