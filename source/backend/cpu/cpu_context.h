@@ -16,6 +16,7 @@ namespace linnet::cpu {
 struct Settings {
   const kernels::Kernels* kernels = nullptr;
   MemoryMode memory = MemoryMode::kNormal;
+  int64_t level1CacheBytes = int64_t{32} << 10;
   int64_t level2CacheBytes = int64_t{512} << 10;  ///< One core's share.
 
   /// The kernels that the tier allows, best first.

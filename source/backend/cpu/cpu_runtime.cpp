@@ -56,6 +56,9 @@ Settings CpuRuntime::settings(MemoryMode memory, Precision precision, bool rearr
   } else if (precision == Precision::kBf16) {
     settings.constantFloats = kernels::WeightFormat::kBFloat16;
   }
+  if (topology_.level1CacheBytes > 0) {
+    settings.level1CacheBytes = topology_.level1CacheBytes;
+  }
   if (topology_.level2CacheBytes > 0) {
     settings.level2CacheBytes = topology_.level2CacheBytes;
   }

@@ -77,10 +77,7 @@ Multiplier::Multiplier(Context& context, std::vector<PanelLayout> layouts)
   const kernels::ProductShape& shape = layout().shape();
   const int64_t cacheBytes = context.settings().level2CacheBytes;
   const int64_t elementBytes = kernel().elementBytes;
-  if (kernel().splitsDepth) {
-    mostSteps_ = roundUp(std::max<int64_t>(cacheBytes / 8 / kernel().panelWidth / elementBytes, 64),
-                         depthGrain(layout()));
-  }
+  limitPanelParts(cacheBytes / 8);
   const int64_t blockDepth = blockDepthFor({.segmentLength = std::max<int64_t>(shape.depth, 1)});
 
   // A shallow product takes more rows at a time, as it spends a clear share on each call.
@@ -97,6 +94,15 @@ Multiplier::Multiplier(Context& context, std::vector<PanelLayout> layouts)
   }
   blockRows_ = roundUp(blockRows_, kernel().tileRows);
   rowBytes_ = kernel().preparedRowBytes != nullptr ? kernel().preparedRowBytes(shape) : 0;
+}
+
+void Multiplier::limitPanelParts(int64_t bytes) {
+  // With fewer steps, storing and loading the sums would take a clear share of the time.
+  constexpr int64_t kLeastSteps = 64;
+  const int64_t steps = bytes / kernel().panelWidth / kernel().elementBytes;
+  if (kernel().splitsDepth) {
+    mostSteps_ = roundUp(std::max(steps, kLeastSteps), depthGrain(layout()));
+  }
 }
 
 int64_t Multiplier::blockDepthFor(const LeftMatrix& left) const {

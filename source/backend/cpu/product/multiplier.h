@@ -67,6 +67,9 @@ class Multiplier {
   /// same rows. They are blocked and divided as if they were one.
   Multiplier(Context& context, std::vector<PanelLayout> layouts);
 
+  /// Cuts the depth, if the kernel can, so that each part of a panel has at most this many bytes.
+  void limitPanelParts(int64_t bytes);
+
   const PanelLayout& layout() const { return layouts_[0]; }
 
   /// How many rows are best multiplied at a time.

@@ -75,6 +75,11 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry, const
   const int64_t tileRows = layout().kernel().tileRows;
   const int64_t tileBytes = positions_ * (rowBytes_ + layout().panelWidth() * kSumBytes);
   const bool weightsStayCached = layout().bytes() < cacheBytes * 2 / 3;
+  if (!weightsStayCached) {
+    // Such weights stream from memory, and few tiles share each. If those tiles fetched them from
+    // the second-level cache again, they would compete with the stream: a fifth slower, on Zen 5.
+    multiplier_.limitPanelParts(context.settings().level1CacheBytes * 2 / 3);
+  }
   const int64_t goodTiles =
       weightsStayCached ? 2 * tileRows
                         : std::clamp(cacheBytes * 3 / 4 / tileBytes, 4 * tileRows, 8 * tileRows);
