@@ -16,7 +16,7 @@ class InstalledTest(ConsumerCase):
 
         # The linker has dropped nothing that creates an operator.
         def creators(file):
-            return set(re.findall(r"add\w+\(linnet::cpu::CreatorRegistry&\)", self.call("nm", "-C", file)))
+            return set(re.findall(r"plan\w+\(linnet::cpu::Context&\)", self.call("nm", "-C", file)))
 
         wanted = creators(next(prefix.rglob("liblinnet.a")))
         self.assertGreater(len(wanted), 4)
