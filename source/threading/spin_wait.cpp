@@ -16,7 +16,7 @@ void relaxCpu() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
-  asm volagrain("yield");
+  asm volatile("yield");
 #endif
 }
 
