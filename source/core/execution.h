@@ -154,8 +154,8 @@ struct ScratchMemory {
 /// and nothing beyond a tensor's last element may be touched.
 class RunContext {
  public:
-  RunContext(std::span<void* const> inputs, std::span<void* const> outputs, const ScratchMemory& scratch,
-             Workers& workers, OutputAllocator& allocator)
+  RunContext(std::span<void* const> inputs, std::span<void* const> outputs,
+             const ScratchMemory& scratch, Workers& workers, OutputAllocator& allocator)
       : inputs_(inputs),
         outputs_(outputs),
         scratch_(scratch),
@@ -176,7 +176,8 @@ class RunContext {
 
   template <typename T>
   T* scratch(Scratch<T> handle, int worker = 0) const {
-    std::byte* start = handle.perWorker ? scratch_.workers + worker * scratch_.workerStride : scratch_.shared;
+    std::byte* start =
+        handle.perWorker ? scratch_.workers + worker * scratch_.workerStride : scratch_.shared;
     return reinterpret_cast<T*>(start + handle.offset);
   }
 

@@ -193,7 +193,9 @@ void Executor::runStep(const Plan& plan, const Plan::Step& step) {
   void* const* outputs = inputs + step.inputCount;
   void* const* scratch = outputs + step.outputCount;
   try {
-    step.task(RunContext({inputs, outputs}, {outputs, scratch}, {static_cast<std::byte*>(scratch[0]), static_cast<std::byte*>(scratch[1]), step.workerStride},
+    step.task(RunContext({inputs, outputs}, {outputs, scratch},
+                         {static_cast<std::byte*>(scratch[0]), static_cast<std::byte*>(scratch[1]),
+                          step.workerStride},
                          workers_, *this));
   } catch (const Failure& failure) {
     blameNode(graph().nodes[step.node],

@@ -112,7 +112,8 @@ Location MemoryMap::locate(ValueId id) {
 }
 
 Location MemoryMap::addScratch(int firstNode, int lastNode, int64_t bytes) {
-  return bytes > 0 ? addRegion({.bytes = bytes, .firstNode = firstNode, .lastNode = lastNode}) : Location();
+  return bytes > 0 ? addRegion({.bytes = bytes, .firstNode = firstNode, .lastNode = lastNode})
+                   : Location();
 }
 
 void MemoryMap::finish(std::span<const Location> operands) {

@@ -19,7 +19,8 @@ struct Plan {
   struct Step {
     Task task;
 
-    /// Its inputs, outputs, shared scratch and workers' scratch follow one another in `addresses` and `operands`.
+    /// Its inputs, outputs, shared scratch and workers' scratch follow one another in `addresses`
+    /// and `operands`.
     int firstOperand = 0;
     int inputCount = 0;
     int outputCount = 0;

@@ -155,9 +155,9 @@ void Planner::addStep(int index, Plan& plan) {
 }
 
 /// Writing a cache line that another core has just used means taking it from that core, which
-/// between two clusters costs more than reading memory. So a worker's scratch is at the same address
-/// in every step, and no tensor ever lies there. That costs memory, so scratch that could not stay in
-/// a core's cache anyway gets a place for its own step only.
+/// between two clusters costs more than reading memory. So a worker's scratch is at the same
+/// address in every step, and no tensor ever lies there. That costs memory, so scratch that could
+/// not stay in a core's cache anyway gets a place for its own step only.
 void Planner::placeWorkerScratch(Plan& plan) {
   constexpr int64_t kMostCachedBytes = int64_t{1} << 20;
   const int workers = environment_.host.workers().count();
@@ -181,7 +181,8 @@ void Planner::placeWorkerScratch(Plan& plan) {
       location = common;
       step.workerStride = stride;
     } else {
-      location = memory_.addScratch(step.node, step.node, checkedMultiply(step.workerStride, workers));
+      location =
+          memory_.addScratch(step.node, step.node, checkedMultiply(step.workerStride, workers));
     }
   }
 }

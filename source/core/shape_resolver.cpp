@@ -197,7 +197,8 @@ void ShapeResolver::evaluate(int index, std::vector<PackedWeightsPtr>& weights) 
   SerialWorkers workers(&environment_.host.workers());
   NoAllocator allocator;
   try {
-    task(RunContext(inputs, outputs, {scratch.get(), scratch.get() + step.scratchBytes}, workers, allocator));
+    task(RunContext(inputs, outputs, {scratch.get(), scratch.get() + step.scratchBytes}, workers,
+                    allocator));
   } catch (const Failure& failure) {
     blameNode(node, std::vector<Operand>(step.inputs.begin(), step.inputs.end()), failure);
   }
