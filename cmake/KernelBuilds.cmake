@@ -75,7 +75,7 @@ function(linnet_add_kernel_build target build)
   list(TRANSFORM LINNET_NEEDS_${build} PREPEND CpuFeature:: OUTPUT_VARIABLE needs)
   list(JOIN needs "," needs)
   target_compile_definitions(${target} PRIVATE
-    LINNET_TIER=${build} LINNET_BUILD_NAME="${build}" LINNET_BUILD_NEEDS=${needs})
+    LINNET_BUILD=${build} LINNET_BUILD_NAME="${build}" LINNET_BUILD_NEEDS=${needs})
   target_include_directories(${target} PRIVATE
     ${PROJECT_SOURCE_DIR}/source ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${target} PRIVATE linnet_dependencies)

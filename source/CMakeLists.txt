@@ -40,7 +40,7 @@ target_compile_options(linnet_loading PRIVATE $<$<CONFIG:Release>:-Os>)
 # An object of its own, so that test/emulation can link another in its place.
 set_source_files_properties(system/cpu_features.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-linnet_add_kernel_builds(tier_objects ${CMAKE_CURRENT_BINARY_DIR}/builds/kernel_builds.h)
+linnet_add_kernel_builds(kernel_objects ${CMAKE_CURRENT_BINARY_DIR}/builds/kernel_builds.h)
 set_source_files_properties(backend/cpu/kernels/kernels.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/builds)
 
@@ -49,7 +49,7 @@ set(public_headers
 
 function(linnet_add_library target kind alias)
   add_library(${target} ${kind}
-    $<TARGET_OBJECTS:linnet_running> $<TARGET_OBJECTS:linnet_loading> ${tier_objects})
+    $<TARGET_OBJECTS:linnet_running> $<TARGET_OBJECTS:linnet_loading> ${kernel_objects})
   add_library(Linnet::${alias} ALIAS ${target})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME linnet EXPORT_NAME ${alias})
   target_compile_features(${target} INTERFACE cxx_std_20)

@@ -63,7 +63,7 @@ BlobPtr ModelSource::open(const std::string& path) {
 
 void ModelSource::sealImages() {
   for (const std::shared_ptr<FileImage>& image : images_) {
-    image->seal();
+    image->finishLoading();
   }
 }
 

@@ -74,7 +74,7 @@ Pager::Hold FileImage::hold(std::span<const std::byte> part) {
   return {holder, &holder->bytes};
 }
 
-void FileImage::seal() {
+void FileImage::finishLoading() {
   const std::lock_guard lock(mutex_);
   if (std::exchange(sealed_, true)) {
     return;

@@ -35,7 +35,7 @@ class FileImage final : public Pager, public std::enable_shared_from_this<FileIm
 
   /// Ends the first reading: fails if the chunks so far are not all of one version of the file.
   /// From then on only those can be held.
-  void seal();
+  void finishLoading();
 
  private:
   struct Chunk {

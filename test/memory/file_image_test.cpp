@@ -44,7 +44,7 @@ TEST_F(FileImageTest, RefusesAFileThatChangesWhileItIsFirstRead) {
   const auto time = std::filesystem::last_write_time(path);
   changeByte(kBytes / 2);
   std::filesystem::last_write_time(path, time);
-  EXPECT_THAT([&] { image->seal(); }, test::failsWith(ErrorCode::kIo, "changed"));
+  EXPECT_THAT([&] { image->finishLoading(); }, test::failsWith(ErrorCode::kIo, "changed"));
 }
 
 TEST_F(FileImageTest, RefusesAFileWhoseWriterIsAheadOfTheReader) {
@@ -57,13 +57,13 @@ TEST_F(FileImageTest, RefusesAFileWhoseWriterIsAheadOfTheReader) {
 
 TEST_F(FileImageTest, AcceptsAFileThatIsReplacedWhileItIsFirstRead) {
   std::filesystem::rename(folder.write("next", "other"), path);
-  image->seal();
+  image->finishLoading();
   weights->dropPages();
   EXPECT_TRUE(isIntact(*weights));
 }
 
 TEST_F(FileImageTest, KeepsWhatIsLeasedOrOverlappedAndChecksTheRest) {
-  image->seal();
+  image->finishLoading();
   const BlobPtr overlap = weights->slice(100'000, 100'000);
   BlobPtr lease = weights->lease();
   weights->dropPages();
@@ -83,7 +83,7 @@ TEST_F(FileImageTest, GivesBackThePagesOfWhatIsPacked) {
   if (test::isEmulated()) {
     GTEST_SKIP() << "an emulator keeps the pages";
   }
-  image->seal();
+  image->finishLoading();
   test::CountedPacker packer;
   SerialWorkers workers;
   WeightSet set(std::make_shared<WeightStore>(WeightStore::Options{}));
@@ -96,7 +96,7 @@ TEST_F(FileImageTest, GivesBackThePagesOfWhatIsPacked) {
 }
 
 TEST_F(FileImageTest, ServesThreadsThatLeaseAndDropAtOnce) {
-  image->seal();
+  image->finishLoading();
   std::vector<std::jthread> threads(4);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {

@@ -75,8 +75,8 @@ struct ElementwiseKernels {
   /// forget and cell gates, `size` of each.
   void (*stepLstm)(const float* gates, float* cell, float* hidden, int64_t size);
 
-  /// These convert the leading whole vectors, if the tier has instructions for IEEE half precision,
-  /// and return how many values that was.
+  /// These convert the leading whole vectors, if the build has instructions for IEEE half
+  /// precision, and return how many values that was.
   int64_t (*widenHalves)(const void* input, float* output, int64_t count);
   int64_t (*narrowToHalves)(const float* input, void* output, int64_t count);
 };

@@ -12,7 +12,7 @@ struct IntegerTiling {
   static constexpr int kMostPositions = 36;
   static constexpr int kTaps = 9;
 
-  /// Zero where the tier's direct product is as fast.
+  /// Zero where the build's direct product is as fast.
   int outputSide = 0;
 
   /// The scale takes some of the 32 bits, so every true sum must be smaller than this.

@@ -1,5 +1,5 @@
 /// Kernels on quantised tensors, which are always unsigned bytes here. They round ties to even and
-/// use no fused multiply-add, so every tier gives the same bytes.
+/// use no fused multiply-add, so every build gives the same bytes.
 #pragma once
 
 #include <cstdint>

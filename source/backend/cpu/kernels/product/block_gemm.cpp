@@ -3,7 +3,7 @@
 #include "backend/cpu/kernels/product/float_gemm.h"
 #include "backend/cpu/kernels/simd/row_loops.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// For many rows: the float32 kernel, on a part of the panel that is widened in the cache.
@@ -112,4 +112,4 @@ extern constinit const ProductKernel kInt8RowGemm = fewRowsKernel<8>("int8 rows"
 extern constinit const ProductKernel kInt4WidenedGemm = widenedKernel<4>("int4 widened");
 extern constinit const ProductKernel kInt8WidenedGemm = widenedKernel<8>("int8 widened");
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

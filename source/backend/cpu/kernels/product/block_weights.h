@@ -12,7 +12,7 @@
 #include "backend/cpu/kernels/product/tiling.h"
 #include "backend/cpu/kernels/simd/bytes.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 int64_t blockPanelBytes(const ProductShape& shape, int64_t width);
 void packBlocks(const Weights& weights, const ProductShape& shape, int64_t columns,
@@ -125,4 +125,4 @@ constexpr ProductKernel blockKernel(const char* name, WeightFormat format) {
           .elementBytes = sizeof(float)};
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -6,7 +6,7 @@
 #include "backend/cpu/kernels/product.h"
 #include "backend/cpu/kernels/simd/vector.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 void activateBlock(float* block, int64_t rowStride, int64_t rows, int64_t columns,
                    const Activation& activation);
@@ -49,4 +49,4 @@ HWY_INLINE void activateRows(const Epilogue& epilogue, int64_t first, int64_t ro
                 epilogue.outputStride, rows, columns, epilogue.activation);
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

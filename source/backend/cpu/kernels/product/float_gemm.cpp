@@ -1,6 +1,6 @@
 #include "backend/cpu/kernels/product/float_gemm.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// Zen 4 finishes this many sums while it starts the next tile, and stalls on more. So on AVX-512
@@ -200,4 +200,4 @@ extern constinit const ProductKernel kFloatGemm = [] {
   return kernel;
 }();
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -3,7 +3,7 @@
 
 #include "backend/cpu/kernels/product/float_tiles.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 /// A panel is plain: a row of `width` floats for each step. So a matrix that is stored by rows can
 /// stand for one, with its stride as the width, if whole vectors of it can be read.
@@ -33,4 +33,4 @@ inline constexpr ProductKernel kFloatTiles{.name = "gemm",
                                            .splitsDepth = true,
                                            .multiply = multiplyFloats};
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

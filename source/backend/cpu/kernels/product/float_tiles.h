@@ -4,7 +4,7 @@
 #include "backend/cpu/kernels/product/epilogue.h"
 #include "backend/cpu/kernels/product/tiling.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 inline constexpr int kMostTileVectors = 4;
 
@@ -275,4 +275,4 @@ class TileSums {
   Vector sums_[kRows][kVectors];
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -4,7 +4,7 @@
 
 #include "backend/cpu/kernels/product/float_tiles.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 int64_t halfPanelBytes(const ProductShape& shape, int64_t width);
 
@@ -36,4 +36,4 @@ HWY_INLINE const float* halvesAt(const std::byte* panel, int64_t width, int64_t 
   return floatsAt(panel) + (1 + step / 2) * width;
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -2,7 +2,7 @@
 /// Operands and sums have one type, so one microkernel serves all.
 #include "backend/cpu/kernels/product/float_tiles.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// Integers are unsigned, so that their sums wrap.
@@ -152,4 +152,4 @@ extern constinit const ProductKernel kInt32Gemm =
 extern constinit const ProductKernel kInt64Gemm =
     PlainGemm<uint64_t, 1>::kernel("int64 gemm", WeightFormat::kInt64, 16);
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

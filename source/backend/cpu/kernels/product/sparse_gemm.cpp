@@ -7,7 +7,7 @@
 /// the first-level cache. It needs about 32 KB of stack.
 #include "backend/cpu/kernels/product/float_gemm.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 #if HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
 
@@ -281,4 +281,4 @@ extern constinit const ProductKernel kSparseGemm{};
 
 #endif
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

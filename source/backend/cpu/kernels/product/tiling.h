@@ -4,7 +4,7 @@
 #include "backend/cpu/kernels/product.h"
 #include "backend/cpu/kernels/simd/vector.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 /// More rows than this would spill their pointers on x86.
 inline constexpr int kMostTileRows = 8;
@@ -106,4 +106,4 @@ struct Prefetcher {
   int64_t step = 0;
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

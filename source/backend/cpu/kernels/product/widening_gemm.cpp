@@ -3,7 +3,7 @@
 #include "backend/cpu/kernels/product/float_gemm.h"
 #include "backend/cpu/kernels/product/half_weights.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 // Each gives one vector of the first or the second step of a pair.
@@ -120,4 +120,4 @@ extern constinit const ProductKernel kBf16WeightGemm = [] {
   return kernel;
 }();
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -2,7 +2,7 @@
 
 #include "backend/cpu/kernels/simd/row_loops.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// Rows are short, so several are taken at once to hide the latency of each one's reductions.
@@ -133,4 +133,4 @@ extern constinit const AttentionKernels kAttention{
     .dotRows = dotRows,
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

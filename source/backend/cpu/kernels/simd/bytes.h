@@ -4,7 +4,7 @@
 #include "backend/cpu/kernels/quantized.h"
 #include "backend/cpu/kernels/simd/vector.h"
 
-/// The x86 intrinsic of this name for the tier's width. It is undefined on other tiers.
+/// The x86 intrinsic of this name for the build's width. It is undefined in other builds.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
 #define LINNET_X86(name) _mm512_##name
 #elif HWY_TARGET == HWY_AVX2
@@ -13,7 +13,7 @@
 #define LINNET_X86(name) _mm_##name
 #endif
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 using IntTag = hn::RebindToSigned<FloatTag>;
 using Ints = hn::Vec<IntTag>;
@@ -228,4 +228,4 @@ class Narrower {
   int16_t zeroPoint_;
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -2,7 +2,7 @@
 
 #include "backend/cpu/kernels/simd/vector.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// Calls `body(source, target)` for each step of an axis. The axis is taken by value, as stores of
@@ -52,7 +52,7 @@ HWY_INLINE void storeBytes(hn::Vec<Tag> value, Tag tag, std::byte* target) {
   hn::StoreU(value, tag, reinterpret_cast<hn::TFromD<Tag>*>(target));
 }
 
-/// The widest single move. Even the portable tier's compiler can move 16 bytes at once.
+/// The widest single move. Even the portable build's compiler can move 16 bytes at once.
 constexpr int64_t kWidestMove = kLanes > 4 ? kLanes * 4 : 16;
 
 /// From this many bytes, the C library's copy repays its call.
@@ -381,4 +381,4 @@ extern constinit const CopyKernels kCopy{
     .scatter = scatterSpans,
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -1,4 +1,4 @@
-/// The step of an exact integer matrix product, which is all that differs between tiers.
+/// The step of an exact integer matrix product, which is all that differs between builds.
 ///
 /// `Dot::add` adds to `Sums`, for kRows rows and a vector of columns, the products of kDepth steps
 /// of depth. Its weights are packed [depth / kGroup][column][kGroup], and its input is `Element`s,
@@ -11,7 +11,7 @@
 #define LINNET_HAS_VNNI 1
 #endif
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 #if defined(LINNET_X86)
 
@@ -49,7 +49,7 @@ HWY_INLINE Ints addLaneProducts(Ints sums, Ints left, Ints right) {
 
 #endif
 
-/// For the tiers whose sums are one row.
+/// For the builds whose sums are one row.
 struct RowDot {
   using Weight = int8_t;
   using Sums = Ints;
@@ -311,4 +311,4 @@ constexpr uint64_t packedIndex(uint64_t step, uint64_t column, uint64_t width) {
          (step % kDepth / kGroup * kLanes + column % kLanes) * kGroup + step % kGroup;
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -5,7 +5,7 @@
 // This one needs highway.h before it.
 #include <hwy/contrib/math/math-inl.h>
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 template <typename Function>
@@ -289,4 +289,4 @@ extern constinit const ElementwiseKernels kElementwise{
     .narrowToHalves = narrowToHalves,
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -2,7 +2,7 @@
 
 #include "backend/cpu/kernels/simd/row_loops.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 constexpr hn::RebindToSigned<FloatTag> kPixelWords;
@@ -167,4 +167,4 @@ extern constinit const ImageKernels kImage{
     .narrow = narrowToBytes,
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -5,7 +5,7 @@
 #include "backend/cpu/kernels/simd/vector.h"
 #include "base/activation.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 inline constexpr float kInfinity = __builtin_inff();
 inline constexpr float kLog2OfE = 1.44269504f;
@@ -223,4 +223,4 @@ HWY_INLINE void withActivation(const Activation& activation, Body body) {
   }
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -4,7 +4,7 @@
 #include "backend/cpu/kernels/simd/bytes.h"
 #include "backend/cpu/kernels/simd/row_loops.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// Writes `count` bytes. `stepsAt(index, lanes)` gives the steps of that many from `index`.
@@ -200,4 +200,4 @@ extern constinit const QuantizedKernels kQuantized{
     .sumPixels = sumBytePixels,
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

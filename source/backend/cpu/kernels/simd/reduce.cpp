@@ -2,7 +2,7 @@
 
 #include "backend/cpu/kernels/simd/row_loops.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// Calls `body(identity, combine)` for the reduction.
@@ -311,4 +311,4 @@ extern constinit const ReduceKernels kReduce{
     .normalize = normalizeRow,
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -2,7 +2,7 @@
 
 #include "backend/cpu/kernels/simd/row_loops.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// Blends kVectors neighbouring vectors of one position, of which `last` is the last.
@@ -66,4 +66,4 @@ void blendPoints(const PointBlend& given, const float* source, float* target) {
 
 extern constinit const ResampleKernels kResample{.blend = blendPixels, .blendPoints = blendPoints};
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

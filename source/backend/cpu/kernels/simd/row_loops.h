@@ -3,7 +3,7 @@
 
 #include "backend/cpu/kernels/simd/math.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 /// Reads and writes a whole vector at `index` of any array.
 struct WholeVector {
@@ -69,4 +69,4 @@ HWY_INLINE Vector sumOver(int64_t count, const Term& term) {
   return hn::SumOfLanes(kFloats, foldVectors(count, zero(), term, add));
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

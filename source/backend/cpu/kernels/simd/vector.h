@@ -1,5 +1,5 @@
 /// The float vector of the build being compiled. The SIMD code is compiled once for each build that
-/// cmake/KernelBuilds.cmake lists, inside the namespace LINNET_TIER.
+/// cmake/KernelBuilds.cmake lists, inside the namespace LINNET_BUILD.
 ///
 /// Code here must not use an inline function from outside that namespace and Highway's, unless it
 /// is sure to be inlined: the linker could hand this build's copy to an older CPU. A test checks
@@ -21,7 +21,7 @@
 #define LINNET_X86_ASSEMBLY 1
 #endif
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -30,7 +30,7 @@ using Vector = hn::Vec<FloatTag>;
 
 inline constexpr FloatTag kFloats;
 
-/// 1 on the portable tier.
+/// 1 in the portable build.
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
 
 inline constexpr bool kIsAvx512 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
@@ -142,4 +142,4 @@ HWY_INLINE void unroll(const Body& body) {
   (std::make_integer_sequence<int, kCount>());
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

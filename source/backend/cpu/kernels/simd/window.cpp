@@ -3,7 +3,7 @@
 #include "backend/cpu/kernels/product/epilogue.h"
 #include "backend/cpu/kernels/simd/math.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// The loop of a window of any size, for pools and for the depthwise convolutions that have no
@@ -223,7 +223,7 @@ struct TiledWindow {
 
 template <int kWidth, int kStride, Group kAsked = Group::kOne>
 constexpr TiledWindow tiledWindow() {
-  // A tier with one lane holds no group, so it builds no code for one.
+  // A build with one lane holds no group, so it builds no code for one.
   constexpr Group kGroup = kLanes == 1 ? Group::kOne : kAsked;
   return {kWidth,
           kStride,
@@ -286,4 +286,4 @@ extern constinit const WindowKernels kWindow{
     .sumRow = sumPoolRow,
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -3,7 +3,7 @@
 #include "backend/cpu/kernels/product/epilogue.h"
 #include "backend/cpu/kernels/simd/winograd_schemes.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 template <typename Scheme>
@@ -234,4 +234,4 @@ extern constinit const WinogradKernels kWinograd{{kTransformOf<TwoPixels>, kTran
                                                   kTransformOf<FiveTaps>,
                                                   kTransformOf<StridedPixels>}};
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -4,7 +4,7 @@
 
 #include "backend/cpu/kernels/simd/vector.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 HWY_INLINE Vector addMultiple(Vector base, float factor, Vector value) {
   return hn::MulAdd(splat(factor), value, base);
@@ -170,4 +170,4 @@ struct StridedPixels {
   }
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

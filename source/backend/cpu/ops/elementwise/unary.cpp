@@ -94,7 +94,7 @@ double evaluateInDoubles(const UnaryFunction& function, double x) {
 
 using RealFunction = double (*)(double);
 
-/// The operators that are too rare to earn a kernel on every tier.
+/// The operators that are too rare to earn a kernel in every build.
 const std::map<std::string_view, RealFunction>& libraryFunctions() {
   static const std::map<std::string_view, RealFunction> kFunctions{
       {"Acos", [](double x) { return std::acos(x); }},

@@ -38,12 +38,12 @@ class PackedBlock {
 
   float half(int offset) const { return toFloat(read<Float16>(offset)); }
 
-  /// Field `index` of those from `offset` on. They are stored in runs of `width` bytes: first the
-  /// lowest `bits` bits of each byte of a run, then the next bits of each, and so on.
+  /// Field `index` of those from `offset` on. They are stored in spans of `width` bytes: first the
+  /// lowest `bits` bits of each byte of a span, then the next bits of each, and so on.
   int field(int offset, int bits, int width, int index) const {
-    const int perRun = width * 8 / bits;
-    const int byte = bytes_[offset + index / perRun * width + index % width];
-    return byte >> (index % perRun / width * bits) & ((1 << bits) - 1);
+    const int perSpan = width * 8 / bits;
+    const int byte = bytes_[offset + index / perSpan * width + index % width];
+    return byte >> (index % perSpan / width * bits) & ((1 << bits) - 1);
   }
 
   int nibble(int offset, int index) const { return field(offset, 4, 16, index); }

@@ -94,20 +94,20 @@ class QuantizationParameters {
       const int64_t entry =
           block_ > 0 ? (first / inner_ / size_ * blocks_ + position / block_) * inner_ + within
                      : position;
-      // A run lies along the innermost axis that has several elements, and has a parameter for each
-      // element or one for all.
-      int64_t run = inner_ > 1 ? inner_ - within : size_ - position;
+      // A span lies along the innermost axis that has several elements, and has a parameter for
+      // each element or one for all.
+      int64_t span = inner_ > 1 ? inner_ - within : size_ - position;
       if (inner_ == 1 && block_ > 0) {
-        run = std::min(run, block_ - position % block_);
+        span = std::min(span, block_ - position % block_);
       }
-      run = std::min(run, end - first);
+      span = std::min(span, end - first);
       const bool varies = (inner_ > 1) == (block_ > 0);
-      widenElements(type, parameters, entry, varies ? run : 1, target);
+      widenElements(type, parameters, entry, varies ? span : 1, target);
       if (!varies) {
-        std::fill_n(target + 1, run - 1, target[0]);
+        std::fill_n(target + 1, span - 1, target[0]);
       }
-      first += run;
-      target += run;
+      first += span;
+      target += span;
     }
   }
 

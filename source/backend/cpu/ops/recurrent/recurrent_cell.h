@@ -6,7 +6,7 @@
 namespace linnet::cpu {
 
 /// What RNN, GRU and LSTM do with the sums of their gates, for one sequence and one step. Each gate
-/// is a run of `size` floats, in ONNX's order, and may be overwritten.
+/// is a row of `size` floats, in ONNX's order, and may be overwritten.
 class RecurrentCell {
  public:
   RecurrentCell(const kernels::Kernels& kernels, const RecurrentOptions& options, int64_t direction,

@@ -1,4 +1,4 @@
-/// Resize in any layout. The nearest mode copies runs of bytes, and the others interpolate along
+/// Resize in any layout. The nearest mode copies spans of bytes, and the others interpolate along
 /// one axis at a time.
 
 #include <cmath>
@@ -25,8 +25,8 @@ Task planNearestResize(Context& context, const ResizeOptions& options,
     offsets.push_back(
         nearestOffsets(options, geometry[axis], strides[axis] * sizeOf(input.type), planning));
   }
-  const int64_t runBytes = strides[last] * sizeOf(input.type);
-  const int64_t lineBytes = runBytes * geometry[last].outputSize;
+  const int64_t spanBytes = strides[last] * sizeOf(input.type);
+  const int64_t lineBytes = spanBytes * geometry[last].outputSize;
   const Dims lines = context.output(0).dims.slice(0, last);
   const Loop loop{.count = elementCount(lines), .bytesPerItem = 2 * static_cast<double>(lineBytes)};
   context.describe("nearest");
@@ -45,8 +45,8 @@ Task planNearestResize(Context& context, const ResizeOptions& options,
           std::memcpy(target, target - lineBytes, lineBytes);
         } else {
           poll.forEachStretch(std::ssize(offsets[last]), [&](int64_t from, int64_t to) {
-            copy.gather(run.input(0) + offset, &offsets[last][from], to - from, runBytes,
-                        target + from * runBytes);
+            copy.gather(run.input(0) + offset, &offsets[last][from], to - from, spanBytes,
+                        target + from * spanBytes);
           });
         }
       }
@@ -135,7 +135,7 @@ void AxisInterpolation::run(const RunContext& run, const kernels::ResampleKernel
 }
 
 /// Axes that shrink come first and those that grow last, so the tensors in between are small. Inner
-/// axes, whose runs are short, are taken when they are smallest.
+/// axes, whose spans are short, are taken when they are smallest.
 Dims interpolationOrder(const ResizeGeometry& geometry) {
   Dims order;
   int shrinking = 0;

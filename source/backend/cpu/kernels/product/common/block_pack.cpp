@@ -1,7 +1,7 @@
 #include "backend/cpu/kernels/product/block_weights.h"
 #include "base/element_type.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 constexpr int64_t kLongestBlock = 128;
@@ -148,4 +148,4 @@ void multiplyOutlierRow(const Product& product, const std::byte* prepared, float
   }
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

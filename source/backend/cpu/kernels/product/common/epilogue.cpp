@@ -3,7 +3,7 @@
 #include "backend/cpu/kernels/simd/bytes.h"
 #include "backend/cpu/kernels/simd/row_loops.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// `columnsAt(place)(row)` gives a vector of sums as floats.
@@ -157,4 +157,4 @@ void finishIntegerSums(SumRows sums, int64_t rows, int64_t columns, const Epilog
   }
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

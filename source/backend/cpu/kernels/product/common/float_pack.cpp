@@ -3,10 +3,10 @@
 
 #include "backend/cpu/kernels/product/float_gemm.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
-/// Four floats at any alignment, in the compiler's own vector type, which every tier has.
+/// Four floats at any alignment, in the compiler's own vector type, which every build has.
 using Quad = float __attribute__((vector_size(16)));
 
 template <typename T>
@@ -105,4 +105,4 @@ void packFloats(const Weights& weights, const ProductShape& shape, int64_t colum
   }
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -1,7 +1,7 @@
 #include "backend/cpu/kernels/product/float_gemm.h"
 #include "backend/cpu/kernels/product/half_weights.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// Drops the low bits of a float's encoding, rounding to nearest, ties to even.
@@ -95,4 +95,4 @@ void packFp16Steps(const Weights& weights, const ProductShape& shape, int64_t co
   packHalves<WeightFormat::kFloat16>(weights, shape, columns, panel, storeSteps);
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

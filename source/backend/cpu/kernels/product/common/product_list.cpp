@@ -3,7 +3,7 @@
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/kernels/product.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 extern const ProductKernel kNativeHalfGemm, kInt8Gemm, kInt16Gemm, kInt4RoundedGemm,
     kInt4SlicedGemm, kSparseGemm, kFloatGemm, kFp16WeightGemm, kBf16WeightGemm, kInt4RowGemm,
@@ -28,4 +28,4 @@ extern constinit const ProductList kProducts{
 };
 // clang-format on
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

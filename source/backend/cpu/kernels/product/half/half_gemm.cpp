@@ -1,9 +1,9 @@
-/// Products in 16-bit arithmetic. Only the tiers that have it compile this file, each for one type.
+/// Products in 16-bit arithmetic. Only the builds that have it compile this file, each for one type.
 #include <cstring>
 
 #include "backend/cpu/kernels/product/half_weights.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 // A Native type multiplies vectors whose lanes each hold two steps of depth.
@@ -208,4 +208,4 @@ extern constinit const ProductKernel kNativeHalfGemm{
     .multiply = multiplyNatively,
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -7,7 +7,7 @@
 #include "backend/cpu/kernels/product/epilogue.h"
 #include "backend/cpu/kernels/product/integer/integer_tiles.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 constexpr int64_t kSumBytes = sizeof(int32_t);
@@ -279,4 +279,4 @@ extern constinit const ProductKernel kInt16Gemm{};
 
 #endif
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -9,9 +9,9 @@
 #include "backend/cpu/kernels/product/tiling.h"
 #include "backend/cpu/kernels/simd/dot_product.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
-/// Follows a panel's weights on the tiers that sort steps, and is followed by each step's index.
+/// Follows a panel's weights in the builds that sort steps, and is followed by each step's index.
 struct StepOrder {
   /// Bit i of a step's kind says that its vector i may saturate.
   static constexpr int kKinds = 1 << Dot::kPanelVectors;
@@ -209,4 +209,4 @@ void multiplyInIntegerTiles(IntegerTiles<AnyDot>& tiles, int64_t vectors) {
   kTable.tiles[vectors - 1][even.shortHeight - 1](tiles);
 }
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

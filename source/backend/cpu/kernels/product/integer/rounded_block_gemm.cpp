@@ -3,7 +3,7 @@
 #include "backend/cpu/kernels/product/block_weights.h"
 #include "backend/cpu/kernels/simd/dot_product.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 #if defined(LINNET_X86) || (HWY_TARGET == HWY_NEON && defined(__ARM_FEATURE_DOTPROD))
 
@@ -336,4 +336,4 @@ extern constinit const ProductKernel kInt4SlicedGemm{};
 
 #endif
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -4,7 +4,7 @@
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/kernels/simd/vector.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 #if defined(LINNET_BUILDS_INTEGER)
 extern const IntegerDepthwiseKernels kIntegerDepthwise;
@@ -60,4 +60,4 @@ extern constinit const Build kBuild {
   .products = &kProducts,
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -2,7 +2,7 @@
 
 #include "backend/cpu/kernels/simd/dot_product.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 // The step of the convolution comes first, as it is all that differs between builds.
@@ -336,4 +336,4 @@ extern constinit const IntegerDepthwiseKernels kIntegerDepthwise{
     .convolveRow = convolveIntegerRow,
 };
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

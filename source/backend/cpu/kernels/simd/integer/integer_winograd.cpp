@@ -2,7 +2,7 @@
 
 #include "backend/cpu/kernels/simd/dot_product.h"
 
-namespace linnet::kernels::LINNET_TIER {
+namespace linnet::kernels::LINNET_BUILD {
 
 #if defined(LINNET_HAS_WIDE_DOT)
 
@@ -209,4 +209,4 @@ extern constinit const IntegerWinogradKernels kIntegerWinograd{};
 
 #endif
 
-}  // namespace linnet::kernels::LINNET_TIER
+}  // namespace linnet::kernels::LINNET_BUILD

@@ -30,7 +30,7 @@ def exported_functions(path: str) -> list[str]:
 class TierSymbolsTest(unittest.TestCase):
     def test_every_exported_function_names_its_tier(self) -> None:
         tiers_with_code = set()
-        for path in filter(None, os.environ["TIER_OBJECTS"].split(":")):
+        for path in filter(None, os.environ["KERNEL_OBJECTS"].split(":")):
             tier = re.findall(r"/linnet_(\w+)\.dir/", path)[-1]
             marks = (f"linnet::kernels::{tier}::", f"hwy::{HIGHWAY_NAMESPACES.get(tier, tier)}::")
             for name in exported_functions(path):
