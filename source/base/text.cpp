@@ -42,21 +42,6 @@ size_t harmlessLength(std::string_view text) {
   return character >= kLowestOfLength[length] && isHarmless(character) ? length : 0;
 }
 
-/// Moves characters from the start of `text` to `result`, until that is `limit` bytes long.
-void movePrintable(std::string_view& text, std::string& result, size_t limit) {
-  constexpr std::string_view kHexDigits = "0123456789abcdef";
-  while (!text.empty() && result.size() < limit) {
-    const size_t length = harmlessLength(text);
-    if (length > 0) {
-      result += text.substr(0, length);
-    } else {
-      const auto byte = static_cast<unsigned char>(text.front());
-      result += {'\\', 'x', kHexDigits[byte / 16], kHexDigits[byte % 16]};
-    }
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-}
-
 }  // namespace
 
 void TextPiece::appendCharacters(const void* characters, std::string& text) {
@@ -81,16 +66,28 @@ std::string joinPieces(std::initializer_list<TextPiece> pieces) {
 }
 
 std::string printable(std::string_view text) {
+  constexpr std::string_view kHexDigits = "0123456789abcdef";
   std::string result;
-  movePrintable(text, result, std::string::npos);
+  while (!text.empty()) {
+    const size_t length = harmlessLength(text);
+    if (length > 0) {
+      result += text.substr(0, length);
+    } else {
+      const auto byte = static_cast<unsigned char>(text.front());
+      result += {'\\', 'x', kHexDigits[byte / 16], kHexDigits[byte % 16]};
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
   return result;
 }
 
 std::string quote(std::string_view name) {
-  constexpr size_t kLongest = 200;
-  std::string text = "'";
-  movePrintable(name, text, kLongest);
-  return text + (name.empty() ? "'" : "...'");
+  constexpr size_t kBytesAtEachEnd = 100;
+  if (name.size() <= 2 * kBytesAtEachEnd) {
+    return "'" + printable(name) + "'";
+  }
+  return concat("'", printable(name.substr(0, kBytesAtEachEnd)), "...",
+                printable(name.substr(name.size() - kBytesAtEachEnd)), "'");
 }
 
 }  // namespace linnet

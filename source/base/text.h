@@ -53,7 +53,8 @@ std::string concat(const Pieces&... pieces) {
 /// that control the terminal or reorder a line, become \xNN.
 std::string printable(std::string_view text);
 
-/// The printable text in single quotes. A very long name is cut short.
+/// The printable text in single quotes. A very long name loses its middle, as the end of a path or
+/// of a node's name is what tells it from others.
 std::string quote(std::string_view name);
 
 }  // namespace linnet
