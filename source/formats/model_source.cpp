@@ -34,10 +34,10 @@ ModelFile ModelSource::read(ReadOptions options, const OperatorRegistry& registr
   try {
     model = readModel(bytes(), options, registry);
   } catch (const Failure&) {
-    sealImages();  // A file that changed meanwhile only seems damaged.
+    finishImages();  // A file that changed meanwhile only seems damaged.
     throw;
   }
-  sealImages();
+  finishImages();
   if (std::exchange(hasBeenRead_, true)) {
     // The weights may be packed already, and then nothing else would drop them.
     forEachWeight(model.graph, [](const Constant& weights) { weights.blob()->dropPages(); });
@@ -61,7 +61,7 @@ BlobPtr ModelSource::open(const std::string& path) {
   return images_.back()->blob();
 }
 
-void ModelSource::sealImages() {
+void ModelSource::finishImages() {
   for (const std::shared_ptr<FileImage>& image : images_) {
     image->finishLoading();
   }

@@ -30,7 +30,7 @@ class ModelSource {
 
  private:
   BlobPtr open(const std::string& path);
-  void sealImages();
+  void finishImages();
   ExternalData::Opener opener();
 
   std::mutex mutex_;

@@ -76,7 +76,7 @@ Pager::Hold FileImage::hold(std::span<const std::byte> part) {
 
 void FileImage::finishLoading() {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(sealed_, true)) {
+  if (std::exchange(loaded_, true)) {
     return;
   }
   // Huge pages made the first reading quick. Now they would fill in what has been given back.
@@ -117,7 +117,7 @@ void FileImage::readChunks(const InputFile& file, size_t first, size_t end) {
     }
     const Digest found = digestOf(bytesOf(index, index + 1));
     std::optional<Digest>& known = chunks_[index].digest;
-    if (!known && !sealed_) {
+    if (!known && !loaded_) {
       known = found;
     } else if (known != found) {
       file.failAsChanged();

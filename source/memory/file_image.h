@@ -61,7 +61,7 @@ class FileImage final : public Pager, public std::enable_shared_from_this<FileIm
 
   ForkSafeMutex mutex_;
   std::vector<Chunk> chunks_;
-  bool sealed_ = false;
+  bool loaded_ = false;
 };
 
 }  // namespace linnet

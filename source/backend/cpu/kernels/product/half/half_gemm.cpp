@@ -1,4 +1,4 @@
-/// Products in 16-bit arithmetic. Only the builds that have it compile this file, each for one type.
+/// Products in 16-bit arithmetic. Only builds that have it compile this file, each for one type.
 #include <cstring>
 
 #include "backend/cpu/kernels/product/half_weights.h"
