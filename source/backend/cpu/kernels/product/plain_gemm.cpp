@@ -48,11 +48,11 @@ struct PlainGemm {
       const auto* source = static_cast<const std::byte*>(values.data) +
                            (values.offset + stored * values.depthStride) * sizeof(T);
       __builtin_memset(panel + (width - kCount) * sizeof(T), 0, sizeof(Lanes));
-      if (values.columnStride == 1) {
-        __builtin_memcpy(panel, source, columns * sizeof(T));
-        continue;
+      int64_t column = 0;
+      for (; values.columnStride == 1 && column + kCount <= columns; column += kCount) {
+        __builtin_memcpy(panel + column * sizeof(T), source + column * sizeof(T), sizeof(Lanes));
       }
-      for (int64_t column = 0; column < columns; ++column) {
+      for (; column < columns; ++column) {
         __builtin_memcpy(panel + column * sizeof(T),
                          source + column * values.columnStride * sizeof(T), sizeof(T));
       }
