@@ -2,8 +2,10 @@
 /// keys and values. The input is then read and prepared once, and the threads meet once and have
 /// more panels to share. Each product keeps its own weights, epilogue and output, so their widths
 /// may differ.
+#include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <tuple>
 #include <vector>
 
@@ -27,14 +29,18 @@ void siblingShapes(ShapeContext& context) {
   }
 }
 
+bool isMatMul(const Node& node) {
+  return node.op == kFusedMatMul || node.op == kQuantizedMatMul || node.op == kBlockMatMul;
+}
+
 /// What siblings have in common: their input, and all that `packLayer` chooses a kernel by.
 using Family = std::tuple<std::string, std::vector<ValueId>, Integers>;
 
 /// Empty unless all but the node's input is constant, so that it can run as early as a sibling.
 std::optional<Family> familyOf(const Graph& graph, const Node& node) {
   const DataType inputType = node.op == kQuantizedMatMul ? kUInt8 : kFloat32;
-  if ((node.op != kFusedMatMul && node.op != kQuantizedMatMul && node.op != kBlockMatMul) ||
-      graph.values[node.inputs[0]].type != inputType || node.input(kProductAddend) != kNoValue) {
+  if (!isMatMul(node) || graph.values[node.inputs[0]].type != inputType ||
+      node.input(kProductAddend) != kNoValue) {
     return std::nullopt;
   }
   const Constant* weights = graph.constant(node.inputs[kProductWeights]);
@@ -53,14 +59,48 @@ std::optional<Family> familyOf(const Graph& graph, const Node& node) {
                  attributes.integer("quantize_input", 0)}};
 }
 
-void mergeSiblingProducts(Graph& graph, const PassContext& /*context*/) {
-  std::map<Family, std::vector<Node*>> families;
+/// Merged siblings hold all their results at once. That costs nothing if the results were to meet
+/// anyway, as queries and keys do. But in parallel branches, such as a mixture's experts, each
+/// result would have been freed before the next was made. So a group takes no more siblings once
+/// one of its results has reached a further layer. A limit on its size bounds the memory in the
+/// other cases.
+std::vector<std::vector<Node*>> groupSiblings(Graph& graph) {
+  constexpr size_t kMostSiblings = 8;
+  std::vector<std::vector<Node*>> groups;
+  std::map<Family, int> latestGroups;
+  std::set<int> closedGroups;
+
+  // For each value, the latest group that it comes from with no other layer between, or -1.
+  std::vector<int> origins(graph.values.size(), -1);
   for (Node& node : graph.nodes) {
+    int origin = -1;
+    if (isMatMul(node) && graph.constant(node.inputs[kProductWeights]) != nullptr) {
+      closedGroups.insert(origins[node.inputs[kProductInput]]);
+    } else {
+      for (const ValueId input : node.inputs) {
+        origin = std::max(origin, input != kNoValue ? origins[input] : -1);
+      }
+    }
     if (const std::optional<Family> family = familyOf(graph, node)) {
-      families[*family].push_back(&node);
+      int& group = latestGroups.try_emplace(*family, -1).first->second;
+      if (group < 0 || closedGroups.contains(group) || groups[group].size() == kMostSiblings) {
+        group = static_cast<int>(groups.size());
+        groups.emplace_back();
+      }
+      groups[group].push_back(&node);
+      origin = group;
+    }
+    for (const ValueId output : node.outputs) {
+      if (output != kNoValue) {
+        origins[output] = origin;
+      }
     }
   }
-  for (const auto& [family, siblings] : families) {
+  return groups;
+}
+
+void mergeSiblingProducts(Graph& graph, const PassContext& /*context*/) {
+  for (const std::vector<Node*>& siblings : groupSiblings(graph)) {
     if (siblings.size() == 1) {
       continue;
     }
@@ -74,9 +114,8 @@ void mergeSiblingProducts(Graph& graph, const PassContext& /*context*/) {
     }
     *siblings[0] = std::move(merged);
   }
-  std::erase_if(graph.nodes, [](const Node& node) {
-    return node.outputs.empty() && node.op.ends_with("MatMul");
-  });
+  std::erase_if(graph.nodes,
+                [](const Node& node) { return node.outputs.empty() && isMatMul(node); });
 }
 
 Task planSiblings(Context& context) {

@@ -6,8 +6,7 @@
 /// panels before it moves to the next block. How tall a block is depends on the weights:
 ///
 /// - If they all fit in a quarter of the second-level cache, reading them again costs nothing.
-/// Blocks
-///   are then low, so that the input and the output stream through the first-level cache.
+///   Blocks are then low, so that the input and the output stream through the first-level cache.
 /// - Otherwise each block fetches the weights from further away, and so is as tall as half of the
 ///   second-level cache allows. While one panel is multiplied, the next one is prefetched.
 ///

@@ -307,6 +307,28 @@ TEST(SiblingProducts, MergeWhateverTheirWidthsAndEpilogues) {
   }
 }
 
+TEST(SiblingProducts, DoNotHoldTheResultsOfParallelBranchesAtOnce) {
+  FusionCase model;
+  const ValueId x = model.feed({9, 16});
+  const auto up = [&] { return model.add("MatMul", {x, model.weights({16, 64}, 16)}); };
+  ValueId sum = x;
+  for (int expert = 0; expert < 3; ++expert) {
+    const ValueId hidden = model.add("Mul", {model.add("Relu", {up()}), up()});
+    sum = model.add("Add", {sum, model.add("MatMul", {hidden, model.weights({64, 16}, 64)})});
+  }
+  EXPECT_THAT(model.verify({sum}), Contains("SiblingMatMuls").Times(3));
+}
+
+TEST(SiblingProducts, MergeEightAtMost) {
+  FusionCase model;
+  const ValueId x = model.feed({9, 16});
+  std::vector<ValueId> results;
+  for (int64_t columns = 1; columns <= 17; ++columns) {
+    results.push_back(model.add("MatMul", {x, model.weights({16, columns}, 16)}));
+  }
+  EXPECT_EQ(model.verify(results), (Texts{"SiblingMatMuls", "SiblingMatMuls", "FusedMatMul"}));
+}
+
 TEST(FusedInputs, TakeInAPadOnEitherSideOfTheLayoutChange) {
   FusionCase model;
   const auto pad = [&](ValueId id) {
