@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <numeric>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "memory/arena_planner.h"
 
 namespace linnet {
@@ -114,6 +116,21 @@ Location MemoryMap::locate(ValueId id) {
 Location MemoryMap::addScratch(int firstNode, int lastNode, int64_t bytes) {
   return bytes > 0 ? addRegion({.bytes = bytes, .firstNode = firstNode, .lastNode = lastNode})
                    : Location();
+}
+
+std::vector<int64_t> MemoryMap::liveBytes(const Segment& segment) const {
+  const auto [first, end] = segment.nodes;
+  std::vector<int64_t> live(end - first + 1);
+  int64_t total = 0;
+  for (const Region& region : regions_) {
+    if (region.base == Plan::kArenaBase) {
+      total = checkedAdd(total, region.bytes);  // So no partial sum can overflow.
+      live[region.firstNode - first] += region.bytes;
+      live[std::min(region.lastNode + 1, end) - first] -= region.bytes;
+    }
+  }
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  return live;
 }
 
 void MemoryMap::finish(std::span<const Location> operands) {

@@ -58,6 +58,9 @@ class MemoryMap {
   Location locate(ValueId id);
   Location addScratch(int firstNode, int lastNode, int64_t bytes);
 
+  /// The bytes of the arena that are live at each of the segment's nodes, so far.
+  std::vector<int64_t> liveBytes(const Segment& segment) const;
+
   /// Lays out the arenas, and gives the plan an address or a relocation for each operand.
   void finish(std::span<const Location> operands);
 

@@ -109,7 +109,7 @@ std::unique_ptr<Plan> Planner::plan(const Segment& segment) {
       addStep(node, *plan);
     }
   }
-  placeWorkerScratch(*plan);
+  placeWorkerScratch(segment, *plan);
   memory_.finish(locations_);
   std::ranges::move(weights.requests(), std::back_inserter(plan->weights));
   for (const ValueId id : segment.exits) {
@@ -155,34 +155,39 @@ void Planner::addStep(int index, Plan& plan) {
 }
 
 /// Writing a cache line that another core has just used means taking it from that core, which
-/// between two clusters costs more than reading memory. So a worker's scratch is at the same
-/// address in every step, and no tensor ever lies there. That costs memory, so scratch that could
-/// not stay in a core's cache anyway gets a place for its own step only.
-void Planner::placeWorkerScratch(Plan& plan) {
-  constexpr int64_t kMostCachedBytes = int64_t{1} << 20;
+/// between two clusters costs more than reading memory. So consecutive steps keep each worker's
+/// scratch at one address, where no tensor lies meanwhile. A region is shared for as long as that
+/// raises no step above the most memory that the plan needs anyway.
+void Planner::placeWorkerScratch(const Segment& segment, Plan& plan) {
   const int workers = environment_.host.workers().count();
-  const auto staysPut = [&](const Plan::Step& step) {
-    return workers > 1 && step.workerStride > 0 && step.workerStride <= kMostCachedBytes;
-  };
-  int64_t stride = 0;
-  int firstNode = INT32_MAX;
-  int lastNode = 0;
-  for (const Plan::Step& step : plan.steps) {
-    if (staysPut(step)) {
-      stride = std::max(stride, step.workerStride);
-      firstNode = std::min(firstNode, step.node);
-      lastNode = step.node;
+  const std::vector<int64_t> live = memory_.liveBytes(segment);
+  const auto liveAt = [&](int node) { return live.begin() + (node - segment.nodes.first); };
+  std::vector<Plan::Step*> users;
+  int64_t peak = std::ranges::max(live);
+  for (Plan::Step& step : plan.steps) {
+    if (step.workerStride > 0) {
+      users.push_back(&step);
+      peak = std::max(peak,
+                      checkedAdd(*liveAt(step.node), checkedMultiply(step.workerStride, workers)));
     }
   }
-  const Location common = memory_.addScratch(firstNode, lastNode, stride * workers);
-  for (Plan::Step& step : plan.steps) {
-    Location& location = locations_[step.firstOperand + step.inputCount + step.outputCount + 1];
-    if (staysPut(step)) {
-      location = common;
-      step.workerStride = stride;
-    } else {
-      location =
-          memory_.addScratch(step.node, step.node, checkedMultiply(step.workerStride, workers));
+  for (size_t first = 0, end = 0; first < users.size(); first = end) {
+    int64_t stride = users[first]->workerStride;
+    int64_t mostLive = *liveAt(users[first]->node);
+    for (end = first + 1; workers > 1 && end < users.size(); ++end) {
+      const int64_t wider = std::max(stride, users[end]->workerStride);
+      mostLive = std::max(
+          mostLive, *std::max_element(liveAt(users[end - 1]->node), liveAt(users[end]->node + 1)));
+      if (wider * workers > peak - mostLive) {
+        break;
+      }
+      stride = wider;
+    }
+    const Location region =
+        memory_.addScratch(users[first]->node, users[end - 1]->node, stride * workers);
+    for (Plan::Step* step : std::span(users).subspan(first, end - first)) {
+      locations_[step->firstOperand + step->inputCount + step->outputCount + 1] = region;
+      step->workerStride = stride;
     }
   }
 }

@@ -30,7 +30,7 @@ class Planner {
 
  private:
   void addStep(int index, Plan& plan);
-  void placeWorkerScratch(Plan& plan);
+  void placeWorkerScratch(const Segment& segment, Plan& plan);
   void addKnownExits(int index, Plan& plan);
   void addOperand(const Operand& operand, Location location, Plan& plan);
 
