@@ -60,6 +60,29 @@ TEST(MatMul, MatchesThePlainOne) {
   }
 }
 
+TEST(MatMul, IsExactInEveryTypeWhetherOrNotItPacks) {
+  // A few rows read a right matrix that is not constant where it lies, if it has whole vectors.
+  for (const Dims& sizes :
+       {Dims{1, 1300, 80}, Dims{2, 9, 32}, Dims{2, 1300, 1}, Dims{2, 9, 37}, Dims{23, 9, 80}}) {
+    const auto whole = [](DataType type, const Dims& dims) {
+      std::vector<double> values(elementCount(dims));
+      for (size_t index = 0; index < values.size(); ++index) {
+        values[index] = static_cast<double>(index * index % 13);
+      }
+      return tensor(type, dims, values);
+    };
+    const Dims left{2, sizes[0], sizes[1]};
+    const Dims right{2, sizes[1], sizes[2]};
+    const Constant sums = plainMatMul(whole(kFloat32, left), whole(kFloat32, right), {2});
+    for (const DataType type : {kFloat32, kFloat64, kInt32, kUInt64}) {
+      EXPECT_TRUE(matches(
+          runOperator("MatMul", {whole(type, left), whole(type, right)}),
+          tensor(type, sums.dims(), {sums.values<float>().begin(), sums.values<float>().end()}), 0))
+          << concat(type, sizes);
+    }
+  }
+}
+
 TEST(MatMul, VectorsLoseTheirAxis) {
   for (const DataType type : {kFloat32, kFloat64, kInt32, kInt64}) {
     const Constant vector = tensor(type, {2}, {1, 10});

@@ -39,6 +39,7 @@ struct ProductShape {
 
   int64_t segmentLength = depth;  ///< As in LeftMatrix.
   bool evenRows = true;           ///< Whether the rows are evenly spaced.
+  bool oneColumn = false;
 
   /// Whether float32 rows may be rounded to about the precision of narrow weights.
   bool mayRoundRows = false;
@@ -209,6 +210,10 @@ struct ProductKernel {
   /// Gives some steps of a panel back as float32, [step][width]. Null where nothing needs that.
   void (*unpack)(const std::byte* panel, const ProductShape& shape, int64_t width,
                  int64_t firstStep, int64_t steps, float* target) = nullptr;
+
+  /// Whether a panel is just a row of `width` weights for each step. A matrix that is stored by
+  /// rows can then stand for its panels, with its stride as their width, if it has whole vectors.
+  bool readsUnpacked = false;
 
   // The left matrix.
 

@@ -73,7 +73,17 @@ PackedMatrices packLayer(Context& context, const NodeLayer& layer, kernels::Prod
       shape.format = formatOf(context.input(weights).type);
     }
   }
-  return {context, PanelLayout(context.settings(), shape, columns), matrices};
+  shape.oneColumn = columns == 1;
+  PanelLayout layout(context.settings(), shape, columns);
+
+  // One tile of rows reads each weight once, so packing them in each run would only add a copy.
+  const kernels::ProductKernel& kernel = layout.kernel();
+  const bool liesByRows = matrices.taps == 1 && (columns == 1 || matrices.values.columnStride == 1);
+  if (context.constant(weights) == nullptr && kernel.readsUnpacked &&
+      shape.rows <= kernel.tileRows && liesByRows && columns % kernel.lanes == 0) {
+    layout.readUnpacked(matrices.values.depthStride);
+  }
+  return {context, layout, matrices};
 }
 
 LayerInput::LayerInput(Context& context, const NodeLayer& layer, DataType given)

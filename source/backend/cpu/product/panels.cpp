@@ -46,8 +46,9 @@ PanelLayout::PanelLayout(const Settings& settings, const kernels::ProductShape& 
 
 void PanelLayout::readUnpacked(int64_t stride) {
   width_ = lastWidth_ = stride;
-  panelBytes_ = panelWidth_ * int64_t{sizeof(float)};
+  panelBytes_ = panelWidth_ * kernel_->elementBytes;
   bytes_ = fullColumns_ = 0;
+  isUnpacked_ = true;
 }
 
 void PanelLayout::packPanel(kernels::Weights weights, int64_t panel, std::byte* packed) const {
@@ -130,7 +131,7 @@ void PackedMatrices::packPiece(kernels::Weights weights, int64_t piece, std::byt
 }
 
 void PackedMatrices::prepare(const RunContext& run) const {
-  if (packed_ != nullptr) {
+  if (packed_ != nullptr || layout_.isUnpacked()) {
     return;
   }
   // Floats are moved a vector at a time, and integers one by one.

@@ -20,12 +20,13 @@ class PanelLayout {
   PanelLayout() = default;
   PanelLayout(const Settings& settings, const kernels::ProductShape& shape, int64_t columns);
 
-  /// For a float32 matrix that is read where it lies, with `stride` floats from one step of depth
-  /// to the next. Its columns must be whole vectors.
+  /// For a matrix that is read where it lies, with `stride` elements from one step of depth
+  /// to the next. The kernel must allow that, and the columns must be whole vectors.
   void readUnpacked(int64_t stride);
 
   const kernels::ProductKernel& kernel() const { return *kernel_; }
   const kernels::ProductShape& shape() const { return shape_; }
+  bool isUnpacked() const { return isUnpacked_; }
   int64_t depth() const { return shape_.depth; }
   int64_t columns() const { return columns_; }
   int64_t panelWidth() const { return panelWidth_; }
@@ -69,6 +70,7 @@ class PanelLayout {
   int64_t bytes_ = 0;
   int64_t weightBits_ = 0;
   int64_t fullColumns_ = 0;
+  bool isUnpacked_ = false;
 };
 
 /// One of a node's inputs, as a matrix of depth by columns.
@@ -92,7 +94,8 @@ struct WeightInputs {
   int64_t blockLength = 0;
 };
 
-/// The right matrices of a node: packed once if they are constant, and otherwise in each run.
+/// The right matrices of a node: packed once if they are constant, and otherwise in each run,
+/// unless the layout reads them where they lie.
 class PackedMatrices {
  public:
   PackedMatrices() = default;
@@ -104,6 +107,10 @@ class PackedMatrices {
   void prepare(const RunContext& run) const;
 
   const std::byte* matrix(const RunContext& run, int64_t index = 0) const {
+    if (layout_.isUnpacked()) {
+      return run.input(inputs_.values.input) +
+             index * inputs_.matrixStride * layout_.kernel().elementBytes;
+    }
     return (packed_ != nullptr ? packed_->data<std::byte>() : run.scratch(scratch_)) +
            index * layout_.bytes();
   }

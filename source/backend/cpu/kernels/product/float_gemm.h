@@ -5,8 +5,6 @@
 
 namespace linnet::kernels::LINNET_BUILD {
 
-/// A panel is plain: a row of `width` floats for each step. So a matrix that is stored by rows can
-/// stand for one, with its stride as the width, if whole vectors of it can be read.
 void packFloats(const Weights& weights, const ProductShape& shape, int64_t columns,
                 std::byte* packed);
 int64_t floatPanelBytes(const ProductShape& shape, int64_t width);
@@ -29,6 +27,7 @@ inline constexpr ProductKernel kFloatTiles{.name = "gemm",
                                            .panelBytes = floatPanelBytes,
                                            .pack = packFloats,
                                            .unpack = unpackFloats,
+                                           .readsUnpacked = true,
                                            .elementBytes = sizeof(float),
                                            .splitsDepth = true,
                                            .multiply = multiplyFloats};

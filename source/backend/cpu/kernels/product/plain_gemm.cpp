@@ -6,9 +6,8 @@ namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 /// Integers are unsigned, so that their sums wrap.
-template <typename T, int kMostVectors>
+template <typename T, int kMostVectors, int kCount = HWY_MAX(sizeof(Vector) / sizeof(T), 1)>
 struct PlainGemm {
-  static constexpr int kCount = HWY_MAX(sizeof(Vector) / sizeof(T), 1);
   static constexpr int kTallTile = tileRowsFor(kPanelVectors);
 
   using Lanes = typename CompilerVector<T, kCount>::Type;
@@ -65,6 +64,7 @@ struct PlainGemm {
     const LeftMatrix& left = product.left;
     const T* weights =
         reinterpret_cast<const T*>(product.weights) + product.firstStep * product.width;
+    const int64_t width = product.width;
     Lanes sums[kRows][kVectors] = {};
     for (int64_t segment = 0; segment < left.segmentCount; ++segment) {
       const int64_t begin = segmentOffset(left, segment);
@@ -73,7 +73,7 @@ struct PlainGemm {
           Lanes& sum = sums[index / kVectors][index % kVectors];
           sum = mulAdd(rows[index / kVectors][step], read(weights, index % kVectors * kCount), sum);
         });
-        weights += kVectors * kCount;
+        weights += width;
       }
     }
     unroll<kRows * kVectors>([&](auto index) LINNET_INLINE {
@@ -104,7 +104,7 @@ struct PlainGemm {
   template <int kVectors = kMostVectors>
   static void multiply(const Product& product) {
     if constexpr (kVectors > 1) {
-      if (product.width < int64_t{kVectors} * kCount) {
+      if (product.columns <= int64_t{kVectors - 1} * kCount) {
         multiply<kVectors - 1>(product);
         return;
       }
@@ -137,14 +137,29 @@ struct PlainGemm {
             .packing = "plain " LINNET_BUILD_NAME,
             .panelBytes = panelBytes,
             .pack = pack,
+            .readsUnpacked = true,
             .elementBytes = sizeof(T),
             .splitsDepth = true,
             .multiply = multiply<>};
   }
 };
 
+/// A single column would be padded to many times its size.
+template <typename T>
+constexpr ProductKernel columnKernel(const char* name, WeightFormat format) {
+  ProductKernel kernel = PlainGemm<T, 1, 1>::kernel(name, format, 16);
+  kernel.suits = [](const ProductShape& shape) { return shape.oneColumn; };
+  return kernel;
+}
+
 }  // namespace
 
+extern constinit const ProductKernel kFloat64Gemv =
+    columnKernel<double>("float64 gemv", WeightFormat::kFloat64);
+extern constinit const ProductKernel kInt32Gemv =
+    columnKernel<uint32_t>("int32 gemv", WeightFormat::kInt32);
+extern constinit const ProductKernel kInt64Gemv =
+    columnKernel<uint64_t>("int64 gemv", WeightFormat::kInt64);
 extern constinit const ProductKernel kFloat64Gemm =
     PlainGemm<double, kPanelVectors>::kernel("float64 gemm", WeightFormat::kFloat64, 2);
 extern constinit const ProductKernel kInt32Gemm =

@@ -248,6 +248,7 @@ TEST_P(EveryKernel, GivesThePlainSumsAtEveryTileEdge) {
     return kernel().suits == nullptr || kernel().suits({.format = kernel().format,
                                                         .rows = rows,
                                                         .depth = depth,
+                                                        .oneColumn = true,
                                                         .mayRoundRows = true,
                                                         .blockSize = 32});
   };

@@ -7,7 +7,8 @@ namespace linnet::kernels::LINNET_BUILD {
 
 extern const ProductKernel kNativeHalfGemm, kInt8Gemm, kInt16Gemm, kInt4RoundedGemm,
     kInt4SlicedGemm, kSparseGemm, kFloatGemm, kFp16WeightGemm, kBf16WeightGemm, kInt4RowGemm,
-    kInt8RowGemm, kInt4WidenedGemm, kInt8WidenedGemm, kFloat64Gemm, kInt32Gemm, kInt64Gemm;
+    kInt8RowGemm, kInt4WidenedGemm, kInt8WidenedGemm, kFloat64Gemv, kInt32Gemv, kInt64Gemv,
+    kFloat64Gemm, kInt32Gemm, kInt64Gemm;
 
 // clang-format off
 extern constinit const ProductList kProducts{
@@ -23,6 +24,7 @@ extern constinit const ProductList kProducts{
     &kFp16WeightGemm, &kBf16WeightGemm,
     &kInt4RowGemm, &kInt4WidenedGemm,
     &kInt8RowGemm, &kInt8WidenedGemm,
+    &kFloat64Gemv, &kInt32Gemv, &kInt64Gemv,
     &kFloat64Gemm, &kInt32Gemm, &kInt64Gemm,
 #endif
 };
