@@ -3,7 +3,7 @@
 #include <functional>
 #include <numeric>
 
-#include "../quantized/byte_reference.h"
+#include "../byte_reference.h"
 #include "base/arithmetic.h"
 #include "kernel_test.h"
 #include "support/numbers.h"

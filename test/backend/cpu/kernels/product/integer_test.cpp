@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "../quantized/byte_reference.h"
+#include "../byte_reference.h"
 #include "kernel_test.h"
 
 namespace linnet::test {
