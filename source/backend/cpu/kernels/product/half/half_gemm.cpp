@@ -143,12 +143,12 @@ struct NativeMicrokernels {
     const float* weights = tile.weights;
     Prefetcher prefetcher = tile.prefetcher;
     const int64_t depth = product.left.segmentLength;
-    int64_t step = 0;
-    do {
+    sums.forEach([&](Vector& sum, auto, auto) LINNET_INLINE { sum = zero(); });
+    for (int64_t step = 0; step < depth;) {
       const bool first = step == 0;
       const int64_t end = Native::kSumsHalves ? HWY_MIN(step + kStepsInHalves, depth) : depth;
-      sums.forEach([&](Vector& sum, auto, auto) LINNET_INLINE { sum = zero(); });
-      for (; step < end; ++step) {
+      // With a test before the first step, GCC 12 spills this loop's counters on Arm.
+      do {
         Vector factors[kVectors];
         unroll<kVectors>([&](auto vector)
                              LINNET_INLINE { factors[vector] = load(weights + vector * kLanes); });
@@ -160,16 +160,17 @@ struct NativeMicrokernels {
         });
         weights += kVectors * kLanes;
         prefetcher.advance();
-      }
+      } while (++step < end);
       if (Native::kSumsHalves) {
         sums.forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
           float* total = totals[row][vector];
           store(first ? Native::widen(sum) : hn::Add(Native::widen(sum), load(total)), total);
+          sum = zero();
         });
       }
-    } while (step < depth);
+    }
 
-    if (Native::kSumsHalves) {
+    if (Native::kSumsHalves && depth > 0) {
       const int64_t scaleAt = rowScaleAt(*product.shape) - product.firstStep / 2;
       sums.forEach([&](Vector& sum, auto row, auto vector) LINNET_INLINE {
         sum = hn::Mul(load(totals[row][vector]), splat(tile.rows[row][scaleAt]));
