@@ -58,14 +58,14 @@ void packIntegers(const Weights& weights, const ProductShape& shape, int64_t col
           group[member] = weight;
           sum += static_cast<uint32_t>(int32_t{weight});
         });
-        step += count;
         source += count * channelStride;
+        return count;
       };
       for (const uint64_t end = step + channels; step < end;) {
         if (step % AnyDot::kGroup == 0 && step + AnyDot::kGroup <= end) {
-          packSteps(std::integral_constant<int, AnyDot::kGroup>());
+          step += packSteps(std::integral_constant<int, AnyDot::kGroup>());
         } else {
-          packSteps(std::integral_constant<int, 1>());
+          step += packSteps(std::integral_constant<int, 1>());
         }
       }
     }
