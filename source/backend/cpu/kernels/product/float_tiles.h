@@ -253,7 +253,7 @@ class TileSums {
 
  private:
   HWY_INLINE int64_t lastCount() const {
-    const int64_t count = product_.columns - int64_t{kVectors - 1} * kLanes;
+    const int64_t count = kWhole ? kLanes : product_.columns - int64_t{kVectors - 1} * kLanes;
     if (count < 1 || count > kLanes) {
       __builtin_unreachable();
     }
