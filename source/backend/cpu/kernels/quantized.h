@@ -98,6 +98,8 @@ struct QuantizedKernels {
   /// Adds each of `pixels` pixels, of `channels` bytes, to one row of sums.
   void (*sumPixels)(const uint8_t* input, int64_t pixels, int64_t stride, int64_t channels,
                     int32_t* sums);
+
+  int32_t (*sum)(const uint8_t* input, int64_t count);
 };
 
 }  // namespace linnet::kernels

@@ -247,11 +247,22 @@ class ElementwiseKernels : public TierTest {
 
   template <typename Level>
   static void checkDequantization() {
+    const auto reference = [](Level level, float scale, Level zeroPoint) {
+      return (static_cast<float>(level) - static_cast<float>(zeroPoint)) * scale;
+    };
     EXPECT_TRUE((agreesOnSamples<float, Level, float, Level>(
-        dataTypeOf<Level>(), kernels().elementwise.dequantize,
-        [](Level level, float scale, Level zeroPoint) {
-          return (static_cast<float>(level) - static_cast<float>(zeroPoint)) * scale;
-        })));
+        dataTypeOf<Level>(), kernels().elementwise.dequantize, reference)));
+
+    const float scale = 0.3f;
+    const auto zeroPoint = static_cast<Level>(-100);
+    const auto withOneScale = [&](ElementBlock block) {
+      block.inputs[1] = {&scale, 0, 0};
+      block.inputs[2] = {&zeroPoint, 0, 0};
+      kernels().elementwise.dequantize(block);
+    };
+    EXPECT_TRUE((agreesOnSamples<float, Level>(dataTypeOf<Level>(), withOneScale, [&](Level level) {
+      return reference(level, scale, zeroPoint);
+    })));
   }
 };
 

@@ -160,6 +160,14 @@ TEST_P(QuantizedKernelTest, SumsPixels) {
   }
 }
 
+TEST_P(QuantizedKernelTest, SumsBytes) {
+  for (const int64_t length : kRunLengths) {
+    const auto input = randomIntegers(length, 16);
+    ASSERT_EQ(quantized().sum(input.data(), length),
+              std::accumulate(input.data(), input.data() + length, 0));
+  }
+}
+
 LINNET_ON_EVERY_TIER(QuantizedKernelTest);
 
 }  // namespace

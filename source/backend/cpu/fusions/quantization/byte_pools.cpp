@@ -1,6 +1,5 @@
 /// Pools from bytes to bytes. A maximum keeps its input's scale, so unsigned_bytes.cpp makes those.
 #include <algorithm>
-#include <numeric>
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/fusions/quantization/quantized_values.h"
@@ -42,8 +41,7 @@ void requireSummable(double taps) {
   requireSupported(taps * UINT8_MAX <= INT32_MAX, "the sum of so large a window overflows 32 bits");
 }
 
-/// The average of each plane of an input that is [N, C, ...]. A plane is summed as if it were
-/// pixels of one vector each.
+/// The average of each plane of an input that is [N, C, ...].
 Task planPlaneAverages(Context& context) {
   const Attributes& attributes = context.attributes();
   const int64_t pixels = elementCount(context.input(0).dims, 2, context.input(0).rank());
@@ -52,8 +50,7 @@ Task planPlaneAverages(Context& context) {
   const auto sums = context.workerScratch<int32_t>(lanes);
   const float scale =
       attributes.real("factor", 1) / static_cast<float>(std::max<int64_t>(pixels, 1));
-  const Loop loop{.count = context.output(0).count(),
-                  .flopsPerItem = 2 * static_cast<double>(pixels)};
+  const Loop loop{.count = context.output(0).count(), .bytesPerItem = static_cast<double>(pixels)};
   return [=, &kernels = context.kernels().quantized,
           requantization = kernels::Requantization{byteRangeOf(attributes)},
           start = static_cast<int32_t>(-pixels * attributes.integer("zero_point"))](
@@ -61,11 +58,8 @@ Task planPlaneAverages(Context& context) {
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
       int32_t* total = run.scratch(sums, worker);
       for (int64_t plane = begin; plane < end; ++plane) {
-        const uint8_t* input = run.input<uint8_t>(0) + plane * pixels;
-        std::fill_n(total, lanes, 0);
-        kernels.sumPixels(input, pixels / lanes, lanes, lanes, total);
-        kernels.sumPixels(input + pixels - pixels % lanes, 1, 0, pixels % lanes, total);
-        total[0] = std::accumulate(total, total + lanes, start);
+        std::fill_n(total, lanes,
+                    start + kernels.sum(run.input<uint8_t>(0) + plane * pixels, pixels));
         kernels.finishSums({total, lanes}, 1, 1,
                            {.output = run.output<uint8_t>(0) + plane,
                             .type = kUInt8,

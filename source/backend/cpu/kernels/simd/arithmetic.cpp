@@ -22,6 +22,20 @@ HWY_INLINE LanesLike<uint8_t, VectorOf<T>> boolsOf(Mask mask) {
   return convertLanes<uint8_t>(hn::IfThenElseZero(truths, splatAs<VectorOf<Bits>>(1)));
 }
 
+/// Stores whether `holds(left, right)`, which gives a mask.
+template <typename T, typename Comparison>
+HWY_INLINE void mapComparisons(const VectorRow& row, const Comparison& holds) {
+  using V = VectorOf<T>;
+  if constexpr (sizeof(T) == sizeof(int32_t)) {
+    mapToBytes<uint8_t, T, T, T>(row, [&](V left, V right) LINNET_INLINE {
+      return hn::IfThenElseZero(hn::RebindMask(kInts, holds(left, right)), hn::Set(kInts, 1));
+    });
+  } else {
+    mapVectors<T, T, T>(
+        row, [&](V left, V right) LINNET_INLINE { return boolsOf<T>(holds(left, right)); });
+  }
+}
+
 template <typename V>
 HWY_INLINE V product(V left, V right) {
   if constexpr (sizeof(hn::TFromV<V>) == 1 && kLanes > 1) {
@@ -74,13 +88,14 @@ void orderRow(const VectorRow& row, int variant) {
         return kIsFloat ? winnerOrNan(hn::Gt(right, left), left, right) : hn::Max(left, right);
       });
     case BinaryFunction::kLess:
-      return map([](V left, V right) LINNET_INLINE { return boolsOf<T>(hn::Lt(left, right)); });
+      return mapComparisons<T>(row,
+                               [](V left, V right) LINNET_INLINE { return hn::Lt(left, right); });
     case BinaryFunction::kLessOrEqual:
-      return map([](V left, V right) LINNET_INLINE {
+      return mapComparisons<T>(row, [](V left, V right) LINNET_INLINE {
         if constexpr (kIsFloat) {
-          return boolsOf<T>(hn::Le(left, right));
+          return hn::Le(left, right);
         } else {
-          return boolsOf<T>(hn::Not(hn::Lt(right, left)));
+          return hn::Not(hn::Lt(right, left));
         }
       });
     case BinaryFunction::kThreshold:
@@ -113,10 +128,11 @@ void arithmeticRow(const VectorRow& row, int variant) {
     case BinaryFunction::kMultiply:
       return map([](V left, V right) LINNET_INLINE { return product(left, right); });
     case BinaryFunction::kEqual:
-      return map([](V left, V right) LINNET_INLINE { return boolsOf<T>(hn::Eq(left, right)); });
+      return mapComparisons<T>(row,
+                               [](V left, V right) LINNET_INLINE { return hn::Eq(left, right); });
     case BinaryFunction::kNotEqual:
-      return map([](V left, V right)
-                     LINNET_INLINE { return boolsOf<T>(hn::Not(hn::Eq(left, right))); });
+      return mapComparisons<T>(
+          row, [](V left, V right) LINNET_INLINE { return hn::Not(hn::Eq(left, right)); });
     default:
       if constexpr (std::is_integral_v<T> && sizeof(T) >= 4) {
         map([](V bits, V distance) LINNET_INLINE { return shifted<true>(bits, distance); });
@@ -233,8 +249,9 @@ template <typename T>
 void clampRow(const VectorRow& row, int /*variant*/) {
   using V = VectorOf<T>;
   mapVectors<T, T, T, T>(row, [](V value, V low, V high) LINNET_INLINE {
-    if constexpr (std::is_integral_v<T>) {
-      return hn::Min(hn::Max(value, low), high);
+    if constexpr (std::is_integral_v<T> || (HWY_ARCH_X86 && kLanes > 1)) {
+      // On x86 these give their second operand if either is NaN, or if both are zeros.
+      return hn::Min(high, hn::Max(low, value));
     } else {
       const V raised = hn::IfThenElse(hn::Lt(value, low), low, value);
       return hn::IfThenElse(hn::Gt(raised, high), high, raised);

@@ -138,6 +138,28 @@ HWY_INLINE Ints widenBytes(const uint8_t* source, int64_t count = kLanes) {
 #endif
 }
 
+/// It wraps at 32 bits.
+HWY_INLINE int32_t sumOfBytes(const uint8_t* bytes, int64_t count) {
+  uint64_t total = 0;
+  int64_t index = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::Repartition<uint64_t, ByteTag> wide;
+  auto sums = hn::Zero(wide);
+  for (; index + kByteLanes <= count; index += kByteLanes) {
+    sums = hn::Add(sums, hn::SumsOf8(loadAs<Bytes>(bytes + index)));
+  }
+  if (index < count) {
+    sums = hn::Add(sums, hn::SumsOf8(loadFirstBytes(bytes + index, count - index)));
+    index = count;
+  }
+  total = hn::GetLane(hn::SumOfLanes(wide, sums));
+#endif
+  for (; index < count; ++index) {
+    total += bytes[index];
+  }
+  return static_cast<int32_t>(total);
+}
+
 HWY_INLINE Vector toFloats(Ints value) {
   return hn::ConvertTo(kFloats, value);
 }
@@ -153,9 +175,47 @@ HWY_INLINE Ints roundToInts(Vector value) {
 #endif
 }
 
-/// Which byte `Narrower::scattered` makes of a lane: x86 shuffles stay within 128 bits.
+/// Which byte `packScattered` makes of a lane: x86 shuffles stay within 128 bits.
 constexpr int scatteredByte(int quarter, int lane) {
   return kLanes == 1 ? quarter : lane / 4 * 16 + quarter * 4 + lane % 4;
+}
+
+/// The integers plus an offset, saturated to bytes. The portable build does not saturate upwards.
+HWY_INLINE Bytes packScattered(const Ints (&whole)[kQuarters], int16_t offset) {
+#if defined(LINNET_X86)
+  const auto half = [&](Ints first, Ints second) LINNET_INLINE {
+    return LINNET_X86(adds_epi16)(LINNET_X86(packs_epi32)(first.raw, second.raw),
+                                  LINNET_X86(set1_epi16)(offset));
+  };
+  return Bytes{LINNET_X86(packus_epi16)(half(whole[0], whole[1]), half(whole[2], whole[3]))};
+#elif HWY_TARGET == HWY_NEON
+  const auto half = [&](Ints first, Ints second) LINNET_INLINE {
+    return vqaddq_s16(vqmovn_high_s32(vqmovn_s32(first.raw), second.raw), vdupq_n_s16(offset));
+  };
+  return Bytes(vqmovun_high_s16(vqmovun_s16(half(whole[0], whole[1])), half(whole[2], whole[3])));
+#else
+  Bytes bytes;
+  for (int lane = 0; lane < kByteLanes; ++lane) {
+    bytes.raw[lane] = static_cast<uint8_t>(HWY_MAX(whole[lane].raw + offset, 0));
+  }
+  return bytes;
+#endif
+}
+
+/// Puts scattered bytes in the order of their quarters and lanes.
+template <typename AnyBytes>
+HWY_INLINE AnyBytes unscatter(AnyBytes bytes) {
+  if constexpr (kLanes <= 4) {
+    return bytes;
+  } else {
+    int32_t order[kLanes];
+    unroll<kLanes>([&](auto word) LINNET_INLINE {
+      order[word] = scatteredByte(word * 4 / kLanes, word * 4 % kLanes) / 4;
+    });
+    const hn::DFromV<AnyBytes> tag;
+    return hn::BitCast(
+        tag, hn::TableLookupLanes(hn::BitCast(kInts, bytes), hn::SetTableIndices(kInts, order)));
+  }
 }
 
 /// Turns real numbers of steps into the bytes of a range.
@@ -177,52 +237,15 @@ class Narrower {
         whole[quarter] = whole[quarter % kCount];
       }
     });
-    return largerBytes(pack(whole), low_);
+    return largerBytes(packScattered(whole, zeroPoint_), low_);
   }
 
   template <int kCount>
   HWY_INLINE Bytes inOrder(const Vector (&steps)[kCount]) const {
-    if constexpr (kLanes <= 4) {
-      return scattered(steps);
-    } else {
-      return gatherWords(scattered(steps));
-    }
+    return unscatter(scattered(steps));
   }
 
  private:
-  HWY_INLINE Bytes pack(const Ints (&whole)[kQuarters]) const {
-#if defined(LINNET_X86)
-    const auto half = [&](Ints first, Ints second) LINNET_INLINE {
-      return LINNET_X86(adds_epi16)(LINNET_X86(packs_epi32)(first.raw, second.raw),
-                                    LINNET_X86(set1_epi16)(zeroPoint_));
-    };
-    return Bytes{LINNET_X86(packus_epi16)(half(whole[0], whole[1]), half(whole[2], whole[3]))};
-#elif HWY_TARGET == HWY_NEON
-    const auto half = [&](Ints first, Ints second) LINNET_INLINE {
-      return vqaddq_s16(vqmovn_high_s32(vqmovn_s32(first.raw), second.raw),
-                        vdupq_n_s16(zeroPoint_));
-    };
-    return Bytes(vqmovun_high_s16(vqmovun_s16(half(whole[0], whole[1])), half(whole[2], whole[3])));
-#else
-    Bytes bytes;
-    for (int lane = 0; lane < kByteLanes; ++lane) {
-      bytes.raw[lane] = static_cast<uint8_t>(HWY_MAX(whole[lane].raw + zeroPoint_, 0));
-    }
-    return bytes;
-#endif
-  }
-
-  template <typename WideBytes>
-  HWY_INLINE static WideBytes gatherWords(WideBytes bytes) {
-    int32_t order[kLanes];
-    unroll<kLanes>([&](auto word) LINNET_INLINE {
-      order[word] = scatteredByte(word * 4 / kLanes, word * 4 % kLanes) / 4;
-    });
-    const hn::DFromV<WideBytes> tag;
-    return hn::BitCast(
-        tag, hn::TableLookupLanes(hn::BitCast(kInts, bytes), hn::SetTableIndices(kInts, order)));
-  }
-
   Vector mostSteps_;
   Bytes low_;
   int16_t zeroPoint_;

@@ -1,5 +1,4 @@
 /// From one element type to another: casts, and quantisation with any spread of scales.
-#include "backend/cpu/kernels/simd/bytes.h"
 #include "backend/cpu/kernels/simd/vector_rows.h"
 #include "base/element_type.h"
 #include "base/half.h"
@@ -46,6 +45,16 @@ HWY_INLINE HalfBits narrowToBFloat16(Vector value) {
   return convertLanes<uint16_t>(hn::ShiftRight<16>(bitsAs<uint32_t>(chosen)));
 }
 
+/// Brings floats into the range of a narrow integer. NaN gives 0.
+template <typename To, typename V>
+HWY_INLINE V withinRangeOf(V value) {
+  // On x86, Max gives its second operand for any NaN.
+  constexpr bool kNanGivesZero = std::is_unsigned_v<To> && HWY_ARCH_X86;
+  const V number = kNanGivesZero ? value : hn::IfThenElseZero(hn::Eq(value, value), value);
+  return hn::Min(hn::Max(number, splatAs<V>(hwy::LimitsMin<To>())),
+                 splatAs<V>(hwy::LimitsMax<To>()));
+}
+
 /// Vector instructions convert between floats and int32, so larger values go lane by lane.
 template <typename To, typename V>
 HWY_INLINE LanesLike<To, V> castLanes(V value) {
@@ -59,11 +68,7 @@ HWY_INLINE LanesLike<To, V> castLanes(V value) {
                ? convertLanes<To>(value)
                : byLanes<To>(value, [](From lane) { return static_cast<To>(lane); });
   } else if constexpr (sizeof(To) < 4) {
-    // On x86, Max gives its second operand for any NaN.
-    constexpr bool kNanGivesZero = std::is_unsigned_v<To> && HWY_ARCH_X86;
-    const V number = kNanGivesZero ? value : hn::IfThenElseZero(hn::Eq(value, value), value);
-    const V low = splatAs<V>(hwy::LimitsMin<To>());
-    return convertLanes<To>(hn::Min(hn::Max(number, low), splatAs<V>(hwy::LimitsMax<To>())));
+    return convertLanes<To>(withinRangeOf<To>(value));
   } else {
     const auto hasRightSign = hn::Gt(value, splatAs<V>(std::is_signed_v<To> ? -0x1p31F : -1));
     return hn::AllTrue(kTag, hn::And(fitsInt32(value), hasRightSign))
@@ -82,7 +87,17 @@ HWY_INLINE bool castRowIf(const VectorRow& row, int conversion) {
     return false;
   }
   using Widest = std::conditional_t<(sizeof(From) > sizeof(To)), From, To>;
-  mapVectors<Widest, From>(row, [](auto value) LINNET_INLINE { return castLanes<To>(value); });
+  if constexpr (sizeof(To) > 1) {
+    mapVectors<Widest, From>(row, [](auto value) LINNET_INLINE { return castLanes<To>(value); });
+  } else {
+    mapToBytes<To, From, From>(row, [](VectorOf<From> value) LINNET_INLINE {
+      if constexpr (std::is_integral_v<From>) {
+        return convertLanes<int32_t>(hn::And(value, splatAs<VectorOf<From>>(UINT8_MAX)));
+      } else {
+        return convertLanes<int32_t>(withinRangeOf<To>(value));
+      }
+    });
+  }
   return true;
 }
 
@@ -115,36 +130,33 @@ void convertRow(const VectorRow& row, int conversion) {
   }
 }
 
-template <typename Level>
-HWY_INLINE LanesLike<Level, Ints> saturatedLevels(Ints levels) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 && !defined(LINNET_EMULATED)
-  // As in lowBits.
-  if constexpr (std::is_same_v<Level, int8_t>) {
-    return {_mm512_maskz_cvtsepi32_epi8(0xFFFF, levels.raw)};
-  } else if constexpr (std::is_same_v<Level, uint8_t>) {
-    return {_mm512_maskz_cvtusepi32_epi8(0xFFFF, hn::Max(levels, hn::Zero(kInts)).raw)};
-  }
-#endif
-  return hn::DemoteTo(hn::Rebind<Level, IntTag>(), levels);
+/// Whether one scale and one zero point serve the whole row, as is usual. They can then stay in
+/// registers.
+HWY_INLINE bool hasOneScale(const VectorRow& row) {
+  return row.steps[1] == 0 && row.steps[2] == 0;
 }
 
 template <typename Level>
 HWY_INLINE void quantizeRowTo(const VectorRow& row) {
-  const auto quantize = [](Vector x, Vector scale, auto zeroPoint) LINNET_INLINE {
-    // This many steps saturate from any zero point. Max gives its second operand for a NaN.
-    constexpr float kMostSteps = 1 << 8 * sizeof(Level);
-    const Vector steps = hn::Min(hn::Max(hn::Div(x, scale), splat(-kMostSteps)), splat(kMostSteps));
-    return saturatedLevels<Level>(hn::Add(roundToInts(steps), convertLanes<int32_t>(zeroPoint)));
+  const auto quantize = [](Vector x, Vector scale, Ints zeroPoint) LINNET_INLINE {
+    const Vector least = hn::Sub(splat(hwy::LimitsMin<Level>()), toFloats(zeroPoint));
+    const Vector most = hn::Sub(splat(hwy::LimitsMax<Level>()), toFloats(zeroPoint));
+    // Max gives its second operand for a NaN.
+    return hn::Add(roundToInts(hn::Min(hn::Max(hn::Div(x, scale), least), most)), zeroPoint);
   };
-  if (sizeof(Level) > 1 || row.steps[1] != 0 || row.steps[2] != 0) {
-    mapVectors<float, float, float, Level>(row, quantize);
-    return;
+  if constexpr (sizeof(Level) == 1) {
+    if (hasOneScale(row)) {
+      const Vector scale = loadAs<Vector>(row.inputs[1]);
+      const Ints zeroPoint = hn::Set(kInts, static_cast<Level>(*row.inputs[2]));
+      mapToBytes<Level, float, float>(
+          row, [&](Vector x) LINNET_INLINE { return quantize(x, scale, zeroPoint); });
+      return;
+    }
   }
-  // The usual case: bytes with one scale and zero point, which then stay in registers.
-  const Vector scale = loadAs<Vector>(row.inputs[1]);
-  const Ints zeroPoint = hn::Set(kInts, static_cast<Level>(*row.inputs[2]));
-  mapVectors<float, float>(row,
-                           [&](Vector x) LINNET_INLINE { return quantize(x, scale, zeroPoint); });
+  mapVectors<float, float, float, Level>(
+      row, [&](Vector x, Vector scale, auto zeroPoint) LINNET_INLINE {
+        return convertLanes<Level>(quantize(x, scale, convertLanes<int32_t>(zeroPoint)));
+      });
 }
 
 void quantizeLevelRow(const VectorRow& row, int levels) {
@@ -162,10 +174,17 @@ void quantizeLevelRow(const VectorRow& row, int levels) {
 
 template <typename Level>
 void dequantizeLevelRow(const VectorRow& row, int /*variant*/) {
-  mapVectors<float, Level, float, Level>(
-      row, [](auto level, Vector scale, auto zeroPoint) LINNET_INLINE {
-        return hn::Mul(hn::Sub(convertLanes<float>(level), convertLanes<float>(zeroPoint)), scale);
-      });
+  const auto dequantize = [](auto level, Vector scale, auto zeroPoint) LINNET_INLINE {
+    return hn::Mul(hn::Sub(convertLanes<float>(level), convertLanes<float>(zeroPoint)), scale);
+  };
+  if (sizeof(Level) > 1 || !hasOneScale(row)) {
+    mapVectors<float, Level, float, Level>(row, dequantize);
+    return;
+  }
+  const Vector scale = loadAs<Vector>(row.inputs[1]);
+  const Vector zeroPoint = splat(static_cast<Level>(*row.inputs[2]));
+  mapVectors<float, Level>(
+      row, [&](auto level) LINNET_INLINE { return dequantize(level, scale, zeroPoint); });
 }
 
 }  // namespace

@@ -60,9 +60,11 @@ HWY_INLINE LanesLike<To, V> convertLanes(V value) {
     return bitsAs<To>(hn::PromoteTo(hn::Rebind<Wide, hn::DFromV<V>>(), value));
   } else if constexpr (!kFloatsOnly && !kHasInt32) {
     return convertLanes<To>(convertLanes<int32_t>(value));
-  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, int32_t>) {
-    // Highway's conversion spends three more instructions on values that do not fit.
-    using Lanes [[gnu::vector_size(sizeof(value.raw))]] = To;
+  } else if constexpr (std::is_same_v<To, int32_t> &&
+                       sizeof(hn::Zero(target).raw) == hn::MaxLanes(target) * sizeof(To) &&
+                       sizeof(value.raw) == hn::MaxLanes(target) * sizeof(From)) {
+    // Highway's conversion spends more instructions on values that do not fit.
+    using Lanes [[gnu::vector_size(sizeof(hn::Zero(target).raw))]] = To;
     return LanesLike<To, V>{__builtin_bit_cast(decltype(hn::Zero(target).raw),
                                                __builtin_convertvector(value.raw, Lanes))};
   } else if constexpr (sizeof(To) == sizeof(From)) {

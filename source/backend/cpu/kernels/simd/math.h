@@ -38,12 +38,12 @@ HWY_INLINE Vector clampTo(Vector value, Vector low, Vector high) {
 
 /// The larger of two values, or NaN if either is.
 HWY_INLINE Vector larger(Vector left, Vector right) {
-  return hn::IfThenElse(hn::Eq(right, right), atLeast(left, right), right);
-}
-
-/// The smaller of two values, or NaN if either is.
-HWY_INLINE Vector smaller(Vector left, Vector right) {
-  return hn::IfThenElse(hn::Eq(right, right), atMost(left, right), right);
+  if constexpr (HWY_ARCH_X86 && kLanes > 1 && !kIsAvx512) {
+    // A mask of all ones is itself a NaN, and is cheaper to apply than a blend.
+    return hn::Or(atLeast(left, right), hn::VecFromMask(kFloats, hn::IsNaN(right)));
+  } else {
+    return hn::IfThenElse(hn::Eq(right, right), atLeast(left, right), right);
+  }
 }
 
 /// first + rest[0] * x + rest[1] * x^2 + ...
@@ -143,12 +143,20 @@ HWY_INLINE Vector powerInEighths(Vector rounded) {
 /// e^x for any x, with a relative error under 3e-7.
 HWY_INLINE Vector exponential(Vector x) {
   const Vector bounded = clampTo(x, splat(-105), splat(89));
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   const Vector rounded = hn::MulAdd(bounded, splat(kLog2OfE), splat(kFractionRounder));
   const Vector power = hn::Sub(rounded, splat(kFractionRounder));
   // ln 2 in two parts.
   Vector rest = hn::NegMulAdd(power, splat(0.693147182f), bounded);
   rest = hn::NegMulAdd(power, splat(-1.90465421e-9f), rest);
+#endif
+#if HWY_TARGET == HWY_AVX2
+  // The power may be out of range when the result is not, so 2^32 of it is applied last.
+  const Vector last = hn::IfNegativeThenElse(x, splat(0x1p-32f), splat(0x1p32f));
+  const Vector entry = powerInEighths(hn::Sub(rounded, hn::CopySignToAbs(splat(32), x)));
+  const Vector series = polynomial(rest, 1.0f, 0.500065f, 0.166678f);
+  return hn::Mul(hn::MulAdd(hn::Mul(entry, rest), series, entry), last);
+#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   const Vector entry = powerOfFraction(rounded);
   const Vector mantissa =
       hn::MulAdd(hn::Mul(entry, rest), polynomial(rest, 1.0000147f, 0.5f), entry);

@@ -108,14 +108,19 @@ template <bool kMultiplies>
 void combineTerms(const ByteTerm& left, const ByteTerm& right, const ByteBlock& block) {
   const Narrower narrower(block.range);
   for (int64_t row = 0; row < block.rows; ++row) {
-    const auto readerOf = [row](const ByteTerm& term) LINNET_INLINE {
-      return [read = TermReader(term.zeroPoint, term.factor), repeats = term.repeats,
-              data = term.data + row * term.rowStride](int64_t index, int64_t lanes) LINNET_INLINE {
-        return read(repeats ? hn::Set(kInts, *data) : widenBytes(data + index, lanes));
-      };
+    // An element that repeats is read from a vector of itself, so the loop needs no branch.
+    const auto readerOf = [row](const ByteTerm& term, uint8_t* spread) LINNET_INLINE {
+      const uint8_t* data = term.data + row * term.rowStride;
+      if (term.repeats) {
+        storeAs(splatBytes(*data), spread);
+      }
+      return [read = TermReader(term.zeroPoint, term.factor), step = term.repeats ? 0 : 1,
+              data = term.repeats ? spread : data](int64_t index, int64_t lanes)
+                 LINNET_INLINE { return read(widenBytes(data + index * step, lanes)); };
     };
-    const auto readLeft = readerOf(left);
-    const auto readRight = readerOf(right);
+    uint8_t spread[2][kByteLanes];
+    const auto readLeft = readerOf(left, spread[0]);
+    const auto readRight = readerOf(right, spread[1]);
     narrowRow(block.columns, narrower, block.output + row * block.outputStride,
               [&](int64_t index, int64_t lanes) LINNET_INLINE {
                 const Vector first = readLeft(index, lanes);
@@ -207,6 +212,7 @@ extern constinit const QuantizedKernels kQuantized{
     .lookUp = lookUpBytes,
     .maxRow = maxOfByteWindows,
     .sumPixels = sumBytePixels,
+    .sum = [](const uint8_t* input, int64_t count) { return sumOfBytes(input, count); },
 };
 
 }  // namespace linnet::kernels::LINNET_BUILD

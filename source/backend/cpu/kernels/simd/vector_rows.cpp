@@ -1,7 +1,5 @@
 #include "backend/cpu/kernels/simd/vector_rows.h"
 
-#include "backend/cpu/kernels/simd/bytes.h"
-
 namespace linnet::kernels::LINNET_BUILD {
 namespace {
 

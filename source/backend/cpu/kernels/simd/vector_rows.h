@@ -5,6 +5,7 @@
 #pragma once
 
 #include "backend/cpu/kernels/elementwise.h"
+#include "backend/cpu/kernels/simd/bytes.h"
 #include "backend/cpu/kernels/simd/lanes.h"
 
 namespace linnet::kernels::LINNET_BUILD {
@@ -35,24 +36,56 @@ struct RowKernel {
 
 void computeByRows(const ElementBlock& block, const RowKernel& kernel);
 
+/// Returns `function(inputs...)` for the row's first vector, and moves the inputs past that.
+template <typename Widest, typename... Inputs, typename Function>
+HWY_INLINE auto takeVector(VectorRow& row, const Function& function) {
+  return [&]<size_t... kInput>(std::index_sequence<kInput...>) LINNET_INLINE {
+    const auto result = function(hn::LoadU(hn::Rebind<Inputs, hn::ScalableTag<Widest>>(),
+                                           reinterpret_cast<const Inputs*>(row.inputs[kInput]))...);
+    ((row.inputs[kInput] += row.steps[kInput]), ...);
+    return result;
+  }
+  (std::index_sequence_for<Inputs...>());
+}
+
 /// Stores `function(inputs...)` for each vector of a row.
 template <typename Widest, typename... Inputs, typename Function>
 HWY_INLINE void mapVectors(const VectorRow& sharedRow, const Function& function) {
   // A copy, so that the compiler knows that no store changes it.
   VectorRow row = sharedRow;
-  [&]<size_t... kInput>(std::index_sequence<kInput...>) LINNET_INLINE {
-    do {
-      const auto result =
-          function(hn::LoadU(hn::Rebind<Inputs, hn::ScalableTag<Widest>>(),
-                             reinterpret_cast<const Inputs*>(row.inputs[kInput]))...);
-      constexpr hn::DFromV<decltype(result)> kTag;
-      using Output = hn::TFromD<decltype(kTag)>;
-      hn::StoreU(result, kTag, reinterpret_cast<Output*>(row.output));
-      ((row.inputs[kInput] += row.steps[kInput]), ...);
-      row.output += hn::MaxLanes(kTag) * sizeof(Output);
-    } while (--row.vectors > 0);
+  do {
+    const auto result = takeVector<Widest, Inputs...>(row, function);
+    constexpr hn::DFromV<decltype(result)> kTag;
+    using Output = hn::TFromD<decltype(kTag)>;
+    hn::StoreU(result, kTag, reinterpret_cast<Output*>(row.output));
+    row.output += hn::MaxLanes(kTag) * sizeof(Output);
+  } while (--row.vectors > 0);
+}
+
+/// The same for a function whose lanes are int32 that fit in a Byte. Only AVX-512 has an
+/// instruction to narrow one vector. Elsewhere, narrowing a whole vector of bytes costs little
+/// more.
+template <typename Byte, typename Widest, typename... Inputs, typename Function>
+HWY_INLINE void mapToBytes(const VectorRow& sharedRow, const Function& function) {
+  VectorRow row = sharedRow;
+#if HWY_TARGET != HWY_SCALAR
+  constexpr int kGroup = kQuarters * sizeof(Widest) / sizeof(int32_t);
+  constexpr uint8_t kOffset = std::is_signed_v<Byte> ? 0x80 : 0;
+  for (; !kIsAvx512 && row.vectors > kGroup; row.vectors -= kGroup, row.output += kByteLanes) {
+    Ints quarters[kQuarters];
+    unroll<kQuarters>([&](auto quarter) LINNET_INLINE {
+      const auto first = takeVector<Widest, Inputs...>(row, function);
+      if constexpr (kGroup == kQuarters) {
+        quarters[quarter] = first;
+      } else {
+        quarters[quarter] = hn::Combine(kInts, takeVector<Widest, Inputs...>(row, function), first);
+      }
+    });
+    storeAs(hn::Xor(unscatter(packScattered(quarters, kOffset)), splatBytes(kOffset)), row.output);
   }
-  (std::index_sequence_for<Inputs...>());
+#endif
+  mapVectors<Widest, Inputs...>(
+      row, [&](auto... inputs) LINNET_INLINE { return convertLanes<Byte>(function(inputs...)); });
 }
 
 /// Calls `visit(T{})` for the unsigned T of that size.
