@@ -67,7 +67,9 @@ def products() -> Iterator[Case]:
         x, w = codes(rows, depth), signed(depth, columns)
         yield case("MatMulInteger", x, w, ZERO)
         yield case("MatMulInteger", x, codes(depth, columns), ZERO, ZERO)
-        yield rounded(case("QLinearMatMul", x, SCALE, ZERO, w, *WEIGHT, *OUTPUT))
+        # Without VNNI, no setting keeps ONNX Runtime's sums of larger weights from saturating here.
+        small = const(uniform(-64, 64, depth, columns, dtype=I8))
+        yield rounded(case("QLinearMatMul", x, SCALE, ZERO, small, *WEIGHT, *OUTPUT))
         yield rounded(case("com.microsoft.QGemm", x, SCALE, ZERO, w, *WEIGHT, None, *OUTPUT))
     yield case("MatMulInteger", codes(8, 100, 64), codes(8, 64, 100))
     for rows, bits, level in product((1, 64), (4, 8), (0, 4)):

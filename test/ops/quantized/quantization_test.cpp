@@ -67,6 +67,32 @@ TEST(IntegerProducts, NeverSaturateTheirSums) {
   }
 }
 
+TEST(IntegerProducts, TakeEitherSignOfWeightsThatAreKnownOnlyInARun) {
+  const auto bytes = [](DataType type, int64_t rows, int64_t columns) {
+    std::vector<double> values;
+    for (int64_t index = 0; index < rows * columns; ++index) {
+      values.push_back(static_cast<double>(index * index * 7 % 256 - (type == kInt8 ? 128 : 0)));
+    }
+    return tensor(type, {rows, columns}, values);
+  };
+  for (const DataType type : {kInt8, kUInt8}) {
+    for (const int64_t rows : {7, 300}) {
+      const Constant left = bytes(kUInt8, rows, 37);
+      const Constant right = bytes(type, 37, 43);
+      std::vector<double> sums(rows * 43);
+      for (int64_t cell = 0; cell < rows * 43; ++cell) {
+        for (int64_t step = 0; step < 37; ++step) {
+          sums[cell] +=
+              (left.real(cell / 43 * 37 + step) - 3) * (right.real(step * 43 + cell % 43) - 5);
+        }
+      }
+      EXPECT_EQ(runOperator("MatMulInteger",
+                            {left, right, tensor(kUInt8, {}, {3}), tensor(type, {}, {5})}),
+                tensor(kInt32, {rows, 43}, sums));
+    }
+  }
+}
+
 TEST(IntegerProducts, PadWithTheZeroPointAndRequantize) {
   const auto bytes = [](const Dims& dims, const std::vector<double>& values) {
     return tensor(kUInt8, dims, values);

@@ -156,6 +156,7 @@ class EveryKernel : public KernelTest {
                                       .depth = depth,
                                       .segmentLength = length,
                                       .evenRows = segments == 1,
+                                      .columns = columns,
                                       .hasWeightZeroPoints = isBytes && variant % 4 == 1,
                                       .blockSize = hasBlocks() ? 32 << variant % 3 : 0};
     std::vector<int64_t> offsets;
@@ -246,13 +247,15 @@ class EveryKernel : public KernelTest {
 
 TEST_P(EveryKernel, GivesThePlainSumsAtEveryTileEdge) {
   const auto suits = [](int64_t rows, int64_t depth) {
-    return kernel().suits == nullptr || kernel().suits({.format = kernel().format,
-                                                        .rows = rows,
-                                                        .depth = depth,
-                                                        .columns = 1,
-                                                        .weightsLie = kernel().readsUnpacked,
-                                                        .mayRoundRows = true,
-                                                        .blockSize = 32});
+    return kernel().suits == nullptr ||
+           kernel().suits(
+               {.format = kernel().format,
+                .rows = rows,
+                .depth = depth,
+                .columns = 1,
+                .weightsLie = std::max(kernel().readsUnpacked, kernels::WeightsLie::kByRows),
+                .mayRoundRows = true,
+                .blockSize = 32});
   };
   int products = 0;
   for (int64_t columns = 1; columns <= kernel().widestPanel;

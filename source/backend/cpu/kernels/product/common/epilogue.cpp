@@ -99,10 +99,14 @@ void storeAsBytes(SumRows sums, int64_t rows, int64_t columns, const Epilogue& e
 }
 
 void storeAsIntegers(SumRows sums, int64_t rows, int64_t columns, const Epilogue& epilogue) {
-  for (int64_t row = 0; row < rows; ++row) {
-    __builtin_memcpy(static_cast<int32_t*>(epilogue.output) + row * epilogue.outputStride,
-                     sums.data + row * sums.stride, columns * sizeof(int32_t));
-  }
+  auto* output = static_cast<float*>(epilogue.output);
+  const int64_t stride = epilogue.outputStride;
+  forEachVector(columns, [&](auto place) LINNET_INLINE {
+    for (int64_t row = 0; row < rows; ++row) {
+      place.write(loadAs<Vector>(sums.data + row * sums.stride + place.index),
+                  output + row * stride);
+    }
+  });
 }
 
 }  // namespace

@@ -38,8 +38,9 @@ template <typename AnyDot>
 int64_t packByteRows(const StridedMatrix& values, int64_t depth, int64_t columns,
                      std::byte* panel) {
   constexpr int kGroup = AnyDot::kGroup;
-  using Word =
-      std::conditional_t<kGroup == 4, uint32_t, std::conditional_t<kGroup == 2, uint16_t, uint8_t>>;
+  constexpr int kWeightBytes = sizeof(typename AnyDot::Weight);
+  constexpr uint32_t kWeightMask = (1U << 8 * kWeightBytes) - 1;
+  using Word = hwy::UnsignedFromSize<kGroup * kWeightBytes>;
   using Words = typename CompilerVector<Word, kLanes>::Type;
   using Wide = typename CompilerVector<uint32_t, kLanes>::Type;
   const int64_t width = wholeSteps(columns, kLanes);
@@ -51,30 +52,33 @@ int64_t packByteRows(const StridedMatrix& values, int64_t depth, int64_t columns
   // Bytes are summed as unsigned ones, and so 128 too high.
   const uint32_t toUnsigned = values.type == DataType::kUInt8 ? 0 : 0x80;
   const auto excess = static_cast<uint32_t>(128 * steps);
-  Wide sums[AnyDot::kPanelVectors] = {};
-  for (int64_t step = 0; step < steps; step += kGroup) {
-    for (int64_t column = 0; column < columns; column += kLanes) {
+  const auto packVector = [&](int64_t column, int64_t count) LINNET_INLINE {
+    Wide sum = Wide{} - excess;
+    for (int64_t step = 0; step < steps; step += kGroup) {
       Wide words{};
-      Wide sum = sums[column / kLanes];
       unroll<kGroup>([&](auto member) LINNET_INLINE {
-        const Ints bytes = widenBytes(source + (step + member) * stride + column, columns - column);
+        const Ints bytes = widenBytes(source + (step + member) * stride + column, count);
         const Wide codes = __builtin_bit_cast(Wide, bytes.raw) ^ toUnsigned;
         sum += codes;
-        words |= codes << (8 * member);
+        words |= ((codes - 128) & kWeightMask) << (8 * kWeightBytes * member);
       });
-      sums[column / kLanes] = sum;
-      const Words packed = __builtin_convertvector(words ^ 0x80808080U, Words);
-      __builtin_memcpy(target + packedIndex<AnyDot>(step, column, width), &packed, sizeof(packed));
+      const Words packed = __builtin_convertvector(words, Words);
+      __builtin_memcpy(target + packedIndex<AnyDot>(step, column, width) * kWeightBytes, &packed,
+                       sizeof(packed));
     }
-  }
-  for (int64_t column = 0; column < columns; column += kLanes) {
-    const Wide sum = sums[column / kLanes] - excess;
     __builtin_memcpy(panel + column * kSumBytes, &sum, sizeof(sum));
+  };
+  int64_t column = 0;
+  for (; column + kLanes <= columns; column += kLanes) {
+    packVector(column, kLanes);
+  }
+  if (column < columns) {
+    packVector(column, columns - column);
   }
   return steps;
 }
 
-template <typename AnyDot>
+template <typename AnyDot, typename Source>
 void packIntegers(const Weights& weights, const ProductShape& shape, int64_t columns,
                   std::byte* panel) {
   using Weight = typename AnyDot::Weight;
@@ -85,9 +89,9 @@ void packIntegers(const Weights& weights, const ProductShape& shape, int64_t col
   const int64_t taps = weights.taps;
   const int64_t channels = shape.depth / taps;
   const int64_t channelStride = taps * values.depthStride;
-  const Weight flip = values.type == DataType::kUInt8 ? INT8_MIN : 0;
+  const Source flip = values.type == DataType::kUInt8 ? INT8_MIN : 0;
   int64_t done = 0;
-  if constexpr (sizeof(Weight) == 1 && AnyDot::kGroup <= 4) {
+  if constexpr (sizeof(Source) == 1 && AnyDot::kGroup <= 4) {
     if (taps == 1 && values.columnStride == 1) {
       done = packByteRows<AnyDot>(values, shape.depth, columns, panel);
     }
@@ -97,7 +101,7 @@ void packIntegers(const Weights& weights, const ProductShape& shape, int64_t col
     __builtin_memcpy(&sum, panel + column * kSumBytes, sizeof(sum));
     auto step = static_cast<uint64_t>(done);
     for (int64_t tap = 0; tap < taps; ++tap) {
-      const Weight* source = static_cast<const Weight*>(values.data) + values.offset +
+      const Source* source = static_cast<const Source*>(values.data) + values.offset +
                              column * values.columnStride + (done + tap) * values.depthStride;
       // The steps of a group lie together, so most need no index of their own.
       const auto packSteps = [&](auto count) LINNET_INLINE {
@@ -127,31 +131,34 @@ void packIntegers(const Weights& weights, const ProductShape& shape, int64_t col
   }
 }
 
-using Element = Dot::Element;
-
 /// A prepared row is its elements, padded to whole steps, and then the sum that the weights' zero
 /// points multiply. The padding is left as it is, since it meets weights of zero.
+template <typename AnyDot>
 HWY_INLINE int64_t rowSumAt(const ProductShape& shape) {
-  return wholeSteps(paddedDepth<Dot>(shape.depth) * int64_t{sizeof(Element)}, kSumBytes);
+  return wholeSteps(paddedDepth<AnyDot>(shape.depth) * int64_t{sizeof(typename AnyDot::Element)},
+                    kSumBytes);
 }
 
+template <typename AnyDot>
 int64_t gatheredRowBytes(const ProductShape& shape) {
-  const bool readsInPlace = std::is_same_v<Element, uint8_t> && !shape.hasWeightZeroPoints &&
-                            shape.evenRows && shape.segmentLength == shape.depth &&
-                            shape.depth == paddedDepth<Dot>(shape.depth);
-  return readsInPlace ? 0 : rowSumAt(shape) + (shape.hasWeightZeroPoints ? kSumBytes : 0);
+  const bool readsInPlace = std::is_same_v<typename AnyDot::Element, uint8_t> &&
+                            !shape.hasWeightZeroPoints && shape.evenRows &&
+                            shape.segmentLength == shape.depth &&
+                            shape.depth == paddedDepth<AnyDot>(shape.depth);
+  return readsInPlace ? 0 : rowSumAt<AnyDot>(shape) + (shape.hasWeightZeroPoints ? kSumBytes : 0);
 }
 
 /// Turns one segment of `rows` rows into elements, in pieces of kCount that may overlap.
-template <int kCount = HWY_MAX(kByteLanes / sizeof(Element), 16)>
+template <typename AnyDot, int kCount = HWY_MAX(kByteLanes / sizeof(typename AnyDot::Element), 16)>
 void gatherSegments(const uint8_t* source, int64_t sourceStride, int64_t rows, int64_t length,
                     std::byte* target, int64_t rowBytes) {
   if constexpr (kCount > 1) {
     if (length < kCount) {
-      gatherSegments<kCount / 2>(source, sourceStride, rows, length, target, rowBytes);
+      gatherSegments<AnyDot, kCount / 2>(source, sourceStride, rows, length, target, rowBytes);
       return;
     }
   }
+  using Element = typename AnyDot::Element;
   using Narrow = typename CompilerVector<uint8_t, kCount>::Type;
   using Wide = typename CompilerVector<Element, kCount>::Type;
   for (int64_t row = 0; row < rows; ++row, source += sourceStride, target += rowBytes) {
@@ -159,7 +166,7 @@ void gatherSegments(const uint8_t* source, int64_t sourceStride, int64_t rows, i
       const int64_t index = HWY_MIN(next, length - kCount);
       Narrow bytes;
       __builtin_memcpy(&bytes, source + index, sizeof(bytes));
-      const Wide elements = __builtin_convertvector(bytes - uint8_t{Dot::kInputOffset}, Wide);
+      const Wide elements = __builtin_convertvector(bytes - uint8_t{AnyDot::kInputOffset}, Wide);
       __builtin_memcpy(target + index * sizeof(Element), &elements, sizeof(elements));
     }
   }
@@ -167,35 +174,32 @@ void gatherSegments(const uint8_t* source, int64_t sourceStride, int64_t rows, i
 
 /// The sum of a row's bytes, each less the zero point.
 int32_t centredSum(const uint8_t* row, const LeftMatrix& left) {
-  Ints sums = hn::Zero(kInts);
+  int64_t sum = -left.segmentCount * left.segmentLength * left.zeroPoint;
   for (int64_t segment = 0; segment < left.segmentCount; ++segment) {
-    const uint8_t* bytes = row + segmentOffset(left, segment);
-    for (int64_t index = 0; index < left.segmentLength; index += kLanes) {
-      sums = hn::Add(sums, widenBytes(bytes + index, left.segmentLength - index));
-    }
+    sum += sumOfBytes(row + segmentOffset(left, segment), left.segmentLength);
   }
-  return static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(kInts, sums)) -
-                              left.segmentCount * left.segmentLength * left.zeroPoint);
+  return static_cast<int32_t>(sum);
 }
 
 /// This is im2col, for a block of rows at a time.
+template <typename AnyDot>
 void gatherRows(const LeftMatrix& left, int64_t rows, const ProductShape& shape,
                 std::byte* target) {
   // Few enough that their targets stay in the first-level cache from one segment to the next.
   constexpr int64_t kGatheredRows = 32;
-  const int64_t rowBytes = gatheredRowBytes(shape);
-  const int64_t segmentBytes = left.segmentLength * int64_t{sizeof(Element)};
+  const int64_t rowBytes = gatheredRowBytes<AnyDot>(shape);
+  const int64_t segmentBytes = left.segmentLength * int64_t{sizeof(typename AnyDot::Element)};
   RowWalk<uint8_t> walk(left);
   while (rows > 0) {
     const int64_t count = HWY_MIN(HWY_MIN(rows, walk.leftInLine()), kGatheredRows);
     const uint8_t* first = walk.next(count);
     for (int64_t segment = 0; segment < left.segmentCount; ++segment) {
-      gatherSegments(first + segmentOffset(left, segment), left.rowStride, count,
-                     left.segmentLength, target + segment * segmentBytes, rowBytes);
+      gatherSegments<AnyDot>(first + segmentOffset(left, segment), left.rowStride, count,
+                             left.segmentLength, target + segment * segmentBytes, rowBytes);
     }
     for (int64_t row = 0; shape.hasWeightZeroPoints && row < count; ++row) {
       const int32_t sum = centredSum(first + row * left.rowStride, left);
-      __builtin_memcpy(target + row * rowBytes + rowSumAt(shape), &sum, sizeof(sum));
+      __builtin_memcpy(target + row * rowBytes + rowSumAt<AnyDot>(shape), &sum, sizeof(sum));
     }
     rows -= count;
     target += count * rowBytes;
@@ -222,16 +226,17 @@ HWY_INLINE IntegerTiles<AnyDot> tilesOf(const Product& product, const int32_t* i
 }
 
 /// What each column's sum starts from: an integer bias, less the part of the input's zero point.
+template <typename AnyDot>
 void startSums(const Product& product, const StepOrder* order, int32_t* initialSums) {
   const Epilogue& epilogue = product.epilogue;
   const auto* bias =
       epilogue.type != DataType::kFloat32 ? static_cast<const int32_t*>(epilogue.bias) : nullptr;
-  const Ints zeroPoint = hn::Set(kInts, product.left.zeroPoint - Dot::kInputOffset);
+  const Ints zeroPoint = hn::Set(kInts, product.left.zeroPoint - AnyDot::kInputOffset);
   for (int64_t column = 0; column < product.columns; column += kLanes) {
     Ints sums = bias != nullptr
                     ? loadFirstInts(bias + column, HWY_MIN(product.columns - column, kLanes))
                     : hn::Zero(kInts);
-    if constexpr (Dot::kSortsSteps) {
+    if constexpr (AnyDot::kSortsSteps) {
       sums = hn::Add(sums, loadAs<Ints>(order->corrections + column));
     }
     const Ints columnSums = loadAs<Ints>(product.weights + column * kSumBytes);
@@ -239,50 +244,51 @@ void startSums(const Product& product, const StepOrder* order, int32_t* initialS
   }
 }
 
-void subtractWeightZeroPoints(const Product& product, const Element* rows, int64_t count,
-                              SumRows sums) {
+template <typename AnyDot>
+void subtractWeightZeroPoints(const Product& product, const typename AnyDot::Element* rows,
+                              int64_t count, SumRows sums) {
+  const auto* rowSums = reinterpret_cast<const std::byte*>(rows) + rowSumAt<AnyDot>(*product.shape);
+  const int64_t rowBytes = product.left.rowStride * int64_t{sizeof(*rows)};
   for (int64_t column = 0; column < product.columns; column += kLanes) {
     const Ints zeroPoints = loadFirstInts(product.epilogue.weightZeroPoints + column,
                                           HWY_MIN(product.columns - column, kLanes));
     for (int64_t row = 0; row < count; ++row) {
-      const auto* prepared =
-          reinterpret_cast<const std::byte*>(rows + row * product.left.rowStride);
       int32_t* place = sums.data + row * sums.stride + column;
-      storeAs(
-          loadAs<Ints>(place) - hn::Mul(zeroPoints, splatWord(prepared + rowSumAt(*product.shape))),
-          place);
+      storeAs(loadAs<Ints>(place) - hn::Mul(zeroPoints, splatWord(rowSums + row * rowBytes)),
+              place);
     }
   }
 }
 
+template <typename AnyDot>
 void multiplyBytes(const Product& product) {
   // The sums wait for the epilogue in the first-level cache. Every tile's height divides the rows.
-  constexpr int kWidth = Dot::kPanelVectors * kLanes;
+  constexpr int kWidth = AnyDot::kPanelVectors * kLanes;
   constexpr int64_t kSumRows = kWidth > 32 ? 48 : 96;
-  constexpr int kTileRows = groupsFor<Dot>(Dot::kPanelVectors) * Dot::kRows;
+  constexpr int kTileRows = groupsFor<AnyDot>(AnyDot::kPanelVectors) * AnyDot::kRows;
   HWY_ALIGN_MAX int32_t sums[kSumRows * kWidth];
   HWY_ALIGN_MAX int32_t initialSums[kWidth];
-  IntegerTiles<Dot> tiles = tilesOf<Dot>(product, initialSums);
-  startSums(product, tiles.order, initialSums);
+  IntegerTiles<AnyDot> tiles = tilesOf<AnyDot>(product, initialSums);
+  startSums<AnyDot>(product, tiles.order, initialSums);
   Epilogue epilogue = product.epilogue;
   for (int64_t first = 0, rows = 0; first < product.rows; first += rows) {
     // The last two blocks share their rows evenly.
     const int64_t rest = product.rows - first;
     rows = rest <= kSumRows ? rest : HWY_MIN(wholeSteps(rest / 2, kTileRows), kSumRows);
-    const Element* input = tiles.input;
+    const auto* input = tiles.input;
     const SumRows block{sums, product.width};
     tiles.rows = rows;
     tiles.sums = block;
     multiplyInIntegerTiles(tiles, product.width / kLanes);
     if (epilogue.weightZeroPoints != nullptr) {
-      subtractWeightZeroPoints(product, input, rows, block);
+      subtractWeightZeroPoints<AnyDot>(product, input, rows, block);
     }
     epilogue.moveWithin(product.epilogue, first, 0);
     finishIntegerSums(block, rows, product.columns, epilogue);
   }
 }
 
-template <typename AnyDot>
+template <typename AnyDot, typename Source>
 constexpr ProductKernel integerKernel(const char* name, WeightFormat format, float cost) {
   return {.name = name,
           .format = format,
@@ -292,19 +298,42 @@ constexpr ProductKernel integerKernel(const char* name, WeightFormat format, flo
           .panelWidth = AnyDot::kPanelVectors * kLanes,
           .packing = "integers " LINNET_BUILD_NAME,
           .panelBytes = integerPanelBytes<AnyDot>,
-          .pack = packIntegers<AnyDot>,
+          .pack = packIntegers<AnyDot, Source>,
           .elementBytes = sizeof(typename AnyDot::Element)};
+}
+
+template <typename AnyDot>
+constexpr ProductKernel byteKernel(const char* name) {
+  ProductKernel kernel = integerKernel<AnyDot, int8_t>(name, WeightFormat::kInt8, 1.0F / 3);
+  kernel.preparedRowBytes = gatheredRowBytes<AnyDot>;
+  kernel.prepareRows = gatherRows<AnyDot>;
+  kernel.multiply = multiplyBytes<AnyDot>;
+  return kernel;
 }
 
 }  // namespace
 
-extern constinit const ProductKernel kInt8Gemm = [] {
-  ProductKernel kernel = integerKernel<Dot>("int8 gemm", WeightFormat::kInt8, 1.0F / 3);
-  kernel.preparedRowBytes = gatheredRowBytes;
-  kernel.prepareRows = gatherRows;
-  kernel.multiply = multiplyBytes;
+extern constinit const ProductKernel kInt8Gemm = byteKernel<Dot>("int8 gemm");
+
+#if HWY_TARGET == HWY_AVX2 && !defined(LINNET_HAS_VNNI)
+
+/// Weights that are known only in a run would have their steps sorted in each. Unless many rows
+/// repay that, it is quicker to widen them to 16 bits, where nothing saturates.
+extern constinit const ProductKernel kInt8AsInt16Gemm = [] {
+  ProductKernel kernel = byteKernel<WideDot<int16_t>>("widened int8 gemm");
+  kernel.packing = "widened integers";
+  kernel.suits = [](const ProductShape& shape) {
+    constexpr int64_t kRowsToRepaySorting = 256;
+    return shape.weightsLie != WeightsLie::kNowhere && shape.rows <= kRowsToRepaySorting;
+  };
   return kernel;
 }();
+
+#else
+
+extern constinit const ProductKernel kInt8AsInt16Gemm{};
+
+#endif
 
 #if defined(LINNET_HAS_WIDE_DOT)
 
@@ -312,7 +341,7 @@ extern constinit const ProductKernel kInt8Gemm = [] {
 /// depth are whole steps.
 extern constinit const ProductKernel kInt16Gemm = [] {
   using ShortDot = WideDot<int16_t>;
-  ProductKernel kernel = integerKernel<ShortDot>("int16 gemm", WeightFormat::kInt16, 0.5F);
+  ProductKernel kernel = integerKernel<ShortDot, int16_t>("int16 gemm", WeightFormat::kInt16, 0.5F);
   kernel.multiply = [](const Product& product) {
     static constexpr int32_t kZeros[ShortDot::kPanelVectors * kLanes] = {};
     IntegerTiles<ShortDot> tiles = tilesOf<ShortDot>(product, kZeros);
