@@ -50,6 +50,9 @@ TEST(MatMul, MatchesThePlainOne) {
                                             {{600, 8}, {8, 700}},
                                             {{50, 70}, {70, 3}},
                                             {{1000, 3}, {3, 3}},
+                                            {{1, 1237}, {1237, 1}},
+                                            {{901, 70}, {70, 1}},
+                                            {{41, 2}, {2, 1100}},
                                             {{3, 3}, {3, 2100}},
                                             {{6, 4, 4}, {6, 4, 4}, {6}},
                                             {{3, 0}, {0, 4}},
@@ -66,8 +69,8 @@ TEST(MatMul, MatchesThePlainOne) {
 
 TEST(MatMul, IsExactInEveryTypeWhetherOrNotItPacks) {
   // A few rows read a right matrix that is not constant where it lies, if it has whole vectors.
-  for (const Dims& sizes :
-       {Dims{1, 1300, 80}, Dims{2, 9, 32}, Dims{2, 1300, 1}, Dims{2, 9, 37}, Dims{23, 9, 80}}) {
+  for (const Dims& sizes : {Dims{1, 1300, 80}, Dims{2, 9, 32}, Dims{2, 1300, 1}, Dims{1, 1300, 1},
+                            Dims{2, 9, 37}, Dims{23, 9, 80}}) {
     const auto whole = [](DataType type, const Dims& dims) {
       std::vector<double> values(elementCount(dims));
       for (size_t index = 0; index < values.size(); ++index) {

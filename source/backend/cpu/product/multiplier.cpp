@@ -80,11 +80,14 @@ Multiplier::Multiplier(Context& context, std::vector<PanelLayout> layouts)
   limitPanelParts(cacheBytes / 8);
   const int64_t blockDepth = blockDepthFor({.segmentLength = std::max<int64_t>(shape.depth, 1)});
 
-  // A shallow product takes more rows at a time, as it spends a clear share on each call.
+  // A shallow product takes more rows at a time, as it spends a clear share on each call. So does
+  // one by a single column, which reads its rows only once.
   constexpr int64_t kShallowRowBytes = 256;
   const int64_t blockRowBytes = checkedMultiply(blockDepth, elementBytes);
   constexpr int64_t kTinyDepth = 8;
-  blockRows_ = blockDepth <= kTinyDepth ? 384 : blockRowBytes <= kShallowRowBytes ? 96 : 48;
+  blockRows_ = blockDepth <= kTinyDepth || columns_ == 1 ? 384
+               : blockRowBytes <= kShallowRowBytes       ? 96
+                                                         : 48;
   weightsStayCached_ = weightBytes <= cacheBytes / 4;
   if (!weightsStayCached_) {
     blockRows_ = std::max(blockRows_, cacheBytes / 2 / blockRowBytes);

@@ -174,8 +174,8 @@ void multiplyShortRows(const Product& product, const float* weights) {
   const Vector rowOfLane = hn::Floor(hn::Div(lanes, width));
   const auto columnOfLane = indicesOf(hn::NegMulAdd(rowOfLane, width, lanes));
   const Vector starts = hn::Mul(rowOfLane, splat(static_cast<float>(stride)));
-  Vector factors[kLanes / 2 + 1];
-  decltype(indicesOf(lanes)) places[kLanes / 2 + 1];
+  Vector factors[kLanes / 2 + 1] = {};
+  decltype(indicesOf(lanes)) places[kLanes / 2 + 1] = {};
   for (int64_t step = 0; step < depth; ++step) {
     factors[step] = hn::TableLookupLanes(load(weights + step * product.width), columnOfLane);
     places[step] = indicesOf(hn::Add(starts, splat(static_cast<float>(step))));
@@ -189,9 +189,11 @@ void multiplyShortRows(const Product& product, const float* weights) {
   const int64_t most = kLanes / HWY_MAX(stride, columns);
   const auto sumsOf = [&](Vector inputs) LINNET_INLINE {
     Vector sums = bias;
-    for (int64_t step = 0; step < depth; ++step) {
-      sums = hn::MulAdd(hn::TableLookupLanes(inputs, places[step]), factors[step], sums);
-    }
+    unroll<kLanes / 2>([&](auto step) LINNET_INLINE {
+      if (step < depth) {
+        sums = hn::MulAdd(hn::TableLookupLanes(inputs, places[step]), factors[step], sums);
+      }
+    });
     return sums;
   };
   auto* output = static_cast<float*>(epilogue.output);

@@ -97,6 +97,29 @@ struct DotGemm : PlainVector<T> {
     addLanes(sums, totals);
   }
 
+  /// For a product with one output. Several sums take turns, as each would wait for its last step.
+  static void multiplyPair(const LeftMatrix& left, const T* const* rows, const T* weights,
+                           int64_t /*columnStride*/, T* totals) {
+    constexpr int64_t kSums = 4;
+    const T* inputs = rows[0] + segmentOffset(left, 0);
+    Lanes sums[kSums] = {};
+    int64_t step = 0;
+    for (; step + kSums * kCount <= left.segmentLength; step += kSums * kCount) {
+      unroll<kSums>([&](auto turn) LINNET_INLINE {
+        const int64_t index = step + turn * kCount;
+        sums[turn] =
+            Plain::mulAdd(Plain::read(inputs, index), Plain::read(weights, index), sums[turn]);
+      });
+    }
+    Lanes sum[] = {(sums[0] + sums[1]) + (sums[2] + sums[3])};
+    for (; step < left.segmentLength; step += kCount) {
+      const int64_t count = left.segmentLength - step;
+      sum[0] = Plain::mulAdd(Plain::read(inputs, step, count), Plain::read(weights, step, count),
+                             sum[0]);
+    }
+    addLanes(sum, totals);
+  }
+
   template <int kColumns = kTileColumns>
   HWY_INLINE static auto tileFor(bool oneRow, int64_t columns) {
     if constexpr (kColumns > 1) {
@@ -113,25 +136,33 @@ struct DotGemm : PlainVector<T> {
                                      ? product.shape->weightStride
                                      : product.shape->depth;
     const bool oneRow = product.rows == 1;
-    const T* rows[kMostTileRows];
+    // Constant weights keep to one order of sums, so that a row has the same bits in any batch.
+    const ProductShape& shape = *product.shape;
+    const bool isPair = oneRow && shape.rows == 1 && shape.columns == 1 &&
+                        shape.weightsLie != WeightsLie::kNowhere && product.left.segmentCount == 1;
+    // A tile's rows are this far apart, so that memory is read in a few long streams.
+    const int64_t apart = (product.rows + kTileRows - 1) / kTileRows;
+    const T* rows[kTileRows];
     T totals[kTileRows * kTileColumns + kCount];
     for (int64_t column = 0; column < product.columns; column += kTileColumns) {
       const int64_t width = HWY_MIN(product.columns - column, kTileColumns);
       const T* weights =
           reinterpret_cast<const T*>(product.weights) + column * columnStride + product.firstStep;
-      const auto tile = tileFor(oneRow, width);
-      RowWalk<T> walk(product.left);
-      for (int64_t first = 0; first < product.rows; first += kTileRows) {
-        const int64_t height = HWY_MIN(product.rows - first, kTileRows);
-        walk.take(height, rows);
-        // A low tile repeats its last row, which spares a microkernel for each height.
-        for (int64_t row = height; row < kTileRows; ++row) {
-          rows[row] = rows[height - 1];
-        }
+      const auto tile = isPair ? multiplyPair : tileFor(oneRow, width);
+      RowWalk<T> walks[kTileRows] = {RowWalk<T>(product.left), RowWalk<T>(product.left, apart),
+                                     RowWalk<T>(product.left, 2 * apart),
+                                     RowWalk<T>(product.left, 3 * apart)};
+      for (int64_t first = 0; first < apart; ++first) {
+        // A low tile repeats its first row, which spares a microkernel for each height.
+        unroll<kTileRows>([&](auto row) LINNET_INLINE {
+          rows[row] = row == 0 || first + row * apart < product.rows ? walks[row].next() : rows[0];
+        });
         tile(product.left, rows, weights, columnStride, totals);
         for (int64_t index = 0; index < width; ++index) {
-          finishColumn(totals + index * (oneRow ? 1 : kTileRows), epilogue, first, height,
-                       column + index);
+          const T* total = totals + index * (oneRow ? 1 : kTileRows);
+          for (int64_t row = first; row < product.rows; row += apart) {
+            finish(*total++, epilogue, row, column + index);
+          }
         }
       }
     }
@@ -140,17 +171,14 @@ struct DotGemm : PlainVector<T> {
     }
   }
 
-  HWY_INLINE static void finishColumn(const T* totals, const Epilogue& epilogue, int64_t first,
-                                      int64_t height, int64_t column) {
-    const auto* bias = static_cast<const T*>(epilogue.bias);
-    const auto* addend = static_cast<const T*>(epilogue.addend);
-    for (int64_t row = first; row < first + height; ++row) {
-      T value = bias != nullptr ? *totals++ + bias[column] : *totals++;
-      if (addend != nullptr) {
-        value += addend[row * epilogue.addendStride + column];
-      }
-      static_cast<T*>(epilogue.output)[row * epilogue.outputStride + column] = value;
+  HWY_INLINE static void finish(T value, const Epilogue& epilogue, int64_t row, int64_t column) {
+    if (epilogue.bias != nullptr) {
+      value += static_cast<const T*>(epilogue.bias)[column];
     }
+    if (epilogue.addend != nullptr) {
+      value += static_cast<const T*>(epilogue.addend)[row * epilogue.addendStride + column];
+    }
+    static_cast<T*>(epilogue.output)[row * epilogue.outputStride + column] = value;
   }
 
   static constexpr ProductKernel kernel(const char* name, WeightFormat format, float cost) {
@@ -188,8 +216,10 @@ struct RowGemm : PlainVector<T> {
     if (shape.segmentLength != shape.depth || shape.depth == 0 || shape.columns == 0) {
       return false;
     }
-    // With a few rows and steps, the usual tiles would spend their time on being set up.
-    if (shape.rows <= kFewRows && shape.depth <= kStreams) {
+    // With a few steps, the usual tiles would spend their time on being set up if there are few
+    // rows, and on storing short pieces of them if they are long.
+    constexpr int64_t kLongRow = 256;
+    if (shape.depth <= kStreams && (shape.rows <= kFewRows || shape.columns >= kLongRow)) {
       return true;
     }
     // The sums of a few whole vectors are better kept in registers.
@@ -217,23 +247,36 @@ struct RowGemm : PlainVector<T> {
     Lanes factors[kSteps];
     unroll<kSteps>([&](auto step)
                        LINNET_INLINE { factors[step] = Plain::repeat(pass.inputs[step]); });
-    const auto addVector = [&](int64_t column, auto... count) LINNET_INLINE {
-      Lanes sum = pass.start != nullptr ? Plain::read(pass.start, column, count...) : Lanes{};
+    const auto addVectors = [&]<int kVectors>(int64_t column, auto... count) LINNET_INLINE {
+      Lanes sums[kVectors] = {};
+      const auto forEach = [&](const auto& body) LINNET_INLINE {
+        unroll<kVectors>([&](auto at) LINNET_INLINE { body(sums[at], column + at * kCount); });
+      };
+      if (pass.start != nullptr) {
+        forEach([&](Lanes& sum, int64_t at)
+                    LINNET_INLINE { sum = Plain::read(pass.start, at, count...); });
+      }
       unroll<kSteps>([&](auto step) LINNET_INLINE {
-        const Lanes weights = Plain::read(pass.weights, step * stride + column, count...);
-        sum = Plain::mulAdd(factors[step], weights, sum);
+        forEach([&](Lanes& sum, int64_t at) LINNET_INLINE {
+          sum = Plain::mulAdd(factors[step],
+                              Plain::read(pass.weights, step * stride + at, count...), sum);
+        });
       });
       if (pass.addend != nullptr) {
-        sum += Plain::read(pass.addend, column, count...);
+        forEach([&](Lanes& sum, int64_t at)
+                    LINNET_INLINE { sum += Plain::read(pass.addend, at, count...); });
       }
-      Plain::write(sum, pass.output, column, count...);
+      forEach([&](Lanes& sum, int64_t at)
+                  LINNET_INLINE { Plain::write(sum, pass.output, at, count...); });
     };
+    // With a step or two, the branches would take as long as the arithmetic of one vector.
+    constexpr int kTogether = std::is_same_v<T, float> && kSteps <= 2 ? 4 : 1;
     int64_t column = 0;
-    for (; column + kCount <= columns; column += kCount) {
-      addVector(column);
+    for (; column + kTogether * kCount <= columns; column += kTogether * kCount) {
+      addVectors.template operator()<kTogether>(column);
     }
-    if (column < columns) {
-      addVector(column, columns - column);
+    for (; column < columns; column += kCount) {
+      addVectors.template operator()<1>(column, columns - column);
     }
   }
 
@@ -260,9 +303,9 @@ struct RowGemm : PlainVector<T> {
                 pass.output};
         left -= steps;
       }
-    }
-    if (epilogue.activation.kind != Activation::Kind::kNone) {
-      activateRows(epilogue, 0, product.rows, product.columns);
+      if (epilogue.activation.kind != Activation::Kind::kNone) {
+        activateRows(epilogue, row, 1, product.columns);
+      }
     }
   }
 

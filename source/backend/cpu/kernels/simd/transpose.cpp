@@ -13,37 +13,6 @@ void copyTransposed(const CopyBlock& block, const std::byte* source, std::byte* 
 
 namespace {
 
-/// Shuffles are cheap within each 16 bytes of a vector, and dear across them.
-constexpr int64_t kSegmentBytes = 16;
-
-/// A vector whose segments lie `stride` bytes apart.
-template <typename Tag>
-HWY_INLINE hn::Vec<Tag> loadSegments(Tag tag, const std::byte* source, int64_t stride) {
-  constexpr int64_t kSegments = sizeof(hn::Vec<Tag>) / kSegmentBytes;
-  if constexpr (kSegments == 1) {
-    return loadBytes(tag, source);
-  } else {
-    const hn::Half<Tag> half;
-    return hn::Combine(tag, loadSegments(half, source + kSegments / 2 * stride, stride),
-                       loadSegments(half, source, stride));
-  }
-}
-
-/// Interleaving the first half of the vectors with the second, log2(kSide) times over, transposes
-/// the square in each segment.
-template <int kRemaining, typename Tag, int kSide>
-HWY_INLINE void transposeSegments(Tag tag, hn::Vec<Tag> (&vectors)[kSide]) {
-  if constexpr (kRemaining > 1) {
-    hn::Vec<Tag> mixed[kSide];
-    unroll<kSide / 2>([&](auto pair) {
-      mixed[2 * pair] = hn::InterleaveLower(tag, vectors[pair], vectors[pair + kSide / 2]);
-      mixed[2 * pair + 1] = hn::InterleaveUpper(tag, vectors[pair], vectors[pair + kSide / 2]);
-    });
-    unroll<kSide>([&](auto index) { vectors[index] = mixed[index]; });
-    transposeSegments<kRemaining / 2>(tag, vectors);
-  }
-}
-
 /// Works in tiles of a segment's rows by a vector's columns. Returns false if none fits.
 template <typename Tag>
 HWY_FLATTEN bool transposeTiles(Tag tag, CopyBlock block, const std::byte* source,

@@ -2,30 +2,10 @@
 #include <cstring>
 
 #include "backend/cpu/kernels/product/float_gemm.h"
+#include "backend/cpu/kernels/simd/copy_loops.h"
 
 namespace linnet::kernels::LINNET_BUILD {
 namespace {
-
-/// Four floats at any alignment, in the compiler's own vector type, which every build has.
-using Quad = float __attribute__((vector_size(16)));
-
-template <typename T>
-HWY_INLINE T readUnaligned(const void* data, int64_t index) {
-  T value;
-  std::memcpy(&value, static_cast<const char*>(data) + index * sizeof(float), sizeof(T));
-  return value;
-}
-
-HWY_INLINE void transposeQuads(Quad (&quads)[4]) {
-  const Quad low01 = __builtin_shufflevector(quads[0], quads[1], 0, 4, 1, 5);
-  const Quad high01 = __builtin_shufflevector(quads[0], quads[1], 2, 6, 3, 7);
-  const Quad low23 = __builtin_shufflevector(quads[2], quads[3], 0, 4, 1, 5);
-  const Quad high23 = __builtin_shufflevector(quads[2], quads[3], 2, 6, 3, 7);
-  quads[0] = __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
-  quads[1] = __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
-  quads[2] = __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
-  quads[3] = __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
-}
 
 void copyIntoPanel(const StridedMatrix& values, int64_t depth, int64_t columns, int64_t width,
                    float* panel) {
@@ -45,42 +25,64 @@ void copyIntoPanel(const StridedMatrix& values, int64_t depth, int64_t columns, 
   }
 }
 
+/// Copies some steps of every column, each step to a row of its own.
+void transposeSteps(const std::byte* source, int64_t stride, int64_t steps, int64_t columns,
+                    float* const* targets) {
+  constexpr int64_t kBytes = sizeof(float);
+#if HWY_TARGET != HWY_SCALAR
+  constexpr int kSide = kSegmentBytes / kBytes;
+  const auto transposeWith = [&](auto tag) LINNET_INLINE {
+    coverWith<hn::MaxLanes(tag)>(columns, [&](int64_t column) LINNET_INLINE {
+      coverWith<kSide>(steps, [&](int64_t step) LINNET_INLINE {
+        const std::byte* tile = source + column * stride + step * kBytes;
+        hn::Vec<decltype(tag)> vectors[kSide];
+        unroll<kSide>([&](auto index) LINNET_INLINE {
+          vectors[index] = loadSegments(tag, tile + index * stride, kSide * stride);
+        });
+        transposeSegments<kSide>(tag, vectors);
+        unroll<kSide>([&](auto index) LINNET_INLINE {
+          hn::StoreU(vectors[index], tag, targets[step + index] + column);
+        });
+      });
+    });
+  };
+  if (steps >= kSide && columns >= kSide) {
+    return columns >= kLanes ? transposeWith(kFloats) : transposeWith(hn::Full128<float>());
+  }
+#endif
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t step = 0; step < steps; ++step) {
+      std::memcpy(targets[step] + column, source + column * stride + step * kBytes, kBytes);
+    }
+  }
+}
+
 void transposeIntoPanel(const Weights& weights, int64_t depth, int64_t columns, int64_t width,
                         float* panel) {
-  const void* source =
-      static_cast<const char*>(weights.values.data) + weights.values.offset * sizeof(float);
-  const int64_t stride = weights.values.columnStride;
+  // A cache line of each column at a time, as the columns may all compete for a few sets.
+  constexpr int64_t kLineSteps = 16;
+  constexpr int64_t kBytes = sizeof(float);
+  const auto* source =
+      static_cast<const std::byte*>(weights.values.data) + weights.values.offset * kBytes;
   const int64_t taps = weights.taps;
   const int64_t channels = depth / taps;
   int64_t tap = 0;
   int64_t channel = 0;
-  for (int64_t step = 0; step < depth; step += 4) {
-    const int64_t steps = HWY_MIN(depth - step, 4);
-    float* targets[4] = {};
+  for (int64_t step = 0; step < depth; step += kLineSteps) {
+    const int64_t steps = HWY_MIN(depth - step, kLineSteps);
+    float* targets[kLineSteps];
     for (int64_t index = 0; index < steps; ++index) {
       targets[index] = panel + (tap * channels + channel) * width;
-      store(zero(), targets[index] + width - kLanes);
+      if (columns < width) {
+        store(zero(), targets[index] + width - kLanes);
+      }
       if (++tap == taps) {
         tap = 0;
         ++channel;
       }
     }
-    int64_t column = 0;
-    for (; steps == 4 && column + 4 <= columns; column += 4) {
-      Quad quads[4];
-      unroll<4>([&](auto index) LINNET_INLINE {
-        quads[index] = readUnaligned<Quad>(source, (column + index) * stride + step);
-      });
-      transposeQuads(quads);
-      unroll<4>([&](auto index) LINNET_INLINE {
-        std::memcpy(targets[index] + column, &quads[index], sizeof(Quad));
-      });
-    }
-    for (; column < columns; ++column) {
-      for (int64_t index = 0; index < steps; ++index) {
-        targets[index][column] = readUnaligned<float>(source, column * stride + step + index);
-      }
-    }
+    transposeSteps(source + step * kBytes, weights.values.columnStride * kBytes, steps, columns,
+                   targets);
   }
 }
 
