@@ -1,6 +1,7 @@
 /// A Mul and an Add by a constant for each channel, in one pass: a BatchNormalization that no
-/// convolution took. That is the last pass of a norm, so it runs on that kernel. Beside other
-/// elementwise nodes the two are left to join their chain, which saves more.
+/// convolution took, or the scaling of an image, where the channels may share their factor. That is
+/// the last pass of a norm, so it runs on that kernel. Beside other elementwise nodes the two are
+/// left to join their chain, which saves more.
 #include <algorithm>
 
 #include "backend/cpu/creator_registry.h"
@@ -51,11 +52,19 @@ void fuseChannelAffines(Graph& graph, const PassContext& /*context*/) {
     const ValueId scale = product.inputs[graph.constant(product.inputs[0]) != nullptr ? 0 : 1];
     const ValueId input = passes::otherOperand(product, scale);
     const ValueId bias = passes::otherOperand(*sum, product.outputs[0]);
-    const std::optional<int> axis = channelAxisOf(graph, scale, input);
-    if (axis && axis == channelAxisOf(graph, bias, input) && graph.values[input].type == kFloat32 &&
-        !isElementwise(uses.producer(input)) &&
+    const std::optional<int> axis = channelAxisOf(graph, bias, input);
+    const Constant* factor = graph.constant(scale);
+    const bool isShared = axis && factor != nullptr && factor->count() == 1 &&
+                          factor->dims().size() <= graph.rank(input);
+    if (axis && (isShared || axis == channelAxisOf(graph, scale, input)) &&
+        graph.values[input].type == kFloat32 && !isElementwise(uses.producer(input)) &&
         std::ranges::none_of(uses.readers(sum->outputs[0]), isElementwise)) {
-      passes::rewriteAs(*sum, kChannelAffine, {input, scale, bias}, {{"axis", int64_t{*axis}}});
+      const int64_t channels = graph.constant(bias)->count();
+      const ValueId scales = isShared
+                                 ? graph.addConstant(Constant::of(
+                                       {channels}, Reals(channels, factor->values<float>()[0])))
+                                 : scale;
+      passes::rewriteAs(*sum, kChannelAffine, {input, scales, bias}, {{"axis", int64_t{*axis}}});
       product.op.clear();
     }
   }

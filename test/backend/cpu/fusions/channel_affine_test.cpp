@@ -21,6 +21,7 @@ TEST(ChannelAffine, TakesAnyAxisAndLargePlanes) {
   EXPECT_EQ(affineOperators({2, 5, 7, 7}, {5, 1, 1}, {1, 5, 1, 1}), fused);
   EXPECT_EQ(affineOperators({9, 37}, {37}, {37}), fused);
   EXPECT_EQ(affineOperators({2, 3, 20001}, {3, 1}, {3, 1}), fused);
+  EXPECT_EQ(affineOperators({2, 3, 9, 9}, {}, {3, 1, 1}), fused);
 }
 
 TEST(ChannelAffine, LeavesOtherBroadcastsAndLongerChains) {
@@ -28,6 +29,7 @@ TEST(ChannelAffine, LeavesOtherBroadcastsAndLongerChains) {
   EXPECT_THAT(affineOperators({20, 20}, {20, 1}, {20}), unfused);
   EXPECT_THAT(affineOperators({20, 20}, {20, 20}, {20, 20}), unfused);
   EXPECT_THAT(affineOperators({1, 20}, {20, 1}, {20, 1}), unfused);
+  EXPECT_THAT(affineOperators({20, 20}, {1, 1, 1}, {20, 1}), unfused);
   EXPECT_THAT(affineOperators({9, 37}, {37}, {37}, "Sin"), unfused);
 }
 
