@@ -62,6 +62,9 @@ HWY_NOINLINE bool transformByMatrix(const WinogradScheme& scheme, bool toTaps, i
 /// same cache sets, so each is taken several cache lines at a time.
 bool transformFilters(const WinogradTransform& transform, bool toTaps, float* values,
                       int64_t count) {
+  if (transform.down.side == 1) {
+    return transformByMatrix(transform.across, toTaps, count, values, count, values, count);
+  }
   constexpr int64_t kSpan = 64;
   constexpr int64_t kLine = kLongestSide * kSpan;
   const int64_t fromColumns = toTaps ? transform.across.side : transform.across.kernel;

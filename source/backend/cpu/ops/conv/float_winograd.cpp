@@ -120,7 +120,7 @@ FloatWinograd::Corner FloatWinograd::cornerOf(const WinogradTiles::Place& place)
 
 WinogradSquare FloatWinograd::inputSquare(const Corner& corner, int64_t outerTap,
                                           int64_t phase) const {
-  const auto& [transform, outer, down, across] = choice_;
+  const auto& [transform, outer, down, across, keepsWeights] = choice_;
   const int64_t plane = outer.start(corner.plane) + outerTap * outer.dilation;
   if (plane < 0 || plane >= outer.input) {
     return {};
@@ -152,7 +152,7 @@ WinogradSquare FloatWinograd::outputSquare(const TileNote& note, int64_t pixelSt
 
 void FloatWinograd::transformTile(const RunContext& run, int64_t tile,
                                   const WinogradTiles::Place& place, std::byte* target) const {
-  const auto& [transform, outer, down, across] = choice_;
+  const auto& [transform, outer, down, across, keepsWeights] = choice_;
   const Corner corner = cornerOf(place);
   const int64_t squareDepth = pieces_ * sizes_.channels;
   auto* positions = reinterpret_cast<float*>(target);

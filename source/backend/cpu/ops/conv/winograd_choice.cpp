@@ -60,8 +60,21 @@ bool isPossible(const WinogradChoice& choice) {
          across.side - across.kernel + choice.tapsOf(0) <= kernels::WinogradInput::kMostPixels;
 }
 
-double costOf(const WinogradChoice& choice, const ConvGeometry& geometry, int64_t lanes,
-              bool constantWeights) {
+/// A model of sound is mostly filters along one axis, whose transforms would double its memory. Its
+/// lengths also vary, so a session would soon hold them beside the direct product's weights. A long
+/// sequence hardly notices making them in each run, so only small ones are kept.
+bool mayKeepWeights(const WinogradChoice& choice, const ConvGeometry& geometry,
+                    const Settings& settings) {
+  constexpr int64_t kMostAddedWeights = (1 << 20) / sizeof(float);
+  const int64_t filters = geometry.inputChannels / geometry.groups * geometry.outputChannels;
+  const bool isSequence = geometry.total(&WindowAxis::input) == geometry.width().input;
+  return !isSequence || settings.memory == MemoryMode::kHigh ||
+         settings.constantFloats != kernels::WeightFormat::kFloat32 ||
+         filters * (choice.transformedTaps() - geometry.total(&WindowAxis::kernel)) <=
+             kMostAddedWeights;
+}
+
+double costOf(const WinogradChoice& choice, const ConvGeometry& geometry, int64_t lanes) {
   const WinogradTiles tiling = choice.tiles(1);
   const auto tiles = static_cast<double>(tiling.count());
   const auto parts = static_cast<double>(choice.parts());
@@ -78,7 +91,7 @@ double costOf(const WinogradChoice& choice, const ConvGeometry& geometry, int64_
     return static_cast<double>(axis.side) - (axis.dilation > 1 ? 1 - share : 0);
   };
   const double weightUses =
-      std::max(tiles, kWeightCost) + (constantWeights ? 0 : kWeightTransformCost);
+      std::max(tiles, kWeightCost) + (choice.keepsWeights ? 0 : kWeightTransformCost);
   const double lines = tiling.down().side == 1
                            ? tiles * static_cast<double>(choice.outer.kernel * choice.phases())
                            : 0;
@@ -128,12 +141,13 @@ std::optional<WinogradChoice> chooseWinograd(const Settings& settings, const Con
     // The first order is that of memory.
     constexpr int kOrders[][3] = {{0, 1, 2}, {1, 0, 2}, {0, 2, 1}, {1, 2, 0}};
     for (const auto& order : kOrders) {
-      const WinogradChoice choice{&transform, axes[order[0]], axes[order[1]], axes[order[2]]};
+      WinogradChoice choice{&transform, axes[order[0]], axes[order[1]], axes[order[2]]};
       if (!isPossible(choice)) {
         continue;
       }
-      const double cost = costOf(choice, geometry, lanes, constantWeights);
-      const int64_t weights = choice.parts() * transform.down.side * transform.across.side;
+      choice.keepsWeights = constantWeights && mayKeepWeights(choice, geometry, settings);
+      const double cost = costOf(choice, geometry, lanes);
+      const int64_t weights = choice.transformedTaps();
       if (cost * (weights > bestWeights || !best ? margin : 1) < bestCost) {
         bestWeights = weights;
         bestCost = cost;

@@ -31,6 +31,11 @@ struct WinogradChoice {
   int64_t piecesOf(int64_t phase) const;
   int64_t parts() const { return outer.kernel * phases() * piecesOf(0); }
 
+  /// What one filter becomes.
+  int64_t transformedTaps() const {
+    return parts() * transform->down.side * transform->across.side;
+  }
+
   /// Each position of the output along the outer axis counts as an image.
   WinogradTiles tiles(int64_t images) const;
 
@@ -38,6 +43,9 @@ struct WinogradChoice {
   Axis outer;
   Axis down;
   Axis across;
+
+  /// Whether the transformed weights are packed once, and not made again in each run.
+  bool keepsWeights = false;
 };
 
 /// Empty if the direct product is cheapest. The batch has no say, so that an image gets the same

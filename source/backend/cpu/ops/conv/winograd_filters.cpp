@@ -18,9 +18,20 @@ WinogradFilters::WinogradFilters(Context& context, const WinogradChoice& choice,
       kernels_(&context.kernels().winograd),
       floats_(chooseKernel(context.settings(), {})) {
   const int64_t bytes = checkedMultiply(groups, layout.bytes() + layout.panelCount());
-  if (context.constant(kProductWeights) == nullptr) {
+  if (!choice.keepsWeights) {
     scratch_ = context.scratch<std::byte>(bytes);
-    buffers_ = context.workerScratch<float>(bufferFloats());
+    if (context.constant(kProductWeights) == nullptr) {
+      buffers_ = context.workerScratch<float>(bufferFloats());
+      return;
+    }
+    const int64_t depth = taps_ * channels_;
+    constantTaps_.emplace(
+        context, PanelLayout(context.settings(), {.depth = depth}, layout.columns()),
+        WeightInputs{.values = {.input = kProductWeights, .depthStride = 1, .columnStride = depth},
+                     .taps = taps_,
+                     .count = groups,
+                     .matrixStride = depth * layout.columns(),
+                     .scales = {.input = kProductScale}});
     return;
   }
   const kernels::WinogradTransform& transform = *choice.transform;
@@ -40,8 +51,11 @@ WinogradFilters::WinogradFilters(Context& context, const WinogradChoice& choice,
   request.fill = [unpacked = *this, sources = request.sources](std::byte* packed, int64_t panel) {
     const std::byte* scales = sources.size() > 1 ? sources[1]->aligned(sizeof(float)) : nullptr;
     std::vector<float> buffer(unpacked.bufferFloats());
-    unpacked.packPanel(sources[0]->address(), reinterpret_cast<const float*>(scales), panel,
-                       buffer.data(), packed);
+    const auto source = [&](float* room) {
+      return unpacked.packTaps(sources[0]->address(), reinterpret_cast<const float*>(scales), panel,
+                               room);
+    };
+    unpacked.packPanel(source, panel, buffer.data(), packed);
   };
   packed_ = context.pack(std::move(request));
 }
@@ -52,9 +66,16 @@ void WinogradFilters::prepare(const RunContext& run) const {
   }
   const Loop loop{.count = groups_ * layout_.panelCount(),
                   .bytesPerItem = 4 * static_cast<double>(layout_.offsetOf(1))};
-  forEachItem(run, loop, [&](int64_t panel, int worker, CancelPoll&) {
-    packPanel(run.input(kProductWeights), nullptr, panel, run.scratch(buffers_, worker),
-              run.scratch(scratch_));
+  forEachItem(run, loop, [&](int64_t index, int worker, CancelPoll&) {
+    const auto source = [&](float* room) {
+      if (!constantTaps_) {
+        return packTaps(run.input(kProductWeights), nullptr, index, room);
+      }
+      const std::byte* matrix = constantTaps_->matrix(run, index / layout_.panelCount());
+      return reinterpret_cast<const float*>(
+          matrix + constantTaps_->layout().offsetOf(index % layout_.panelCount()));
+    };
+    packPanel(source, index, run.scratch(buffers_, worker), run.scratch(scratch_));
   });
 }
 
@@ -70,15 +91,30 @@ int64_t WinogradFilters::bufferFloats() const {
          layout_.widthOf(0);
 }
 
+const float* WinogradFilters::packTaps(const void* weights, const float* scales, int64_t index,
+                                       float* target) const {
+  const int64_t panel = index % layout_.panelCount();
+  const int64_t first =
+      index / layout_.panelCount() * layout_.columns() + layout_.firstColumn(panel);
+  const int64_t depth = taps_ * channels_;
+  floats_->pack({.values = {.data = weights,
+                            .offset = first * depth,
+                            .depthStride = 1,
+                            .columnStride = depth},
+                 .taps = taps_,
+                 .scales = scales != nullptr ? scales + first : nullptr},
+                {.depth = depth}, layout_.columnsOf(panel), reinterpret_cast<std::byte*>(target));
+  return target;
+}
+
 /// Writes [tap of a part][part][channel][column]. The last piece is filled up with zeros.
-void WinogradFilters::arrangeTaps(const kernels::Weights& weights, int64_t panel, float* buffer,
+void WinogradFilters::arrangeTaps(TapSource source, int64_t panel, float* buffer,
                                   float* target) const {
-  floats_->pack(weights, {.depth = taps_ * channels_}, layout_.columnsOf(panel),
-                reinterpret_cast<std::byte*>(keepsOrder() ? target : buffer));
-  if (keepsOrder()) {
+  const float* taps = source(keepsOrder() ? target : buffer);
+  if (taps == target) {
     return;
   }
-  const auto& [transform, outer, down, across] = choice_;
+  const auto& [transform, outer, down, across, keepsWeights] = choice_;
   const int64_t tapSize = channels_ * layout_.widthOf(panel);
   const Dims sizes{down.kernel, transform->across.kernel, outer.kernel, choice_.phases(),
                    choice_.piecesOf(0)};
@@ -87,34 +123,28 @@ void WinogradFilters::arrangeTaps(const kernels::Weights& weights, int64_t panel
     const int64_t column = (index[4] * sizes[1] + index[1]) * sizes[3] + index[3];
     const int64_t tap =
         index[0] * down.tapStep + column * across.tapStep + index[2] * outer.tapStep;
-    target = column < across.kernel ? std::copy_n(buffer + tap * tapSize, tapSize, target)
+    target = column < across.kernel ? std::copy_n(taps + tap * tapSize, tapSize, target)
                                     : std::fill_n(target, tapSize, 0.0F);
   } while (advance(index, sizes));
 }
 
-void WinogradFilters::packPanel(const void* taps, const float* scales, int64_t index, float* buffer,
+void WinogradFilters::packPanel(TapSource source, int64_t index, float* buffer,
                                 std::byte* packed) const {
   const kernels::WinogradTransform& transform = *choice_.transform;
   const int64_t group = index / layout_.panelCount();
   const int64_t panel = index % layout_.panelCount();
   const int64_t width = layout_.widthOf(panel);
-  const int64_t first = group * layout_.columns() + layout_.firstColumn(panel);
   const int64_t depth = taps_ * channels_;
-  const kernels::Weights weights{
-      .values = {.data = taps, .offset = first * depth, .depthStride = 1, .columnStride = depth},
-      .taps = taps_,
-      .scales = scales != nullptr ? scales + first : nullptr};
-
   const bool narrows = layout_.shape().format != kernels::WeightFormat::kFloat32;
   std::byte* target = packed + group * layout_.bytes() + layout_.offsetOf(panel);
   float* wide =
       narrows ? buffer + (keepsOrder() ? 0 : depth * width) : reinterpret_cast<float*>(target);
   const int64_t positionSize = layout_.shape().segmentLength * width;
-  arrangeTaps(weights, panel, buffer, wide);
+  arrangeTaps(source, panel, buffer, wide);
   const bool isFinite = kernels_->transformWeights(transform, wide, positionSize);
   if (!isFinite) {
     std::fill_n(wide, layout_.depth() * width, 0.0F);
-    arrangeTaps(weights, panel, buffer, wide);
+    arrangeTaps(source, panel, buffer, wide);
   }
   packed[groups_ * layout_.bytes() + index] = static_cast<std::byte>(isFinite);
   if (narrows) {

@@ -4,8 +4,8 @@
 
 namespace linnet::cpu {
 
-/// The transformed weights of a float convolution: packed once if they are constant, and otherwise
-/// in each run. The depth of a panel is [position][part][channel].
+/// The transformed weights of a float convolution: packed once if the choice keeps them, and
+/// otherwise made in each run. The depth of a panel is [position][part][channel].
 class WinogradFilters {
  public:
   WinogradFilters(Context& context, const WinogradChoice& choice, const PanelLayout& layout,
@@ -35,12 +35,15 @@ class WinogradFilters {
   /// Whether the taps lie in the order that the transform takes them.
   bool keepsOrder() const;
   int64_t bufferFloats() const;
-  void arrangeTaps(const kernels::Weights& weights, int64_t panel, float* buffer,
-                   float* target) const;
 
-  /// `index` counts the panels of all groups.
-  void packPanel(const void* taps, const float* scales, int64_t index, float* buffer,
-                 std::byte* packed) const;
+  /// Gives a panel of the direct product, [tap][channel][column]. It may write that to `room`.
+  using TapSource = FunctionRef<const float*(float* room)>;
+
+  // `index` counts the panels of all groups.
+  const float* packTaps(const void* weights, const float* scales, int64_t index,
+                        float* target) const;
+  void arrangeTaps(TapSource source, int64_t panel, float* buffer, float* target) const;
+  void packPanel(TapSource source, int64_t index, float* buffer, std::byte* packed) const;
 
   WinogradChoice choice_;
   PanelLayout layout_;
@@ -50,6 +53,9 @@ class WinogradFilters {
   const kernels::WinogradKernels* kernels_;
   const kernels::ProductKernel* floats_;
   PackedWeightsPtr packed_;
+
+  /// Constants that are transformed in each run. They share the direct product's packing.
+  std::optional<PackedMatrices> constantTaps_;
   Scratch<std::byte> scratch_;
   Scratch<float> buffers_;
 };
