@@ -89,6 +89,56 @@ TEST(ConvTranspose, MatchesAScatterWhereItIsAConv) {
   });
 }
 
+TEST(ConvTranspose, MatchesAScatterWhereItIsAConvOfItsPhases) {
+  expectEachMatchesAScatter({
+      {{2, 33, 13, 17}, {33, 9, 4, 4}, 1, {2, 2}, {1, 1}, {1, 1, 1, 1}, {0, 0}},
+      {{1, 32, 12, 14}, {32, 5, 3, 6}, 1, {1, 3}, {1, 1}, {0, 2, 2, 1}, {0, 1}},
+      {{1, 32, 14, 12}, {32, 6, 4, 2}, 1, {2, 2}, {1, 1}, {3, 0, 0, 0}, {0, 0}},
+      {{1, 32, 12, 12, 12},
+       {32, 5, 2, 1, 4},
+       1,
+       {2, 1, 2},
+       {1, 1, 1},
+       {0, 0, 1, 1, 0, 1},
+       {0, 0, 0}},
+  });
+}
+
+TEST(ConvTranspose, IsAConvOfItsPhasesAtOpenSizes) {
+  TestModel model;
+  model.output(model.add(
+      "ConvTranspose",
+      {model.input(kFloat32, {-1, 32, -1, -1}), model.constant(randomTensor({32, 8, 4, 4}, 1))},
+      PlainWindow::square(4, 2, 1).attributes()));
+  EXPECT_THAT(model.executedOperators({randomTensor({1, 32, 5, 6}, 2)}),
+              testing::Contains("ChannelsLastConv"));
+  for (const Dims& dims : {Dims{2, 32, 5, 19}, Dims{1, 32, 1, 1}, Dims{0, 32, 3, 3}}) {
+    const std::vector inputs{randomTensor(dims, 2)};
+    EXPECT_TRUE(matches(model.run(inputs)[0], model.run(inputs, {.optimize = false})[0]));
+  }
+}
+
+TEST(ConvTranspose, MatchesAScatterWhereTheKernelEqualsTheStride) {
+  expectEachMatchesAScatter({
+      // Too few pixels for planes.
+      {{2, 7, 5, 13}, {7, 37, 2, 2}, 1, {2, 2}, {1, 1}, {0, 0, 0, 0}, {0, 0}},
+      {{1, 5, 1, 210}, {5, 20, 3, 1}, 1, {3, 1}, {1, 1}, {0, 0, 0, 0}, {0, 0}},
+      {{2, 3, 3, 2, 12}, {3, 10, 2, 3, 4}, 1, {2, 3, 4}, {1, 1, 1}, {0, 0, 0, 0, 0, 0}, {0, 0, 0}},
+      // Planes that are written in place.
+      {{2, 6, 21, 32}, {6, 7, 2, 2}, 1, {2, 2}, {1, 1}, {0, 0, 0, 0}, {0, 0}},
+      {{1, 6, 9, 47}, {6, 4, 5, 2}, 2, {3, 2}, {1, 1}, {1, 0, 1, 0}, {0, 0}},
+      {{2, 5, 4099}, {5, 2, 4}, 1, {2}, {1}, {2, 0}, {0}},
+  });
+}
+
+TEST(ConvTranspose, MatchesAScatterWhereItsPixelsAreJoined) {
+  expectEachMatchesAScatter({
+      {{2, 5, 40}, {5, 1, 64}, 1, {32}, {1}, {16, 16}, {0}},
+      {{1, 3, 30}, {3, 2, 40}, 1, {16}, {1}, {0, 4}, {12}},
+      {{1, 3, 6, 7}, {3, 11, 3, 6}, 1, {2, 4}, {1, 1}, {1, 2, 0, 2}, {1, 2}},
+  });
+}
+
 TEST(ConvTranspose, MatchesAScatterOnRandomWindowsToFewChannels) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 60; ++trial) {
@@ -145,6 +195,23 @@ TEST(ConvTranspose, AbsorbsItsActivationAndIgnoresTheThreadCount) {
   EXPECT_THAT(model.executedOperators(inputs), testing::Not(testing::Contains("Relu")));
   EXPECT_EQ(model.run(inputs, {.threads = 3}),
             model.run(inputs, {.threads = 1, .optimize = false}));
+}
+
+TEST(ConvTranspose, WritesInPlaceWithItsActivationOnAnyThreads) {
+  for (const int64_t height : {7, 16}) {
+    TestModel model;
+    const ValueId result = model.add("ConvTranspose",
+                                     {model.input(kFloat32, {3, 24, height, 32}),
+                                      model.constant(randomTensor({24, 40, 2, 2}, 1))},
+                                     {{"strides", Integers{2, 2}}});
+    model.output(model.add("Tanh", {result}));
+    const std::vector inputs{randomTensor({3, 24, height, 32}, 2)};
+    EXPECT_THAT(model.executedOperators(inputs, &OperatorProfile::algorithm),
+                testing::Contains(height < 8 ? "gemm in place" : "gemm along pixels"));
+    const Constant actual = model.run(inputs, {.threads = 3})[0];
+    EXPECT_EQ(actual, model.run(inputs, {.threads = 1})[0]);
+    EXPECT_TRUE(matches(actual, model.run(inputs, {.optimize = false})[0]));
+  }
 }
 
 TEST(DeformConv, IsAConvolutionWhenNothingIsShifted) {

@@ -6,6 +6,7 @@
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/ops/conv/depthwise_transpose.h"
+#include "backend/cpu/ops/conv/disjoint_transpose.h"
 #include "backend/cpu/ops/conv/planar_conv.h"
 #include "backend/cpu/ops/vision/tap_table.h"
 #include "backend/cpu/product/multiplier.h"
@@ -48,7 +49,7 @@ TapTable sharesAlong(const WindowAxis& axis, int64_t pixelStride, int64_t tapStr
 
 class ConvTransposeTask {
  public:
-  explicit ConvTransposeTask(Context& context);
+  ConvTransposeTask(Context& context, const TransposedGeometry& geometry);
 
   void operator()(const RunContext& run) const;
 
@@ -60,10 +61,11 @@ class ConvTransposeTask {
     int64_t end;
     int64_t inputBegin;
     int64_t inputEnd;
+    const float* bias;
   };
 
   void chooseStrips(Context& context);
-  Strip stripAt(int64_t index) const;
+  Strip stripAt(int64_t index, const float* bias) const;
   void runStrip(const RunContext& run, const Strip& strip, float* shares, Workers& workers) const;
 
   /// Computes `count` neighbours along the last axis, from `position`.
@@ -74,10 +76,7 @@ class ConvTransposeTask {
 
   const kernels::Kernels* kernels_;
   Activation activation_;
-  int64_t groups_;
-  int64_t images_;
-  int64_t inputChannels_;
-  int64_t outputChannels_;
+  TransposedGeometry geometry_;
   Dims outputSizes_;
   WindowAxis rowAxis_;
   int64_t rowPixels_;  ///< Of the input.
@@ -94,36 +93,34 @@ class ConvTransposeTask {
   Scratch<float> shares_;
 };
 
-ConvTransposeTask::ConvTransposeTask(Context& context)
+ConvTransposeTask::ConvTransposeTask(Context& context, const TransposedGeometry& geometry)
     : kernels_(&context.kernels()),
       activation_(fusedActivation(context.attributes())),
-      groups_(context.attributes().integer("group", 1)),
-      images_(context.input(0).dims[0]),
-      inputChannels_(context.input(0).dims.back()),
-      outputChannels_(context.output(0).dims.back()) {
+      geometry_(geometry) {
   const Dims& input = context.input(0).dims;
   const Dims& weights = context.input(1).dims;
   const int last = input.size() - 1;
-  const WindowAxes axes =
-      transposedAxes(context.attributes(), input.slice(1, last), weights.slice(1, last));
-  outputSizes_ = context.output(0).dims.slice(1, last);
+  const WindowAxes& axes = geometry.axes;
   rowAxis_ = axes[0];
   rowPixels_ = elementCount(input, 2, last);
 
-  const int64_t depth = inputChannels_ / groups_;
+  const int64_t depth = geometry_.inputChannels / geometry_.groups;
   const int64_t columns = elementCount(weights, 1, weights.size());
-  pixelShares_ = checkedMultiply(columns, groups_);
+  pixelShares_ = checkedMultiply(columns, geometry_.groups);
   const PanelLayout layout(context.settings(),
                            {.rows = elementCount(input, 0, last), .depth = depth}, columns);
   multiplier_ = Multiplier(context, {layout});
   weights_ = PackedMatrices(context, layout,
                             {.values = {.input = 1, .depthStride = columns, .columnStride = 1},
-                             .count = groups_,
+                             .count = geometry_.groups,
                              .matrixStride = depth * columns});
   chooseStrips(context);
+  int64_t tapStride = columns;
   for (int axis = 0; axis < axes.size(); ++axis) {
-    tables_.push_back(sharesAlong(axes[axis], elementCount(input, axis + 2, last) * pixelShares_,
-                                  elementCount(weights, axis + 2, weights.size())));
+    outputSizes_.pushBack(axes[axis].input);
+    tapStride /= axes[axis].kernel;
+    tables_.push_back(
+        sharesAlong(axes[axis], elementCount(input, axis + 2, last) * pixelShares_, tapStride));
   }
   context.describe(
       "gemm", 2 * static_cast<double>(context.input(0).count()) * static_cast<double>(columns));
@@ -142,14 +139,14 @@ void ConvTransposeTask::chooseStrips(Context& context) {
                 ceilDivide(kLeastPixels, std::max<int64_t>(rowPixels_, 1))});
   stripRows_ = std::min(inputRows, ceilDivide(rowAxis_.input, rowAxis_.stride)) * rowAxis_.stride;
   stripsPerImage_ = ceilDivide(rowAxis_.input, stripRows_);
-  threadsTakeStrips_ = images_ * stripsPerImage_ >= int64_t{4} * context.workerCount();
+  threadsTakeStrips_ = geometry_.images * stripsPerImage_ >= int64_t{4} * context.workerCount();
   const int64_t shares =
       checkedMultiply(std::min(inputRows + sharedRows + 1, rowAxis_.output), rowShares);
   shares_ =
       threadsTakeStrips_ ? context.workerScratch<float>(shares) : context.scratch<float>(shares);
 }
 
-ConvTransposeTask::Strip ConvTransposeTask::stripAt(int64_t index) const {
+ConvTransposeTask::Strip ConvTransposeTask::stripAt(int64_t index, const float* bias) const {
   const int64_t begin = index % stripsPerImage_ * stripRows_;
   const int64_t end = std::min(begin + stripRows_, rowAxis_.input);
   const auto inputRowAt = [&](int64_t row) {
@@ -157,15 +154,16 @@ ConvTransposeTask::Strip ConvTransposeTask::stripAt(int64_t index) const {
                                rowAxis_.output);
   };
   return {index / stripsPerImage_, begin, end, inputRowAt(begin - rowAxis_.extent() + 1),
-          inputRowAt(end)};
+          inputRowAt(end),         bias};
 }
 
 void ConvTransposeTask::operator()(const RunContext& run) const {
   weights_.prepare(run);
-  const int64_t strips = images_ * stripsPerImage_;
+  const float* bias = geometry_.prepareBias(run);
+  const int64_t strips = geometry_.images * stripsPerImage_;
   if (!threadsTakeStrips_) {
     for (int64_t index = 0; index < strips; ++index) {
-      runStrip(run, stripAt(index), run.scratch(shares_), run.workers());
+      runStrip(run, stripAt(index, bias), run.scratch(shares_), run.workers());
     }
     return;
   }
@@ -177,7 +175,7 @@ void ConvTransposeTask::operator()(const RunContext& run) const {
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
     SerialWorkers alone(&run.workers());
     for (int64_t index = begin; index < end; ++index) {
-      runStrip(run, stripAt(index), run.scratch(shares_, worker), alone);
+      runStrip(run, stripAt(index, bias), run.scratch(shares_, worker), alone);
     }
   });
 }
@@ -187,11 +185,11 @@ void ConvTransposeTask::runStrip(const RunContext& run, const Strip& strip, floa
   const PanelLayout& layout = multiplier_.layout();
   const int64_t firstPixel = (strip.image * rowAxis_.output + strip.inputBegin) * rowPixels_;
   const int64_t pixels = (strip.inputEnd - strip.inputBegin) * rowPixels_;
-  const float* input = run.input<float>(0) + firstPixel * inputChannels_;
-  multiplier_.multiplyEach(run.on(workers), groups_, pixels, [&](int64_t group, int) {
+  const float* input = run.input<float>(0) + firstPixel * geometry_.inputChannels;
+  multiplier_.multiplyEach(run.on(workers), geometry_.groups, pixels, [&](int64_t group, int) {
     return Product{
         .left = {.data = input + group * layout.depth(),
-                 .rowStride = inputChannels_,
+                 .rowStride = geometry_.inputChannels,
                  .segmentLength = layout.depth()},
         .rows = pixels,
         .weights = weights_.matrix(run, group),
@@ -199,16 +197,17 @@ void ConvTransposeTask::runStrip(const RunContext& run, const Strip& strip, floa
   });
 
   const int64_t rowSize = elementCount(outputSizes_, 1, outputSizes_.size());
-  const Loop loop{.count = (strip.end - strip.begin) * rowSize,
-                  .flopsPerItem = 16.0 * static_cast<double>(groups_),
-                  .bytesPerItem = 3.0 * sizeof(float) * static_cast<double>(outputChannels_)};
+  const Loop loop{
+      .count = (strip.end - strip.begin) * rowSize,
+      .flopsPerItem = 16.0 * static_cast<double>(geometry_.groups),
+      .bytesPerItem = 3.0 * sizeof(float) * static_cast<double>(geometry_.outputChannels)};
   // Pieces of a line stay in the first-level cache from one tap of the outer axes to the next.
   constexpr int64_t kPieceFloats = 4096;
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
     while (begin < end) {
       const Dims position = unflatten(strip.begin * rowSize + begin, outputSizes_);
       const int64_t count = std::min({outputSizes_.back() - position.back(), end - begin,
-                                      ceilDivide(kPieceFloats, outputChannels_)});
+                                      ceilDivide(kPieceFloats, geometry_.outputChannels)});
       gatherLine(run, strip, shares, position, count);
       begin += count;
     }
@@ -219,25 +218,25 @@ void ConvTransposeTask::gatherLine(const RunContext& run, const Strip& strip, co
                                    const Dims& position, int64_t count) const {
   const int64_t pixel =
       strip.image * elementCount(outputSizes_) + offsetOf(position, denseStrides(outputSizes_));
-  float* output = run.output<float>(0) + pixel * outputChannels_;
-  const auto* bias = run.input<float>(2);
-  const int64_t channels = outputChannels_ / groups_;
-  for (int64_t group = 0; group < groups_; ++group) {
+  float* output = run.output<float>(0) + pixel * geometry_.outputChannels;
+  const float* bias = strip.bias;
+  const int64_t channels = geometry_.outputChannels / geometry_.groups;
+  for (int64_t group = 0; group < geometry_.groups; ++group) {
     kernels::Blend blend = tables_.back().blendOf(position.back(), position.back() + count);
     blend.length = channels;
     blend.target = output + group * channels;
-    blend.targetStride = outputChannels_;
+    blend.targetStride = geometry_.outputChannels;
     blend.start = bias != nullptr ? bias + group * channels : nullptr;
     addShares(blend, shares + group * multiplier_.layout().columns(),
               -strip.inputBegin * rowPixels_ * pixelShares_, position, 0);
     for (int64_t index = 0; blend.start != blend.target && index < count * channels; ++index) {
       // No tap reaches this line.
-      blend.target[index / channels * outputChannels_ + index % channels] =
+      blend.target[index / channels * geometry_.outputChannels + index % channels] =
           bias != nullptr ? blend.start[index % channels] : 0;
     }
   }
   if (activation_.kind != Activation::Kind::kNone) {
-    kernels_->elementwise.activate(output, output, count * outputChannels_, activation_);
+    kernels_->elementwise.activate(output, output, count * geometry_.outputChannels, activation_);
   }
 }
 
@@ -268,7 +267,11 @@ Task planConvTranspose(Context& context) {
   if (Task task = planIfFewOutputs(context, /*transposed=*/true)) {
     return task;
   }
-  return ConvTransposeTask(context);
+  const TransposedGeometry geometry(context);
+  if (Task task = planDisjointTranspose(context, geometry)) {
+    return task;
+  }
+  return ConvTransposeTask(context, geometry);
 }
 
 }  // namespace
