@@ -51,6 +51,10 @@ def dense() -> Iterator[Case]:
     for dilation in (2, 6, 18):
         yield conv((1, 96, 33, 33), 96, (3, 3), dilation=dilation)
     yield conv((1, 1, 16000), 64, (10,), stride=5)
+    yield case("Conv", values(1, 1, 16000), weights(512, 1, 10), strides=[5])
+    yield conv((1, 256, 14, 14), 1024, (1, 1))
+    yield conv((1, 16, 96, 96), 16, (4, 4), stride=2)
+    yield conv((1, 256, 1500), 256, (7,))
     yield conv((1, 2, 20000), 2, (31,))
     yield conv((1, 48, 10000), 1, (7,))
     yield conv((1, 128, 8), 128, (3,))
@@ -104,6 +108,8 @@ def cases() -> Iterator[Case]:
         yield each
         yield channels_last(each)
     yield transposed((1, 128, 300), 64, 12, 6)
+    yield transposed((1, 256, 500), 1, 64, 32)
+    yield transposed((1, 512, 2000), 1, 16, 8)
     yield transposed((1, 22, 3000), 1, 20, 5)
     yield transposed((1, 256, 200), 256, 3, 2, group=256)
     yield transposed((1, 32, 8, 12, 12), 16, 2, 2)

@@ -42,6 +42,12 @@ TEST(Conv, SmallGroupsShareBlocksOfPixels) {
   EXPECT_TRUE(convolvesRightly({3, 18, 11, 13}, 21, 3, PlainWindow::square(1, 1, 0)));
 }
 
+TEST(Conv, LongPlanarLinesAreReadAndWrittenWhereTheyLie) {
+  EXPECT_TRUE(convolvesRightly({2, 40, 2051}, 2, 1, {.kernel = {7}, .pads = {3, 3}}));
+  EXPECT_TRUE(convolvesRightly({2, 60, 1600}, 6, 3, {.kernel = {3}, .dilations = {9}}));
+  EXPECT_TRUE(convolvesRightly({1, 1, 10260}, 53, 1, {.kernel = {10}, .strides = {5}}));
+}
+
 TEST(Conv, DepthwiseMatchesThePlainOne) {
   std::mt19937 random(2);
   for (int trial = 0; trial < 60; ++trial) {
@@ -188,6 +194,25 @@ TEST(Conv, WinogradTakesAnyAxes) {
 TEST(Conv, WinogradTakesWideGroups) {
   EXPECT_TRUE(convolvesRightly({2, 54, 14, 13}, 90, 3, PlainWindow::square(3, 1, 1)));
   EXPECT_TRUE(convolvesRightly({1, 98, 101}, 140, 2, {.kernel = {7}, .pads = {3, 3}}));
+}
+
+TEST(Conv, LargeFiltersOfASequenceAreKeptOnceAtTheirOwnSize) {
+  const Constant weights = randomTensor({400, 100, 7}, 1, -0.1F, 0.1F);
+  TestModel model;
+  const ValueId sums =
+      model.add("Conv", {model.input(kFloat32, {1, 200, -1}), model.constant(weights)},
+                {{"group", int64_t{2}}});
+  model.output(model.add("Mul", {sums, model.constant(randomTensor({400, 1}, 2))}));
+  const std::vector sequence{randomTensor({1, 200, 300}, 3)};
+  EXPECT_THAT(model.executedOperators(sequence, &OperatorProfile::algorithm),
+              testing::Contains("winograd 1x5"));
+
+  Session session = check(model.load().createSession({.threads = 2}));
+  const Constant actual = run(session, sequence)[0];
+  run(session, {randomTensor({1, 200, 20}, 4)});
+  EXPECT_LT(session.runtime().memoryUse().weights, weights.count() * sizeof(float) * 5 / 4);
+  EXPECT_EQ(actual, model.run(sequence, {.threads = 1, .memory = MemoryMode::kHigh})[0]);
+  EXPECT_TRUE(matches(actual, model.run(sequence, {.optimize = false})[0], 2e-5));
 }
 
 TEST(Conv, WideDilationsSkipTheirPadding) {

@@ -19,7 +19,7 @@ struct PlanarProduct {
   };
 
   struct Row {
-    int64_t plane;
+    int64_t output;
     int64_t weight;
     int64_t channel;  ///< For the scale and the bias.
   };
@@ -34,7 +34,10 @@ struct PlanarProduct {
   const float* scales = nullptr;  ///< May be null.
   const float* bias = nullptr;    ///< May be null.
   float* output = nullptr;
-  int64_t planeStride = 0;  ///< Of the output.
+
+  /// Whether rows come in pairs, whose pixels alternate in the plane of the first.
+  bool interleaves = false;
+  bool prefetches = false;  ///< For an output that lies in main memory.
 
   int64_t width = 0;  ///< At least a vector.
   int64_t lines = 1;

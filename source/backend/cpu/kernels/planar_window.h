@@ -8,7 +8,7 @@
 
 namespace linnet::kernels {
 
-/// Copies evenly spaced columns from some rows of a plane, and makes up those outside it.
+/// Copies evenly spaced columns from evenly spaced rows of a plane, and makes up those outside it.
 struct PlaneCopy {
   /// The tensor that holds the plane. Any of it may be read, which spares partial loads.
   const float* tensor = nullptr;
@@ -20,11 +20,13 @@ struct PlaneCopy {
   float padding = 0;
 
   int64_t firstRow = 0;
+  int64_t rowStep = 1;
   int64_t rows = 0;
   int64_t firstColumn = 0;
   int64_t columnStep = 1;
-  int64_t columns = 0;  ///< A multiple of the lanes. The target is dense.
+  int64_t columns = 0;  ///< A multiple of the lanes.
   float* target = nullptr;
+  int64_t targetStride = 0;  ///< It may be less than `columns`, as rows are written in order.
 };
 
 /// Taps that lie one `PlaneBlock::sourceStride` apart, so that outputs can share their loads.

@@ -13,8 +13,10 @@ class PlanarProductKernel : public TierTest {};
 
 TEST_P(PlanarProductKernel, MatchesThePlainSumsForAnyRowsAndLines) {
   const std::vector<PlanarProduct::Step> steps{{0, 2}, {1, 0}, {7, 1}};
-  for (int64_t count = 1; count <= 14; ++count) {
-    const int64_t width = kernels().lanes + (count - 1) * 3;
+  for (int64_t trial = 0; trial < 21; ++trial) {
+    const int64_t ways = trial < 14 ? 1 : 2;
+    const int64_t count = ways * (1 + trial % 14);
+    const int64_t width = kernels().lanes + (count - 1) * 3 + trial % 2 * 70;
     const int64_t lines = 1 + count % 4;
     const int64_t pixels = lines * width;
     const int64_t inputWidth = width + 7;
@@ -24,17 +26,18 @@ TEST_P(PlanarProductKernel, MatchesThePlainSumsForAnyRowsAndLines) {
     const GuardedArray scales(randomFloats(count, 3));
     const GuardedArray bias(randomFloats(count, 4));
     std::vector<PlanarProduct::Row> rows;
-    std::vector<float> expected;
+    std::vector<float> expected(count * pixels);
     for (int64_t row = 0; row < count; ++row) {
       const int64_t channel = count - 1 - row;
-      rows.push_back({.plane = row, .weight = 3 * row, .channel = channel});
+      rows.push_back({.output = row * pixels, .weight = 3 * row, .channel = channel});
       for (int64_t pixel = 0; pixel < pixels; ++pixel) {
         float sum = 0;
         for (const PlanarProduct::Step& step : steps) {
           sum += weights[3 * row + step.weight] *
                  input[step.input + pixel / width * inputWidth + pixel % width];
         }
-        expected.push_back(isAffine ? sum * scales[channel] + bias[channel] : sum);
+        expected[(row / ways * pixels + pixel) * ways + row % ways] =
+            isAffine ? sum * scales[channel] + bias[channel] : sum;
       }
     }
     const GuardedArray<float> output(count * pixels);
@@ -47,11 +50,12 @@ TEST_P(PlanarProductKernel, MatchesThePlainSumsForAnyRowsAndLines) {
                                       .scales = isAffine ? scales.data() : nullptr,
                                       .bias = isAffine ? bias.data() : nullptr,
                                       .output = output.data(),
-                                      .planeStride = pixels,
+                                      .interleaves = ways == 2,
+                                      .prefetches = trial % 3 == 0,
                                       .width = width,
                                       .lines = lines,
                                       .inputLineStride = inputWidth,
-                                      .outputLineStride = width});
+                                      .outputLineStride = ways * width});
     EXPECT_TRUE(allClose(output.values(), expected)) << count << " rows";
   }
 }

@@ -26,7 +26,7 @@ void planarConvShapes(ShapeContext& context) {
 }
 
 /// Whether the usual product, which may take Winograd's method, would not repay both transposes.
-bool isShallowAndLarge(const PlanarFilter& filter, const SymbolicShape& output) {
+bool isShallowAndLarge(const PlanarFilter& filter, const SymbolicShape& output, int64_t lanes) {
   constexpr int64_t kLeastPixels = 256;
   constexpr int64_t kWinogradChannels = 16;
   // A transposed convolution's weights are read across their rows, so they must stay in the cache.
@@ -35,13 +35,16 @@ bool isShallowAndLarge(const PlanarFilter& filter, const SymbolicShape& output) 
   if (!pixels.known()) {
     return false;
   }
+  const int64_t phases = elementCount(Window(filter.attributes, output.size() - 2).strides);
   if (filter.transposed) {
-    return pixels.value() / elementCount(Window(filter.attributes, output.size() - 2).strides) >=
-               kLeastPixels &&
+    return pixels.value() / phases >= kLeastPixels &&
            elementCount(filter.weights) / filter.groups() <= kMostTransposedWeights;
   }
-  return pixels.value() >= kLeastPixels &&
-         (elementCount(filter.kernel()) == 1 || filter.groupInputs() < kWinogradChannels);
+  // A stride keeps a narrow layer from that method, and the usual product of one vector of outputs
+  // waits on its loads.
+  const bool isNarrow = phases > 1 && filter.groupOutputs() <= lanes;
+  return pixels.value() >= kLeastPixels && (elementCount(filter.kernel()) == 1 ||
+                                            filter.groupInputs() < kWinogradChannels || isNarrow);
 }
 
 void fusePlanarConv(const Graph& graph, const UseIndex& uses, int64_t lanes, Node& conv) {
@@ -62,7 +65,7 @@ void fusePlanarConv(const Graph& graph, const UseIndex& uses, int64_t lanes, Nod
   Node* after = uses.onlyReader(conv.outputs[0], "Transpose");
   const bool writesPlanes = permutesAs(after, toChannelsFirst(dims->size()));
   const bool hasFewOutputs = filter.hasFewOutputs(lanes) && (writesPlanes || filter.groups() == 1);
-  if (!(hasFewOutputs || (writesPlanes && isShallowAndLarge(filter, *output))) ||
+  if (!(hasFewOutputs || (writesPlanes && isShallowAndLarge(filter, *output, lanes))) ||
       !filter.isPossible(graph.constant(conv.inputs[kProductWeights]))) {
     return;
   }

@@ -36,7 +36,8 @@ HWY_NOINLINE void copyPlaneColumns(const PlaneCopy& given) {
   const auto above = hn::Set(integers, static_cast<int32_t>(end));
   const int64_t lastStart = copy.tensorSize - copy.columns * step;
   float* target = copy.target;
-  for (int64_t row = copy.firstRow; row < copy.firstRow + copy.rows; ++row) {
+  for (int64_t row = copy.firstRow; row < copy.firstRow + copy.rows * copy.rowStep;
+       row += copy.rowStep) {
     const bool isInside = row >= 0 && row < copy.height;
     const int64_t start = copy.planeOffset + row * copy.width + copy.firstColumn;
     if (HWY_LIKELY(kStep > 0 && isInside && start >= 0 && start <= lastStart)) {
@@ -60,7 +61,7 @@ HWY_NOINLINE void copyPlaneColumns(const PlaneCopy& given) {
         target[x] = copy.tensor[start + x * step];
       }
     }
-    target += copy.columns;
+    target += copy.targetStride;
   }
 }
 

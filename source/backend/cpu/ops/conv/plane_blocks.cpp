@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/cpu/kernels/window.h"
+#include "backend/cpu/ops/conv/staging.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
@@ -124,25 +124,20 @@ int64_t PlaneBlocks::outputOffset(const Block& block, int64_t plane) const {
 
 void PlaneBlocks::stage(const RunContext& run, const Block& block) const {
   const auto& [depth, height, width] = axes_;
-  kernels::PlaneCopy copy{.tensor = run.input<float>(0),
-                          .tensorSize = inputSize_,
-                          .width = width.input,
-                          .padding = padding_,
-                          .firstRow = height.start(block.y),
-                          .rows = height.span(block.rows),
-                          .columnStep = width.stride,
-                          .columns = stagedStride_,
-                          .target = run.scratch(staged_, block.worker)};
-  for (int64_t remainder = 0; remainder < remainders_; ++remainder) {
-    copy.firstColumn = width.start(block.x) + remainder;
-    for (int64_t tap = 0; tap < depth.kernel; ++tap, copy.target += sliceSize_) {
-      const int64_t z = depth.start(block.z) + tap * depth.dilation;
-      const bool isInside = z >= 0 && z < depth.input;
-      copy.planeOffset =
-          isInside ? (block.plane * depth.input + z) * height.input * width.input : 0;
-      copy.height = isInside ? height.input : 0;
-      kernels_->window.planar.copy(copy);
-    }
+  const int64_t slice = height.input * width.input;
+  StagedBox box{
+      run.input<float>(0),
+      inputSize_,
+      block.plane * depth.input * slice,
+      padding_,
+      {StagedAxis{},
+       {depth.input, slice, depth.start(block.z), depth.dilation, depth.kernel, sliceSize_},
+       {height.input, width.input, height.start(block.y), 1, height.span(block.rows),
+        stagedStride_},
+       {width.input, 1, width.start(block.x), width.stride, stagedStride_, 1}}};
+  float* target = run.scratch(staged_, block.worker);
+  for (int64_t remainder = 0; remainder < remainders_; ++remainder, ++box.axes.back().first) {
+    stageBox(*kernels_, box, target + remainder * depth.kernel * sliceSize_);
   }
 }
 
