@@ -45,6 +45,8 @@ TEST(Conv, SmallGroupsShareBlocksOfPixels) {
 TEST(Conv, LongPlanarLinesAreReadAndWrittenWhereTheyLie) {
   EXPECT_TRUE(convolvesRightly({2, 40, 2051}, 2, 1, {.kernel = {7}, .pads = {3, 3}}));
   EXPECT_TRUE(convolvesRightly({2, 60, 1600}, 6, 3, {.kernel = {3}, .dilations = {9}}));
+  EXPECT_TRUE(convolvesRightly({2, 30, 90, 50}, 2, 1, {.kernel = {3, 2}, .pads = {1, 0, 2, 0}}));
+  EXPECT_TRUE(convolvesRightly({1, 20, 40, 9, 11}, 3, 1, {.kernel = {1, 1, 1}}));
   EXPECT_TRUE(convolvesRightly({1, 1, 10260}, 53, 1, {.kernel = {10}, .strides = {5}}));
 }
 

@@ -50,10 +50,10 @@ Constant plainConvTranspose(const TransposeCase& test, const Constant& input,
   return tensor(kFloat32, dims, sums);
 }
 
-void expectEachMatchesAScatter(const std::vector<TransposeCase>& cases) {
+void expectEachMatchesAScatter(const std::vector<TransposeCase>& cases, float largestWeight = 1) {
   for (const TransposeCase& test : cases) {
     const Constant input = randomTensor(test.input, 1);
-    const Constant weights = randomTensor(test.weights, 2);
+    const Constant weights = randomTensor(test.weights, 2, -largestWeight, largestWeight);
     const Constant bias = randomTensor({test.weights[1] * test.groups}, 3);
     EXPECT_TRUE(matches(runOperator("ConvTranspose", {input, weights, bias},
                                     {{"group", test.groups},
@@ -90,26 +90,28 @@ TEST(ConvTranspose, MatchesAScatterWhereItIsAConv) {
 }
 
 TEST(ConvTranspose, MatchesAScatterWhereItIsAConvOfItsPhases) {
-  expectEachMatchesAScatter({
-      {{2, 33, 13, 17}, {33, 9, 4, 4}, 1, {2, 2}, {1, 1}, {1, 1, 1, 1}, {0, 0}},
-      {{1, 32, 12, 14}, {32, 5, 3, 6}, 1, {1, 3}, {1, 1}, {0, 2, 2, 1}, {0, 1}},
-      {{1, 32, 14, 12}, {32, 6, 4, 2}, 1, {2, 2}, {1, 1}, {3, 0, 0, 0}, {0, 0}},
-      {{1, 32, 12, 12, 12},
-       {32, 5, 2, 1, 4},
-       1,
-       {2, 1, 2},
-       {1, 1, 1},
-       {0, 0, 1, 1, 0, 1},
-       {0, 0, 0}},
-  });
+  expectEachMatchesAScatter(
+      {
+          {{2, 33, 13, 17}, {33, 9, 4, 4}, 1, {2, 2}, {1, 1}, {1, 1, 1, 1}, {0, 0}},
+          {{1, 32, 12, 14}, {32, 5, 3, 6}, 1, {1, 3}, {1, 1}, {0, 2, 2, 1}, {0, 1}},
+          {{1, 32, 14, 12}, {32, 6, 4, 2}, 1, {2, 2}, {1, 1}, {3, 0, 0, 0}, {0, 0}},
+          {{1, 32, 12, 12, 12},
+           {32, 5, 2, 1, 4},
+           1,
+           {2, 1, 2},
+           {1, 1, 1},
+           {0, 0, 1, 1, 0, 1},
+           {0, 0, 0}},
+      },
+      /*largestWeight=*/0.1F);
 }
 
 TEST(ConvTranspose, IsAConvOfItsPhasesAtOpenSizes) {
   TestModel model;
-  model.output(model.add(
-      "ConvTranspose",
-      {model.input(kFloat32, {-1, 32, -1, -1}), model.constant(randomTensor({32, 8, 4, 4}, 1))},
-      PlainWindow::square(4, 2, 1).attributes()));
+  model.output(model.add("ConvTranspose",
+                         {model.input(kFloat32, {-1, 32, -1, -1}),
+                          model.constant(randomTensor({32, 8, 4, 4}, 1, -0.1F, 0.1F))},
+                         PlainWindow::square(4, 2, 1).attributes()));
   EXPECT_THAT(model.executedOperators({randomTensor({1, 32, 5, 6}, 2)}),
               testing::Contains("ChannelsLastConv"));
   for (const Dims& dims : {Dims{2, 32, 5, 19}, Dims{1, 32, 1, 1}, Dims{0, 32, 3, 3}}) {

@@ -62,12 +62,14 @@ TEST_P(PlanarKernel, CopiesSpacedColumnsWithPadding) {
         const int64_t planeOffset = form % 3 * 4 * width;
         const int64_t firstColumn = form / 3 * 4 - 5;
         const GuardedArray tensor(randomFloats(12 * width, 1));
-        const GuardedArray<float> target(7 * columns);
-        planar().copy({tensor.data(), 12 * width, planeOffset, 4, width, -9, -1, 7, firstColumn,
-                       step, columns, target.data()});
-        for (int64_t cell = 0; cell < 7 * columns; ++cell) {
-          const int64_t y = cell / columns - 1;
-          const int64_t x = firstColumn + cell % columns * step;
+        const int64_t rowStep = 1 + form % 2;
+        const int64_t stride = columns - form % 2;
+        const GuardedArray<float> target(6 * stride + columns);
+        planar().copy({tensor.data(), 12 * width, planeOffset, 4, width, -9, -1, rowStep, 7, firstColumn,
+                       step, columns, target.data(), stride});
+        for (int64_t cell = 0; cell < 7 * stride; ++cell) {
+          const int64_t y = cell / stride * rowStep - 1;
+          const int64_t x = firstColumn + cell % stride * step;
           const bool inside = y >= 0 && y < 4 && x >= 0 && x < width;
           ASSERT_EQ(target[cell], inside ? tensor[planeOffset + y * width + x] : -9) << step;
         }

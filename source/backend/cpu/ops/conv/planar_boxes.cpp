@@ -126,9 +126,23 @@ PlanarBoxes::Box PlanarBoxes::at(int64_t index) const {
   return box;
 }
 
+bool PlanarBoxes::matchInput() const {
+  for (int axis = 0; axis < boxSizes.size(); ++axis) {
+    const bool isWhole = axes[axis].shift == 0 && boxSizes[axis] == positions[axis];
+    if (axes[axis].inputStep > 1 || (axis > 0 && !isWhole)) {
+      return false;
+    }
+  }
+  return planeStrides == input.strides;
+}
+
 const float* PlanarBoxes::unstaged(const float* tensor, const Box& box) const {
-  const int64_t first = box.first[0] - axes[0].shift;
-  if (first < 0 || first + pixelsFor(box.sizes) + axes[0].halo > input.sizes[0]) {
+  const int64_t first = (box.first[0] - axes[0].shift) * planeStrides[0];
+  int64_t end = first + pixelsFor(box.sizes);
+  for (int axis = 0; axis < box.sizes.size(); ++axis) {
+    end += axes[axis].halo * planeStrides[axis];
+  }
+  if (first < 0 || end > elementCount(input.sizes)) {
     return nullptr;
   }
   return tensor + box.image * input.imageStride + first +

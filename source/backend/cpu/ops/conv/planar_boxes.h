@@ -31,8 +31,10 @@ struct PlanarBoxes {
   /// What the kernel computes for a box of these sizes.
   int64_t pixelsFor(const Dims& sizes) const;
 
-  /// For planes of one line and one phase: where a box lies in the input, or null if the kernel
-  /// would read past an end of the line.
+  /// Whether the input's pixels lie as those of a staged plane do.
+  bool matchInput() const;
+
+  /// If they do: where a box lies in the input, or null if the kernel would read outside a plane.
   const float* unstaged(const float* tensor, const Box& box) const;
 
   void stage(const float* tensor, const Box& box, float* planes) const;

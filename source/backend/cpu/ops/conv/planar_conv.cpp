@@ -113,15 +113,12 @@ PlanarProduct PlanarConv::linesOf(const Dims& sizes) const {
 }
 
 /// Staging also keeps planes out of each other's cache sets, but that matters little to a product
-/// of so few rows that it reads each pixel only once or twice. Many planes, though, are fetched
-/// from main memory faster by a copy, which reads each in order.
+/// of so few rows that it reads each pixel only once or twice. From main memory, though, a copy is
+/// faster, as it reads each plane in order.
 bool PlanarConv::repaysReadingInPlace() const {
   constexpr int64_t kFewRows = 12;
-  constexpr int64_t kFewPlanes = 64;
-  return (boxes_.groupInputs <= kFewPlanes ||
-          boxes_.counts[0] * boxes_.input.imageStride <= kMostCachedFloats) &&
-         boxes_.input.strides == Dims{1} && boxes_.axes[0].inputStep == 1 &&
-         boxes_.outputPhases[0] * boxes_.groupOutputs <= kFewRows;
+  return boxes_.matchInput() && elementCount(boxes_.outputPhases) * boxes_.groupOutputs <= kFewRows &&
+         boxes_.counts[0] * boxes_.input.imageStride <= kMostCachedFloats;
 }
 
 bool PlanarConv::repaysWritingInPlace() const {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backend/cpu/ops/conv/staging.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
@@ -49,8 +48,7 @@ PlaneBlocks::PlaneBlocks(Context& context, const PlaneAxes& axes, int64_t planes
                          int64_t rowStep)
     : kernels_(&context.kernels()),
       axes_(axes),
-      padding_(padding),
-      inputSize_(context.input(0).count()),
+      box_{.tensorSize = context.input(0).count(), .padding = padding},
       remainders_(std::min(axes.width.stride, axes.width.extent())) {
   const auto& [depth, height, width] = axes_;
   const int64_t lanes = kernels_->lanes;
@@ -86,6 +84,17 @@ PlaneBlocks::PlaneBlocks(Context& context, const PlaneAxes& axes, int64_t planes
              ceilDivide(width.output, columns_), together};
 
   sliceSize_ = height.span(rows_) * stagedStride_;
+  box_.axes[1] = {.size = depth.input,
+                  .stride = height.input * width.input,
+                  .step = depth.dilation,
+                  .count = depth.kernel,
+                  .targetStride = sliceSize_};
+  box_.axes[2] = {.size = height.input, .stride = width.input, .targetStride = stagedStride_};
+  box_.axes[3] = {.size = width.input,
+                  .stride = 1,
+                  .step = width.stride,
+                  .count = stagedStride_,
+                  .targetStride = 1};
   const int64_t tileStep = takesOneRow ? 0 : rowStep * height.stride * stagedStride_;
   staged_ = context.workerScratch<float>(remainders_ * depth.kernel * sliceSize_ +
                                          kernels::PlaneBlock::kOverreach * (tileStep + lanes));
@@ -122,46 +131,42 @@ int64_t PlaneBlocks::outputOffset(const Block& block, int64_t plane) const {
   return ((plane * depth.output + block.z) * height.output + block.y) * width.output + block.x;
 }
 
-void PlaneBlocks::stage(const RunContext& run, const Block& block) const {
-  const auto& [depth, height, width] = axes_;
-  const int64_t slice = height.input * width.input;
-  StagedBox box{
-      run.input<float>(0),
-      inputSize_,
-      block.plane * depth.input * slice,
-      padding_,
-      {StagedAxis{},
-       {depth.input, slice, depth.start(block.z), depth.dilation, depth.kernel, sliceSize_},
-       {height.input, width.input, height.start(block.y), 1, height.span(block.rows),
-        stagedStride_},
-       {width.input, 1, width.start(block.x), width.stride, stagedStride_, 1}}};
-  float* target = run.scratch(staged_, block.worker);
-  for (int64_t remainder = 0; remainder < remainders_; ++remainder, ++box.axes.back().first) {
-    stageBox(*kernels_, box, target + remainder * depth.kernel * sliceSize_);
+void PlaneBlocks::stage(const Block& block, StagedBox& box, float* target) const {
+  auto& [planes, depth, height, width] = box.axes;
+  box.offset = block.plane * depth.size * depth.stride;
+  depth.first = axes_.depth.start(block.z);
+  height.first = axes_.height.start(block.y);
+  height.count = axes_.height.span(block.rows);
+  for (int64_t remainder = 0; remainder < remainders_; ++remainder) {
+    width.first = axes_.width.start(block.x) + remainder;
+    stageBox(*kernels_, box, target + remainder * depth.count * sliceSize_);
   }
 }
 
 void PlaneBlocks::forEach(const RunContext& run, double flopsPerOutput,
                           FunctionRef<void(const Block&)> body) const {
   const auto outputs = static_cast<double>(rows_ * columns_);
-  const auto staged = static_cast<double>(remainders_ * axes_.depth.kernel * sliceSize_);
+  const auto inputs = static_cast<double>(remainders_ * axes_.depth.kernel * sliceSize_);
   const Loop loop{.count = elementCount(counts_),
-                  .flopsPerItem = flopsPerOutput * outputs + 4 * staged,
-                  .bytesPerItem = sizeof(float) * (staged + outputs)};
+                  .flopsPerItem = flopsPerOutput * outputs + 4 * inputs,
+                  .bytesPerItem = sizeof(float) * (inputs + outputs)};
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
     const Dims place = unflatten(begin, counts_);
     const int64_t together = counts_[4];
     int64_t member = place[4];
+    StagedBox box = box_;
+    box.tensor = run.input<float>(0);
+    float* staged = run.scratch(staged_, worker);
     Block block{.plane = place[0] * together + member,
                 .z = place[1],
                 .y = place[2] * rows_,
                 .x = place[3] * columns_,
-                .staged = run.scratch(staged_, worker),
+                .staged = staged,
                 .worker = worker};
     for (int64_t item = begin; item < end; ++item) {
       block.rows = std::min(rows_, axes_.height.output - block.y);
       block.columns = std::min(columns_, axes_.width.output - block.x);
-      stage(run, block);
+      stage(block, box, staged);
       body(block);
       ++block.plane;
       if (++member < together) {

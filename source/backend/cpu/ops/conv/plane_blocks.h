@@ -11,6 +11,7 @@
 
 #include "backend/cpu/cpu_context.h"
 #include "backend/cpu/kernels/planar_window.h"
+#include "backend/cpu/ops/conv/staging.h"
 #include "ops/conv/window.h"
 
 namespace linnet::cpu {
@@ -75,12 +76,11 @@ class PlaneBlocks {
                FunctionRef<void(const Block&)> body) const;
 
  private:
-  void stage(const RunContext& run, const Block& block) const;
+  void stage(const Block& block, StagedBox& box, float* target) const;
 
   const kernels::Kernels* kernels_;
   PlaneAxes axes_;
-  float padding_;
-  int64_t inputSize_;
+  StagedBox box_;  ///< What all blocks have in common.
   int64_t rows_ = 1;
   int64_t columns_ = 0;
   Dims counts_;  ///< Of groups of planes, depths, blocks down and across, and a group's planes.
