@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "core/axis_slices.h"
 #include "ops/control/subgraphs.h"
 
 namespace linnet {
@@ -48,7 +49,7 @@ struct ViewCopy {
       });
       return;
     }
-    copyInParallel(source, bytes, target, context.workers());
+    copyTensorBytes(source, bytes, target, context.workers());
   }
 };
 

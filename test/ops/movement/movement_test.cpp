@@ -82,6 +82,51 @@ TEST(Pad, FillsOrCutsInEachMode) {
   }
 }
 
+TEST(Pad, FillsAroundAnInputThatIsEmptyOrCutAway) {
+  const Constant zeros = floats({3, 4}, std::vector<float>(12));
+  EXPECT_EQ(runOperator("Pad", {floats({0, 4}, {}), int64s({4}, {1, 0, 2, 0})}), zeros);
+  EXPECT_EQ(runOperator("Pad", {floats({2, 0}, {}), int64s({4}, {1, 3, 0, 1})}), zeros);
+  EXPECT_EQ(runOperator("Pad", {floats({1, 2}, {1, 2}), int64s({4}, {1, -2, 1, 4})}), zeros);
+}
+
+TEST(Pad, JoinsTheBandsOfALargeTensor) {
+  const Dims dims{2, 151, 40, 3};
+  const Dims before{1, 4, -2, 5};
+  const Constant x = numbered(kFloat32, dims);
+  const Constant pads = int64s({8}, {1, 4, -2, 5, 0, 7, 3, 1});
+  for (const std::string mode : {"constant", "edge", "reflect", "wrap"}) {
+    const auto valueAt = [&](Dims index) {
+      for (int axis = 0; axis < dims.size(); ++axis) {
+        const int64_t cropped = std::max<int64_t>(-before[axis], 0);
+        const int64_t size = dims[axis] - cropped;
+        int64_t place = index[axis] - before[axis] - cropped;
+        if (mode == "constant" && (place < 0 || place >= size)) {
+          return 0.0;
+        }
+        if (mode == "reflect") {
+          place = size - 1 - std::abs(std::abs(place) % (2 * size - 2) - (size - 1));
+        } else if (mode == "wrap") {
+          place = (place % size + size) % size;
+        }
+        index[axis] = cropped + std::clamp<int64_t>(place, 0, size - 1);
+      }
+      return at(x, index);
+    };
+    EXPECT_EQ(runOperator("Pad", {x, pads}, {{"mode", mode}}),
+              tabulated(kFloat32, {3, 162, 41, 9}, valueAt))
+        << mode;
+  }
+}
+
+TEST(Concat, UndoesASplitIntoPiecesOfManyBlocksAndOfFew) {
+  const Constant x = numbered(kFloat32, {300, 300});
+  for (const int64_t axis : {0, 1}) {
+    const std::vector<Constant> pieces =
+        runOperatorWithOutputs(3, "Split", {x, int64s({3}, {1, 250, 49})}, {{"axis", axis}});
+    EXPECT_EQ(runOperator("Concat", {pieces[0], pieces[1], pieces[2]}, {{"axis", axis}}), x);
+  }
+}
+
 TEST(Concat, UndoesASplitWithEmptyPieces) {
   for (const DataType type : kTypes) {
     const Constant x = numbered(type, {7, 7, 7});

@@ -8,8 +8,9 @@ namespace {
 /// The widest single move. Even the portable build's compiler can move 16 bytes at once.
 constexpr int64_t kWidestMove = kLanes > 4 ? kLanes * 4 : 16;
 
-/// From this many bytes, the C library's copy repays its call.
-constexpr int64_t kLongSpan = 1024;
+/// From this many bytes, the C library's copy is the faster. On Zen 5 it took a third longer over 3
+/// KB.
+constexpr int64_t kLongSpan = 8192;
 
 template <int64_t kBytes>
 HWY_INLINE void moveBytes(const std::byte* source, std::byte* target) {
@@ -58,15 +59,27 @@ HWY_INLINE void forEachRow(const CopyBlock& block, const std::byte* source, std:
   });
 }
 
-/// Takes every second word of each row, as the stems that turn space into depth do. Returns false
-/// for any other block.
-HWY_INLINE bool copyAlternateWords([[maybe_unused]] const CopyBlock& block,
-                                   [[maybe_unused]] const std::byte* source,
-                                   [[maybe_unused]] std::byte* target) {
+/// Takes every second word of each row, as the stems that turn space into depth do, or the words
+/// backwards, as a flip or a reflection does. Returns false for any other block.
+HWY_INLINE bool copyShuffledWords([[maybe_unused]] const CopyBlock& block,
+                                  [[maybe_unused]] const std::byte* source,
+                                  [[maybe_unused]] std::byte* target) {
 #if HWY_TARGET != HWY_SCALAR
   const int64_t count = block.columns.count;
-  if (block.elementBytes == 4 && block.columns.sourceStride == 8 &&
-      block.columns.targetStride == 4 && count > kLanes) {
+  if (block.elementBytes != 4 || block.columns.targetStride != 4) {
+    return false;
+  }
+  if (block.columns.sourceStride == -4 && count >= 4) {
+    forEachRow(block, source, target, [count](const std::byte* from, std::byte* to) {
+      const hn::Full128<uint32_t> four;
+      coverWith<4>(count, [&](int64_t first) {
+        storeBytes(hn::Reverse(four, loadBytes(four, from - (first + 3) * 4)), four,
+                   to + first * 4);
+      });
+    });
+    return true;
+  }
+  if (block.columns.sourceStride == 8 && count > kLanes) {
     forEachRow(block, source, target, [count](const std::byte* from, std::byte* to) {
       // The word after the last is not ours to read, so the last is moved alone.
       coverWith<kLanes>(count - 1, [&](int64_t first) {
@@ -91,18 +104,24 @@ HWY_FLATTEN void copyContiguous(const CopyBlock& block, const std::byte* source,
 HWY_FLATTEN void copyRepeated(const CopyBlock& block, const std::byte* source, std::byte* target) {
   const int64_t count = block.columns.count;
   withElementType(block.elementBytes, [&]<typename T>(T) {
-    constexpr hn::ScalableTag<T> kTag;
-    constexpr int64_t kWidth = hn::MaxLanes(kTag);
-    if (count < kWidth) {
-      return copyStrided(block, source, target);
+    const auto fillWith = [&]<typename Tag>(Tag tag) {
+      constexpr int64_t kWidth = hn::MaxLanes(Tag());
+      if (count < kWidth) {
+        return false;
+      }
+      forEachRow(block, source, target, [count, tag](const std::byte* from, std::byte* to) {
+        T element;
+        __builtin_memcpy(&element, from, sizeof(T));
+        const auto repeated = hn::Set(tag, element);
+        coverWith<kWidth>(
+            count, [&](int64_t first) { storeBytes(repeated, tag, to + first * sizeof(T)); });
+      });
+      return true;
+    };
+    // The borders of a Pad are often narrower than a wide vector.
+    if (!fillWith(hn::ScalableTag<T>()) && !fillWith(hn::CappedTag<T, 16 / sizeof(T)>())) {
+      copyStrided(block, source, target);
     }
-    forEachRow(block, source, target, [count, kTag](const std::byte* from, std::byte* to) {
-      T element;
-      __builtin_memcpy(&element, from, sizeof(T));
-      const auto repeated = hn::Set(kTag, element);
-      coverWith<kWidth>(count,
-                        [&](int64_t first) { storeBytes(repeated, kTag, to + first * sizeof(T)); });
-    });
   });
 }
 
@@ -203,18 +222,34 @@ void interleaveRows(InterleavedRows layout, int64_t rows, const float* even, con
 
 HWY_FLATTEN HWY_NOINLINE void copyStrided(const CopyBlock& block, const std::byte* source,
                                           std::byte* target) {
-  if (copyAlternateWords(block, source, target)) {
+  if (copyShuffledWords(block, source, target)) {
     return;
   }
   // A short inner loop would cost more than its moves.
-  constexpr int64_t kFewColumns = 4;
-  const bool downColumns = block.columns.count < kFewColumns;
-  const CopyAxis inner = downColumns ? block.rows : block.columns;
-  const CopyBlock outer{block.planes, downColumns ? block.columns : block.rows, {}, 0};
+  constexpr int64_t kFewSteps = 8;
+  CopyBlock loops = block;
+  if (loops.columns.count < HWY_MIN(kFewSteps, loops.rows.count)) {
+    loops = {loops.planes, loops.columns, loops.rows, 0};
+  }
+  if (loops.columns.count < HWY_MIN(kFewSteps, loops.planes.count)) {
+    loops = {loops.rows, loops.columns, loops.planes, 0};
+  }
   withElementType(block.elementBytes, [&]<typename T>(T) {
-    forEachRow(outer, source, target, [inner](const std::byte* from, std::byte* to) {
-      forEachStep(inner, from, to, moveBytes<sizeof(T)>);
-    });
+    forEachRow(
+        loops, source, target, [inner = loops.columns](const std::byte* from, std::byte* to) {
+          int64_t step = 0;
+          const auto move = [&](auto) LINNET_INLINE {
+            moveBytes<sizeof(T)>(from + step * inner.sourceStride, to + step * inner.targetStride);
+            ++step;
+          };
+          // One move a turn would be bound by the loop's branch.
+          while (step + 4 <= inner.count) {
+            unroll<4>(move);
+          }
+          while (step < inner.count) {
+            move(0);
+          }
+        });
   });
 }
 

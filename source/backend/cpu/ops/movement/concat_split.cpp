@@ -1,5 +1,6 @@
 #include "ops/movement/concat_split.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -27,22 +28,43 @@ Dims storedStrides(const Operand& operand) {
   return denseStrides(stored);
 }
 
-/// A piece that the planner stores inside the whole tensor is already where it belongs.
+/// A piece that the planner stores inside the whole tensor is already where it belongs. The others
+/// share one parallel loop, as each may take less time than handing it to a thread does. An item of
+/// that loop is the same fraction of every piece, so a thread keeps to the same rows in all.
+void runPieces(const RunContext& run, const std::vector<PieceCopy>& pieces) {
+  const auto isDone = [&](const PieceCopy& piece) {
+    return piece.copy.isInPlace(run.input(piece.input), run.output(piece.output));
+  };
+  int64_t fractions = 0;
+  double bytes = 0;
+  for (const PieceCopy& piece : pieces) {
+    if (const Loop& blocks = piece.copy.blocks(); !isDone(piece)) {
+      fractions = std::max(fractions, blocks.count);
+      bytes += static_cast<double>(blocks.count) * blocks.bytesPerItem;
+    }
+  }
+  if (fractions == 0) {
+    return;
+  }
+  const Loop loop{.count = fractions, .bytesPerItem = bytes / static_cast<double>(fractions)};
+  run.parallelFor(loop, [&](int64_t begin, int64_t end, int /*worker*/) {
+    for (const PieceCopy& piece : pieces) {
+      run.workers().checkCancelled();
+      const int64_t blocks = piece.copy.blocks().count;
+      if (!isDone(piece)) {
+        piece.copy.copyBlocks(run.input(piece.input), run.output(piece.output),
+                              blocks * begin / fractions, blocks * end / fractions);
+      }
+    }
+  });
+}
+
 Task copyPieces(Context& context, std::vector<PieceCopy> pieces) {
   if (pieces.empty()) {
     return {};
   }
   context.describe("copy");
-  return [pieces = std::move(pieces)](const RunContext& run) {
-    for (const PieceCopy& piece : pieces) {
-      run.workers().checkCancelled();
-      const std::byte* source = run.input(piece.input);
-      std::byte* target = run.output(piece.output);
-      if (!piece.copy.isInPlace(source, target)) {
-        piece.copy.run(source, target, run.workers());
-      }
-    }
-  };
+  return [pieces = std::move(pieces)](const RunContext& run) { runPieces(run, pieces); };
 }
 
 Task planConcat(Context& context) {

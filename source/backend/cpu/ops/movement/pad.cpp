@@ -6,6 +6,7 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/movement/strided_copy.h"
+#include "base/arithmetic.h"
 #include "ops/integer_lists.h"
 
 namespace linnet::cpu {
@@ -83,6 +84,106 @@ class PadBorders {
   std::vector<StridedCopy> copies_;
 };
 
+/// Pads in two passes. The first takes a *band* of the input at a time: a few positions of one
+/// axis, and all of the axes after it. It fills the borders of those inner axes at once, while
+/// their lines are still in this core's cache. The second fills the remaining borders, which are
+/// long.
+class PadTask {
+ public:
+  PadTask(const Context& context, PadMode mode, const CopyRegion& interior, const Dims& before);
+
+  void operator()(const RunContext& run) const;
+
+ private:
+  struct Band {
+    StridedCopy inside;
+    std::vector<StridedCopy> borders;
+  };
+
+  void chooseBands();
+
+  bool isConstant_;
+  bool hasValue_;
+  int64_t elementBytes_;
+  CopyRegion interior_;
+  int axis_ = 0;  ///< The one that is cut into bands.
+  int64_t bandLength_ = 1;
+  Dims bandCounts_;
+  Loop loop_;
+  std::vector<Band> bands_;  ///< A whole one, and then the last if that is shorter.
+  std::vector<StridedCopy> outerBorders_;
+};
+
+PadTask::PadTask(const Context& context, PadMode mode, const CopyRegion& interior,
+                 const Dims& before)
+    : isConstant_(mode == PadMode::kConstant),
+      hasValue_(context.hasInput(2) && context.input(2).count() > 0),
+      elementBytes_(sizeOf(context.output(0).type)),
+      interior_(interior) {
+  chooseBands();
+  const Dims& output = context.output(0).dims;
+  const auto bordersOf = [&](const CopyRegion& filled, int firstAxis, int endAxis) {
+    PadBorders borders(context, filled);
+    for (int axis = endAxis - 1; axis >= firstAxis; --axis) {
+      borders.extend(mode, axis, before[axis], output[axis] - before[axis] - interior.sizes[axis]);
+    }
+    return borders.take();
+  };
+
+  CopyRegion band = interior;
+  std::fill_n(band.sizes.begin(), axis_, 1);
+  for (const int64_t length : {bandLength_, interior.sizes[axis_] % bandLength_}) {
+    if (length > 0) {
+      band.sizes[axis_] = length;
+      bands_.push_back({StridedCopy(context.kernels(), elementBytes_, band),
+                        bordersOf(band, axis_ + 1, output.size())});
+    }
+  }
+
+  CopyRegion allBands = interior;
+  for (int axis = axis_ + 1; axis < output.size(); ++axis) {
+    allBands.sizes[axis] = output[axis];
+    allBands.targetOffset -= before[axis] * interior.targetStrides[axis];
+  }
+  outerBorders_ = bordersOf(allBands, 0, axis_ + 1);
+}
+
+void PadTask::chooseBands() {
+  // Large enough to repay the calls of its copies, and well within any second-level cache.
+  constexpr int64_t kBandBytes = 64 << 10;
+  while (interior_.targetStrides[axis_] * elementBytes_ > kBandBytes) {
+    ++axis_;
+  }
+  const int64_t stepBytes = interior_.targetStrides[axis_] * elementBytes_;
+  bandLength_ = std::clamp<int64_t>(interior_.sizes[axis_], 1, kBandBytes / stepBytes);
+  bandCounts_ = interior_.sizes.slice(0, axis_);
+  bandCounts_.pushBack(ceilDivide(interior_.sizes[axis_], bandLength_));
+  loop_ = {.count = elementCount(bandCounts_),
+           .bytesPerItem = 2 * static_cast<double>(bandLength_ * stepBytes)};
+}
+
+void PadTask::operator()(const RunContext& run) const {
+  static constexpr uint64_t kZero = 0;
+  const void* value = hasValue_ ? run.input<void>(2) : &kZero;
+  run.parallelFor(loop_, [&](int64_t begin, int64_t end, int /*worker*/) {
+    for (int64_t item = begin; item < end; ++item) {
+      Dims start = unflatten(item, bandCounts_);
+      const Band& band = start.back() + 1 < bandCounts_.back() ? bands_.front() : bands_.back();
+      start.back() *= bandLength_;
+      const std::byte* source =
+          run.input(0) + offsetOf(start, interior_.sourceStrides) * elementBytes_;
+      std::byte* target = run.output(0) + offsetOf(start, interior_.targetStrides) * elementBytes_;
+      band.inside.run(source, target);
+      for (const StridedCopy& border : band.borders) {
+        border.run(isConstant_ ? value : target, target);
+      }
+    }
+  });
+  for (const StridedCopy& border : outerBorders_) {
+    border.run(isConstant_ ? value : run.output(0), run.output(0), run.workers());
+  }
+}
+
 /// Plans an output that holds the input shifted by `shifts`, which crop where they are negative.
 Task planShifted(Context& context, PadMode mode, const Dims& shifts) {
   const Dims& input = context.input(0).dims;
@@ -102,21 +203,7 @@ Task planShifted(Context& context, PadMode mode, const Dims& shifts) {
   if (interior.sizes == output.dims) {
     return planRegion(context, interior);
   }
-  PadBorders borders(context, interior);
-  for (int axis = input.size() - 1; axis >= 0; --axis) {
-    borders.extend(mode, axis, before[axis],
-                   output.dims[axis] - before[axis] - interior.sizes[axis]);
-  }
-  const bool hasValue = context.hasInput(2) && context.input(2).count() > 0;
-  return [inside = StridedCopy(context.kernels(), sizeOf(output.type), interior),
-          borders = borders.take(), mode, hasValue](const RunContext& run) {
-    static constexpr uint64_t kZero = 0;
-    const void* value = hasValue ? run.input<void>(2) : &kZero;
-    inside.run(run.input(0), run.output(0), run.workers());
-    for (const StridedCopy& border : borders) {
-      border.run(mode == PadMode::kConstant ? value : run.output(0), run.output(0), run.workers());
-    }
-  };
+  return PadTask(context, mode, interior, before);
 }
 
 Task planPad(Context& context) {

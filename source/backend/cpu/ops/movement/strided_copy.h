@@ -47,6 +47,10 @@ class StridedCopy {
   /// alone, as fetching the lines back from other cores would cost more than they saved.
   void runForCaller(const void* source, void* target, Workers& workers) const;
 
+  /// For a parallel loop that makes several copies: the blocks of this one, and their cost.
+  const Loop& blocks() const { return loop_; }
+  void copyBlocks(const void* source, void* target, int64_t begin, int64_t end) const;
+
   /// Whether it moves one contiguous range of bytes.
   bool isContiguous() const { return isContiguous_; }
 
@@ -61,7 +65,6 @@ class StridedCopy {
 
   void chooseKernel(const kernels::CopyKernels& kernels);
   void chooseBlock(bool transposes);
-  void copyBlocks(const void* source, void* target, int64_t begin, int64_t end) const;
 
   /// At least three. The kernel loops over the last three.
   Axes axes_;
