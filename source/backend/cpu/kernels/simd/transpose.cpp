@@ -13,51 +13,119 @@ void copyTransposed(const CopyBlock& block, const std::byte* source, std::byte* 
 
 namespace {
 
-/// Works in tiles of a segment's rows by a vector's columns. Returns false if none fits.
+/// An axis of a block, and how many of its positions a tile takes.
+struct TiledAxis {
+  CopyAxis axis;
+  int64_t side;
+};
+
+/// As coverWith, but it moves pointers.
+template <typename Body>
+HWY_INLINE void forEachTile(TiledAxis tiled, const std::byte* source, std::byte* target,
+                            const Body& body) {
+  const auto [count, sourceStride, targetStride] = tiled.axis;
+  for (int64_t left = count - tiled.side;; left -= tiled.side) {
+    if (HWY_UNLIKELY(left < 0)) {
+      source += left * sourceStride;
+      target += left * targetStride;
+    }
+    body(source, target);
+    if (left <= 0) {
+      return;
+    }
+    source += tiled.side * sourceStride;
+    target += tiled.side * targetStride;
+  }
+}
+
+/// Transposes the tiles along one axis, each a segment's rows by a vector's columns. This stands
+/// alone so that its addresses stay in registers.
 template <typename Tag>
-HWY_FLATTEN bool transposeTiles(Tag tag, CopyBlock block, const std::byte* source,
-                                std::byte* target) {
-  constexpr int64_t kSize = sizeof(hn::TFromD<Tag>);
-  constexpr int kSide = kSegmentBytes / kSize;
-  constexpr int64_t kWidth = hn::MaxLanes(Tag());
-  if (block.rows.count < kSide || block.columns.count < kWidth) {
+HWY_NOINLINE HWY_FLATTEN void transposeAlong(const TiledAxis& along, int64_t sourceStride,
+                                             int64_t targetStride, const std::byte* source,
+                                             std::byte* target) {
+  const Tag tag;
+  constexpr int kSide = kSegmentBytes / sizeof(hn::TFromD<Tag>);
+  forEachTile(along, source, target, [&](const std::byte* from, std::byte* to) {
+    hn::Vec<Tag> vectors[kSide];
+    unroll<kSide>([&](auto index) {
+      vectors[index] = loadSegments(tag, from + index * sourceStride, kSide * sourceStride);
+    });
+    transposeSegments<kSide>(tag, vectors);
+    unroll<kSide>([&](auto index) { storeBytes(vectors[index], tag, to + index * targetStride); });
+  });
+}
+
+struct TileKernel {
+  int64_t rows;
+  int64_t columns;
+  decltype(&transposeAlong<hn::Full128<uint8_t>>) along;
+};
+
+template <typename Tag>
+constexpr TileKernel kTileKernel{kSegmentBytes / sizeof(hn::TFromD<Tag>), hn::MaxLanes(Tag()),
+                                 transposeAlong<Tag>};
+
+/// How many lines that lie `stride` bytes apart stay in a first-level cache of 64 sets and 8 ways.
+/// A stride that is a multiple of a large power of two crowds them into a few sets.
+HWY_INLINE int64_t linesThatStay(int64_t stride) {
+  return (32 << 10) >> HWY_MAX(__builtin_ctzll(stride | 4096), 6);
+}
+
+/// The first of the fewest equal parts of an axis that have at most `most` positions, which is a
+/// multiple of the tile's side.
+HWY_INLINE TiledAxis partOf(TiledAxis whole, int64_t most) {
+  if (int64_t& count = whole.axis.count; count > most) {
+    count = hwy::DivCeil(count, hwy::DivCeil(count, most) * whole.side) * whole.side;
+  }
+  return whole;
+}
+
+/// Returns false if no tile fits. The innermost loop follows the side whose lines lie further
+/// apart, which then streams through the cache while the other stays there. If too few lines can
+/// stay, the block is taken in parts. Many small matrices are better followed from one to the next.
+HWY_NOINLINE bool transposeTiles(TileKernel kernel, const CopyBlock& block, const std::byte* source,
+                                 std::byte* target) {
+  if (block.rows.count < kernel.rows || block.columns.count < kernel.columns) {
     return false;
   }
   const int64_t sourceStride = block.columns.sourceStride;
   const int64_t targetStride = block.rows.targetStride;
-  // Columns that lie a large power of two apart share a few sets of the cache. They are taken a
-  // few at a time, as their lines would otherwise be evicted and read again for each row of tiles.
-  constexpr int64_t kCrowdedStride = 512;
-  constexpr int64_t kLineElements = 64 / kSize;
-  const bool isCrowded =
-      sourceStride % kCrowdedStride == 0 && block.columns.count >= 2 * kLineElements;
-  const int64_t rows = isCrowded ? HWY_MIN(kLineElements, block.rows.count) : block.rows.count;
-  const int64_t columns = isCrowded ? kLineElements : block.columns.count;
-  const auto transposePart = [&](const std::byte* from, std::byte* to) {
-    coverWith<kSide>(rows, [&](int64_t row) {
-      coverWith<kWidth>(columns, [&](int64_t column) {
-        const std::byte* tile = from + column * sourceStride + row * kSize;
-        hn::Vec<Tag> vectors[kSide];
-        unroll<kSide>([&](auto index) {
-          vectors[index] = loadSegments(tag, tile + index * sourceStride, kSide * sourceStride);
-        });
-        transposeSegments<kSide>(tag, vectors);
-        unroll<kSide>([&](auto index) {
-          storeBytes(vectors[index], tag, to + (row + index) * targetStride + column * kSize);
-        });
+  const int64_t lineElements = 4 * kernel.rows;  // A cache line has four segments.
+  const int64_t mostRows = linesThatStay(targetStride);
+  const int64_t mostColumns = linesThatStay(sourceStride);
+  constexpr int64_t kLongEnough = 64;
+  const bool followsRows = block.columns.count > mostColumns
+                               ? mostRows >= HWY_MIN(block.rows.count, kLongEnough)
+                               : mostRows >= block.rows.count && sourceStride > targetStride;
+  const TiledAxis planes{block.planes, 1};
+  TiledAxis rows{block.rows, kernel.rows};
+  TiledAxis columns{block.columns, kernel.columns};
+  const TiledAxis* outer = &planes;
+  const TiledAxis* middle = &rows;
+  const TiledAxis* inner = &columns;
+  if (block.planes.count * lineElements > block.rows.count * block.columns.count) {
+    outer = &columns;
+    inner = &planes;
+  } else if (followsRows) {
+    rows = partOf(rows, mostRows);
+    middle = &columns;
+    inner = &rows;
+  } else if (block.columns.count > mostColumns) {
+    columns = partOf(columns, HWY_MAX(mostColumns, lineElements));
+    rows = partOf(rows, lineElements);
+  }
+  const auto transposePart = [&](const std::byte* part, std::byte* partTarget) {
+    forEachTile(*outer, part, partTarget, [&](const std::byte* from, std::byte* to) {
+      forEachTile(*middle, from, to, [&](const std::byte* tile, std::byte* tileTarget) {
+        kernel.along(*inner, sourceStride, targetStride, tile, tileTarget);
       });
     });
   };
-  forEachStep(block.planes, source, target, [&](const std::byte* from, std::byte* to) {
-    for (int64_t y = 0; y < block.rows.count; y += rows) {
-      for (int64_t x = 0; x < block.columns.count; x += columns) {
-        const int64_t top = HWY_MIN(y, block.rows.count - rows);
-        const int64_t left = HWY_MIN(x, block.columns.count - columns);
-        transposePart(from + left * sourceStride + top * kSize,
-                      to + top * targetStride + left * kSize);
-      }
-    }
-  });
+  forEachTile({block.rows, rows.axis.count}, source, target,
+              [&](const std::byte* from, std::byte* to) {
+                forEachTile({block.columns, columns.axis.count}, from, to, transposePart);
+              });
   return true;
 }
 
@@ -127,20 +195,20 @@ bool transposeNarrow(Tag tag, const CopyBlock& block, const std::byte* source, s
 /// Images have no 8-byte elements, so those do without the paths for few channels.
 template <typename T>
 bool transposeInRegisters(const CopyBlock& block, const std::byte* source, std::byte* target) {
-  const hn::Full128<T> segment;
+  using Segment = hn::Full128<T>;
   // Wider vectors would fit fewer of the blocks that models have, and memory is the limit.
-  const hn::CappedTag<T, 32 / sizeof(T)> wide;
+  using Wide = hn::CappedTag<T, 32 / sizeof(T)>;
   if constexpr (sizeof(T) == 4) {
-    if (transposeNarrow(wide, block, source, target)) {
+    if (transposeNarrow(Wide(), block, source, target)) {
       return true;
     }
   } else if constexpr (sizeof(T) < 4) {
-    if (transposeNarrow(segment, block, source, target)) {
+    if (transposeNarrow(Segment(), block, source, target)) {
       return true;
     }
   }
-  return transposeTiles(wide, block, source, target) ||
-         transposeTiles(segment, block, source, target);
+  return transposeTiles(kTileKernel<Wide>, block, source, target) ||
+         transposeTiles(kTileKernel<Segment>, block, source, target);
 }
 
 }  // namespace

@@ -14,8 +14,9 @@ using kernels::CopyAxis;
 /// The source and target of a block fit in a first-level cache together.
 constexpr int64_t kCopyBlockBytes = 16 << 10;
 
-/// A transposed block reads this many lines at a time, unless it has too few rows to fill up.
-constexpr int64_t kTransposedBlockColumns = 64;
+/// A transposed block reads this many lines at a time, unless it has too few rows to fill up. On
+/// Zen 5, shorter runs of memory were fetched more slowly.
+constexpr int64_t kTransposedBlockColumns = 128;
 
 /// The region's axes in the target's order, with those that act as one joined.
 AxisVector<CopyAxis> mergedAxes(const CopyRegion& region, int64_t elementBytes) {
