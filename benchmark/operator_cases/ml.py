@@ -71,8 +71,11 @@ def forests() -> Iterator[Case]:
         labels = {"classlabels_int64s": [0, 1, 2], "outputs": "label y"}
         yield ml("TreeEnsembleClassifier", x, **labels, **deep, **votes)
         yield replace(ml("TreeEnsemble", x, **newest), ml_opset=5)
-    # On fewer rows, a CPU learns every turn that this one tree takes in the repeated input.
     yield ml("TreeEnsembleRegressor", values(20000, 100), n_targets=1, **single, **leaves)
+    wide = trees.listed_nodes(random, 1, 10, 500)
+    leaves = trees.listed_weights(random, wide, "target", 1)
+    for rows in ROWS:
+        yield ml("TreeEnsembleRegressor", values(rows, 500), n_targets=1, **wide, **leaves)
 
 
 def cases() -> Iterator[Case]:

@@ -91,6 +91,19 @@ class RegressorTest(TreeCase):
         forest["nodes_values"] = self.random.choice(choices, len(forest["nodes_values"])).tolist()
         self.assert_agrees([regressor(n_targets=1, **forest)], self.samples(200))
 
+    def test_extreme_splits_of_a_tree_that_reads_the_features_themselves(self):
+        stumps = [
+            STUMP
+            | {"nodes_values": [split] * 3, "nodes_modes": [f"BRANCH_{mode}", "LEAF", "LEAF"]}
+            | {"nodes_missing_value_tracks_true": [missing] * 3}
+            for split in (np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-45)
+            for mode, missing in itertools.product(trees.MODES[:4], (0, 1))
+        ]
+        layers = [regressor(f"y{index}", **stump) for index, stump in enumerate(stumps)]
+        outputs = " ".join(layer.output[0] for layer in layers)
+        x = np.float32([np.nan, np.inf, 0.0, 1e-45, 1.0])
+        self.assert_agrees(layers, {"x": np.concatenate([x, -x])[:, None]}, outputs=outputs)
+
     def test_types_and_tensors(self):
         forest = self.weighted("target", 1) | {"n_targets": 1, "base_values": [0.5]}
         for name in ("nodes_values", "target_weights", "base_values"):

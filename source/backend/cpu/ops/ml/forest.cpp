@@ -56,6 +56,33 @@ template <int kKeyStep>
   }
 }
 
+/// A step on DirectNodes waits for a wide row, far from the core. So many more advance together,
+/// and each asks for the feature that it will need next.
+constexpr int64_t kDirectWalks = 32;
+
+template <typename Real>
+struct DirectWalk {
+  const DirectNode<Real>* node;
+  const Real* row;
+};
+
+template <typename Real>
+void descendDirectly(const DirectNode<Real>* nodes, std::span<DirectWalk<Real>> walks,
+                     CancelPoll& poll) {
+  const auto isAtLeaf = [&](const DirectWalk<Real>& walk) {
+    return walk.node == nodes + walk.node->left;
+  };
+  while (!std::ranges::all_of(walks, isAtLeaf)) {
+    poll.step(kDirectWalks);
+#pragma GCC unroll 4
+    for (auto& [node, row] : walks) {
+      const bool goesRight = orderedBits(row[node->feature]) - node->first < node->count;
+      node = nodes + (node->left + (goesRight ? 1 : 0));
+      __builtin_prefetch(row + node->feature);
+    }
+  }
+}
+
 std::span<const PackedTree> someTrees(std::span<const PackedTree> trees, int64_t first,
                                       int64_t most) {
   return trees.subspan(first, std::min(most, std::ssize(trees) - first));
@@ -70,7 +97,7 @@ class ForestTask {
  private:
   /// What a worker needs to take one block of rows through some trees.
   struct Block {
-    const PackedNode* nodes;
+    const PackedNode* nodes;  ///< Or DirectNodes.
     const PackedLeafWeight* leaves;
     const PackedColumn* columns;
     const void* values;
@@ -80,6 +107,7 @@ class ForestTask {
   };
 
   void computeKeys(const Block& block, uint64_t* keys) const;
+  template <typename Real>
   void walkOnValues(const Block& block, std::span<const PackedTree> trees, CancelPoll& poll) const;
   void walkOnKeys(const Block& block, std::span<const PackedTree> trees, CancelPoll& poll) const;
   void walkGroups(const Block& block, std::span<const PackedTree> trees, CancelPoll& poll) const;
@@ -98,8 +126,8 @@ class ForestTask {
     return isBetter || std::isnan(sum) ? weight : sum;
   }
 
-  void addLeaf(const Block& block, uint32_t node, double* sums) const {
-    const PackedLeafWeight* entry = block.leaves + static_cast<uint32_t>(block.nodes[node].split);
+  void addLeaf(const Block& block, uint64_t firstWeight, double* sums) const {
+    const PackedLeafWeight* entry = block.leaves + static_cast<uint32_t>(firstWeight);
     do {
       sums[entry->target] = combine(sums[entry->target], entry->weight);
     } while (entry++->isLast == 0);
@@ -112,11 +140,6 @@ class ForestTask {
   int64_t sumsPerRow_;
   int64_t trees_;
   int64_t columns_;
-
-  /// A few trees read few of a wide row's features. They then make each key as they need it, which
-  /// was faster on Zen 5 where a row has fewer than two steps for each column.
-  bool preparesKeys_;
-
   int64_t blockRows_;
   int64_t treesAtOnce_;
   int64_t partTrees_;
@@ -133,8 +156,7 @@ ForestTask::ForestTask(Context& context)
       features_(context.input(0).dims[1]),
       sumsPerRow_(context.output(0).dims[1] + 1),
       trees_(context.input(kPackedTrees).bytes() / int64_t{sizeof(PackedTree)}),
-      columns_(context.input(kPackedColumns).bytes() / int64_t{sizeof(PackedColumn)}),
-      preparesKeys_(2 * columns_ <= context.attributes().integer("steps")) {
+      columns_(context.input(kPackedColumns).bytes() / int64_t{sizeof(PackedColumn)}) {
   // A taller block fetches large trees less often, but its keys should stay in the second cache.
   constexpr int64_t kBlockWords = 16 << 10;
   constexpr int64_t kMostBlockRows = 1024;
@@ -142,8 +164,7 @@ ForestTask::ForestTask(Context& context)
   constexpr int64_t kEnoughItems = 16;
   constexpr int64_t kLeastPartTrees = 2 * kForestLanes;
   constexpr double kFlopsPerWalk = 256;
-  const int64_t keysPerRow = preparesKeys_ ? columns_ : 0;
-  const int64_t fitting = std::min(kBlockWords / (keysPerRow + sumsPerRow_), kMostBlockRows);
+  const int64_t fitting = std::min(kBlockWords / (columns_ + sumsPerRow_), kMostBlockRows);
   blockRows_ = roundUp(std::max<int64_t>(std::min(fitting, rows_), 1), kForestLanes);
   const int64_t blocks = std::max<int64_t>(ceilDivide(rows_, blockRows_), 1);
   const int64_t nodeBytes = std::max<int64_t>(context.input(kPackedNodes).bytes(), 1);
@@ -151,7 +172,7 @@ ForestTask::ForestTask(Context& context)
   partTrees_ = roundUp(ceilDivide(trees_ + 1, ceilDivide(kEnoughItems, blocks)), kLeastPartTrees);
   parts_ = std::max<int64_t>(ceilDivide(trees_, partTrees_), 1);
 
-  keys_ = context.workerScratch<uint64_t>(blockRows_ * keysPerRow);
+  keys_ = context.workerScratch<uint64_t>(blockRows_ * columns_);
   sums_ = parts_ > 1 ? context.scratch<double>(elementCount(Dims{parts_, rows_, sumsPerRow_}))
                      : context.workerScratch<double>(blockRows_ * sumsPerRow_);
   const int64_t walks = std::min(blockRows_, rows_) * (std::min(partTrees_, trees_) + 1);
@@ -175,41 +196,29 @@ void ForestTask::computeKeys(const Block& block, uint64_t* keys) const {
               : convert(static_cast<const float*>(block.values));
 }
 
-/// A step now waits on a wide row, far from the core, so many more walks advance together.
+template <typename Real>
 void ForestTask::walkOnValues(const Block& block, std::span<const PackedTree> trees,
                               CancelPoll& poll) const {
-  constexpr int kMostWalks = 32;
-  uint32_t places[kMostWalks];
-  int64_t rowStarts[kMostWalks];
-  double* sums[kMostWalks];
+  const auto* nodes = reinterpret_cast<const DirectNode<Real>*>(block.nodes);
+  DirectWalk<Real> walks[kDirectWalks];
+  double* sums[kDirectWalks];
   for (int64_t row = 0; !trees.empty();) {
-    int count = 0;
-    int32_t depth = 0;
-    for (; count < kMostWalks && !trees.empty(); ++count) {
-      places[count] = trees[0].root;
-      rowStarts[count] = row * features_;
-      sums[count] = block.sums + row * sumsPerRow_;
-      depth = std::max(depth, trees[0].depth);
-      if (++row == block.rows) {
+    int64_t count = 0;
+    while (count < kDirectWalks && !trees.empty()) {
+      const DirectNode<Real>* root = nodes + trees[0].root;
+      for (const int64_t end = std::min(block.rows, row + kDirectWalks - count); row < end; ++row) {
+        walks[count] = {root, static_cast<const Real*>(block.values) + row * features_};
+        sums[count++] = block.sums + row * sumsPerRow_;
+      }
+      if (row == block.rows) {
         row = 0;
         trees = trees.subspan(1);
       }
     }
-    for (uint64_t common = 0; depth > 0 && common != kLeafSplit; --depth) {
-      poll.step(count);
-      common = kLeafSplit;
-      for (int walk = 0; walk < count; ++walk) {
-        const PackedNode& node = block.nodes[places[walk]];
-        const auto [feature, missingKey] = block.columns[node.keyOffset / kForestLanes];
-        const int64_t index = rowStarts[walk] + feature;
-        const double value = hasDoubles_ ? static_cast<const double*>(block.values)[index]
-                                         : static_cast<const float*>(block.values)[index];
-        places[walk] = node.left + (node.split < keyOf(value, missingKey) ? 1 : 0);
-        common &= node.split;
-      }
-    }
-    for (int walk = 0; walk < count; ++walk) {
-      addLeaf(block, places[walk], sums[walk]);
+    poll.step(count);
+    descendDirectly(nodes, std::span(walks, count), poll);
+    for (int64_t walk = 0; walk < count; ++walk) {
+      addLeaf(block, walks[walk].node->first, sums[walk]);
     }
   }
 }
@@ -225,7 +234,7 @@ void ForestTask::walkGroups(const Block& block, std::span<const PackedTree> tree
       const Lanes leaves = lanes;  // A copy, so that the walk keeps its own in registers.
 #pragma GCC unroll 1
       for (int lane = 0; lane < kForestLanes; ++lane) {
-        addLeaf(block, leaves[lane], block.sums + (row + lane) * sumsPerRow_);
+        addLeaf(block, block.nodes[leaves[lane]].split, block.sums + (row + lane) * sumsPerRow_);
       }
     }
   }
@@ -248,7 +257,7 @@ void ForestTask::walkRow(const Block& block, int64_t row, std::span<const Packed
     const Lanes leaves = lanes;
 #pragma GCC unroll 1
     for (size_t lane = 0; lane < count; ++lane) {
-      addLeaf(block, leaves[lane], block.sums + row * sumsPerRow_);
+      addLeaf(block, block.nodes[leaves[lane]].split, block.sums + row * sumsPerRow_);
     }
   }
 }
@@ -267,8 +276,9 @@ void ForestTask::walkOnKeys(const Block& block, std::span<const PackedTree> tree
 void ForestTask::storeRows(const RunContext& run, const double* sums, int64_t firstRow,
                            int64_t rows) const {
   const int64_t targets = sumsPerRow_ - 1;
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t target = 0; target < targets; ++target) {
+  std::byte* const output = run.output(0);
+  for (int64_t target = 0; target < targets; ++target) {
+    for (int64_t row = 0; row < rows; ++row) {
       const double* first = sums + row * sumsPerRow_ + target;
       double sum = *first;
       for (int64_t part = 1; part < parts_; ++part) {
@@ -281,9 +291,9 @@ void ForestTask::storeRows(const RunContext& run, const double* sums, int64_t fi
       }
       const int64_t index = (firstRow + row) * targets + target;
       if (hasDoubles_) {
-        run.output<double>(0)[index] = sum;
+        reinterpret_cast<double*>(output)[index] = sum;
       } else {
-        run.output<float>(0)[index] = static_cast<float>(sum);
+        reinterpret_cast<float*>(output)[index] = static_cast<float>(sum);
       }
     }
   }
@@ -304,12 +314,17 @@ void ForestTask::operator()(const RunContext& run) const {
                         .keys = run.scratch(keys_, worker),
                         .sums = run.scratch(sums_, worker) + firstSum,
                         .rows = std::min(blockRows_, rows_ - firstRow)};
-      if (preparesKeys_ && (item == begin || part == 0)) {
+      if (columns_ > 0 && (item == begin || part == 0)) {
         computeKeys(block, run.scratch(keys_, worker));
       }
       std::fill_n(block.sums, block.rows * sumsPerRow_, picksExtreme() ? std::nan("") : 0);
       const std::span trees = someTrees(all, part * partTrees_, partTrees_);
-      preparesKeys_ ? walkOnKeys(block, trees, poll) : walkOnValues(block, trees, poll);
+      if (columns_ > 0) {
+        walkOnKeys(block, trees, poll);
+      } else {
+        hasDoubles_ ? walkOnValues<double>(block, trees, poll)
+                    : walkOnValues<float>(block, trees, poll);
+      }
       if (parts_ == 1) {
         storeRows(run, block.sums, firstRow, block.rows);
       }

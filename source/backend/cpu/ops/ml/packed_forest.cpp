@@ -40,6 +40,31 @@ ValueId packLeaves(Forest& forest, GraphBuilder& builder) {
   return addPackedTable(builder, packed, count);
 }
 
+/// The same nodes, in the same places.
+template <typename Real>
+ValueId addDirectNodes(GraphBuilder& builder, const Forest& forest,
+                       const std::vector<PackedNode>& nodes) {
+  constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
+  std::vector<DirectNode<Real>> direct(nodes.size());
+  std::ranges::transform(nodes, direct.begin(), [&](const PackedNode& node) -> DirectNode<Real> {
+    if (node.split >= kLeafSplit) {
+      return {static_cast<uint32_t>(node.split), 0, 0, node.left};
+    }
+    const Forest::Branch& branch = forest.branches[node.left / 2];
+    const double split = forest.splits[node.left / 2] + 0.0;
+    const auto nearest = static_cast<Real>(split);
+    const auto lowest = orderedBits(-kInfinity);
+    const auto first =
+        std::isnan(split) ? lowest : orderedBits(nearest) + (nearest > split ? 0 : 1);
+    const auto end = branch.missingGoesLeft != 0 ? orderedBits(kInfinity) + 1 : lowest;
+    // No count can say that every value goes right.
+    const bool takesAll = first == lowest && end == lowest;
+    return {first, end - first, static_cast<uint32_t>(branch.feature),
+            node.left + (takesAll ? 1 : 0)};
+  });
+  return addPackedTable(builder, direct, direct.size());
+}
+
 }  // namespace
 
 /// The children of branch `i` are nodes `2 i` and `2 i + 1`, and the roots follow them all. A child
@@ -78,13 +103,18 @@ std::vector<ValueId> packForest(const Node& node, GraphBuilder& builder) {
     nodes[place] = {std::isnan(split) ? 0 : keyOfNumber(split),
                     static_cast<uint32_t>(column * kForestLanes), 2 * static_cast<uint32_t>(child)};
   }
-  Attributes attributes = node.attributes;
-  attributes.set("steps", std::accumulate(depths.begin(), depths.end(), int64_t{0}));
-  return {builder.add(kPackedForest,
-                      {node.inputs[0], addPackedTable(builder, trees, trees.size()),
-                       addPackedTable(builder, nodes, nodes.size()),
-                       addPackedTable(builder, columns, columnNumbers.size()), leaves},
-                      attributes)};
+  // On Zen 5, keys repay their making if a row has two steps for each column.
+  const int64_t steps = std::accumulate(depths.begin(), depths.end(), int64_t{0});
+  const bool hasKeys = !columnNumbers.empty() && 2 * std::ssize(columnNumbers) <= steps;
+  const auto addDirect =
+      builder.type(node.inputs[0]) == kFloat64 ? addDirectNodes<double> : addDirectNodes<float>;
+  const ValueId nodeTable =
+      hasKeys ? addPackedTable(builder, nodes, nodes.size()) : addDirect(builder, forest, nodes);
+  return {
+      builder.add(kPackedForest,
+                  {node.inputs[0], addPackedTable(builder, trees, trees.size()), nodeTable,
+                   addPackedTable(builder, columns, hasKeys ? columnNumbers.size() : 0), leaves},
+                  node.attributes)};
 }
 
 }  // namespace linnet::cpu
