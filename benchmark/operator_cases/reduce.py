@@ -58,6 +58,8 @@ def reductions() -> Iterator[Case]:
     for shape, axis in FEW_AXES[1:]:
         for dtype in (F16, F64, I32, I64):
             yield case("ReduceSum", values(*shape, dtype=dtype), [axis])
+        for name, dtype in product(("ReduceMean", "ReduceL2"), (I32, I64)):
+            yield case(name, values(*shape, dtype=dtype), [axis])
         for dtype in (F64, U8, I32, I64, BOOL):
             yield case("ReduceMax", values(*shape, dtype=dtype), [axis])
     for shape, axes in [((1, 1024, 7, 7), [2, 3]), ((1, 28, 28, 240), [1, 2])]:

@@ -73,6 +73,37 @@ TEST(Reduce, EachOperatorComputesItsFormula) {
   }
 }
 
+TEST(Reduce, TheMeanOfIntegersIsTruncatedExactly) {
+  for (const int64_t length : {3, 7, 49, 107}) {
+    std::vector<int64_t> rows;
+    std::vector<int64_t> means;
+    for (int bits = 0; bits < 63; ++bits) {
+      const int64_t multiple = (int64_t{1} << bits) / length * length;
+      for (const int64_t sum : {multiple, multiple - 1, -multiple, 1 - multiple}) {
+        rows.push_back(sum);
+        rows.insert(rows.end(), length - 1, 0);
+        means.push_back(sum / length);
+      }
+    }
+    const int64_t count = std::ssize(means);
+    EXPECT_EQ(runOperator("ReduceMean", {int64s({count, length}, rows), int64s({1}, {1})}),
+              int64s({count, 1}, means));
+  }
+}
+
+TEST(Reduce, TheMeanOfInt32DoesNotOverflow) {
+  for (const Dims& dims : {Dims{5, 3}, Dims{3, 100}, Dims{2, 20'000}}) {
+    for (const int64_t axis : {0, 1}) {
+      const auto filled = [](const Dims& shape) {
+        return tensor(kInt32, shape, std::vector<double>(elementCount(shape), INT32_MIN + 1));
+      };
+      Dims kept = dims;
+      kept[axis] = 1;
+      EXPECT_EQ(runOperator("ReduceMean", {filled(dims), int64s({1}, {axis})}), filled(kept));
+    }
+  }
+}
+
 TEST(Reduce, AnEmptySetGivesTheIdentity) {
   const auto reduceNothing = [](const char* op, DataType type) {
     return runOperator(op, {tensor(type, {2, 0}, {}), int64s({1}, {1})}).real(1);

@@ -9,7 +9,6 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/elementwise/element_loop.h"
-#include "backend/cpu/ops/elementwise/scalar_arithmetic.h"
 #include "backend/cpu/ops/line_loop.h"
 #include "ops/reduce/reduce.h"
 
@@ -50,12 +49,85 @@ void reduceIntegers(DataType type, Reduction reduction, const void* input, void*
   }
 }
 
+/// Over short rows, an integer division takes longer than all the rest. For a sum of up to 48 bits,
+/// a reciprocal that is slightly too large gives the same quotient.
+class MeanOfSum {
+ public:
+  explicit MeanOfSum(int64_t count)
+      : count_(count), reciprocal_((1 + 0x1p-51) / static_cast<double>(count)) {}
+
+  template <typename T>
+  T operator()(T sum) const {
+    if constexpr (std::is_same_v<T, int64_t>) {
+      constexpr uint64_t kLargestSum = uint64_t{1} << 48;
+      if (static_cast<uint64_t>(sum) + kLargestSum <= 2 * kLargestSum) [[likely]] {
+        return static_cast<T>(static_cast<double>(sum) * reciprocal_);
+      }
+    }
+    return sum / static_cast<T>(count_);
+  }
+
+ private:
+  int64_t count_;
+  double reciprocal_;
+};
+
 template <typename T>
 void divideTyped(void* results, int64_t count, int64_t divisor) {
-  T* values = static_cast<T*>(results);
-  for (int64_t index = 0; index < count; ++index) {
-    values[index] = scalar::Divide()(values[index], static_cast<T>(divisor));
+  T* sums = static_cast<T*>(results);
+  std::transform(sums, sums + count, sums, MeanOfSum(divisor));
+}
+
+/// One plain pass, which is done sooner than those that would widen, transpose, add and divide.
+template <typename T>
+void averageShortRows(const void* input, void* output, int64_t length, int64_t begin, int64_t end) {
+  const MeanOfSum mean(length);
+  const T* value = static_cast<const T*>(input) + begin * length;
+  for (int64_t row = begin; row < end; ++row) {
+    uint64_t sum = *value++;
+    for (int64_t left = length - 1; left > 0; --left) {
+      sum += *value++;
+    }
+    static_cast<T*>(output)[row] = static_cast<T>(mean(static_cast<int64_t>(sum)));
   }
+}
+
+/// Empty unless the mean is of signed integers, along short rows.
+Task planShortRowMeans(Context& context) {
+  const Operand& input = context.input(0);
+  const AxisVector<bool> reduced =
+      reducedAxes(context.integers(1), input.rank(), context.attributes());
+  int64_t length = 1;
+  for (int axis = input.rank() - 1; axis >= 0 && (reduced[axis] || input.dims[axis] == 1); --axis) {
+    length *= input.dims[axis];
+  }
+  const int64_t rows = context.output(0).count();
+  const int64_t longest = input.type == kInt32 ? 32 : 16;  // Vectors won from there on Zen 5.
+  if (!kIndexTypes.contains(input.type) || length > longest || rows * length != input.count()) {
+    return {};
+  }
+  context.describe("short rows", static_cast<double>(input.count()));
+  const Loop loop{.count = rows, .flopsPerItem = kScalarStepCost * static_cast<double>(length + 2)};
+  const auto average = input.type == kInt32 ? averageShortRows<int32_t> : averageShortRows<int64_t>;
+  return [=](const RunContext& run) {
+    run.parallelFor(loop, [&](int64_t begin, int64_t end, int /*worker*/) {
+      average(run.input(0), run.output(0), length, begin, end);
+    });
+  };
+}
+
+void convertIntegers(const RunContext& run, const kernels::Kernels& kernels, int64_t count,
+                     DataType sourceType, const std::byte* source, DataType targetType,
+                     std::byte* target) {
+  run.parallelFor({.count = count, .grain = 64, .bytesPerItem = 12},
+                  [&](int64_t begin, int64_t end, int /*worker*/) {
+                    kernels.elementwise.convert({.inputs = {{source + begin * sizeOf(sourceType)}},
+                                                 .output = target + begin * sizeOf(targetType),
+                                                 .rows = 1,
+                                                 .columns = end - begin,
+                                                 .type = sourceType},
+                                                targetType);
+                  });
 }
 
 /// Turns [outer, length, inner] into [outer, segments, inner].
@@ -148,10 +220,16 @@ Task planEmptyReduction(Context& context, Reduction reduction, bool averages) {
 
 Task planReductionOf(Context& context, Reduction reduction, bool averages) {
   const Operand& input = context.input(0);
-  const DataType type = input.type == kBool ? kUInt8 : input.type;
   if (input.count() == 0) {
     return planEmptyReduction(context, reduction, averages);
   }
+  if (Task task = averages ? planShortRowMeans(context) : Task()) {
+    return task;
+  }
+  // The sum of narrow integers may overflow where their mean does not.
+  const bool widens = averages && input.type == kInt32;
+  DataType type = widens ? kInt64 : input.type;
+  type = type == kBool ? kUInt8 : type;
   std::vector<ReduceStage> stages = reduceStages(context, type, reduction);
   if (stages.empty()) {
     context.makeView(0, 0);
@@ -162,11 +240,20 @@ Task planReductionOf(Context& context, Reduction reduction, bool averages) {
   const auto divide = averages ? dispatchType<float, double, int64_t, uint64_t>(
                                      type, []<typename T>(T) { return &divideTyped<T>; })
                                : nullptr;
-  return [=, stages = std::move(stages)](const RunContext& run) {
+  const int64_t inputs = input.count();
+  const int64_t outputs = context.output(0).count();
+  const auto wide = context.scratch<std::byte>(widens ? byteSize(type, inputs + outputs) : 0);
+  return [=, stages = std::move(stages), &tables = context.kernels()](const RunContext& run) {
     const std::byte* from = run.input(0);
+    std::byte* output = run.output(0);
+    if (widens) {
+      convertIntegers(run, tables, inputs, kInt32, from, type, run.scratch(wide));
+      from = run.scratch(wide);
+      output = run.scratch(wide) + byteSize(type, inputs);
+    }
     for (const ReduceStage& stage : stages) {
       const bool last = &stage == &stages.back();
-      std::byte* to = last ? run.output(0) : run.scratch(stage.results);
+      std::byte* to = last ? output : run.scratch(stage.results);
       stage.loop.run(run, from, to,
                      [&](const void* values, void* results, kernels::Lines lines, int /*worker*/,
                          CancelPoll& /*poll*/) {
@@ -177,6 +264,9 @@ Task planReductionOf(Context& context, Reduction reduction, bool averages) {
                        }
                      });
       from = to;
+    }
+    if (widens) {
+      convertIntegers(run, tables, outputs, type, output, kInt32, run.output(0));
     }
   };
 }
@@ -189,8 +279,7 @@ Task planReduction(Context& context) {
 }  // namespace
 
 void addReductions(CreatorRegistry& registry) {
-  constexpr TypeSet kWide{kFloat32, kFloat64, kInt64, kUInt64};
-  constexpr TypeSet kSummed = kWide | TypeSet{kInt32};
+  constexpr TypeSet kSummed{kFloat32, kFloat64, kInt32, kInt64, kUInt64};
   constexpr TypeSet kRanked = kSummed | TypeSet{kBool, kInt8, kUInt8};
   registry.add("ReduceSum", {.plan = planReduction<Reduction::kSum>, .types = kSummed});
   registry.add("ReduceProd", {.plan = planReduction<Reduction::kProduct>, .types = kSummed});
@@ -199,8 +288,7 @@ void addReductions(CreatorRegistry& registry) {
                {.plan = planReduction<Reduction::kSumOfSquares>, .types = kSummed});
   registry.add("ReduceMin", {.plan = planReduction<Reduction::kMinimum>, .types = kRanked});
   registry.add("ReduceMax", {.plan = planReduction<Reduction::kMaximum>, .types = kRanked});
-  // Narrow integers are widened first, as their sum may overflow where their mean does not.
-  registry.add("ReduceMean", {.plan = planReduction<Reduction::kSum, true>, .types = kWide});
+  registry.add("ReduceMean", {.plan = planReduction<Reduction::kSum, true>, .types = kSummed});
 }
 
 }  // namespace linnet::cpu
