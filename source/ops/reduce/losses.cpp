@@ -37,36 +37,42 @@ void lossShapes(ShapeContext& context) {
 ValueId addLikelihoodLoss(const Node& node, GraphBuilder& builder, ValueId logProbabilities) {
   const DataType type = builder.type(logProbabilities);
   ValueId labels = builder.cast(node.inputs[kLossLabels], kInt64);
-  ValueId ignored = builder.scalar(kBool, 0);
+  ValueId ignored = kNoValue;
   if (node.attributes.has("ignore_index")) {
     ignored =
         builder.add("Equal", {labels, builder.integers({node.attributes.integer("ignore_index")})});
   }
   const auto unlessIgnored = [&](ValueId values) {
-    return builder.add("Where", {ignored, builder.scalar(builder.type(values), 0), values});
+    return ignored == kNoValue
+               ? values
+               : builder.add("Where", {ignored, builder.scalar(builder.type(values), 0), values});
   };
   labels = unlessIgnored(labels);
-  const ValueId weights = unlessIgnored(
-      node.input(kLossWeights) != kNoValue
-          ? builder.add("Gather", {builder.cast(node.inputs[kLossWeights], type), labels})
-          : filledLike(builder, labels, type, 1));
   const ValueId classAxis = builder.integers({1});
   const ValueId labelled = builder.add(
       "GatherElements", {logProbabilities, builder.add("Unsqueeze", {labels, classAxis})},
       {{"axis", int64_t{1}}});
-  const ValueId unweighted =
-      unlessIgnored(builder.add("Neg", {builder.add("Squeeze", {labelled, classAxis})}));
-  ValueId loss = builder.add("Mul", {unweighted, weights});
+  ValueId loss = unlessIgnored(builder.add("Neg", {builder.add("Squeeze", {labelled, classAxis})}));
 
-  const auto total = [&](ValueId values) {
-    return builder.add("ReduceSum", {values}, {{"keepdims", int64_t{0}}});
+  ValueId weights = kNoValue;  // Then all are 1.
+  if (node.input(kLossWeights) != kNoValue) {
+    weights = unlessIgnored(
+        builder.add("Gather", {builder.cast(node.inputs[kLossWeights], type), labels}));
+    loss = builder.add("Mul", {loss, weights});
+  } else if (ignored != kNoValue) {
+    weights = builder.cast(builder.add("Not", {ignored}), type);
+  }
+
+  const auto reduced = [&](const char* op, ValueId values) {
+    return builder.add(op, {values}, {{"keepdims", int64_t{0}}});
   };
   const LossReduction reduction = lossReduction(node.attributes);
-  if (reduction != LossReduction::kNone) {
-    loss = total(loss);
-  }
-  if (reduction == LossReduction::kMean) {
-    loss = builder.add("Div", {loss, total(weights)});
+  if (reduction == LossReduction::kSum) {
+    loss = reduced("ReduceSum", loss);
+  } else if (reduction == LossReduction::kMean && weights == kNoValue) {
+    loss = reduced("ReduceMean", loss);
+  } else if (reduction == LossReduction::kMean) {
+    loss = builder.add("Div", {reduced("ReduceSum", loss), reduced("ReduceSum", weights)});
   }
   return builder.cast(loss, builder.type(node.inputs[kLossScores]));
 }

@@ -1,3 +1,5 @@
+#include <gmock/gmock.h>
+
 #include <cmath>
 
 #include "support/plain_windows.h"
@@ -104,6 +106,23 @@ TEST(MaxUnpool, CountsIndicesWithinTheShapeThatItIsGiven) {
         runOperatorWithOutputs(2, "MaxPool", {floats(dims, peaks)}, pooling);
     EXPECT_EQ(runOperator("MaxUnpool", {pooled[0], pooled[1], int64s({4}, {2, 3, 5, 3})}, window),
               floats(dims, peaks));
+  }
+}
+
+TEST(MaxUnpool, TakesIndicesInAnyOrderAndChecksThem) {
+  const auto unpool = [](int64_t last) {
+    return runOperator("MaxUnpool",
+                       {floats({1, 1, 4}, {1, 2, 3, 4}), int64s({1, 1, 4}, {7, 9000, 7, last}),
+                        int64s({3}, {1, 1, 20'000})},
+                       {{"kernel_shape", Integers{5000}}, {"strides", Integers{5000}}});
+  };
+  std::vector<float> expected(20'000);
+  expected[7] = 3;
+  expected[9000] = 2;
+  expected[2048] = 4;
+  EXPECT_EQ(unpool(2048), floats({1, 1, 20'000}, expected));
+  for (const int64_t index : {-1, 20'000}) {
+    EXPECT_THAT(refusal([&] { unpool(index); }), testing::HasSubstr("outside the shape"));
   }
 }
 

@@ -24,8 +24,12 @@ class KeyTable {
     }
   }
 
-  int64_t find(const std::byte* elements, int64_t index) const {
-    return slots_[slotOf(keyAt(elements, index))].position;
+  /// The positions are `__restrict` so that the table's members can stay in registers.
+  void find(const std::byte* elements, int64_t begin, int64_t end,
+            int64_t* __restrict positions) const {
+    for (int64_t index = begin; index < end; ++index) {
+      positions[index] = slots_[slotOf(keyAt(elements, index))].position;
+    }
   }
 
  private:
@@ -65,11 +69,7 @@ Task planIndexOf(Context& context) {
   const Loop loop{.count = context.input(0).count(), .flopsPerItem = 64};
   return [table = KeyTable(*keys), loop](const RunContext& run) {
     run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-      const std::byte* elements = run.input(0);
-      auto* positions = run.output<int64_t>(0);
-      for (int64_t index = begin; index < end; ++index) {
-        positions[index] = table.find(elements, index);
-      }
+      table.find(run.input(0), begin, end, run.output<int64_t>(0));
     });
   };
 }

@@ -105,6 +105,18 @@ void markIndices(AxisSplit split, DataType indexType, const RunContext& run, int
   const std::byte* const indices = run.input(0);
   const std::byte* const on = run.input(2) + split.elementBytes;
   const int64_t rowBytes = split.rowBytes();
+  if (indexType == kInt64 && split.inner == 1 && split.elementBytes == 4) {
+    // Labels become rows of floats far more often than anything else.
+    std::byte* row = run.output(0) + begin * split.length * 4;
+    for (int64_t entry = begin; entry < end; ++entry, row += split.length * 4) {
+      const int64_t index = indexAt(kInt64, indices, entry);
+      const int64_t position = index < 0 ? index + split.length : index;
+      if (static_cast<uint64_t>(position) < static_cast<uint64_t>(split.length)) {
+        std::memcpy(row + position * 4, on, 4);
+      }
+    }
+    return;
+  }
   int64_t column = begin % split.inner;
   std::byte* matrix = run.output(0) + begin / split.inner * split.length * rowBytes;
   for (int64_t entry = begin; entry < end; ++entry) {
@@ -154,7 +166,6 @@ Task planOneHot(Context& context) {
           markIndices(split, indexType, run, begin * split.inner + first,
                       begin * split.inner + last);
         });
-
         begin += count;
       }
     });

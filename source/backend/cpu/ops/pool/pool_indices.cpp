@@ -1,5 +1,6 @@
 /// MaxPool with the place of each maximum, and MaxUnpool, which puts the maxima back there.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -155,6 +156,10 @@ Task planIndexedMaxPool(Context& context) {
   });
 }
 
+[[noreturn]] void refuseUnpoolIndex(int64_t index, const Dims& dims) {
+  fail(ErrorCode::kBadInput, "index ", index, " is outside the shape ", dims);
+}
+
 /// `Bits` is an integer as wide as an element. Where indices are equal the last value stays, so
 /// threads could not share the work.
 template <typename Bits>
@@ -166,11 +171,26 @@ void unpool(const RunContext& run, const Dims& dims, int64_t count) {
   CancelPoll poll(run.workers());
   poll.forEachStretch(
       limit, [&](int64_t begin, int64_t end) { std::fill(output + begin, output + end, 0); });
-  poll.forEach(count, [=, &dims](int64_t item) {
-    if (static_cast<uint64_t>(indices[item]) >= static_cast<uint64_t>(limit)) {
-      fail(ErrorCode::kBadInput, "index ", indices[item], " is outside the shape ", dims);
+  const auto checked = [limit, &dims](int64_t index) {
+    if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(limit)) [[unlikely]] {
+      refuseUnpoolIndex(index, dims);
     }
-    output[indices[item]] = values[item];
+    return index;
+  };
+  poll.forEachStretch(count, [=](int64_t item, int64_t end) {
+    // With loads and stores in turn, Zen 5 took up to twice as long in some processes.
+    for (; item + 4 <= end; item += 4) {
+      const std::array places{checked(indices[item]), checked(indices[item + 1]),
+                              checked(indices[item + 2]), checked(indices[item + 3])};
+      const std::array batch{values[item], values[item + 1], values[item + 2], values[item + 3]};
+#pragma GCC unroll 4
+      for (int entry = 0; entry < 4; ++entry) {
+        output[places[entry]] = batch[entry];
+      }
+    }
+    for (; item < end; ++item) {
+      output[checked(indices[item])] = values[item];
+    }
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstring>
 
 #include "backend/cpu/ops/line_loop.h"
 
@@ -15,46 +17,40 @@ constexpr int64_t kBlockChannels = 32;
 /// Gathering goes through all the planes for each block, so its blocks are larger.
 constexpr int64_t kGatheredPoints = 512;
 
-/// Several planes share the work of finding a pixel. Plain loads are no slower than the gathers of
-/// any vector unit.
+using FourFloats [[gnu::vector_size(16)]] = float;
+using FourInts [[gnu::vector_size(16)]] = int32_t;
+
+/// Takes four points at a time, and several planes share the work of finding their pixels. Plain
+/// loads were faster on Zen 5 than its gathers, so wider vectors would gain nothing.
 template <int kPlanes>
 void gatherPlanes(kernels::PointBlend blend, const float* planes, int64_t pixels, float* output,
-                  int64_t points, bool fetchesNext) {
-  static constexpr float kZero = 0;
-  const std::array<const float*, 2> starts{planes, &kZero};
-  // If the points meet most cache lines, the next planes come faster in order than point by point.
-  constexpr int64_t kLineFloats = 16;
-  const int64_t fetchedPerPoint = kPlanes * pixels / blend.positions;
-  const bool fetches = fetchesNext && fetchedPerPoint <= kPlanes * 2 * kLineFloats;
-  const float* fetched = planes + kPlanes * pixels;
-  for (int64_t point = 0; point < blend.positions; ++point) {
-    for (int64_t index = 0; fetches && index < fetchedPerPoint; index += kLineFloats) {
-      __builtin_prefetch(fetched + point * fetchedPerPoint + index, 0, 2);
-    }
-    std::array<float, kPlanes> sums{};
-    const auto addTap = [&](int64_t entry, const float* pixel, int64_t planeStride) {
-      for (int plane = 0; plane < kPlanes; ++plane) {
-        sums[plane] += blend.weights[entry] * pixel[plane * planeStride];
-      }
-    };
-    const auto offsetOf = [&](int tap) { return blend.offsets[point + tap * blend.stride]; };
-    static_assert(kernels::kOutsideImage < 0);
-    if (kPlanes > 1 && blend.taps == 4 &&
-        (offsetOf(0) | offsetOf(1) | offsetOf(2) | offsetOf(3)) >= 0) {
+                  int64_t points) {
+  for (int64_t point = 0; point < blend.positions; point += 4) {
+    FourFloats sums[kPlanes] = {};
+    for (int64_t entry = point; entry < blend.taps * blend.stride; entry += blend.stride) {
+      FourInts offsets;
+      FourFloats weights;
+      std::memcpy(&offsets, blend.offsets + entry, sizeof(offsets));
+      std::memcpy(&weights, blend.weights + entry, sizeof(weights));
+      // Which taps are outside is too hard to predict, so those read pixel 0 and are then cleared.
+      const FourInts inside = offsets != kernels::kOutsideImage;
+      const auto pixel = [&](int lane) { return std::max(blend.offsets[entry + lane], 0); };
+      const int64_t at[] = {pixel(0), pixel(1), pixel(2), pixel(3)};
 #pragma GCC unroll 4
-      for (int tap = 0; tap < 4; ++tap) {
-        addTap(point + tap * blend.stride, planes + offsetOf(tap), pixels);
-      }
-    } else {
-      for (int64_t entry = point; entry < blend.taps * blend.stride; entry += blend.stride) {
-        // Which of its taps are outside is too hard to predict for a branch.
-        const int64_t offset = blend.offsets[entry];
-        const int64_t outside = offset == kernels::kOutsideImage ? 1 : 0;
-        addTap(entry, starts[outside] + (offset + outside), pixels & (outside - 1));
+      for (int plane = 0; plane < kPlanes; ++plane) {
+        const float* image = planes + plane * pixels;
+        const FourFloats taps{image[at[0]], image[at[1]], image[at[2]], image[at[3]]};
+        sums[plane] += weights * std::bit_cast<FourFloats>(std::bit_cast<FourInts>(taps) & inside);
       }
     }
+    const int64_t left = blend.positions - point;
+#pragma GCC unroll 4
     for (int plane = 0; plane < kPlanes; ++plane) {
-      output[plane * points + point] = sums[plane];
+      const FourFloats sum = sums[plane];
+      float* const target = output + plane * points + point;
+      // A copy of a fixed size is one move rather than a call.
+      left >= 4 ? std::memcpy(target, &sum, sizeof(sum))
+                : std::memcpy(target, &sum, left * sizeof(float));
     }
   }
 }
@@ -179,6 +175,11 @@ kernels::PointBlend PointSampler::tapsOfBlock(const Call& call, int64_t image, i
     sampling.size = pixels_ > 0 ? static_cast<int32_t>(input_[axis]) : 0;
     kernels_->resample.addAxis(sampling, along.data(), blend);
   }
+  // The last four points that are gathered may reach past the block.
+  for (int64_t tap = 0; tap < blend.taps && blend.positions % 4 != 0; ++tap) {
+    std::fill_n(blend.offsets + tap * blend.stride + blend.positions, 4 - blend.positions % 4,
+                kernels::kOutsideImage);
+  }
   return blend;
 }
 
@@ -193,8 +194,7 @@ void PointSampler::sampleBlock(const Call& call, const Slab& slab, int64_t block
     if (method_ == Method::kGathered) {
       taken = slab.channels - channel >= 4 ? 4 : 1;
       const auto gather = taken == 4 ? gatherPlanes<4> : gatherPlanes<1>;
-      gather(blend, call.run.input<float>(0) + plane * pixels_, pixels_, output, points_,
-             block == 0 && channel + 2 * taken <= slab.channels);
+      gather(blend, call.run.input<float>(0) + plane * pixels_, pixels_, output, points_);
     } else {
       taken = std::min(kBlockChannels, slab.channels - channel);
       float* const results = call.run.scratch(results_, worker);
