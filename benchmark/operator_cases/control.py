@@ -50,8 +50,14 @@ def cases() -> Iterator[Case]:
     for width in (16, 512):
         yield from loops_over_rows(width)
 
+    # A state that grows through more shapes than a session keeps plans for.
+    body = subgraph("grow", [again, node("Concat", "a x", "b", axis=0)], "turn go a", "go_on b")
+    nodes = [node("Loop", "count true x", body=body)]
+    yield chain("Loop long", nodes, count=given(I64(3000)), true=BOOL(True), x=values(1, 4))
+    yield from loops_over_rows(4, turns=3000)
 
-def loops_over_rows(width: int) -> Iterator[Case]:
+
+def loops_over_rows(width: int, turns: int = 200) -> Iterator[Case]:
     """As TorchScript writes them: shapes that depend on the turn, and states that are updated."""
     start = [
         node("Identity", "go", "go_on"),
@@ -74,10 +80,10 @@ def loops_over_rows(width: int) -> Iterator[Case]:
         yield chain(
             f"Loop {name}",
             [node("Loop", "count true first", body=body)],
-            count=given(I64(200)),
+            count=given(I64(turns)),
             true=BOOL(True),
-            first=values(200 if name == "update" else 1, width),
-            x=values(200, width),
+            first=values(turns if name == "update" else 1, width),
+            x=values(turns, width),
             w=weights(width, width),
             zero=[0],
             one=[1],

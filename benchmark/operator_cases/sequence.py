@@ -42,6 +42,12 @@ def cases() -> Iterator[Case]:
         nodes = [empty, node("Loop", "count true none", "list", body=body), JOIN]
         yield chain("SequenceEmpty", nodes, x=row, count=given(I64(100)), true=BOOL(True))
 
+    steps = [node("Identity", "go", "go_on"), node("SequenceInsert", "list_in x zero", "list_out")]
+    body = subgraph("prepend", steps, "turn go list_in", "go_on list_out")
+    nodes = [empty, node("Loop", "count true none", "list", body=body), JOIN]
+    operands = {"x": values(16), "count": given(I64(2000)), "true": BOOL(True), "zero": I64(0)}
+    yield chain("Loop prepend", nodes, "y", **operands)
+
     wrap = node("Optional", "x", "maybe")
     for name in ("Optional", "OptionalGetElement"):
         yield chain(name, [wrap, node("OptionalGetElement", "maybe")], x=values(16))

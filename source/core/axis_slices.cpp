@@ -26,6 +26,9 @@ void copyTensorBytes(const std::byte* source, int64_t bytes, std::byte* target, 
   // What fits in one core's cache is copied before another core could fetch its share. On a Zen 5,
   // two threads took twice as long as one over 80 KB.
   constexpr int64_t kLeastSharedBytes = int64_t{512} << 10;
+  if (source == target) {
+    return;
+  }
   if (bytes < kLeastSharedBytes) {
     workers.checkCancelled();
     std::copy_n(source, bytes, target);

@@ -9,6 +9,7 @@
 namespace linnet {
 
 /// For the copies that the executor makes, one after another, of tensors that are often small.
+/// The two do not overlap, unless they are the same.
 void copyTensorBytes(const std::byte* source, int64_t bytes, std::byte* target, Workers& workers);
 
 /// Copies slices along one axis of a slot's tensor, from and to dense memory.

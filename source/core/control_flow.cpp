@@ -40,7 +40,8 @@ class Branching final : public ControlFlow {
 /// outside, costs nothing. A new one must be out of the way before the next iteration overwrites
 /// it, so a small one is copied, and a large one changes buffers with the state that it replaces.
 /// Once a state is in a buffer of the loop's own, the body may compute the next in its place, so
-/// that writing one row of a table does not copy the rest.
+/// that writing one row of a table does not copy the rest. Likewise, once the first iteration has
+/// shown the shape of a slice, the body computes the later ones where they are stacked.
 class Iteration : public ControlFlow {
  protected:
   explicit Iteration(const ControlFlowSite& site)
@@ -53,6 +54,9 @@ class Iteration : public ControlFlow {
     for (int index = 0; index < layout_.states; ++index) {
       addSlot(states_, stateInput(index).type());
       addSlot(staged_, stateInput(index).type());
+    }
+    for (int index = 0; index < layout_.scanOutputs; ++index) {
+      addSlot(destinations_, slice(index).type());
     }
   }
 
@@ -68,6 +72,20 @@ class Iteration : public ControlFlow {
     for (int index = 0; index < layout_.states; ++index) {
       states_[index].borrow(site_.input(layout_.firstState + index));
     }
+    for (int index = 0; index < layout_.scanOutputs; ++index) {
+      slice(index).setDestination(nullptr);
+    }
+  }
+
+  /// Asks the body to compute a slice in `place`. A state is better left where it can be exchanged.
+  void directSlice(int index, const std::byte* place) {
+    for (int state = 0; state < layout_.states; ++state) {
+      if (&stateResult(state) == &slice(index)) {
+        return;
+      }
+    }
+    destinations_[index].borrow(sliceDims_[index], place);
+    slice(index).setDestination(&destinations_[index]);
   }
 
   /// The results are valid until `advanceStates`.
@@ -148,6 +166,7 @@ class Iteration : public ControlFlow {
 
   std::deque<Slot> states_;
   std::deque<Slot> staged_;
+  std::deque<Slot> destinations_;
 };
 
 class LoopIteration final : public Iteration {
@@ -168,11 +187,16 @@ class LoopIteration final : public Iteration {
     body_.input(0).borrow(counterDims(0), &iteration_);
     body_.input(1).borrow(counterDims(1), &condition_);
     for (iteration_ = 0; iteration_ < tripCount_ && (condition_ || !hasCondition); ++iteration_) {
+      for (int index = 0; index < layout_.scanOutputs && iteration_ > 0; ++index) {
+        if (scanOutput(index) != nullptr) {
+          directSlice(index, placeOfSlice(index));
+        }
+      }
       runBody(iteration_);
       const bool goesOn = site_.singleElement(body_.output(0), "the body's condition") != 0;
       for (int index = 0; index < layout_.scanOutputs; ++index) {
         if (scanOutput(index) != nullptr) {
-          append(index);
+          copyTensorBytes(slice(index).data(), slice(index).bytes(), placeOfSlice(index), workers_);
         }
       }
       advanceStates();
@@ -199,15 +223,15 @@ class LoopIteration final : public Iteration {
     return dims;
   }
 
-  void append(int index) {
+  /// Where this iteration's slice goes. Room is made if there is none yet.
+  std::byte* placeOfSlice(int index) {
     Slot& slices = collected_[index];
     if (iteration_ == 0) {
       slices.allocate(stackDims(index, 1));
     } else if (iteration_ == slices.dims()[0]) {
       slices.extend(stackDims(index, std::min(checkedMultiply(iteration_, 2), tripCount_)));
     }
-    const int64_t bytes = slice(index).bytes();
-    copyTensorBytes(slice(index).data(), bytes, slices.data() + iteration_ * bytes, workers_);
+    return slices.data() + byteSize(slices.type(), iteration_ * elementCount(sliceDims_[index]));
   }
 
   int64_t tripCount_ = 0;
@@ -240,17 +264,23 @@ class ScanIteration final : public Iteration {
       for (int index = 0; index < layout_.scanInputs; ++index) {
         readSlice(index, position(inputAxes_[index]));
       }
+      for (int index = 0; index < layout_.scanOutputs && iteration > 0; ++index) {
+        if (scanOutput(index) == nullptr) {
+          continue;
+        }
+        if (const std::byte* place = outputSlices(index).contiguous(position(outputAxes_[index]))) {
+          directSlice(index, place);
+        }
+      }
       runBody(iteration);
       for (int index = 0; index < layout_.scanOutputs; ++index) {
         if (Slot* output = scanOutput(index)) {
-          Dims dims = sliceDims_[index];
-          const int axis = site_.axisWithin(outputAxes_[index].axis, dims.size() + 1);
-          dims.insert(axis, length);
           if (iteration == 0) {
+            Dims dims = sliceDims_[index];
+            dims.insert(stackedAxis(index), length);
             output->allocate(dims);
           }
-          AxisSlices(*output, axis, workers_)
-              .write(position(outputAxes_[index]), 1, slice(index).data());
+          outputSlices(index).write(position(outputAxes_[index]), 1, slice(index).data());
         }
       }
       advanceStates();
@@ -260,6 +290,14 @@ class ScanIteration final : public Iteration {
 
  private:
   const Slot& scanned(int index) const { return site_.input(layout_.states + index); }
+
+  int stackedAxis(int index) const {
+    return site_.axisWithin(outputAxes_[index].axis, sliceDims_[index].size() + 1);
+  }
+
+  AxisSlices outputSlices(int index) const {
+    return {*scanOutput(index), stackedAxis(index), workers_};
+  }
 
   int64_t commonLength() const {
     int64_t length = 0;

@@ -182,6 +182,8 @@ void Executor::bindMemory(const Segment& segment, Plan& plan) {
     if (planned.mayOverwrite != kNoValue && target.donor() == &slot(planned.mayOverwrite) &&
         target.donor()->dims() == planned.dims) {
       target.borrow(*target.donor());
+    } else if (target.destination() != nullptr && target.destination()->dims() == planned.dims) {
+      target.borrow(*target.destination());
     } else {
       target.resize(planned.dims, planned.bytes);
     }

@@ -1,16 +1,12 @@
 #include "core/plan.h"
 
-#include <algorithm>
-#include <functional>
-#include <string_view>
 #include <utility>
 
 namespace linnet {
 namespace {
 
-uint64_t hashOfPlanKey(const std::vector<int64_t>& key) {
-  return std::hash<std::string_view>()(
-      {reinterpret_cast<const char*>(key.data()), key.size() * sizeof(int64_t)});
+std::string_view bytesOfPlanKey(const std::vector<int64_t>& key) {
+  return {reinterpret_cast<const char*>(key.data()), key.size() * sizeof(int64_t)};
 }
 
 }  // namespace
@@ -29,24 +25,25 @@ int64_t Plan::estimateOwnBytes() const {
 }
 
 Plan* PlanCache::find(const std::vector<int64_t>& key) {
-  if (!plans_.empty() && plans_.front().plan->key == key) {
-    return plans_.front().plan.get();
+  if (plans_.empty() || plans_.front()->key != key) {
+    const auto found = byKey_.find(bytesOfPlanKey(key));
+    if (found == byKey_.end()) {
+      return nullptr;
+    }
+    plans_.splice(plans_.begin(), plans_, found->second);
   }
-  const uint64_t hash = hashOfPlanKey(key);
-  const auto found = std::ranges::find_if(
-      plans_, [&](const Entry& entry) { return entry.hash == hash && entry.plan->key == key; });
-  if (found == plans_.end()) {
-    return nullptr;
-  }
-  Entry entry = std::move(*found);
-  std::move_backward(plans_.begin(), found, found + 1);
-  plans_.front() = std::move(entry);
-  return plans_.front().plan.get();
+  return plans_.front().get();
 }
 
 Plan& PlanCache::insert(std::unique_ptr<Plan> plan) {
-  const uint64_t hash = hashOfPlanKey(plan->key);
-  return *plans_.insert(plans_.begin(), {hash, std::move(plan)})->plan;
+  plans_.push_front(std::move(plan));
+  byKey_.emplace(bytesOfPlanKey(plans_.front()->key), plans_.begin());
+  return *plans_.front();
+}
+
+void PlanCache::dropOldest() {
+  byKey_.erase(bytesOfPlanKey(plans_.back()->key));
+  plans_.pop_back();
 }
 
 }  // namespace linnet

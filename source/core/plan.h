@@ -2,8 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "base/aligned_bytes.h"
@@ -94,18 +97,16 @@ class PlanCache {
   size_t size() const { return plans_.size(); }
 
   /// Drops the plan longest unused.
-  void dropOldest() { plans_.pop_back(); }
+  void dropOldest();
 
   /// The plan that the run in progress, or else the last run, has used last. It is the first.
   const Plan* current = nullptr;
 
  private:
-  struct Entry {
-    uint64_t hash = 0;  ///< Of its key, so that a long list is quick to search.
-    std::unique_ptr<Plan> plan;
-  };
+  using Plans = std::list<std::unique_ptr<Plan>>;
 
-  std::vector<Entry> plans_;
+  Plans plans_;
+  std::unordered_map<std::string_view, Plans::iterator> byKey_;  ///< A loop's body keeps hundreds.
 };
 
 }  // namespace linnet

@@ -56,7 +56,11 @@ struct SequenceStore::List {
   explicit List(SequenceStore& owner) : store(owner) {}
 
   SequenceStore& store;
-  std::vector<Element*> entries;
+
+  /// Entries keep their numbers as the list grows: `back` has 0, 1, ... and `front` -1, -2, ...
+  std::vector<Element*> front;
+  std::vector<Element*> back;
+
   int64_t references = 0;
   List* nextFree = nullptr;
 };
@@ -74,7 +78,8 @@ void SequenceStore::release() {
   pools_.reset();
 }
 
-Sequence::Sequence(const Sequence& other) : list_(other.list_), size_(other.size_) {
+Sequence::Sequence(const Sequence& other)
+    : list_(other.list_), first_(other.first_), size_(other.size_) {
   if (list_ != nullptr) {
     ++list_->references;
   }
@@ -83,6 +88,7 @@ Sequence::Sequence(const Sequence& other) : list_(other.list_), size_(other.size
 Sequence& Sequence::operator=(const Sequence& other) {
   Sequence copy(other);
   std::swap(list_, copy.list_);
+  first_ = copy.first_;
   size_ = copy.size_;
   return *this;
 }
@@ -94,11 +100,11 @@ Sequence::~Sequence() {
 }
 
 const Dims& Sequence::dims(int64_t index) const {
-  return list_->entries[index]->dims;
+  return at(index).dims;
 }
 
 const std::byte* Sequence::data(int64_t index) const {
-  return list_->entries[index]->bytes.data();
+  return at(index).bytes.data();
 }
 
 Sequence Sequence::prefix(int64_t count) const {
@@ -108,12 +114,25 @@ Sequence Sequence::prefix(int64_t count) const {
 }
 
 std::byte* Sequence::append(DataType type, const Dims& dims, SequenceStore& store) {
-  takeEndOfList(store);
+  return add(End::kBack, type, dims, store);
+}
+
+std::byte* Sequence::prepend(DataType type, const Dims& dims, SequenceStore& store) {
+  return add(End::kFront, type, dims, store);
+}
+
+SequenceStore::Element& Sequence::at(int64_t index) const {
+  const int64_t number = first_ + index;
+  return *(number < 0 ? list_->front[-1 - number] : list_->back[number]);
+}
+
+std::byte* Sequence::add(End end, DataType type, const Dims& dims, SequenceStore& store) {
+  takeWholeList(store);
   MemoryBudget& budget = store.environment_.budget;
   budget.checkGrowth(kElementRecordBytes + kListEntryBytes);
   SequenceStore::Element& element = store.pools_->elements.take(store.environment_);
   budget.account(kElementRecordBytes, 0);
-  appendShared(element);
+  addShared(end, element);
   element.dims = dims;
   return element.bytes.allocate({byteSize(type, elementCount(dims))});
 }
@@ -121,16 +140,16 @@ std::byte* Sequence::append(DataType type, const Dims& dims, SequenceStore& stor
 void Sequence::append(const Sequence& source, int64_t first, int64_t end) {
   if (first < end) {
     SequenceStore& store = source.list_->store;
-    takeEndOfList(store);
+    takeWholeList(store);
     store.environment_.budget.checkGrowth((end - first) * kListEntryBytes);
   }
   for (int64_t index = first; index < end; ++index) {
-    appendShared(*source.list_->entries[index]);
+    addShared(End::kBack, source.at(index));
   }
 }
 
-void Sequence::takeEndOfList(SequenceStore& store) {
-  if (list_ != nullptr && size_ == std::ssize(list_->entries)) {
+void Sequence::takeWholeList(SequenceStore& store) {
+  if (list_ != nullptr && size_ == std::ssize(list_->front) + std::ssize(list_->back)) {
     return;
   }
   if (!store.pools_) {
@@ -143,8 +162,13 @@ void Sequence::takeEndOfList(SequenceStore& store) {
   *this = copy;
 }
 
-void Sequence::appendShared(SequenceStore::Element& element) {
-  list_->entries.push_back(&element);
+void Sequence::addShared(End end, SequenceStore::Element& element) {
+  if (end == End::kFront) {
+    list_->front.push_back(&element);
+    --first_;
+  } else {
+    list_->back.push_back(&element);
+  }
   list_->store.environment_.budget.account(kListEntryBytes, 0);
   ++element.references;
   ++size_;
@@ -152,16 +176,19 @@ void Sequence::appendShared(SequenceStore::Element& element) {
 
 void Sequence::dropList() {
   SequenceStore& store = list_->store;
-  int64_t freed = std::ssize(list_->entries) * kListEntryBytes;
-  for (SequenceStore::Element* element : list_->entries) {
-    if (--element->references == 0) {
-      freed += kElementRecordBytes;
-      element->bytes.retire();
-      store.pools_->elements.giveBack(*element);
+  int64_t freed = 0;
+  for (auto* entries : {&list_->front, &list_->back}) {
+    for (SequenceStore::Element* element : *entries) {
+      freed += kListEntryBytes;
+      if (--element->references == 0) {
+        freed += kElementRecordBytes;
+        element->bytes.retire();
+        store.pools_->elements.giveBack(*element);
+      }
     }
+    entries->clear();
   }
   store.environment_.budget.account(-freed, 0);
-  list_->entries.clear();
   store.pools_->lists.giveBack(*list_);
 }
 

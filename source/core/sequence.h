@@ -1,9 +1,9 @@
 /// Sequences of tensors, as a run holds them.
 ///
-/// A sequence is the first so many entries of a list, and sequences share both lists and tensors.
-/// To append to one that reaches the end of its list, we simply lengthen the list: the others that
-/// share it still see only their own entries. So a Loop builds a sequence of n tensors in time
-/// linear in n. Any other change copies the entries, but never a tensor.
+/// A sequence is a range of the entries of a list, and sequences share both lists and tensors. To
+/// add at either end of one that spans its whole list, we simply lengthen the list: the others that
+/// share it still see only their own entries. So a Loop builds a sequence of n tensors, forwards or
+/// backwards, in time linear in n. Any other change copies the entries, but never a tensor.
 ///
 /// Lists and tensors count their references, and go back to the session's store after the last one.
 /// The store hands them out in the same order in each run, so a run that repeats an earlier one's
@@ -56,19 +56,26 @@ class Sequence {
   /// The first `count` tensors.
   Sequence prefix(int64_t count) const;
 
-  /// Adds a tensor, within the memory limit, and returns its memory for the caller to fill.
+  /// These add a tensor, within the memory limit, and return its memory for the caller to fill.
   std::byte* append(DataType type, const Dims& dims, SequenceStore& store);
+  std::byte* prepend(DataType type, const Dims& dims, SequenceStore& store);
 
   /// Adds the tensors of another sequence, from `first` up to `end`.
   void append(const Sequence& source, int64_t first, int64_t end);
 
  private:
-  /// Makes sure that the sequence reaches the end of its list.
-  void takeEndOfList(SequenceStore& store);
-  void appendShared(SequenceStore::Element& element);
+  enum class End : uint8_t { kFront, kBack };
+
+  SequenceStore::Element& at(int64_t index) const;
+  std::byte* add(End end, DataType type, const Dims& dims, SequenceStore& store);
+
+  /// Makes sure that the sequence spans its whole list.
+  void takeWholeList(SequenceStore& store);
+  void addShared(End end, SequenceStore::Element& element);
   void dropList();
 
   SequenceStore::List* list_ = nullptr;  ///< Null if it is empty.
+  int64_t first_ = 0;                    ///< The number of its first entry in the list.
   int64_t size_ = 0;
 };
 

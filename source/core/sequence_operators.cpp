@@ -44,9 +44,16 @@ void constructSequence(const ControlFlowSite& site, Slot& output) {
 void insertIntoSequence(const ControlFlowSite& site, Slot& output) {
   const Sequence& source = site.input(0).sequence();
   const int64_t index = indexAt(site, 2, /*inserts=*/true);
-  Sequence sequence = source.prefix(index);
-  appendCopy(sequence, site.input(1), site.environment);
-  sequence.append(source, index, source.size());
+  const Slot& tensor = site.input(1);
+  Sequence sequence = source;
+  if (index == 0) {
+    std::byte* target = sequence.prepend(tensor.type(), tensor.dims(), site.environment.sequences);
+    copyTensorBytes(tensor.data(), tensor.bytes(), target, site.workers());
+  } else {
+    sequence = source.prefix(index);
+    appendCopy(sequence, tensor, site.environment);
+    sequence.append(source, index, source.size());
+  }
   output.hold(sequence);
 }
 

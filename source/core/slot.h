@@ -85,6 +85,11 @@ class Slot {
   void setDonor(const Slot* donor) { donor_ = donor; }
   const Slot* donor() const { return donor_; }
 
+  /// A slot whose memory this one's next tensor is bound for. If their shapes agree, it may as well
+  /// be computed there.
+  void setDestination(const Slot* destination) { destination_ = destination; }
+  const Slot* destination() const { return destination_; }
+
   /// Has `allocate` use the caller's memory. The name must outlive the binding.
   void bind(std::span<std::byte> memory, std::string_view name);
   void bindLike(const Slot& other);
@@ -120,6 +125,7 @@ class Slot {
   std::byte* data_ = nullptr;
   Slot* owner_ = nullptr;  ///< The slot that put the tensor into a buffer of its own, if any did.
   const Slot* donor_ = nullptr;
+  const Slot* destination_ = nullptr;
   Sequence sequence_;
   bool isAbsent_ = false;
 

@@ -76,6 +76,39 @@ class LoopsTest(PeerCase):
         steps = [node("Loop", "turn true a", "c", body=body), node("If", "flag", "d", **chosen)]
         self.assert_loop_agrees(steps, "c d")
 
+    def test_stacked_results_that_are_also_states_or_feed_them(self):
+        steps = [node("Sigmoid", "a", "c"), node("Cos", "b", "s")]
+        passed = branches(node("Identity", "s", "yes"), node("Neg", "s", "no"))
+        self.assert_loop_agrees([*steps, node("If", "flag", "d", **passed)], "c d s c")
+        self.assert_loop_agrees([*steps, node("Neg", "s", "d")], "c d s s")
+
+    def test_a_scan_stacks_in_either_direction_and_along_any_axis(self):
+        steps = [node("Add", "a row", "b"), node("Cos", "b", "c"), node("Neg", "c", "d")]
+        body = subgraph("body", steps, "a row", "b c d")
+        order = {"scan_output_directions": [1, 0], "scan_output_axes": [0, 1]}
+        scan = node("Scan", "w x", "y cs ds", body=body, num_scan_inputs=1, **order)
+        self.assert_agrees([scan], {"w": self.normal(7), "x": self.normal(5, 7)}, outputs="y cs ds")
+
+    def test_states_that_only_collect(self):
+        row = node("Gather", "x at", "row")
+        for steps, results in (
+            ([node("Concat", "row x a row", "c", axis=0), node("Concat", "b", "d", axis=1)], "c d"),
+            ([node("Concat", "a row", "c", axis=-2), node("Concat", "b c", "d", axis=0)], "c d"),
+            ([node("Concat", "a row", "c", axis=0), node("Concat", "b b", "d", axis=1)], "c d"),
+            ([node("Concat", "a row", "c", axis=0), node("Concat", "x b", "d", axis=0)], "d c"),
+        ):
+            with self.subTest(results):
+                self.assert_loop_agrees([row, *steps], results)
+
+    def test_what_a_state_collects_must_fit_it(self):
+        body = subgraph(
+            "body", [START[0], node("Concat", "a w", "b", axis=0)], "turn go a", "go_on b"
+        )
+        nodes = [node("Loop", "turns true x", body=body)]
+        inputs = {"turns": np.int64(0), "x": self.normal(2, 3), "w": self.normal(1, 4)}
+        self.assert_agrees(nodes, inputs, WEIGHTS)
+        self.assert_model_refused(nodes, inputs | {"turns": np.int64(1)}, WEIGHTS, "does not fit")
+
     def test_slices_that_move_with_the_turn(self):
         steps = [
             node("Add", "at two", "far"),

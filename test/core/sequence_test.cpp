@@ -33,6 +33,26 @@ TEST(Sequence, AppendingCopiesNothingThatIsAlreadyThere) {
   EXPECT_EQ(model.run({int64s({}, {200'000}), floats({1}, {1})})[0], int64s({}, {200'001}));
 }
 
+TEST(Sequence, GrowsAtBothEndsWithoutCopies) {
+  const auto turn = [](GraphBuilder& step, const Ids& inputs) {
+    const ValueId item = step.add("Unsqueeze", {inputs[0], step.integers({0})});
+    const ValueId longer = step.add("SequenceInsert", {inputs[2], item, step.scalar(kInt64, 0)});
+    return Ids{inputs[1], step.add("SequenceInsert", {longer, item})};
+  };
+  TestModel model;
+  const ValueId count = model.input(kInt64, {});
+  const ValueId first = model.add("SequenceConstruct", {model.integers({-1})});
+  const ValueId all = model.add("Loop", {count, kNoValue, first},
+                                {{"body", subgraph({kInt64, kBool, sequenceOf(kInt64)}, turn)}});
+  model.output(model.add("ConcatFromSequence", {all}, {{"axis", int64_t{0}}}));
+  constexpr int64_t kTurns = 100'000;
+  std::vector<int64_t> expected;
+  for (int64_t place = -kTurns; place <= kTurns; ++place) {
+    expected.push_back(std::abs(place) - 1);
+  }
+  EXPECT_EQ(model.run({int64s({}, {kTurns})})[0], int64s({2 * kTurns + 1}, expected));
+}
+
 TEST(Sequence, ItsOperatorsShowInAProfile) {
   TestModel model;
   buildAppending(model, /*isQueue=*/true);
@@ -62,6 +82,23 @@ TEST(Sequence, ObeysTheMemoryLimitEvenIfItsTensorsAreEmpty) {
   session.releaseMemory();
   EXPECT_LT(session.runtime().memoryUse().activations, 50'000U);
   EXPECT_EQ(run(session, {int64s({}, {2}), floats({1}, {1})})[0], int64s({}, {3}));
+}
+
+TEST(Sequence, AQueueThatRunsBackwardsKeepsNothingThatLeftIt) {
+  const auto turn = [](GraphBuilder& step, const Ids& inputs) {
+    const ValueId longer =
+        step.add("SequenceInsert", {inputs[2], inputs[3], step.scalar(kInt64, 0)});
+    return Ids{inputs[1], step.add("SequenceErase", {longer})};
+  };
+  const GraphPtr body = subgraph({kInt64, kBool, sequenceOf(kFloat32), kFloat32}, turn);
+  TestModel model;
+  const ValueId item = model.input(kFloat32, {-1});
+  const ValueId all = model.add(
+      "Loop", {model.scalar(kInt64, 1000), kNoValue, model.add("SequenceConstruct", {item}), item},
+      {{"body", body}, {"outer_inputs", int64_t{1}}});
+  model.output(model.add("SequenceLength", {all}));
+  EXPECT_EQ(model.run({randomTensor({10'000}, 1)}, {.threads = 1, .memoryLimit = 1 << 19})[0],
+            int64s({}, {1}));
 }
 
 TEST(Sequence, ATensorThatIsErasedGivesItsMemoryBack) {

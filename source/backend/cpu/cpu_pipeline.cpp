@@ -14,6 +14,7 @@
 #include "ops/composite.h"
 #include "ops/control/subgraphs.h"
 #include "passes/cleanup.h"
+#include "passes/collected_states.h"
 #include "passes/constant_folding.h"
 #include "passes/expanded_weights.h"
 #include "passes/lowering.h"
@@ -66,6 +67,7 @@ void expandComposites(Graph& graph, const OperatorRegistry& registry) {
 
 void simplifyWith(Graph& graph, const OperatorRegistry& registry, const passes::Folding& folding) {
   expandComposites(graph, registry);
+  passes::collectStatesInSequences(graph, registry);
   passes::addShapeCheck(graph, registry, folding);
   passes::cleanUp(graph, registry, folding);
   // The clean-up may have inlined a branch that holds more.
