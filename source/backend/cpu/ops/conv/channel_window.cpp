@@ -13,7 +13,8 @@
 
 namespace linnet::cpu {
 
-ChannelWindow::ChannelWindow(const Context& context, const NodeLayer& layer, const Operand& input)
+[[gnu::cold]] ChannelWindow::ChannelWindow(const Context& context, const NodeLayer& layer,
+                                           const Operand& input)
     : kernels_(&context.kernels()),
       convolves_(context.hasInput(layer.input(kProductWeights))),
       geometry_(convolves_
@@ -84,7 +85,8 @@ class FloatConvWindow final : public FloatWindow {
   kernels::DepthwiseFilter filter_;
 };
 
-FloatConvWindow::FloatConvWindow(Context& context, const NodeLayer& layer, const Operand& input)
+[[gnu::cold]] FloatConvWindow::FloatConvWindow(Context& context, const NodeLayer& layer,
+                                               const Operand& input)
     : FloatWindow(context, layer, input), biasInput_(layer.input(kProductBias)) {
   const int64_t members = geometry_.inputChannels / geometry_.groups;
   const int64_t taps = geometry_.total(&WindowAxis::kernel);
@@ -130,7 +132,8 @@ class FloatPoolWindow final : public FloatWindow {
   Scratch<float> pooledLine_;
 };
 
-FloatPoolWindow::FloatPoolWindow(Context& context, const NodeLayer& layer, const Operand& input)
+[[gnu::cold]] FloatPoolWindow::FloatPoolWindow(Context& context, const NodeLayer& layer,
+                                               const Operand& input)
     : FloatWindow(context, layer, input),
       reduction_(poolReduction(layer.attributes)),
       countsPadding_(layer.attributes.flag("count_include_pad")) {
@@ -226,7 +229,7 @@ class ByteWindow final : public ChannelWindow {
   kernels::ByteRange range_;
 };
 
-ByteWindow::ByteWindow(Context& context, const NodeLayer& layer, const Operand& input)
+[[gnu::cold]] ByteWindow::ByteWindow(Context& context, const NodeLayer& layer, const Operand& input)
     : ChannelWindow(context, layer, input),
       windowLines_(geometry_.total(&WindowAxis::kernel) / geometry_.width().kernel),
       lines_(context.workerScratch<const uint8_t*>(windowLines_)) {
@@ -243,7 +246,7 @@ ByteWindow::ByteWindow(Context& context, const NodeLayer& layer, const Operand& 
   }
 }
 
-void ByteWindow::packFilter(Context& context, const NodeLayer& layer) {
+[[gnu::cold]] void ByteWindow::packFilter(Context& context, const NodeLayer& layer) {
   const DepthwiseConstants constants(context, layer);
   depthwise_ = constants.zeroPoints ? &kernels_->wideDepthwise : &kernels_->integerDepthwise;
   const kernels::IntegerFilter shape{.inputZeroPoint = padding_,

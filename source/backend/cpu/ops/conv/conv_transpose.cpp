@@ -3,6 +3,8 @@
 
 #include "ops/conv/conv_transpose.h"
 
+#include <memory>
+
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/ops/conv/depthwise_transpose.h"
@@ -93,7 +95,8 @@ class ConvTransposeTask {
   Scratch<float> shares_;
 };
 
-ConvTransposeTask::ConvTransposeTask(Context& context, const TransposedGeometry& geometry)
+[[gnu::cold]] ConvTransposeTask::ConvTransposeTask(Context& context,
+                                                   const TransposedGeometry& geometry)
     : kernels_(&context.kernels()),
       activation_(fusedActivation(context.attributes())),
       geometry_(geometry) {
@@ -126,7 +129,7 @@ ConvTransposeTask::ConvTransposeTask(Context& context, const TransposedGeometry&
       "gemm", 2 * static_cast<double>(context.input(0).count()) * static_cast<double>(columns));
 }
 
-void ConvTransposeTask::chooseStrips(Context& context) {
+[[gnu::cold]] void ConvTransposeTask::chooseStrips(Context& context) {
   // Neighbouring strips both multiply the input rows that they share, so a strip has several times
   // that many. It also has enough pixels to repay reading the weights.
   constexpr int64_t kLeastPixels = 96;
@@ -271,7 +274,8 @@ Task planConvTranspose(Context& context) {
   if (Task task = planDisjointTranspose(context, geometry)) {
     return task;
   }
-  return ConvTransposeTask(context, geometry);
+  return [task = std::make_shared<const ConvTransposeTask>(context, geometry)](
+             const RunContext& run) { (*task)(run); };
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "backend/cpu/ops/conv/depthwise_transpose.h"
 
+#include <memory>
 #include <numeric>
 
 #include "backend/cpu/kernels/window.h"
@@ -38,7 +39,7 @@ class DepthwiseTranspose {
   Loop loop_;
 };
 
-DepthwiseTranspose::DepthwiseTranspose(Context& context)
+[[gnu::cold]] DepthwiseTranspose::DepthwiseTranspose(Context& context)
     : kernels_(&context.kernels()),
       activation_(fusedActivation(context.attributes())),
       channels_(context.output(0).dims.back()) {
@@ -163,7 +164,9 @@ Task planDepthwiseTranspose(Context& context) {
       groups != context.output(0).dims.back()) {
     return {};
   }
-  return DepthwiseTranspose(context);
+  return [task = std::make_shared<const DepthwiseTranspose>(context)](const RunContext& run) {
+    (*task)(run);
+  };
 }
 
 }  // namespace linnet::cpu

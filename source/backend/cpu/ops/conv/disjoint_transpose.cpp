@@ -1,6 +1,7 @@
 #include "backend/cpu/ops/conv/disjoint_transpose.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "backend/cpu/product/multiplier.h"
 #include "backend/cpu/product/product_node.h"
@@ -30,7 +31,8 @@ class DisjointTranspose {
   PackedMatrices weights_;
 };
 
-DisjointTranspose::DisjointTranspose(Context& context, const TransposedGeometry& geometry)
+[[gnu::cold]] DisjointTranspose::DisjointTranspose(Context& context,
+                                                   const TransposedGeometry& geometry)
     : geometry_(geometry),
       activation_(fusedActivation(context.attributes())),
       pixels_(context.input(0).count() / geometry.inputChannels),
@@ -118,7 +120,8 @@ Task planDisjointTranspose(Context& context, const TransposedGeometry& geometry)
       !std::ranges::all_of(geometry.axes, isDisjoint)) {
     return {};
   }
-  return DisjointTranspose(context, geometry);
+  return [task = std::make_shared<const DisjointTranspose>(context, geometry)](
+             const RunContext& run) { (*task)(run); };
 }
 
 }  // namespace linnet::cpu

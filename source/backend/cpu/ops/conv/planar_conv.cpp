@@ -67,7 +67,7 @@ class PlanarConv {
   Scratch<float> results_;
 };
 
-PlanarConv::PlanarConv(Context& context, const PlanarFilter& filter)
+[[gnu::cold]] PlanarConv::PlanarConv(Context& context, const PlanarFilter& filter)
     : boxes_(context, filter),
       activation_(fusedActivation(filter.attributes)),
       groupWeights_(elementCount(filter.weights) / filter.groups()),
@@ -117,7 +117,8 @@ PlanarProduct PlanarConv::linesOf(const Dims& sizes) const {
 /// faster, as it reads each plane in order.
 bool PlanarConv::repaysReadingInPlace() const {
   constexpr int64_t kFewRows = 12;
-  return boxes_.matchInput() && elementCount(boxes_.outputPhases) * boxes_.groupOutputs <= kFewRows &&
+  return boxes_.matchInput() &&
+         elementCount(boxes_.outputPhases) * boxes_.groupOutputs <= kFewRows &&
          boxes_.counts[0] * boxes_.input.imageStride <= kMostCachedFloats;
 }
 
@@ -144,7 +145,7 @@ bool PlanarConv::repaysWritingInPlace() const {
          17 * boxes_.pixelsFor(boxes_.boxSizes);
 }
 
-void PlanarConv::listProducts(const PlanarFilter& filter) {
+[[gnu::cold]] void PlanarConv::listProducts(const PlanarFilter& filter) {
   const Dims kernel = filter.kernel();
   const Dims tapStrides = denseStrides(kernel);
   const Dims phaseStrides = denseStrides(boxes_.inputPhases);

@@ -8,8 +8,8 @@
 
 namespace linnet::cpu {
 
-WinogradFilters::WinogradFilters(Context& context, const WinogradChoice& choice,
-                                 const PanelLayout& layout, int64_t groups)
+[[gnu::cold]] WinogradFilters::WinogradFilters(Context& context, const WinogradChoice& choice,
+                                               const PanelLayout& layout, int64_t groups)
     : choice_(choice),
       layout_(layout),
       groups_(groups),
@@ -25,7 +25,7 @@ WinogradFilters::WinogradFilters(Context& context, const WinogradChoice& choice,
       return;
     }
     const int64_t depth = taps_ * channels_;
-    constantTaps_.emplace(
+    constantTaps_ = std::make_shared<const PackedMatrices>(
         context, PanelLayout(context.settings(), {.depth = depth}, layout.columns()),
         WeightInputs{.values = {.input = kProductWeights, .depthStride = 1, .columnStride = depth},
                      .taps = taps_,

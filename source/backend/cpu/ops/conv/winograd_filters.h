@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "backend/cpu/ops/conv/winograd_choice.h"
 
 namespace linnet::cpu {
@@ -55,7 +57,7 @@ class WinogradFilters {
   PackedWeightsPtr packed_;
 
   /// Constants that are transformed in each run. They share the direct product's packing.
-  std::optional<PackedMatrices> constantTaps_;
+  std::shared_ptr<const PackedMatrices> constantTaps_;
   Scratch<std::byte> scratch_;
   Scratch<float> buffers_;
 };
