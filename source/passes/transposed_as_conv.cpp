@@ -2,16 +2,22 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "ops/conv/conv_transpose.h"
 #include "ops/graph_builder.h"
+#include "ops/integer_lists.h"
 #include "ops/lowering_steps.h"
 #include "ops/movement/reshape.h"
 
 namespace linnet::passes {
 namespace {
 
+ValueId listOf(GraphBuilder& builder, const Dims& values) {
+  return builder.integers(Integers(values.begin(), values.end()));
+}
+
 ValueId reshaped(GraphBuilder& builder, ValueId id, const Dims& sizes) {
-  return builder.add("Reshape", {id, builder.integers(Integers(sizes.begin(), sizes.end()))});
+  return builder.add("Reshape", {id, listOf(builder, sizes)});
 }
 
 /// From [input][output][tap] to [phase and output][input][reversed tap of the phase].
@@ -62,25 +68,136 @@ ValueId interleavePhases(GraphBuilder& builder, ValueId id, const Dims& strides,
   return builder.add("Reshape", {id, shape}, {{"allowzero", int64_t{1}}});
 }
 
-/// Whether a strided one can be a Conv of its phases, and is faster so.
-bool suitsPhases(const Value& input, const Dims& weights, const Window& window) {
+/// A ConvTranspose whose weights are constant.
+struct Transposed {
+  const Node& node;
+  Dims weights;
+  Window window;
+  Dims cutAfter;  ///< From the end of the whole result: the padding, less `output_padding`.
+
+  int rank() const { return weights.size() - 2; }
+  int64_t kernel(int axis) const { return weights[2 + axis]; }
+};
+
+/// Whether a strided one can be computed by its phases, and is faster so.
+bool suitsPhases(const Value& input, const Transposed& layer) {
   // Those to a few channels have kernels that suit them better.
   constexpr int64_t kFewChannels = 4;
-  // Along several axes, the phases must be copied into place, and the Conv computes a border of
-  // pixels too many. A shallow filter or a small map would not repay that.
+  // Along several axes, the phases must be copied into place, and may have a border of pixels too
+  // many. A shallow filter or a small map would not repay that.
   constexpr int64_t kLeastInputs = 32;
   constexpr int64_t kLeastSide = 12;
-  const int rank = window.strides.size();
+  const auto& [node, weights, window, cutAfter] = layer;
+  const int rank = layer.rank();
   for (int axis = 0; axis < rank; ++axis) {
     const Dim side = input.shape ? (*input.shape)[2 + axis] : Dim(kLeastSide);
-    if (weights[2 + axis] % window.strides[axis] != 0 || window.dilations[axis] > 1 ||
+    if (layer.kernel(axis) < window.strides[axis] || window.dilations[axis] > 1 ||
         (rank > 1 && side.known() && side.value() < kLeastSide)) {
       return false;
     }
   }
   const bool overlaps = weights.slice(2, weights.size()) != window.strides;
-  return weights[1] > kFewChannels &&
+  return weights[1] > kFewChannels && node.attributes.integer("group", 1) == 1 &&
          (rank == 1 || (rank <= 3 && overlaps && weights[0] >= kLeastInputs));
+}
+
+/// Puts the phases of a Conv's result in their places, and cuts so many pixels off each end.
+ValueId joinPhases(GraphBuilder& builder, ValueId phases, const Transposed& layer,
+                   const Dims& before, const Dims& after) {
+  const int rank = layer.rank();
+  ValueId result = interleavePhases(builder, builder.transpose(phases, toChannelsLast(rank + 2)),
+                                    layer.window.strides, layer.weights[1]);
+  Dims ends;
+  Dims axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    ends.pushBack(after[axis] > 0 ? -after[axis] : INT64_MAX);
+    axes.pushBack(1 + axis);
+  }
+  result = builder.add(
+      "Slice", {result, listOf(builder, before), listOf(builder, ends), listOf(builder, axes)});
+  return builder.transpose(result, toChannelsFirst(rank + 2));
+}
+
+/// For a kernel that is a multiple of the stride, so that all phases have as many taps.
+ValueId addOneConv(GraphBuilder& builder, const Transposed& layer) {
+  const auto& [node, weights, window, cutAfter] = layer;
+  const int rank = layer.rank();
+  const int64_t phases = elementCount(window.strides);
+
+  // A Conv without phases cuts the ends off its result by padding less.
+  Integers pads(size_t{2} * rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t full = (layer.kernel(axis) / window.strides[axis] - 1) * window.dilations[axis];
+    pads[axis] = full - (phases > 1 ? 0 : window.padsBefore[axis]);
+    pads[rank + axis] = full - (phases > 1 ? 0 : cutAfter[axis]);
+    // An empty result is valid here, but not in a Conv.
+    if (cutAfter[axis] < 0 || pads[axis] + pads[rank + axis] < full || full > INT32_MAX) {
+      return kNoValue;
+    }
+  }
+  if (std::ranges::min(pads) < 0) {
+    return kNoValue;
+  }
+
+  const int64_t groups = node.attributes.integer("group", 1);
+  std::vector inputs{node.inputs[0],
+                     convWeightsOf(builder, node.inputs[1], weights, groups, window.strides)};
+  if (node.input(2) != kNoValue) {
+    inputs.push_back(builder.add("Tile", {node.inputs[2], builder.integers({phases})}));
+  }
+  Attributes attributes = chosenAttributes(node, {"dilations", "group"});
+  attributes.set("pads", pads);
+  const ValueId result = builder.add("Conv", inputs, attributes);
+  return phases > 1 ? joinPhases(builder, result, layer, window.padsBefore, cutAfter) : result;
+}
+
+/// For any other kernel. Filling the shorter phases up with zeros would add work, and would turn
+/// an infinite input into NaNs. Phases are counted from the first pixel that is not cut off.
+ValueId addConvForEachPhase(GraphBuilder& builder, const Transposed& layer) {
+  constexpr int64_t kMostPhases = 9;
+  const auto& [node, weights, window, cutAfter] = layer;
+  const int rank = layer.rank();
+  Dims growth;  // How many more pixels a phase has than the input.
+  Dims surplus;
+  Dims steps;
+  Dims axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t stride = window.strides[axis];
+    const int64_t more = layer.kernel(axis) - stride - window.padsBefore[axis] - cutAfter[axis];
+    if (more <= -stride || window.padsBefore[axis] > layer.kernel(axis) - stride) {
+      return kNoValue;
+    }
+    growth.pushBack(ceilDivide(more, stride));
+    surplus.pushBack(growth.back() * stride - more);
+    steps.pushBack(-stride);
+    axes.pushBack(2 + axis);
+  }
+  if (rank == 1 || elementCount(window.strides) > kMostPhases) {
+    return kNoValue;
+  }
+
+  Integers swap = firstAxes(rank + 2);
+  std::swap(swap[0], swap[1]);
+  std::vector<ValueId> results;
+  Dims phase(rank, 0);
+  do {
+    Dims lastTaps;
+    Integers pads(size_t{2} * rank);
+    for (int axis = 0; axis < rank; ++axis) {
+      const int64_t stride = window.strides[axis];
+      const int64_t reach = phase[axis] + window.padsBefore[axis];
+      pads[axis] = (layer.kernel(axis) - 1 - reach) / stride;
+      pads[rank + axis] = growth[axis] + reach / stride;
+      lastTaps.pushBack(reach + pads[axis] * stride);
+    }
+    const ValueId taps = builder.add(
+        "Slice", {node.inputs[1], listOf(builder, lastTaps), listOf(builder, Dims(rank, INT64_MIN)),
+                  listOf(builder, axes), listOf(builder, steps)});
+    results.push_back(builder.add(
+        "Conv", {node.inputs[0], builder.transpose(taps, swap), node.input(2)}, {{"pads", pads}}));
+  } while (advance(phase, window.strides));
+  return joinPhases(builder, builder.add("Concat", results, {{"axis", int64_t{1}}}), layer,
+                    Dims(rank, 0), surplus);
 }
 
 /// Returns the result, or kNoValue if the node is better left as it is.
@@ -90,61 +207,23 @@ ValueId rewriteAsConv(GraphBuilder& builder, const Node& node) {
       node.attributes.has("output_shape") || padsAutomatically(node.attributes)) {
     return kNoValue;
   }
-  const Dims dims = weights->dims();
-  const int rank = dims.size() - 2;
-  const Window window(node.attributes, rank);
-  const int64_t groups = node.attributes.integer("group", 1);
-  const bool hasPhases = window.strides != Dims(rank, 1);
+  const int rank = weights->dims().size() - 2;
+  Transposed layer{node, weights->dims(), Window(node.attributes, rank),
+                   Dims(node.attributes.integers("output_padding"))};
+  layer.cutAfter.resize(rank, 0);
+  bool hasEqualPhases = true;
+  for (int axis = 0; axis < rank; ++axis) {
+    layer.cutAfter[axis] = layer.window.padsAfter[axis] - layer.cutAfter[axis];
+    hasEqualPhases = hasEqualPhases && layer.kernel(axis) % layer.window.strides[axis] == 0;
+  }
   // Depthwise ones have kernels of their own.
-  if (dims[0] == groups ||
-      (hasPhases && (groups > 1 || !suitsPhases(builder.value(node.inputs[0]), dims, window)))) {
+  const bool isDepthwise = layer.weights[0] == node.attributes.integer("group", 1);
+  const bool isStrided = layer.window.strides != Dims(rank, 1);
+  if (isDepthwise || (isStrided && !suitsPhases(builder.value(node.inputs[0]), layer)) ||
+      !holdsOnlyFinite(*weights)) {
     return kNoValue;
   }
-
-  // A Conv without phases cuts the ends off its result by padding less.
-  Dims added(node.attributes.integers("output_padding"));
-  added.resize(rank, 0);
-  Integers pads(size_t{2} * rank);
-  for (int axis = 0; axis < rank; ++axis) {
-    const int64_t full = (dims[2 + axis] / window.strides[axis] - 1) * window.dilations[axis];
-    pads[axis] = full - (hasPhases ? 0 : window.padsBefore[axis]);
-    pads[rank + axis] = full - (hasPhases ? 0 : window.padsAfter[axis] - added[axis]);
-    // An empty result is valid here, but not in a Conv.
-    if (added[axis] > window.padsAfter[axis] || pads[axis] + pads[rank + axis] < full ||
-        full > INT32_MAX) {
-      return kNoValue;
-    }
-  }
-  if (std::ranges::min(pads) < 0 || !holdsOnlyFinite(*weights)) {
-    return kNoValue;
-  }
-
-  std::vector inputs{node.inputs[0],
-                     convWeightsOf(builder, node.inputs[1], dims, groups, window.strides)};
-  if (node.input(2) != kNoValue) {
-    inputs.push_back(
-        builder.add("Tile", {node.inputs[2], builder.integers({elementCount(window.strides)})}));
-  }
-  Attributes attributes = chosenAttributes(node, {"dilations", "group"});
-  attributes.set("pads", pads);
-  ValueId result = builder.add("Conv", inputs, attributes);
-  if (!hasPhases) {
-    return result;
-  }
-  result = interleavePhases(builder, builder.transpose(result, toChannelsLast(rank + 2)),
-                            window.strides, dims[1]);
-  Integers starts;
-  Integers ends;
-  Integers axes;
-  for (int axis = 0; axis < rank; ++axis) {
-    const int64_t cut = window.padsAfter[axis] - added[axis];
-    starts.push_back(window.padsBefore[axis]);
-    ends.push_back(cut > 0 ? -cut : INT64_MAX);
-    axes.push_back(1 + axis);
-  }
-  result = builder.add(
-      "Slice", {result, builder.integers(starts), builder.integers(ends), builder.integers(axes)});
-  return builder.transpose(result, toChannelsFirst(rank + 2));
+  return hasEqualPhases ? addOneConv(builder, layer) : addConvForEachPhase(builder, layer);
 }
 
 }  // namespace
