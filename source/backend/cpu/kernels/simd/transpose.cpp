@@ -94,10 +94,14 @@ HWY_NOINLINE bool transposeTiles(TileKernel kernel, const CopyBlock& block, cons
   const int64_t lineElements = 4 * kernel.rows;  // A cache line has four segments.
   const int64_t mostRows = linesThatStay(targetStride);
   const int64_t mostColumns = linesThatStay(sourceStride);
-  constexpr int64_t kLongEnough = 64;
-  const bool followsRows = block.columns.count > mostColumns
-                               ? mostRows >= HWY_MIN(block.rows.count, kLongEnough)
-                               : mostRows >= block.rows.count && sourceStride > targetStride;
+  // Few tiles do not repay a call.
+  const bool hasFewRows = block.rows.count < 4 * kernel.rows;
+  const bool hasFewColumns = block.columns.count < 4 * kernel.columns;
+  constexpr int64_t kLeastPartRows = 64;
+  const bool followsRows =
+      hasFewColumns || block.columns.count > mostColumns
+          ? !hasFewRows && mostRows >= HWY_MIN(block.rows.count, kLeastPartRows)
+          : !hasFewRows && mostRows >= block.rows.count && sourceStride > targetStride;
   const TiledAxis planes{block.planes, 1};
   TiledAxis rows{block.rows, kernel.rows};
   TiledAxis columns{block.columns, kernel.columns};
