@@ -68,6 +68,11 @@ def loops_over_rows(width: int, turns: int = 200) -> Iterator[Case]:
     bodies = {
         "slice": [node("Slice", "x at end", "row"), *layer, node("Add", "a new", "b")],
         "grow": [node("Gather", "x at", "row"), *layer, node("Concat", "a new", "b", axis=0)],
+        "reread": [
+            node("Gather", "a at", "row"),
+            *layer,
+            node("Concat", "a new", "b", axis=0),
+        ],
         "update": [
             node("Gather", "x at", "row"),
             *layer,
