@@ -163,12 +163,8 @@ void Sequence::takeWholeList(SequenceStore& store) {
 }
 
 void Sequence::addShared(End end, SequenceStore::Element& element) {
-  if (end == End::kFront) {
-    list_->front.push_back(&element);
-    --first_;
-  } else {
-    list_->back.push_back(&element);
-  }
+  (end == End::kFront ? list_->front : list_->back).push_back(&element);
+  first_ -= end == End::kFront ? 1 : 0;
   list_->store.environment_.budget.account(kListEntryBytes, 0);
   ++element.references;
   ++size_;

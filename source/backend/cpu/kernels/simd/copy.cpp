@@ -1,6 +1,7 @@
 #include "backend/cpu/kernels/copy.h"
 
 #include "backend/cpu/kernels/simd/copy_loops.h"
+#include "backend/cpu/kernels/simd/line_loops.h"
 
 namespace linnet::kernels::LINNET_BUILD {
 namespace {
@@ -119,7 +120,9 @@ HWY_FLATTEN void copyRepeated(const CopyBlock& block, const std::byte* source, s
       return true;
     };
     // The borders of a Pad are often narrower than a wide vector.
-    if (!fillWith(hn::ScalableTag<T>()) && !fillWith(hn::CappedTag<T, 16 / sizeof(T)>())) {
+    constexpr bool kHasNarrower = kLanes > 4 && sizeof(T) <= 4;
+    if (!fillWith(hn::ScalableTag<T>()) &&
+        !(kHasNarrower && fillWith(hn::CappedTag<T, 16 / sizeof(T)>()))) {
       copyStrided(block, source, target);
     }
   });
@@ -243,7 +246,7 @@ HWY_FLATTEN HWY_NOINLINE void copyStrided(const CopyBlock& block, const std::byt
             ++step;
           };
           // One move a turn would be bound by the loop's branch.
-          while (step + 4 <= inner.count) {
+          while (!kIsLastResort && step + 4 <= inner.count) {
             unroll<4>(move);
           }
           while (step < inner.count) {

@@ -1,6 +1,7 @@
 #include "ops/movement/pad.h"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -203,7 +204,8 @@ Task planShifted(Context& context, PadMode mode, const Dims& shifts) {
   if (interior.sizes == output.dims) {
     return planRegion(context, interior);
   }
-  return PadTask(context, mode, interior, before);
+  return [task = std::make_shared<const PadTask>(context, mode, interior, before)](
+             const RunContext& run) { (*task)(run); };
 }
 
 Task planPad(Context& context) {

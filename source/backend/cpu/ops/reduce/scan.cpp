@@ -70,9 +70,10 @@ void scanEachRow(const void* source, void* target, int64_t rows, int64_t pitch, 
     scanRows<T, Running, kRows>(input + row * pitch, output + row * pitch, pitch, count, step,
                                 poll);
   }
-  // Polling within a short row would take longer than its sums.
+  // Polling within a short row would take longer than its sums. Short rows of float32 come as
+  // columns.
   constexpr int64_t kShortRow = 16;
-  for (; count <= kShortRow && row < rows; ++row) {
+  for (; !std::is_same_v<T, float> && count <= kShortRow && row < rows; ++row) {
     ScanTotal<Running> total = Running::kStart;
     for (int64_t offset = row * pitch, left = count; left > 0; offset += step, --left) {
       total = Running()(total, ScanTotal<Running>{input[offset]});
