@@ -52,6 +52,20 @@ TEST(PlanarConv, MatchesThePlainOneInEveryLayoutAndOnAnyThreads) {
   EXPECT_GE(planarTrials, 10);
 }
 
+TEST(PlanarConv, DividesManyOutputsOfALineAmongThreads) {
+  for (const int64_t length : {700, 1024 * 3 + 9}) {
+    TestModel model;
+    model.output(model.add("Relu", {model.add("Conv", {model.input(kFloat32, {2, 2, length}),
+                                                       model.constant(randomTensor({301, 2, 3}, 1)),
+                                                       model.constant(randomTensor({301}, 2))})}));
+    const std::vector inputs{randomTensor({2, 2, length}, 3)};
+    EXPECT_THAT(model.executedOperators(inputs), testing::ElementsAre("PlanarConv"));
+    const Constant divided = model.run(inputs, {.threads = 3})[0];
+    EXPECT_EQ(divided, model.run(inputs, {.threads = 1})[0]);
+    EXPECT_TRUE(matches(divided, model.run(inputs, {.optimize = false})[0], 1e-5));
+  }
+}
+
 TEST(PlanarConv, TakesALoneShallowLayerWithItsScaleAndActivation) {
   for (const char* op : {"Conv", "ConvTranspose"}) {
     const bool scales = op == std::string_view("Conv");

@@ -71,11 +71,16 @@ int64_t PlanarBoxes::pixelsFor(const Dims& sizes) const {
   counts[0] = context.input(0).dims[0];
   counts.back() = ceilDivide(groups, boxGroups);
   const int64_t leastItems = context.workerCount() > 1 ? 4 * context.workerCount() : 1;
+  if (streams && groups == 1) {
+    outputParts =
+        std::clamp<int64_t>(groupOutputs / (4 * kStreamedPlanes), 1, context.workerCount());
+  }
   const auto isTooLarge = [&] {
     const int64_t count = elementCount(boxSizes);
-    const int64_t items = elementCount(counts);
+    const int64_t items = elementCount(counts) * outputParts;
     return items < context.workerCount() ||
-           (count >= 2 * kLeastPositions && (count > mostPositions || items < leastItems));
+           (count >= 2 * kLeastPositions &&
+            (count > mostPositions || (items < leastItems && outputParts < context.workerCount())));
   };
   Dims padded;
   for (int axis = 0; axis < rank; ++axis) {

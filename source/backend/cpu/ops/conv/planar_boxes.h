@@ -59,6 +59,11 @@ struct PlanarBoxes {
   Dims boxSizes;
 
   Dims counts;  ///< Images, boxes along each axis, and blocks of groups.
+
+  /// Threads that shared many planes would each write short streams, and fetch one another's lines
+  /// at the ends. So they take parts of a box's output channels instead.
+  int64_t outputParts = 1;
+
   Dims planeStrides;
   int64_t planeSize = 0;
 

@@ -52,7 +52,7 @@ class PlanarConv {
   PlanarProduct linesOf(const Dims& sizes) const;
 
   /// `product` says where the pixels are. The rest of it is filled in for each group and phase.
-  void multiply(const RunContext& run, const Box& box, InPlace inPlace,
+  void multiply(const RunContext& run, const Box& box, int64_t part, InPlace inPlace,
                 PlanarProduct& product) const;
   void activate(const PlanarProduct& product) const;
 
@@ -90,11 +90,12 @@ class PlanarConv {
   const Dims& pixels = filter.transposed ? boxes_.input.sizes : boxes_.output.sizes;
   const double flops = 2 * static_cast<double>(boxes_.counts[0] * elementCount(pixels)) *
                        static_cast<double>(elementCount(filter.weights));
-  loop_.count = elementCount(boxes_.counts);
+  loop_.count = elementCount(boxes_.counts) * boxes_.outputParts;
   loop_.flopsPerItem = flops / static_cast<double>(loop_.count);
   loop_.bytesPerItem =
       2.0 * sizeof(float) *
-      static_cast<double>(inputFloats + resultPlanes * elementCount(boxes_.boxSizes));
+      static_cast<double>(inputFloats +
+                          resultPlanes * elementCount(boxes_.boxSizes) / boxes_.outputParts);
   context.describe("gemm along pixels", flops);
 }
 
@@ -207,7 +208,7 @@ bool PlanarConv::repaysWritingInPlace() const {
   }
 }
 
-void PlanarConv::multiply(const RunContext& run, const Box& box, InPlace inPlace,
+void PlanarConv::multiply(const RunContext& run, const Box& box, int64_t part, InPlace inPlace,
                           PlanarProduct& product) const {
   // The kernel takes a few pixels through all its rows. If they are shallow, it would then wait on
   // stores to too many planes.
@@ -231,10 +232,12 @@ void PlanarConv::multiply(const RunContext& run, const Box& box, InPlace inPlace
       const int64_t most = inPlace.writes && product.stepCount <= kShallowSteps
                                ? PlanarBoxes::kStreamedPlanes
                                : std::ssize(rows);
-      for (int64_t row = 0; row < std::ssize(rows); row += most) {
+      const int64_t parts = inPlace.writes ? boxes_.outputParts : 1;
+      const int64_t end = std::ssize(rows) * (part + 1) / parts;
+      for (int64_t row = std::ssize(rows) * part / parts; row < end; row += most) {
         run.workers().checkCancelled();
         product.rows = &rows[row];
-        product.rowCount = std::min(most, std::ssize(rows) - row);
+        product.rowCount = std::min(most, end - row);
         boxes_.kernels->planarProduct.multiply(product);
         activate(product);
       }
@@ -256,11 +259,16 @@ void PlanarConv::activate(const PlanarProduct& product) const {
 
 void PlanarConv::run(const RunContext& run) const {
   forEachItem(run, loop_, [&](int64_t item, int worker, CancelPoll&) {
-    const Box box = boxes_.at(item);
+    const int64_t boxCount = loop_.count / boxes_.outputParts;
+    const int64_t part = item / boxCount;
+    const Box box = boxes_.at(item % boxCount);
     const float* planes = mayBeInPlace_.reads ? boxes_.unstaged(run.input<float>(0), box) : nullptr;
     PlanarProduct product = linesOf(box.sizes);
     const InPlace inPlace{.reads = planes != nullptr,
                           .writes = mayBeInPlace_.writes && product.width >= boxes_.kernels->lanes};
+    if (part > 0 && !inPlace.writes) {
+      return;  // Results that are copied out are not parted.
+    }
     if (!inPlace.reads) {
       planes = run.scratch(planes_, worker);
       boxes_.stage(run.input<float>(0), box, run.scratch(planes_, worker));
@@ -272,7 +280,7 @@ void PlanarConv::run(const RunContext& run) const {
       product = {.output = results, .width = boxes_.pixelsFor(box.sizes)};
     }
     product.input = planes;
-    multiply(run, box, inPlace, product);
+    multiply(run, box, part, inPlace, product);
     if (!inPlace.writes) {
       boxes_.copyOut(results, resultSize_, box, run.output<float>(0));
     }
