@@ -126,7 +126,7 @@ Plan& Executor::makePlan(const Segment& segment, PlanCache& plans) {
   plan->key = key_;
   admit(segment, plans, *plan);
   while (plans.size() >= capacityFor(*plan)) {
-    plans.dropOldest();
+    plans.dropForNew(environment_.planCacheSize);
   }
   environment_.budget.makeRoom();
   WeightSet& weights = environment_.host.weights();

@@ -42,7 +42,7 @@ void MemoryBudget::beginRun() {
     slot->retire();
   }
   for (PlanCache* plans : caches_) {
-    plans->current = nullptr;
+    plans->beginRun();
   }
   need_ = {.separate = need_.separate};
 }

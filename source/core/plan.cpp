@@ -32,18 +32,28 @@ Plan* PlanCache::find(const std::vector<int64_t>& key) {
     }
     plans_.splice(plans_.begin(), plans_, found->second);
   }
+  plans_.front()->lastRun = run_;
   return plans_.front().get();
 }
 
 Plan& PlanCache::insert(std::unique_ptr<Plan> plan) {
+  plan->lastRun = run_;
   plans_.push_front(std::move(plan));
   byKey_.emplace(bytesOfPlanKey(plans_.front()->key), plans_.begin());
   return *plans_.front();
 }
 
-void PlanCache::dropOldest() {
-  byKey_.erase(bytesOfPlanKey(plans_.back()->key));
-  plans_.pop_back();
+void PlanCache::dropForNew(size_t recent) {
+  if (plans_.size() > recent && plans_.back()->lastRun == run_) {
+    drop(std::next(plans_.begin(), static_cast<ptrdiff_t>(recent) - 1));
+  } else {
+    dropOldest();
+  }
+}
+
+void PlanCache::drop(Plans::iterator plan) {
+  byKey_.erase(bytesOfPlanKey((*plan)->key));
+  plans_.erase(plan);
 }
 
 }  // namespace linnet

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <list>
 #include <memory>
 #include <string>
@@ -58,6 +59,7 @@ struct Plan {
   };
 
   std::vector<int64_t> key;
+  int64_t lastRun = 0;  ///< As its cache counts them.
 
   std::vector<Step> steps;
   std::vector<StepNotes> notes;
@@ -97,7 +99,17 @@ class PlanCache {
   size_t size() const { return plans_.size(); }
 
   /// Drops the plan longest unused.
-  void dropOldest();
+  void dropOldest() { drop(std::prev(plans_.end())); }
+
+  /// Drops a plan to make room for another. That is the oldest, unless the run in progress has used
+  /// them all: it is then going through more shapes than fit, and the next run will start on the
+  /// oldest. So those stay, and only the `recent` newest places turn over.
+  void dropForNew(size_t recent);
+
+  void beginRun() {
+    current = nullptr;
+    ++run_;
+  }
 
   /// The plan that the run in progress, or else the last run, has used last. It is the first.
   const Plan* current = nullptr;
@@ -105,7 +117,10 @@ class PlanCache {
  private:
   using Plans = std::list<std::unique_ptr<Plan>>;
 
+  void drop(Plans::iterator plan);
+
   Plans plans_;
+  int64_t run_ = 0;
   std::unordered_map<std::string_view, Plans::iterator> byKey_;  ///< A loop's body keeps hundreds.
 };
 
