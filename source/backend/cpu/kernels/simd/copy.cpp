@@ -150,6 +150,10 @@ bool addIndices(IndexedAxis axis, const int64_t* indices, int64_t count, int64_t
   // In unsigned arithmetic, a position is in range if neither it nor its distance to the last is
   // negative: one sign bit gathers all the checks.
   const auto size = static_cast<uint64_t>(axis.size);
+  // Only AVX-512 multiplies vectors of 64 bits, and the stride of a last axis is a power of two.
+  const auto stride = static_cast<uint64_t>(axis.stride);
+  const bool shifts = !kIsAvx512 && __builtin_popcountll(stride) == 1;
+  const int shift = shifts ? __builtin_ctzll(stride) : 0;
   const auto add = [&]<typename Words>(Words& signs, int64_t first) LINNET_INLINE {
     Words index;
     Words offset;
@@ -157,7 +161,7 @@ bool addIndices(IndexedAxis axis, const int64_t* indices, int64_t count, int64_t
     __builtin_memcpy(&offset, offsets + first, sizeof(Words));
     const Words position = index + (-(index >> 63) & size);
     signs |= position | (size - 1 - position);
-    offset += position * static_cast<uint64_t>(axis.stride);
+    offset += shifts ? position << shift : position * stride;
     __builtin_memcpy(offsets + first, &offset, sizeof(Words));
   };
   uint64_t signs = 0;
