@@ -73,6 +73,21 @@ Graph rewrittenCopy(const Graph& graph, const Node& node, std::string_view name,
 
 }  // namespace
 
+std::optional<std::vector<Value>> inferSubgraphValues(const Graph& graph, const Node& node,
+                                                      std::string_view name,
+                                                      const OperatorRegistry& registry) {
+  try {
+    Graph subgraph = inferredCopy(graph, node, name, registry);
+    adoptOuterConstants(subgraph, graph, node, registry);
+    return std::move(subgraph.values);
+  } catch (const Failure& failure) {
+    if (failure.error().code() != ErrorCode::kInvalidModel) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
+
 std::vector<Node> inlineBranch(Graph& graph, const Node& node, std::string_view name) {
   const Graph& branch = *node.attributes.graph(name);
   require(branch.inputs.size() + 1 == node.inputs.size() &&

@@ -17,4 +17,10 @@ std::vector<Node> inlineBranch(Graph& graph, const Node& node, std::string_view 
 void rewriteSubgraphs(Graph& graph, const OperatorRegistry& registry,
                       FunctionRef<void(Graph&)> rewrite);
 
+/// What is known of a subgraph's values in every run of it, or nothing if it cannot take the shapes
+/// at hand.
+std::optional<std::vector<Value>> inferSubgraphValues(const Graph& graph, const Node& node,
+                                                      std::string_view name,
+                                                      const OperatorRegistry& registry);
+
 }  // namespace linnet::passes

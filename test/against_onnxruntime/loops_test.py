@@ -100,6 +100,19 @@ class LoopsTest(PeerCase):
             with self.subTest(results):
                 self.assert_loop_agrees([row, *steps], results)
 
+    def test_states_that_are_read_a_position_at_a_time(self):
+        last = [node("Gather", "a turn", "flat"), node("Unsqueeze", "flat zero", "row")]
+        column = [node("Gather", "b back", "old", axis=-1), node("Cos", "old", "column")]
+        keep = node("Identity", "b", "d")
+        for steps in (
+            [node("Gather", "a back", "row"), node("Concat", "a row", "c", axis=0), keep],
+            [*last, node("Concat", "row a row", "c", axis=-2), node("Add", "b row", "d")],
+            [*column, node("Concat", "column b", "d", axis=1), node("Neg", "a", "c")],
+            [node("Gather", "a end", "row"), node("Concat", "x row a", "c", axis=0), keep],
+        ):
+            with self.subTest([step.op_type for step in steps]):
+                self.assert_loop_agrees(steps, "c d")
+
     def test_what_a_state_collects_must_fit_it(self):
         body = subgraph(
             "body", [START[0], node("Concat", "a w", "b", axis=0)], "turn go a", "go_on b"

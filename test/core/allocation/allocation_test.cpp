@@ -108,6 +108,33 @@ TEST(Allocation, NoneInALoopWhoseStateGrowsOrWhoseSliceMoves) {
   }
 }
 
+/// A loop that reads its growing state, and either the last position of it or all of it.
+void buildReadingLoop(TestModel& model, const char* reader) {
+  using Ids = std::vector<ValueId>;
+  const GraphPtr body =
+      subgraph({kInt64, kBool, kFloat32}, [&](GraphBuilder& step, const Ids& inputs) {
+        const ValueId read = step.add(reader, {inputs[2], step.integers({-1})});
+        return Ids{inputs[1], step.add("Concat", {inputs[2], read}, {{"axis", int64_t{0}}})};
+      });
+  model.output(model.add("Loop", {model.input(kInt64, {}), kNoValue, model.input(kFloat32, {2})},
+                         {{"body", body}}));
+}
+
+TEST(Allocation, NoneInALongLoopThatReadsOnePositionOfItsGrowingState) {
+  TestModel model;
+  buildReadingLoop(model, "Gather");
+  expectSteadyRuns(model, {{int64s({}, {5000}), randomTensor({2}, 1)}});
+}
+
+TEST(Allocation, ALoopWithMoreShapesThanPlansKeepsThoseOfItsFirstTurns) {
+  TestModel model;
+  buildReadingLoop(model, "ReduceMax");
+  Session session = check(model.load().createSession({.threads = 1}));
+  const Constant first = randomTensor({2}, 1);
+  EXPECT_GT(allocationsOfRun(session, {int64s({}, {10'000}), first}), 0);
+  EXPECT_EQ(allocationsOfRun(session, {int64s({}, {100}), first}), 0);
+}
+
 TEST(Allocation, ThousandsOfSmallerShapesAddLittleAndAReleaseGivesItBack) {
   constexpr int64_t kLargest = int64_t{1} << 20;
   TestModel model;
