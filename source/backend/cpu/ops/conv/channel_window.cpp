@@ -13,8 +13,7 @@
 
 namespace linnet::cpu {
 
-[[gnu::cold]] ChannelWindow::ChannelWindow(const Context& context, const NodeLayer& layer,
-                                           const Operand& input)
+ChannelWindow::ChannelWindow(const Context& context, const NodeLayer& layer, const Operand& input)
     : kernels_(&context.kernels()),
       convolves_(context.hasInput(layer.input(kProductWeights))),
       geometry_(convolves_
@@ -85,8 +84,7 @@ class FloatConvWindow final : public FloatWindow {
   kernels::DepthwiseFilter filter_;
 };
 
-[[gnu::cold]] FloatConvWindow::FloatConvWindow(Context& context, const NodeLayer& layer,
-                                               const Operand& input)
+FloatConvWindow::FloatConvWindow(Context& context, const NodeLayer& layer, const Operand& input)
     : FloatWindow(context, layer, input), biasInput_(layer.input(kProductBias)) {
   const int64_t members = geometry_.inputChannels / geometry_.groups;
   const int64_t taps = geometry_.total(&WindowAxis::kernel);
@@ -132,8 +130,7 @@ class FloatPoolWindow final : public FloatWindow {
   Scratch<float> pooledLine_;
 };
 
-[[gnu::cold]] FloatPoolWindow::FloatPoolWindow(Context& context, const NodeLayer& layer,
-                                               const Operand& input)
+FloatPoolWindow::FloatPoolWindow(Context& context, const NodeLayer& layer, const Operand& input)
     : FloatWindow(context, layer, input),
       reduction_(poolReduction(layer.attributes)),
       countsPadding_(layer.attributes.flag("count_include_pad")) {
@@ -229,7 +226,7 @@ class ByteWindow final : public ChannelWindow {
   kernels::ByteRange range_;
 };
 
-[[gnu::cold]] ByteWindow::ByteWindow(Context& context, const NodeLayer& layer, const Operand& input)
+ByteWindow::ByteWindow(Context& context, const NodeLayer& layer, const Operand& input)
     : ChannelWindow(context, layer, input),
       windowLines_(geometry_.total(&WindowAxis::kernel) / geometry_.width().kernel),
       lines_(context.workerScratch<const uint8_t*>(windowLines_)) {
@@ -246,7 +243,7 @@ class ByteWindow final : public ChannelWindow {
   }
 }
 
-[[gnu::cold]] void ByteWindow::packFilter(Context& context, const NodeLayer& layer) {
+void ByteWindow::packFilter(Context& context, const NodeLayer& layer) {
   const DepthwiseConstants constants(context, layer);
   depthwise_ = constants.zeroPoints ? &kernels_->wideDepthwise : &kernels_->integerDepthwise;
   const kernels::IntegerFilter shape{.inputZeroPoint = padding_,

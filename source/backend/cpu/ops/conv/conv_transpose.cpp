@@ -95,8 +95,7 @@ class ConvTransposeTask {
   Scratch<float> shares_;
 };
 
-[[gnu::cold]] ConvTransposeTask::ConvTransposeTask(Context& context,
-                                                   const TransposedGeometry& geometry)
+ConvTransposeTask::ConvTransposeTask(Context& context, const TransposedGeometry& geometry)
     : kernels_(&context.kernels()),
       activation_(fusedActivation(context.attributes())),
       geometry_(geometry) {
@@ -129,7 +128,7 @@ class ConvTransposeTask {
       "gemm", 2 * static_cast<double>(context.input(0).count()) * static_cast<double>(columns));
 }
 
-[[gnu::cold]] void ConvTransposeTask::chooseStrips(Context& context) {
+void ConvTransposeTask::chooseStrips(Context& context) {
   // Neighbouring strips both multiply the input rows that they share, so a strip has several times
   // that many. It also has enough pixels to repay reading the weights.
   constexpr int64_t kLeastPixels = 96;

@@ -39,7 +39,7 @@ class DepthwiseTranspose {
   Loop loop_;
 };
 
-[[gnu::cold]] DepthwiseTranspose::DepthwiseTranspose(Context& context)
+DepthwiseTranspose::DepthwiseTranspose(Context& context)
     : kernels_(&context.kernels()),
       activation_(fusedActivation(context.attributes())),
       channels_(context.output(0).dims.back()) {

@@ -27,9 +27,8 @@ void DepthwiseWeights::Layout::packVector(int64_t vector, const std::byte* weigh
   }
 }
 
-[[gnu::cold]] DepthwiseWeights::DepthwiseWeights(Context& context, int weightsInput,
-                                                 int scalesInput, Integers order,
-                                                 const std::string& orderName)
+DepthwiseWeights::DepthwiseWeights(Context& context, int weightsInput, int scalesInput,
+                                   Integers order, const std::string& orderName)
     : input_(weightsInput) {
   const Dims& dims = context.input(weightsInput).dims;
   layout_ = {.order = std::move(order),

@@ -63,7 +63,7 @@ class DilatedConv {
   Scratch<float> sums_;
 };
 
-[[gnu::cold]] DilatedConv::DilatedConv(Context& context, const ConvGeometry& geometry)
+DilatedConv::DilatedConv(Context& context, const ConvGeometry& geometry)
     : geometry_(geometry),
       weights_(context,
                PanelLayout(context.settings(), {.rows = kMostPixels, .depth = geometry.depth()},

@@ -31,8 +31,7 @@ class DisjointTranspose {
   PackedMatrices weights_;
 };
 
-[[gnu::cold]] DisjointTranspose::DisjointTranspose(Context& context,
-                                                   const TransposedGeometry& geometry)
+DisjointTranspose::DisjointTranspose(Context& context, const TransposedGeometry& geometry)
     : geometry_(geometry),
       activation_(fusedActivation(context.attributes())),
       pixels_(context.input(0).count() / geometry.inputChannels),

@@ -90,8 +90,8 @@ class IntegerWinograd final : public WinogradConv {
   Scratch<int32_t> sums_;
 };
 
-[[gnu::cold]] IntegerWinograd::IntegerWinograd(Context& context, const ConvGeometry& geometry,
-                                               const IntegerTiling& tiling)
+IntegerWinograd::IntegerWinograd(Context& context, const ConvGeometry& geometry,
+                                 const IntegerTiling& tiling)
     : WinogradConv(context, geometry,
                    {geometry.images,
                     {geometry.height().output, tiling.outputSide, tiling.outputSide + 2},

@@ -21,7 +21,7 @@ int64_t staggeredPlane(int64_t floats) {
   return (ceilDivide(floats, kCacheLineFloats) | 1) * kCacheLineFloats;
 }
 
-[[gnu::cold]] PlanarBoxes::PlanarBoxes(const Context& context, const PlanarFilter& filter)
+PlanarBoxes::PlanarBoxes(const Context& context, const PlanarFilter& filter)
     : kernels(&context.kernels()),
       input(context.input(0), filter.attributes.flag("planar_input")),
       output(context.output(0), filter.attributes.flag("planar_output")),
@@ -49,7 +49,7 @@ int64_t PlanarBoxes::pixelsFor(const Dims& sizes) const {
   return roundUp(pixels, int64_t{PlanarProduct::kVectors} * kernels->lanes);
 }
 
-[[gnu::cold]] void PlanarBoxes::chooseSizes(const Context& context) {
+void PlanarBoxes::chooseSizes(const Context& context) {
   // With the channels last, a box takes whole cache lines of them.
   if (input.channelStride == 1 || output.channelStride == 1) {
     boxGroups = std::min(ceilDivide(kCacheLineFloats, std::min(groupInputs, groupOutputs)), groups);

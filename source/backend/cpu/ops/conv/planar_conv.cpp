@@ -67,7 +67,7 @@ class PlanarConv {
   Scratch<float> results_;
 };
 
-[[gnu::cold]] PlanarConv::PlanarConv(Context& context, const PlanarFilter& filter)
+PlanarConv::PlanarConv(Context& context, const PlanarFilter& filter)
     : boxes_(context, filter),
       activation_(fusedActivation(filter.attributes)),
       groupWeights_(elementCount(filter.weights) / filter.groups()),
@@ -146,7 +146,7 @@ bool PlanarConv::repaysWritingInPlace() const {
          17 * boxes_.pixelsFor(boxes_.boxSizes);
 }
 
-[[gnu::cold]] void PlanarConv::listProducts(const PlanarFilter& filter) {
+void PlanarConv::listProducts(const PlanarFilter& filter) {
   const Dims kernel = filter.kernel();
   const Dims tapStrides = denseStrides(kernel);
   const Dims phaseStrides = denseStrides(boxes_.inputPhases);

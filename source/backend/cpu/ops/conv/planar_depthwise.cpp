@@ -89,8 +89,8 @@ class PlanarDepthwise {
   Scratch<float> phaseOutputs_;  ///< A block for each phase of the width, if that has a stride.
 };
 
-[[gnu::cold]] PlanarDepthwise::PlanarDepthwise(Context& context, const PlanePhases& phases,
-                                               const Dims& kernel, const Dims& outputSteps)
+PlanarDepthwise::PlanarDepthwise(Context& context, const PlanePhases& phases, const Dims& kernel,
+                                 const Dims& outputSteps)
     : kernels_(&context.kernels()),
       activation_(fusedActivation(context.attributes())),
       outputChannels_(context.output(0).dims[1]),

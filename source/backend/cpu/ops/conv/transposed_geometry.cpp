@@ -8,7 +8,7 @@
 
 namespace linnet::cpu {
 
-[[gnu::cold]] TransposedGeometry::TransposedGeometry(Context& context)
+TransposedGeometry::TransposedGeometry(Context& context)
     : groups(context.attributes().integer("group", 1)),
       images(context.input(0).dims[0]),
       inputChannels(context.input(0).dims.back()),

@@ -8,8 +8,8 @@
 
 namespace linnet::cpu {
 
-[[gnu::cold]] WinogradFilters::WinogradFilters(Context& context, const WinogradChoice& choice,
-                                               const PanelLayout& layout, int64_t groups)
+WinogradFilters::WinogradFilters(Context& context, const WinogradChoice& choice,
+                                 const PanelLayout& layout, int64_t groups)
     : choice_(choice),
       layout_(layout),
       groups_(groups),
