@@ -93,6 +93,19 @@ TEST(IntegerProducts, TakeEitherSignOfWeightsThatAreKnownOnlyInARun) {
   }
 }
 
+TEST(IntegerProducts, GiveEachGroupOfRunTimeFiltersItsOwnZeroPoints) {
+  TestModel model;
+  const ValueId input = model.input(kUInt8, {1, 4, 1, 2});
+  const ValueId filters = model.input(kUInt8, {4, 2, 1, 1});
+  model.output(
+      model.add("ConvInteger",
+                {input, filters, kNoValue, model.constant(tensor(kUInt8, {4}, {1, 2, 3, 255}))},
+                {{"group", int64_t{2}}}));
+  EXPECT_EQ(model.run({tensor(kUInt8, {1, 4, 1, 2}, {1, 2, 3, 4, 5, 6, 7, 8}),
+                       tensor(kUInt8, {4, 2, 1, 1}, {2, 1, 2, 3, 4, 4, 0, 255})})[0],
+            tensor(kInt32, {1, 4, 1, 2}, {1, 2, 3, 4, 12, 14, -1275, -1530}));
+}
+
 TEST(IntegerProducts, PadWithTheZeroPointAndRequantize) {
   const auto bytes = [](const Dims& dims, const std::vector<double>& values) {
     return tensor(kUInt8, dims, values);

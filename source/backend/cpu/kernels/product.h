@@ -100,6 +100,9 @@ struct Weights {
   /// A factor for each column, or null. Formats with float sums pack it into the weights.
   const float* scales = nullptr;
 
+  /// Those of the epilogue, if the weights are known only in a run. A kernel applies either.
+  const int32_t* zeroPoints = nullptr;
+
   /// For a block format, with a row for each `blockLength` steps of depth. That is a multiple of
   /// the packed block size, or the whole depth. A missing zero point is the middle of the range.
   StridedMatrix blockScales{};

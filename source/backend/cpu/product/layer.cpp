@@ -65,6 +65,7 @@ PackedMatrices packLayer(Context& context, const NodeLayer& layer, kernels::Prod
   if (hasIntegerSums(context, layer)) {
     shape.format = WeightFormat::kInt8;
     shape.hasWeightZeroPoints = context.hasInput(layer.input(kWeightZeroPoints));
+    matrices.zeroPoints = shape.hasWeightZeroPoints ? layer.input(kWeightZeroPoints) : -1;
     shape.hasUnsignedWeights = context.input(weights).type == kUInt8;
   } else {
     matrices.scales.input = layer.input(kProductScale);

@@ -66,6 +66,9 @@ void PanelLayout::packPanel(kernels::Weights weights, int64_t panel, std::byte* 
   if (weights.scales != nullptr) {
     weights.scales += first;
   }
+  if (weights.zeroPoints != nullptr) {
+    weights.zeroPoints += first;
+  }
   kernel_->pack(weights, shape_, columnsOf(panel), packed + offsetOf(panel));
 }
 
@@ -87,6 +90,7 @@ PackedMatrices::PackedMatrices(Context& context, const PanelLayout& layout,
   const int64_t bytes = checkedMultiply(inputs.count, layout.bytes());
   if (context.constant(inputs.values.input) == nullptr) {
     scratch_ = context.scratch<std::byte>(bytes);
+    zeroPointCount_ = inputs.zeroPoints >= 0 ? context.input(inputs.zeroPoints).count() : 0;
     return;
   }
 
@@ -123,10 +127,8 @@ PackedMatrices::PackedMatrices(Context& context, const PanelLayout& layout,
     weights.blockScales.data = blockScales != nullptr ? blockScales->address() : nullptr;
     weights.blockZeroPoints.data = zeroPoints != nullptr ? zeroPoints->address() : nullptr;
     if (scales != nullptr) {
-      // Each group of a convolution has its own scales, but a batch of matrices shares one list.
-      const int64_t firstColumn = piece / layout.panelCount() * layout.columns();
-      weights.scales =
-          reinterpret_cast<const float*>(scales->aligned(sizeof(float))) + firstColumn % scaleCount;
+      weights.scales = reinterpret_cast<const float*>(scales->aligned(sizeof(float))) +
+                       unpacked.firstColumnOf(piece) % scaleCount;
     }
     unpacked.packPiece(weights, piece, packed);
   };
@@ -150,10 +152,14 @@ void PackedMatrices::prepare(const RunContext& run) const {
   const Loop loop{.count = inputs_.count * layout_.panelCount(),
                   .flopsPerItem = isSlow ? 64 * panelBytes : 0,
                   .bytesPerItem = 2 * panelBytes};
-  kernels::Weights weights = weights_;
-  weights.values.data = run.input(inputs_.values.input);
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+    kernels::Weights weights = weights_;
+    weights.values.data = run.input(inputs_.values.input);
     for (int64_t piece = begin; piece < end; ++piece) {
+      if (zeroPointCount_ > 0) {
+        weights.zeroPoints =
+            run.input<int32_t>(inputs_.zeroPoints) + firstColumnOf(piece) % zeroPointCount_;
+      }
       packPiece(weights, piece, run.scratch(scratch_));
     }
   });

@@ -91,6 +91,8 @@ struct WeightInputs {
   int64_t count = 1;
   int64_t matrixStride = 0;
 
+  int zeroPoints = -1;  ///< The input that has those of bytes, if any does.
+
   // These must be constant, and so must the values if there are any.
   MatrixInput scales{};
   MatrixInput blockScales{};
@@ -123,11 +125,18 @@ class PackedMatrices {
   /// A piece is one panel of one matrix.
   void packPiece(kernels::Weights weights, int64_t piece, std::byte* packed) const;
 
+  /// Of a piece's matrix, among the columns of them all. Each group of a convolution has its own
+  /// scales and zero points, but a batch of matrices shares one list, in which this wraps round.
+  int64_t firstColumnOf(int64_t piece) const {
+    return piece / layout_.panelCount() * layout_.columns();
+  }
+
   PanelLayout layout_;
   WeightInputs inputs_;
   kernels::Weights weights_;  ///< Without its addresses.
   PackedWeightsPtr packed_;
   Scratch<std::byte> scratch_;
+  int64_t zeroPointCount_ = 0;
 };
 
 }  // namespace linnet::cpu

@@ -194,10 +194,14 @@ class EveryKernel : public KernelTest {
     const Numbers scales(kFloat32, blocks * columns, 1, hasBlocks() ? 2 : 1);
     const Numbers zeroPoints(hasBlocks() ? format.weights : kInt32, blocks * columns, 0,
                              hasBlocks() || shape.hasWeightZeroPoints ? format.mostWeight : 0);
+    const auto* columnZeroPoints = shape.hasWeightZeroPoints
+                                       ? reinterpret_cast<const int32_t*>(zeroPoints.bytes.data())
+                                       : nullptr;
     const kernels::Weights weights{
         .values = {values.bytes.data(), values.type, 0, byColumn ? 1 : columns,
                    byColumn ? depth : 1},
         .taps = segments,
+        .zeroPoints = columnZeroPoints,
         .blockScales = {scales.bytes.data(), scales.type, 0, columns, 1},
         .blockZeroPoints = {zeroPoints.bytes.data(), zeroPoints.type, 0, columns, 1},
         .blockLength = shape.blockSize};
@@ -218,9 +222,7 @@ class EveryKernel : public KernelTest {
               .addendStride = columns,
               .activation = {clamps ? Activation::Kind::kClamp : Activation::Kind::kNone, -4, 9000},
               .type = format.sums,
-              .weightZeroPoints = shape.hasWeightZeroPoints
-                                      ? reinterpret_cast<const int32_t*>(zeroPoints.bytes.data())
-                                      : nullptr});
+              .weightZeroPoints = columnZeroPoints});
 
     for (int64_t cell = 0; cell < rows * columns; ++cell) {
       const int64_t row = cell / columns;

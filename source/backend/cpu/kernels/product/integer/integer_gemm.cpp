@@ -32,11 +32,21 @@ int64_t integerPanelBytes(const ProductShape& shape, int64_t width) {
          (AnyDot::kSortsSteps ? wholeSteps(orderBytes, kByteLanes) : 0);
 }
 
+/// Bytes that are widened have room to lose their zero points as they are packed. Otherwise those
+/// are taken out of the sums, which needs the sum of each row.
+template <typename AnyDot>
+constexpr bool kPacksZeroPoints = sizeof(typename AnyDot::Weight) > 1;
+
+template <typename AnyDot>
+HWY_INLINE bool needsRowSums(const ProductShape& shape) {
+  return shape.hasWeightZeroPoints && !kPacksZeroPoints<AnyDot>;
+}
+
 /// Packs the whole groups of steps of a matrix of bytes that lies by rows, a vector of columns at a
 /// time, and sets the column sums to theirs. Returns how many steps that was.
 template <typename AnyDot>
-int64_t packByteRows(const StridedMatrix& values, int64_t depth, int64_t columns,
-                     std::byte* panel) {
+int64_t packByteRows(const StridedMatrix& values, const int32_t* zeroPoints, int64_t depth,
+                     int64_t columns, std::byte* panel) {
   constexpr int kGroup = AnyDot::kGroup;
   constexpr int kWeightBytes = sizeof(typename AnyDot::Weight);
   constexpr uint32_t kWeightMask = (1U << 8 * kWeightBytes) - 1;
@@ -49,18 +59,20 @@ int64_t packByteRows(const StridedMatrix& values, int64_t depth, int64_t columns
   const auto* source = static_cast<const uint8_t*>(values.data) + values.offset;
   std::byte* target = panel + width * kSumBytes;
 
-  // Bytes are summed as unsigned ones, and so 128 too high.
+  // Bytes are read as unsigned ones, and so 128 too high.
   const uint32_t toUnsigned = values.type == DataType::kUInt8 ? 0 : 0x80;
-  const auto excess = static_cast<uint32_t>(128 * steps);
   const auto packVector = [&](int64_t column, int64_t count) LINNET_INLINE {
-    Wide sum = Wide{} - excess;
+    const Ints own =
+        zeroPoints != nullptr ? loadFirstInts(zeroPoints + column, count) : hn::Zero(kInts);
+    const Wide excess = __builtin_bit_cast(Wide, own.raw) + 128;
+    Wide sum{};
     for (int64_t step = 0; step < steps; step += kGroup) {
       Wide words{};
       unroll<kGroup>([&](auto member) LINNET_INLINE {
         const Ints bytes = widenBytes(source + (step + member) * stride + column, count);
-        const Wide codes = __builtin_bit_cast(Wide, bytes.raw) ^ toUnsigned;
+        const Wide codes = (__builtin_bit_cast(Wide, bytes.raw) ^ toUnsigned) - excess;
         sum += codes;
-        words |= ((codes - 128) & kWeightMask) << (8 * kWeightBytes * member);
+        words |= (member + 1 < kGroup ? codes & kWeightMask : codes) << (8 * kWeightBytes * member);
       });
       const Words packed = __builtin_convertvector(words, Words);
       __builtin_memcpy(target + packedIndex<AnyDot>(step, column, width) * kWeightBytes, &packed,
@@ -90,15 +102,17 @@ void packIntegers(const Weights& weights, const ProductShape& shape, int64_t col
   const int64_t channels = shape.depth / taps;
   const int64_t channelStride = taps * values.depthStride;
   const Source flip = values.type == DataType::kUInt8 ? INT8_MIN : 0;
+  const int32_t* zeroPoints = kPacksZeroPoints<AnyDot> ? weights.zeroPoints : nullptr;
   int64_t done = 0;
   if constexpr (sizeof(Source) == 1 && AnyDot::kGroup <= 4) {
     if (taps == 1 && values.columnStride == 1) {
-      done = packByteRows<AnyDot>(values, shape.depth, columns, panel);
+      done = packByteRows<AnyDot>(values, zeroPoints, shape.depth, columns, panel);
     }
   }
   for (int64_t column = 0; done < shape.depth && column < columns; ++column) {
     uint32_t sum = 0;
     __builtin_memcpy(&sum, panel + column * kSumBytes, sizeof(sum));
+    const int32_t zeroPoint = zeroPoints != nullptr ? zeroPoints[column] : 0;
     auto step = static_cast<uint64_t>(done);
     for (int64_t tap = 0; tap < taps; ++tap) {
       const Source* source = static_cast<const Source*>(values.data) + values.offset +
@@ -107,7 +121,8 @@ void packIntegers(const Weights& weights, const ProductShape& shape, int64_t col
       const auto packSteps = [&](auto count) LINNET_INLINE {
         Weight* group = target + packedIndex<AnyDot>(step, column, width);
         unroll<count>([&](auto member) LINNET_INLINE {
-          const auto weight = static_cast<Weight>(source[member * channelStride] ^ flip);
+          const auto weight =
+              static_cast<Weight>((source[member * channelStride] ^ flip) - zeroPoint);
           group[member] = weight;
           sum += static_cast<uint32_t>(int32_t{weight});
         });
@@ -145,7 +160,7 @@ int64_t gatheredRowBytes(const ProductShape& shape) {
                             !shape.hasWeightZeroPoints && shape.evenRows &&
                             shape.segmentLength == shape.depth &&
                             shape.depth == paddedDepth<AnyDot>(shape.depth);
-  return readsInPlace ? 0 : rowSumAt<AnyDot>(shape) + (shape.hasWeightZeroPoints ? kSumBytes : 0);
+  return readsInPlace ? 0 : rowSumAt<AnyDot>(shape) + (needsRowSums<AnyDot>(shape) ? kSumBytes : 0);
 }
 
 /// Turns one segment of `rows` rows into elements, in pieces of kCount that may overlap.
@@ -197,7 +212,7 @@ void gatherRows(const LeftMatrix& left, int64_t rows, const ProductShape& shape,
       gatherSegments<AnyDot>(first + segmentOffset(left, segment), left.rowStride, count,
                              left.segmentLength, target + segment * segmentBytes, rowBytes);
     }
-    for (int64_t row = 0; shape.hasWeightZeroPoints && row < count; ++row) {
+    for (int64_t row = 0; needsRowSums<AnyDot>(shape) && row < count; ++row) {
       const int32_t sum = centredSum(first + row * left.rowStride, left);
       __builtin_memcpy(target + row * rowBytes + rowSumAt<AnyDot>(shape), &sum, sizeof(sum));
     }
@@ -271,20 +286,25 @@ void multiplyBytes(const Product& product) {
   IntegerTiles<AnyDot> tiles = tilesOf<AnyDot>(product, initialSums);
   startSums<AnyDot>(product, tiles.order, initialSums);
   Epilogue epilogue = product.epilogue;
+  const bool storesSums = epilogue.type == DataType::kInt32 && product.columns == product.width;
   for (int64_t first = 0, rows = 0; first < product.rows; first += rows) {
     // The last two blocks share their rows evenly.
     const int64_t rest = product.rows - first;
     rows = rest <= kSumRows ? rest : HWY_MIN(wholeSteps(rest / 2, kTileRows), kSumRows);
     const auto* input = tiles.input;
-    const SumRows block{sums, product.width};
+    epilogue.moveWithin(product.epilogue, first, 0);
+    const SumRows block =
+        storesSums ? SumRows{static_cast<int32_t*>(epilogue.output), epilogue.outputStride}
+                   : SumRows{sums, product.width};
     tiles.rows = rows;
     tiles.sums = block;
     multiplyInIntegerTiles(tiles, product.width / kLanes);
-    if (epilogue.weightZeroPoints != nullptr) {
+    if (needsRowSums<AnyDot>(*product.shape)) {
       subtractWeightZeroPoints<AnyDot>(product, input, rows, block);
     }
-    epilogue.moveWithin(product.epilogue, first, 0);
-    finishIntegerSums(block, rows, product.columns, epilogue);
+    if (!storesSums) {
+      finishIntegerSums(block, rows, product.columns, epilogue);
+    }
   }
 }
 
