@@ -228,6 +228,7 @@ inline constexpr auto kSmaller = [](auto left, auto right) { return left < right
 #define _mm512_cvtneps_pbh EMULATED::toBfloat16
 
 #define _mm512_reduce_add_epi32(v) int32_t(EMULATED::reduce<uint32_t>(v, std::plus()))
+#define _mm512_reduce_add_epi64(v) int64_t(EMULATED::reduce<uint64_t>(v, std::plus()))
 #define _mm512_reduce_add_ps(v) EMULATED::reduce<float>(v, std::plus())
 #define _mm512_reduce_max_epi32(v) EMULATED::reduce<int32_t>(v, EMULATED::kLarger)
 #define _mm512_reduce_max_ps(v) EMULATED::reduce<float>(v, EMULATED::kLarger)
