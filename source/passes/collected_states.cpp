@@ -59,11 +59,14 @@ const Node* collectingConcat(Graph& body, std::span<const Value> facts, const Va
     return reader == concat ||
            gathersOnePiece(facts, *reader, state, normalizeAxis(axis, rank), rank);
   };
-  // Positions along the axis are those of the sequence only if every piece is one long.
+  // Positions along the axis are those of the sequence only if every piece is one long. Cutting a
+  // long first state into such pieces would cost more than a short loop saves.
+  constexpr int64_t kMostFirstPieces = 32;
+  const int64_t firstPieces = knownSize(first, axis).value_or(0);
   const bool collects =
-      uses.readers(state).size() == 1 ||
-      (knownSize(first, axis) > 0 && std::ranges::all_of(concat->inputs, isOneLong) &&
-       std::ranges::all_of(uses.readers(state), gathers));
+      uses.readers(state).size() == 1 || (firstPieces > 0 && firstPieces <= kMostFirstPieces &&
+                                          std::ranges::all_of(concat->inputs, isOneLong) &&
+                                          std::ranges::all_of(uses.readers(state), gathers));
   return collects ? concat : nullptr;
 }
 

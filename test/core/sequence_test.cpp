@@ -53,6 +53,18 @@ TEST(Sequence, GrowsAtBothEndsWithoutCopies) {
   EXPECT_EQ(model.run({int64s({}, {kTurns})})[0], int64s({2 * kTurns + 1}, expected));
 }
 
+TEST(Sequence, ALongFirstStateIsNotCutIntoPositions) {
+  const auto turn = [](GraphBuilder& step, const Ids& inputs) {
+    const ValueId last = step.add("Gather", {inputs[2], step.integers({-1})});
+    return Ids{inputs[1], step.add("Concat", {inputs[2], last}, {{"axis", int64_t{0}}})};
+  };
+  TestModel model;
+  model.output(model.add("Loop",
+                         {model.scalar(kInt64, 4), kNoValue, model.input(kFloat32, {16000})},
+                         {{"body", subgraph({kInt64, kBool, kFloat32}, turn)}}));
+  EXPECT_EQ(model.run({randomTensor({16000}, 1)}, {.memoryLimit = 1 << 20})[0].dims(), Dims{16004});
+}
+
 TEST(Sequence, ItsOperatorsShowInAProfile) {
   TestModel model;
   buildAppending(model, /*isQueue=*/true);
