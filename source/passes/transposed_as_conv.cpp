@@ -79,6 +79,23 @@ struct Transposed {
   int64_t kernel(int axis) const { return weights[2 + axis]; }
 };
 
+/// Whether one of unit stride is known to make its map so much larger that a Conv would mostly
+/// multiply padding. A generator's first layer has a single pixel.
+bool isMostlyPadding(const Value& input, const Transposed& layer) {
+  constexpr double kMostGrowth = 2;
+  double growth = 1;
+  for (int axis = 0; input.shape && axis < layer.rank(); ++axis) {
+    if (const Dim side = (*input.shape)[2 + axis]; side.known() && side.value() > 0) {
+      const double added = static_cast<double>(layer.kernel(axis) - 1) *
+                               static_cast<double>(layer.window.dilations[axis]) -
+                           static_cast<double>(layer.window.padsBefore[axis]) -
+                           static_cast<double>(layer.cutAfter[axis]);
+      growth *= 1 + added / static_cast<double>(side.value());
+    }
+  }
+  return growth > kMostGrowth;
+}
+
 /// Whether a strided one can be computed by its phases, and is faster so.
 bool suitsPhases(const Value& input, const Transposed& layer) {
   // Those to a few channels have kernels that suit them better.
@@ -219,7 +236,8 @@ ValueId rewriteAsConv(GraphBuilder& builder, const Node& node) {
   // Depthwise ones have kernels of their own.
   const bool isDepthwise = layer.weights[0] == node.attributes.integer("group", 1);
   const bool isStrided = layer.window.strides != Dims(rank, 1);
-  if (isDepthwise || (isStrided && !suitsPhases(builder.value(node.inputs[0]), layer)) ||
+  const Value& input = builder.value(node.inputs[0]);
+  if (isDepthwise || (isStrided ? !suitsPhases(input, layer) : isMostlyPadding(input, layer)) ||
       !holdsOnlyFinite(*weights)) {
     return kNoValue;
   }

@@ -241,5 +241,13 @@ TEST(DeformConv, ShiftsAndMasksEachSample) {
       floats({1, 1, 2, 2}, {3, 7, 1.5F, 0})));
 }
 
+TEST(ConvTranspose, OfOnePixelMultipliesNoPadding) {
+  TestModel model;
+  model.output(model.add("ConvTranspose", {model.input(kFloat32, {-1, 20, 1, 1}),
+                                           model.constant(randomTensor({20, 24, 4, 4}, 1))}));
+  EXPECT_THAT(model.executedOperators({randomTensor({3, 20, 1, 1}, 2)}),
+              testing::Contains("ChannelsLastConvTranspose"));
+}
+
 }  // namespace
 }  // namespace linnet::test
