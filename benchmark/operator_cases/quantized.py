@@ -19,6 +19,7 @@ from operator_cases.case import (
     case,
     channels_last,
     const,
+    given,
     uniform,
     values,
 )
@@ -72,6 +73,7 @@ def products() -> Iterator[Case]:
         yield rounded(case("QLinearMatMul", x, SCALE, ZERO, small, *WEIGHT, *OUTPUT))
         yield rounded(case("com.microsoft.QGemm", x, SCALE, ZERO, w, *WEIGHT, None, *OUTPUT))
     yield case("MatMulInteger", codes(8, 100, 64), codes(8, 64, 100))
+    yield case("MatMulInteger", codes(8, 96, 64), codes(8, 64, 96), given(ZERO), given(ZERO))
     for rows, bits, level in product((1, 64), (4, 8), (0, 4)):
         blocks, scales = const(codes(1024, 32, 4 * bits)), const(uniform(0.01, 0.1, 1024 * 32))
         sizes = {"K": 1024, "N": 1024, "bits": bits, "block_size": 32, "accuracy_level": level}

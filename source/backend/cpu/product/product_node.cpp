@@ -26,7 +26,7 @@ void checkOptionalInputs(const ShapeContext& context, int layer, const SymbolicS
     const int index = layerInput(layer, input);
     return context.hasInput(index) ? &context.shape(index, rank) : nullptr;
   };
-  for (const ProductInput input : {kProductBias, kProductScale}) {
+  for (const ProductInput input : {kProductBias, kProductScale, kWeightZeroPoints}) {
     if (const SymbolicShape* channels = shapeOf(input, 1)) {
       require(!output.empty(), "a scalar product takes no bias");
       unify(channels->back(), output.back(), "the bias and the output channels");

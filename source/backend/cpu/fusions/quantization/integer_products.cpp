@@ -28,7 +28,7 @@ std::optional<DynamicScaling> findScaling(const NodeRewriter& rewriter, const No
   const Graph& graph = rewriter.graph();
   const Node* cast = rewriter.onlyReader(product.outputs[0], "Cast");
   const Node* scaling = cast != nullptr ? rewriter.onlyReader(cast->outputs[0], "Mul") : nullptr;
-  if (scaling == nullptr) {
+  if (scaling == nullptr || draft.channels() == 0) {
     return std::nullopt;
   }
   const Node* scales = rewriter.producer(passes::otherOperand(*scaling, cast->outputs[0]), "Mul");

@@ -5,16 +5,6 @@
 #include "ops/conv/window.h"
 
 namespace linnet::cpu {
-namespace {
-
-/// Whether there is one right matrix, or one for each left matrix.
-bool batchesMatch(const SymbolicShape& left, const SymbolicShape& right) {
-  const int batchRank = right.size() - 2;
-  return batchRank == 0 || (batchRank > 0 && left.size() == right.size() &&
-                            left.slice(0, batchRank) == right.slice(0, batchRank));
-}
-
-}  // namespace
 
 ProductDraft::ProductDraft(GraphBuilder& builder)
     : builder_(&builder), inputs_(kWeightZeroPoints + 1, kNoValue) {}
@@ -37,7 +27,7 @@ std::optional<ProductDraft> ProductDraft::of(GraphBuilder& builder, const Node& 
     draft.readsSingleChannels_ = node.attributes.integer("group", 1) > 1 && (*right)[1] == 1;
     draft.attributes_ = convAttributes(node);
   } else {
-    if (!batchesMatch(*left, *right)) {
+    if (right->size() < 2) {
       return std::nullopt;
     }
     draft.channelAxis_ = right->size() - (transposed ? 2 : 1);
@@ -47,13 +37,19 @@ std::optional<ProductDraft> ProductDraft::of(GraphBuilder& builder, const Node& 
   // Weights that are not constant may declare any size.
   constexpr int64_t kMostChannels = int64_t{1} << 22;
   const Dim channels = (*right)[draft.channelAxis_];
-  if (!channels.known() || channels.value() == 0 || channels.value() > kMostChannels) {
+  if (weightZeroPoints != kNoValue && graph.rank(weightZeroPoints).value_or(2) > 1) {
     return std::nullopt;
   }
-  draft.channels_ = channels.value();
+  draft.inputs_[kProductWeights] = weights;
+  draft.channels_ = channels.known() && channels.value() <= kMostChannels ? channels.value() : 0;
   auto zeroPoints = constantNumbers(graph, weightZeroPoints, draft.channels_);
-  if (!zeroPoints || (weightZeroPoints != kNoValue && graph.rank(weightZeroPoints) > 1)) {
-    return std::nullopt;
+  if (draft.channels_ == 0 || !zeroPoints) {
+    // The other operators have scales, which must be constant lists.
+    if (node.op != "MatMulInteger") {
+      return std::nullopt;
+    }
+    draft.computeZeroPoints(weightZeroPoints);
+    return draft;
   }
   for (double& zeroPoint : *zeroPoints) {
     zeroPoint -= builder.type(weights) == kUInt8 ? kSignOffset : 0;
@@ -61,8 +57,17 @@ std::optional<ProductDraft> ProductDraft::of(GraphBuilder& builder, const Node& 
   if (std::ranges::any_of(*zeroPoints, [](double zeroPoint) { return zeroPoint != 0; })) {
     draft.setList(kWeightZeroPoints, kInt32, *zeroPoints);
   }
-  draft.inputs_[kProductWeights] = weights;
   return draft;
+}
+
+void ProductDraft::computeZeroPoints(ValueId given) {
+  GraphBuilder& builder = *builder_;
+  const ValueId weights = inputs_[kProductWeights];
+  const double offset = builder.type(weights) == kUInt8 ? kSignOffset : 0;
+  const ValueId own = given != kNoValue ? builder.cast(given, kInt32) : builder.scalar(kInt32, 0);
+  const ValueId shifted = builder.add("Sub", {own, builder.scalar(kInt32, offset)});
+  inputs_[kWeightZeroPoints] =
+      builder.add("Expand", {shifted, builder.add("Shape", {weights}, {{"start", int64_t{-1}}})});
 }
 
 void ProductDraft::setList(int index, DataType type, const std::vector<double>& values) {

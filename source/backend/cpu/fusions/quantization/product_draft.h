@@ -14,6 +14,7 @@ class ProductDraft {
   static std::optional<ProductDraft> of(GraphBuilder& builder, const Node& node, ValueId weights,
                                         ValueId weightZeroPoints, bool transposed = false);
 
+  /// 0 if their number is not known, which only MatMulInteger allows.
   int64_t channels() const { return channels_; }
   bool convolves() const { return convRank_ > 0; }
 
@@ -35,6 +36,9 @@ class ProductDraft {
 
  private:
   explicit ProductDraft(GraphBuilder& builder);
+
+  /// Adds nodes that give a zero point for each column, where those are known only in a run.
+  void computeZeroPoints(ValueId given);
 
   GraphBuilder* builder_;
   std::vector<ValueId> inputs_;

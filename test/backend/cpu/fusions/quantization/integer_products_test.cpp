@@ -51,6 +51,22 @@ TEST(IntegerProducts, MatMulIntegerIsExactForEverySignAndShape) {
   }
 }
 
+TEST(IntegerProducts, TakeZeroPointsAndColumnsThatAreKnownOnlyInARun) {
+  for (const DataType type : {kUInt8, kInt8}) {
+    for (const Dims& zeroPoints : {Dims{}, Dims{21}}) {
+      TestModel model;
+      model.output(model.add("MatMulInteger",
+                             {model.input(kUInt8, {-1, 1, -1, 40}), model.input(type, {-1, 40, -1}),
+                              model.input(kUInt8, {}), model.input(type, zeroPoints)}));
+      const std::vector inputs{randomBytes(kUInt8, {2, 1, 9, 40}, 1),
+                               randomBytes(type, {3, 40, 21}, 2), randomBytes(kUInt8, {}, 3),
+                               randomBytes(type, zeroPoints, 4)};
+      EXPECT_THAT(model.executedOperators(inputs), Contains("QuantizedMatMul"));
+      EXPECT_EQ(model.run(inputs), model.run(inputs, {.optimize = false}));
+    }
+  }
+}
+
 TEST(IntegerProducts, DynamicQuantizationBecomesOneOperator) {
   QuantizedModel model;
   const ValueId product =
