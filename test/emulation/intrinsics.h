@@ -234,6 +234,8 @@ inline constexpr auto kSmaller = [](auto left, auto right) { return left < right
 #define _mm512_reduce_max_ps(v) EMULATED::reduce<float>(v, EMULATED::kLarger)
 #define _mm512_reduce_min_ps(v) EMULATED::reduce<float>(v, EMULATED::kSmaller)
 
+#define _mm512_zextps256_ps512(low) _mm512_insertf32x8(_mm512_setzero_ps(), low, 0)
+
 #define _mm512_kand(left, right) __mmask16((left) & (right))
 #define _mm512_kandn(left, right) __mmask16(~(left) & (right))
 #define _mm512_kor(left, right) __mmask16((left) | (right))
