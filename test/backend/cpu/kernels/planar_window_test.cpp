@@ -65,8 +65,8 @@ TEST_P(PlanarKernel, CopiesSpacedColumnsWithPadding) {
         const int64_t rowStep = 1 + form % 2;
         const int64_t stride = columns - form % 2;
         const GuardedArray<float> target(6 * stride + columns);
-        planar().copy({tensor.data(), 12 * width, planeOffset, 4, width, -9, -1, rowStep, 7, firstColumn,
-                       step, columns, target.data(), stride});
+        planar().copy({tensor.data(), 12 * width, planeOffset, 4, width, -9, -1, rowStep, 7,
+                       firstColumn, step, columns, target.data(), stride});
         for (int64_t cell = 0; cell < 7 * stride; ++cell) {
           const int64_t y = cell / stride * rowStep - 1;
           const int64_t x = firstColumn + cell % stride * step;
