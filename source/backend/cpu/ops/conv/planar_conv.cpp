@@ -92,10 +92,8 @@ PlanarConv::PlanarConv(Context& context, const PlanarFilter& filter)
                        static_cast<double>(elementCount(filter.weights));
   loop_.count = elementCount(boxes_.counts) * boxes_.outputParts;
   loop_.flopsPerItem = flops / static_cast<double>(loop_.count);
-  loop_.bytesPerItem =
-      2.0 * sizeof(float) *
-      static_cast<double>(inputFloats +
-                          resultPlanes * elementCount(boxes_.boxSizes) / boxes_.outputParts);
+  const int64_t partResults = resultPlanes * elementCount(boxes_.boxSizes) / boxes_.outputParts;
+  loop_.bytesPerItem = 2.0 * sizeof(float) * static_cast<double>(inputFloats + partResults);
   context.describe("gemm along pixels", flops);
 }
 
