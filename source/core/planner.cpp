@@ -184,8 +184,14 @@ void Planner::placeWorkerScratch(const Segment& segment, Plan& plan) {
       }
       stride = wider;
     }
-    const Location region =
-        memory_.addScratch(users[first]->node, users[end - 1]->node, stride * workers);
+    // A core fetches ahead of its stores, and would take the first lines of its neighbour's
+    // scratch.
+    constexpr int64_t kGapBytes = 4096;
+    const int64_t gap = workers > 1 ? kGapBytes : 0;
+    stride += gap;
+    Location region =
+        memory_.addScratch(users[first]->node, users[end - 1]->node, stride * workers + gap);
+    region.offset += gap;
     for (Plan::Step* step : std::span(users).subspan(first, end - first)) {
       locations_[step->firstOperand + step->inputCount + step->outputCount + 1] = region;
       step->workerStride = stride;
