@@ -51,6 +51,7 @@ TEST(MatMul, MatchesThePlainOne) {
                                             {{50, 70}, {70, 3}},
                                             {{1000, 3}, {3, 3}},
                                             {{1, 1237}, {1237, 1}},
+                                            {{1, 512}, {512, 521}},
                                             {{901, 70}, {70, 1}},
                                             {{41, 2}, {2, 1100}},
                                             {{3, 3}, {3, 2100}},
@@ -92,7 +93,8 @@ TEST(MatMul, IsExactInEveryTypeWhetherOrNotItPacks) {
 
 TEST(Gemm, ReadsThinOperandsWhereTheyLie) {
   const auto transposed = [](const Constant& matrix) { return runOperator("Transpose", {matrix}); };
-  for (const Dims& sizes : {Dims{1, 70, 130}, Dims{5, 133, 67}, Dims{37, 50, 1}, Dims{3, 3, 90}}) {
+  for (const Dims& sizes : {Dims{1, 70, 130}, Dims{1, 601, 70}, Dims{1, 512, 521}, Dims{5, 133, 67},
+                            Dims{37, 50, 1}, Dims{3, 3, 90}}) {
     const Constant left = randomTensor({sizes[0], sizes[1]}, 1);
     const Constant right = randomTensor({sizes[1], sizes[2]}, 2, -0.1F, 0.1F);
     for (const int64_t form : {0, 1, 2, 3}) {
@@ -102,6 +104,15 @@ TEST(Gemm, ReadsThinOperandsWhereTheyLie) {
       EXPECT_TRUE(matches(product, plainMatMul(left, right, {}))) << concat(sizes, " ", form);
     }
   }
+}
+
+TEST(MatMul, SumsOfHalfFloatsMayPassTheirRangeOnTheWay) {
+  std::vector<double> row(512, 1000);
+  std::fill_n(row.begin() + 256, 255, -1000);
+  EXPECT_EQ(runOperator("MatMul",
+                        {tensor(kFloat16, {1, 512}, row),
+                         tensor(kFloat16, {512, 512}, std::vector<double>(size_t{512} * 512, 2))}),
+            tensor(kFloat16, {1, 512}, std::vector<double>(512, 4000)));
 }
 
 TEST(MatMul, VectorsLoseTheirAxis) {

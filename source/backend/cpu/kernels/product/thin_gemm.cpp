@@ -97,7 +97,7 @@ struct DotGemm : PlainVector<T> {
     addLanes(sums, totals);
   }
 
-  /// For a product with one output. Several sums take turns, as each would wait for its last step.
+  /// For one row and one column. Several sums take turns, as each would wait for its last step.
   static void multiplyPair(const LeftMatrix& left, const T* const* rows, const T* weights,
                            int64_t /*columnStride*/, T* totals) {
     constexpr int64_t kSums = 4;
@@ -136,16 +136,19 @@ struct DotGemm : PlainVector<T> {
                                      ? product.shape->weightStride
                                      : product.shape->depth;
     const bool oneRow = product.rows == 1;
+    // One row takes long columns singly, so that they are read as one stream.
+    constexpr int64_t kLongColumn = 512;
     // Constant weights keep to one order of sums, so that a row has the same bits in any batch.
     const ProductShape& shape = *product.shape;
-    const bool isPair = oneRow && shape.rows == 1 && shape.columns == 1 &&
+    const bool isPair = oneRow && shape.rows == 1 &&
+                        (shape.columns == 1 || shape.depth >= kLongColumn) &&
                         shape.weightsLie != WeightsLie::kNowhere && product.left.segmentCount == 1;
     // A tile's rows are this far apart, so that memory is read in a few long streams.
     const int64_t apart = (product.rows + kTileRows - 1) / kTileRows;
     const T* rows[kTileRows];
     T totals[kTileRows * kTileColumns + kCount];
-    for (int64_t column = 0; column < product.columns; column += kTileColumns) {
-      const int64_t width = HWY_MIN(product.columns - column, kTileColumns);
+    for (int64_t column = 0, width = 0; column < product.columns; column += width) {
+      width = isPair ? 1 : HWY_MIN(product.columns - column, kTileColumns);
       const T* weights =
           reinterpret_cast<const T*>(product.weights) + column * columnStride + product.firstStep;
       const auto tile = isPair ? multiplyPair : tileFor(oneRow, width);
