@@ -32,20 +32,6 @@ HWY_INLINE void coverWith(int64_t count, const Body& body) {
   }
 }
 
-/// Calls `body(T())` with the unsigned type of an element's size.
-template <typename Body>
-HWY_INLINE void withElementType(int64_t bytes, const Body& body) {
-  if (bytes == 4) {
-    body(uint32_t{});
-  } else if (bytes == 1) {
-    body(uint8_t{});
-  } else if (bytes == 2) {
-    body(uint16_t{});
-  } else {
-    body(uint64_t{});
-  }
-}
-
 template <typename Tag>
 HWY_INLINE hn::Vec<Tag> loadBytes(Tag tag, const std::byte* source) {
   return hn::LoadU(tag, reinterpret_cast<const hn::TFromD<Tag>*>(source));

@@ -157,7 +157,7 @@ void mapDoubles(const ElementBlock& block, UnaryFunction::Kind function) {
 }
 
 void absoluteRow(const VectorRow& row, int bytes) {
-  withWidth(bytes, [&]<typename Bits>(Bits) LINNET_INLINE {
+  withElementType(bytes, [&]<typename Bits>(Bits) LINNET_INLINE {
     using T = hwy::MakeSigned<Bits>;
     mapVectors<T, T>(row, [](auto x) LINNET_INLINE { return hn::Abs(x); });
   });

@@ -168,4 +168,18 @@ HWY_INLINE void unroll(const Body& body) {
   (std::make_integer_sequence<int, kCount>());
 }
 
+/// Calls `body(T())` with the unsigned type of an element's size.
+template <typename Body>
+HWY_INLINE void withElementType(int64_t bytes, const Body& body) {
+  if (bytes == 4) {
+    body(uint32_t{});
+  } else if (bytes == 1) {
+    body(uint8_t{});
+  } else if (bytes == 2) {
+    body(uint16_t{});
+  } else {
+    body(uint64_t{});
+  }
+}
+
 }  // namespace linnet::kernels::LINNET_BUILD

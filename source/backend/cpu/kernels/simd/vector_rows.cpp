@@ -52,7 +52,8 @@ HWY_INLINE VectorOf<T> spreadFrom(const uint8_t* element) {
 
 /// Writes a vector that has the element in every lane.
 HWY_INLINE void spreadElement(const uint8_t* element, int64_t bytes, uint8_t* target) {
-  withWidth(bytes, [&]<typename T>(T) LINNET_INLINE { storeAs(spreadFrom<T>(element), target); });
+  withElementType(bytes,
+                  [&]<typename T>(T) LINNET_INLINE { storeAs(spreadFrom<T>(element), target); });
 }
 
 /// The kernel's vectors have 2 to this power of lanes.
@@ -170,16 +171,17 @@ class RowDriver {
     const int64_t rowBytes = columns_ * input.elementBytes;
     if (input.repeats) {
       // Each row overwrites what the one before it wrote past its end.
-      withWidth(input.elementBytes, [=, stride = input.rowStride]<typename T>(T) LINNET_INLINE {
-        for (int64_t row = 0; row < rows; ++row) {
-          const VectorOf<T> spread = spreadFrom<T>(source + row * stride);
-          int64_t done = 0;
-          do {
-            storeAs(spread, target + row * rowBytes + done);
-            done += kByteLanes;
-          } while (done < rowBytes);
-        }
-      });
+      withElementType(input.elementBytes,
+                      [=, stride = input.rowStride]<typename T>(T) LINNET_INLINE {
+                        for (int64_t row = 0; row < rows; ++row) {
+                          const VectorOf<T> spread = spreadFrom<T>(source + row * stride);
+                          int64_t done = 0;
+                          do {
+                            storeAs(spread, target + row * rowBytes + done);
+                            done += kByteLanes;
+                          } while (done < rowBytes);
+                        }
+                      });
     } else if (input.isDense(columns_)) {
       copyByteRows(source, 0, 1, rows * rowBytes, target, 0);
     } else {

@@ -88,20 +88,6 @@ HWY_INLINE void mapToBytes(const VectorRow& sharedRow, const Function& function)
       row, [&](auto... inputs) LINNET_INLINE { return convertLanes<Byte>(function(inputs...)); });
 }
 
-/// Calls `visit(T{})` for the unsigned T of that size.
-template <typename Visitor>
-HWY_INLINE void withWidth(int64_t bytes, const Visitor& visit) {
-  if (bytes == 4) {
-    visit(uint32_t{});
-  } else if (bytes == 1) {
-    visit(uint8_t{});
-  } else if (bytes == 8) {
-    visit(uint64_t{});
-  } else {
-    visit(uint16_t{});
-  }
-}
-
 /// Returns `visit(T{})` for a type's elements. Bools and 16-bit floats count as unsigned integers.
 template <typename Visitor>
 HWY_INLINE auto withLaneType(DataType type, const Visitor& visit) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backend/cpu/kernels/planar_product.h"
-#include "backend/cpu/ops/conv/staging.h"
 #include "backend/cpu/ops/movement/strided_copy.h"
 #include "base/arithmetic.h"
 #include "ops/conv/conv_transpose.h"
@@ -16,10 +15,6 @@ using kernels::PlanarProduct;
 constexpr int64_t kCacheLineFloats = 16;
 
 }  // namespace
-
-int64_t staggeredPlane(int64_t floats) {
-  return (ceilDivide(floats, kCacheLineFloats) | 1) * kCacheLineFloats;
-}
 
 PlanarBoxes::PlanarBoxes(const Context& context, const PlanarFilter& filter)
     : kernels(&context.kernels()),

@@ -8,6 +8,7 @@
 
 #include "backend/cpu/cpu_context.h"
 #include "backend/cpu/ops/conv/planar_geometry.h"
+#include "backend/cpu/ops/conv/staging.h"
 
 namespace linnet::cpu {
 
@@ -72,7 +73,9 @@ struct PlanarBoxes {
   void evenOutLines(int64_t workers);
 };
 
-/// An odd number of cache lines, which keeps planes from falling into the same cache sets.
-int64_t staggeredPlane(int64_t floats);
+inline int64_t staggeredPlane(int64_t floats) {
+  constexpr int64_t kBytes = sizeof(float);
+  return staggeredBytes(checkedMultiply(floats, kBytes)) / kBytes;
+}
 
 }  // namespace linnet::cpu

@@ -6,8 +6,17 @@
 #include <array>
 
 #include "backend/cpu/kernels/kernels.h"
+#include "base/aligned_bytes.h"
+#include "base/arithmetic.h"
 
 namespace linnet::cpu {
+
+/// Rounds up to an odd number of cache lines. Arrays that lie so far apart in scratch memory do not
+/// fall into the same cache sets.
+inline int64_t staggeredBytes(int64_t bytes) {
+  constexpr int64_t kLineBytes = kAlignment;
+  return (ceilDivide(bytes, kLineBytes) | 1) * kLineBytes;
+}
 
 /// The box has `count` pixels that lie `step` apart, from `first`. Those outside the tensor's
 /// `size` are padding. Strides count floats.

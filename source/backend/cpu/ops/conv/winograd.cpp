@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backend/cpu/ops/conv/staging.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
@@ -113,15 +114,11 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
                            tiles_.count());
   }
 
-  // An odd number of cache lines keeps positions from falling into the same cache sets.
-  constexpr int64_t kLineBytes = kAlignment;
-  const auto staggered = [](int64_t bytes) {
-    return (ceilDivide(bytes, kLineBytes) | 1) * kLineBytes;
-  };
   const int64_t blockTiles = ceilDivide(tiles_.count(), blockCount_);
-  const int64_t inputBytes = staggered((sharesInput_ ? tiles_.count() : blockTiles) * rowBytes_);
+  const int64_t inputBytes =
+      staggeredBytes((sharesInput_ ? tiles_.count() : blockTiles) * rowBytes_);
   const int64_t productBytes =
-      staggered(std::max(blockTiles, kLeastProductRows) * layout().panelWidth() * kSumBytes);
+      staggeredBytes(std::max(blockTiles, kLeastProductRows) * layout().panelWidth() * kSumBytes);
   inputStride_ = inputBytes / layout().kernel().elementBytes;
   productStride_ = productBytes / kSumBytes;
   transformed_ = sharesInput_ ? context.scratch<std::byte>(positions_ * inputBytes)
