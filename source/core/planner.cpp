@@ -184,10 +184,11 @@ void Planner::placeWorkerScratch(const Segment& segment, Plan& plan) {
       }
       stride = wider;
     }
-    // A core fetches ahead of its stores, and would take the first lines of its neighbour's
-    // scratch.
-    constexpr int64_t kGapBytes = 4096;
-    const int64_t gap = workers > 1 ? kGapBytes : 0;
+    // A core fetches ahead, by several steps where those are long, and would take the first lines
+    // of its neighbour's scratch.
+    constexpr int64_t kLeastGap = 4 << 10;
+    constexpr int64_t kMostGap = 32 << 10;
+    const int64_t gap = workers > 1 ? std::clamp(stride, kLeastGap, kMostGap) : 0;
     stride += gap;
     Location region =
         memory_.addScratch(users[first]->node, users[end - 1]->node, stride * workers + gap);

@@ -301,8 +301,12 @@ void Multiplier::shareRows(const RunContext& run, const LeftMatrix& left, int64_
 }
 
 bool Multiplier::dividesRows(int64_t count, int64_t rows) const {
+  // Panels that are packed in each run are best multiplied by the thread that packed them.
+  const bool packsInRun = count == 1 && panels_ > 1 && !layout().isUnpacked() &&
+                          layout().shape().weightsLie != kernels::WeightsLie::kNowhere;
+  const bool isTall = rows >= (packsInRun ? 2 : 1) * columns_;
   // Sharing the rows of each of several products would make the threads meet for each.
-  return (preparesRows() && count > 1) || (rows >= columns_ && kernel().workspaceBytes == nullptr);
+  return (preparesRows() && count > 1) || (isTall && kernel().workspaceBytes == nullptr);
 }
 
 Loop Multiplier::rowLoop(int64_t count) const {

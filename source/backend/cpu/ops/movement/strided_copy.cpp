@@ -124,6 +124,11 @@ void StridedCopy::chooseBlock(bool transposes) {
   }
   loop_ = {.count = elementCount(blockCounts_),
            .bytesPerItem = 2 * static_cast<double>(blockBytes)};
+  // Threads that wrote parts of the same rows would keep fetching one another's lines.
+  constexpr int64_t kEnoughBands = 4;
+  if (transposes && loop_.count >= kEnoughBands * blockCounts_[last]) {
+    loop_.grain = blockCounts_[last];
+  }
 }
 
 void StridedCopy::copyBlocks(const void* source, void* target, int64_t begin, int64_t end) const {
