@@ -63,6 +63,7 @@ class RecurrentTask {
   GateWeights inputWeights_;
   GateWeights stateWeights_;
 
+  bool sharesInputs_ = true;
   bool sharesSteps_ = false;
   int64_t slices_ = 1;
   Loop passes_;
@@ -103,9 +104,11 @@ void RecurrentTask::divideWork(Context& context) {
   constexpr double kSharedStepFlops = 2 << 20;
   constexpr double kLongStepFlops = 1 << 27;  // Only a shared step can be cancelled midway.
   constexpr double kCellFlops = 32;
+  constexpr int64_t kSharedInputDepth = 64;  // Shallower sums take longer to move than to compute.
   const int64_t directions = options_.directions();
-  const bool weightsAreFar =
-      stateMatrices_ * stateWeights_.layout().bytes() > context.settings().level2CacheBytes * 3 / 4;
+  const int64_t weightBytes = stateMatrices_ * stateWeights_.layout().bytes();
+  const int64_t cacheBytes = context.settings().level2CacheBytes;
+  const bool weightsAreFar = weightBytes > cacheBytes * 3 / 4;
   const int64_t threads = ceilDivide(context.workerCount(), directions);
   // Quantised states share one range, so their batch stays whole.
   if (!options_.quantized) {
@@ -114,8 +117,9 @@ void RecurrentTask::divideWork(Context& context) {
   const double stepFlops = static_cast<double>(batch_) * static_cast<double>(width_) *
                            (2 * static_cast<double>(size_) + kCellFlops);
   const bool threadsAreIdle = 2 * slices_ * directions <= context.workerCount();
-  sharesSteps_ = stepFlops >= kLongStepFlops ||
-                 (threadsAreIdle && (weightsAreFar || stepFlops >= kSharedStepFlops));
+  sharesSteps_ =
+      stepFlops >= kLongStepFlops ||
+      (threadsAreIdle && (weightBytes > cacheBytes / 2 || stepFlops >= kSharedStepFlops));
   if (sharesSteps_) {
     slices_ = 1;
     stateWeights_.reserveForThreads(context, 1);
@@ -124,6 +128,8 @@ void RecurrentTask::divideWork(Context& context) {
   }
   const double stepsPerSlice = static_cast<double>(steps_) / static_cast<double>(slices_);
   passes_ = {.count = directions * slices_, .flopsPerItem = stepFlops * stepsPerSlice};
+  sharesInputs_ =
+      sharesSteps_ || passes_.count > 1 || inputWeights_.layout().depth() >= kSharedInputDepth;
 }
 
 void RecurrentTask::operator()(const RunContext& run) const {
@@ -136,7 +142,8 @@ void RecurrentTask::operator()(const RunContext& run) const {
   }
   inputWeights_.prepare(run);
   stateWeights_.prepare(run);
-  multiplyInputs(run);
+  SerialWorkers alone(&run.workers());
+  multiplyInputs(sharesInputs_ ? run : run.on(alone));
   const auto runPasses = [&](int64_t begin, int64_t end, int worker) {
     for (int64_t index = begin; index < end; ++index) {
       runPass(run, index, worker);
@@ -210,41 +217,49 @@ void RecurrentTask::runPass(const RunContext& run, int64_t index, int worker) co
 /// Completes the sums of one step's gates, and opens those of a GRU that the third depends on.
 void RecurrentTask::multiplyState(const RunContext& run, const Pass& pass, int64_t time,
                                   float* gates) const {
-  const auto multiply = [&](int64_t matrix, const float* state, const kernels::Epilogue& epilogue) {
-    Product product =
-        stateWeights_.productOf(run, stateWeights_.takeRows(run, pass.direction, state, pass.items),
-                                pass.direction * stateMatrices_ + matrix, epilogue);
+  // By `count` neighbouring matrices, whose results lie side by side.
+  const auto multiply = [&](int64_t first, int64_t count, const float* state,
+                            const kernels::Epilogue& epilogue) {
+    const auto rows = stateWeights_.takeRows(run, pass.direction, state, pass.items);
+    const auto productOf = [&](int64_t index, int /*sibling*/) {
+      kernels::Epilogue own = epilogue;
+      own.moveWithin(epilogue, 0, index * size_);
+      return stateWeights_.productOf(run, rows, pass.direction * stateMatrices_ + first + index,
+                                     own);
+    };
     if (sharesSteps_) {
-      stateWeights_.multiplyOnThreads(run, 1, [&](int64_t, int) { return product; });
-    } else {
+      stateWeights_.multiplyOnThreads(run, count, productOf);
+      return;
+    }
+    for (int64_t index = 0; index < count; ++index) {
+      Product product = productOf(index, 0);
       stateWeights_.multiplyOnWorker(run, product, pass.worker, time % 2 == 1);
     }
   };
-  const auto addProduct = [&](int64_t matrix, const float* state) {
-    float* sums = gates + matrix * size_;
+  const auto addProducts = [&](int64_t first, int64_t count, const float* state) {
+    float* sums = gates + first * size_;
     multiply(
-        matrix, state,
+        first, count, state,
         {.output = sums, .outputStride = itemStride_, .addend = sums, .addendStride = itemStride_});
   };
   if (options_.cell != Cell::kGru) {
-    addProduct(0, pass.hidden);
+    addProducts(0, 1, pass.hidden);
     return;
   }
   const RecurrentCell cell(*kernels_, options_, pass.direction, size_);
   if (!options_.linearBeforeReset) {
-    addProduct(0, pass.hidden);
-    addProduct(1, pass.hidden);
+    addProducts(0, 2, pass.hidden);
     for (int64_t item = 0; item < pass.items; ++item) {
       cell.openGruGates(gates + item * itemStride_);
       cell.applyReset(gates + item * itemStride_, pass.hidden + item * size_,
                       pass.spare + item * size_);
     }
-    addProduct(2, pass.spare);
+    addProducts(2, 1, pass.spare);
     return;
   }
   const auto* biases = run.input<float>(RecurrentInput::kBias);
   const float* bias = biases != nullptr ? biases + (pass.direction * 2 + 1) * width_ : nullptr;
-  multiply(0, pass.hidden, {.output = pass.spare, .outputStride = width_, .bias = bias});
+  multiply(0, 1, pass.hidden, {.output = pass.spare, .outputStride = width_, .bias = bias});
   for (int64_t item = 0; item < pass.items; ++item) {
     float* sums = gates + item * itemStride_;
     float* own = pass.spare + item * width_;
