@@ -12,6 +12,8 @@ class RecurrentTest(PeerCase):
             ("LSTM", 4, 1, 301, {}),
             ("LSTM", 4, 17, 200, {"direction": "bidirectional"}),
             ("GRU", 3, 7, 70, {}),
+            ("GRU", 3, 1, 20, {}),
+            ("GRU", 3, 1, 420, {}),
             ("GRU", 3, 2, 301, {"direction": "reverse", "linear_before_reset": 1}),
             ("RNN", 1, 5, 130, {"direction": "bidirectional"}),
         ]:
