@@ -109,6 +109,7 @@ def cases() -> Iterator[Case]:
         yield channels_last(each)
     yield transposed((1, 128, 300), 64, 12, 6)
     yield case("ConvTranspose", values(16, 100, 1, 1), weights(100, 256, 4, 4))
+    yield transposed((16, 256, 4, 4), 128, 4, 2)
     yield transposed((1, 256, 500), 1, 64, 32)
     yield transposed((1, 512, 2000), 1, 16, 8)
     yield transposed((1, 22, 3000), 1, 20, 5)

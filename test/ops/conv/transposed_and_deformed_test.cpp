@@ -78,6 +78,15 @@ TEST(ConvTranspose, MatchesAScatterInOneToThreeDimensions) {
   });
 }
 
+TEST(ConvTranspose, MatchesAScatterWhereSmallImagesAreMultipliedTogether) {
+  expectEachMatchesAScatter({
+      {{101, 9, 1, 1}, {9, 7, 4, 4}, 1, {1, 1}, {1, 1}, {0, 0, 0, 0}, {0, 0}},
+      {{27, 6, 4, 4}, {6, 5, 4, 4}, 2, {2, 2}, {1, 1}, {1, 1, 1, 1}, {0, 0}},
+      // The padding cuts off all that the first and last rows add.
+      {{7, 4, 6, 3}, {4, 6, 3, 3}, 1, {2, 2}, {1, 2}, {4, 0, 5, 1}, {1, 0}},
+  });
+}
+
 TEST(ConvTranspose, MatchesAScatterWhereItIsAConv) {
   expectEachMatchesAScatter({
       {{2, 5, 11}, {5, 19, 6}, 1, {2}, {1}, {3, 2}, {1}},
@@ -196,10 +205,12 @@ TEST(ConvTranspose, AbsorbsItsActivationAndIgnoresTheThreadCount) {
       {model.input(kFloat32, {1, 4, -1, -1}), model.constant(randomTensor({4, 16, 3, 3}, 1))},
       {{"strides", Integers{2, 2}}});
   model.output(model.add("Relu", {result}));
-  const std::vector inputs{randomTensor({1, 4, 90, 30}, 2)};
-  EXPECT_THAT(model.executedOperators(inputs), testing::Not(testing::Contains("Relu")));
-  EXPECT_EQ(model.run(inputs, {.threads = 3}),
-            model.run(inputs, {.threads = 1, .optimize = false}));
+  for (const int64_t height : {5, 31, 90}) {
+    const std::vector inputs{randomTensor({1, 4, height, 30}, 2)};
+    EXPECT_THAT(model.executedOperators(inputs), testing::Not(testing::Contains("Relu")));
+    EXPECT_EQ(model.run(inputs, {.threads = 3}),
+              model.run(inputs, {.threads = 1, .optimize = false}));
+  }
 }
 
 TEST(ConvTranspose, WritesInPlaceWithItsActivationOnAnyThreads) {

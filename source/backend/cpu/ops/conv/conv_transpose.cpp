@@ -56,9 +56,11 @@ class ConvTransposeTask {
   void operator()(const RunContext& run) const;
 
  private:
-  /// Output rows, along the first spatial axis, and the input rows that reach them.
+  /// Output rows, along the first spatial axis, and the input rows that reach them. Small images
+  /// are whole, and several share a strip.
   struct Strip {
     int64_t image;
+    int64_t images;
     int64_t begin;
     int64_t end;
     int64_t inputBegin;
@@ -70,8 +72,8 @@ class ConvTransposeTask {
   Strip stripAt(int64_t index, const float* bias) const;
   void runStrip(const RunContext& run, const Strip& strip, float* shares, Workers& workers) const;
 
-  /// Computes `count` neighbours along the last axis, from `position`.
-  void gatherLine(const RunContext& run, const Strip& strip, const float* shares,
+  /// Computes `count` neighbours along the last axis, from `position` in one of a strip's images.
+  void gatherLine(const RunContext& run, const Strip& strip, const float* shares, int64_t image,
                   const Dims& position, int64_t count) const;
   void addShares(kernels::Blend& blend, const float* shares, int64_t offset, const Dims& position,
                  int axis) const;
@@ -91,6 +93,8 @@ class ConvTransposeTask {
 
   int64_t stripRows_ = 0;
   int64_t stripsPerImage_ = 0;
+  int64_t imagesPerStrip_ = 1;
+  int64_t strips_ = 0;
   bool threadsTakeStrips_ = false;
   Scratch<float> shares_;
 };
@@ -136,42 +140,69 @@ void ConvTransposeTask::chooseStrips(Context& context) {
   const int64_t sharedRows = ceilDivide(rowAxis_.extent(), rowAxis_.stride) - 1;
   const int64_t rowShares = std::max<int64_t>(checkedMultiply(rowPixels_, pixelShares_), 1);
   const int64_t cachedShares = context.settings().level2CacheBytes / 4 / sizeOf(kFloat32);
-  const int64_t inputRows =
+  int64_t inputRows =
       std::max({cachedShares / rowShares, checkedMultiply(kRowsPerSharedRow, sharedRows),
                 ceilDivide(kLeastPixels, std::max<int64_t>(rowPixels_, 1))});
-  stripRows_ = std::min(inputRows, ceilDivide(rowAxis_.input, rowAxis_.stride)) * rowAxis_.stride;
+
+  // The shares of a shallow product take longer to move to another core than to compute. So each
+  // thread has strips of its own, even if they are few and low.
+  constexpr int64_t kShallowDepth = 64;
+  constexpr int64_t kLeastRowsPerSharedRow = 4;
+  const bool isShallow = multiplier_.layout().depth() <= kShallowDepth;
+  const int64_t stripsToShare = int64_t{isShallow ? 2 : 4} * context.workerCount();
+  const int64_t imageRows = ceilDivide(rowAxis_.input, rowAxis_.stride);
+  const int64_t rowsToShare = ceilDivide(imageRows, ceilDivide(stripsToShare, geometry_.images));
+  if (isShallow && context.workerCount() > 1 &&
+      rowsToShare >= kLeastRowsPerSharedRow * sharedRows) {
+    inputRows = std::min(inputRows, rowsToShare);
+  }
+
+  stripRows_ = std::min(inputRows, imageRows) * rowAxis_.stride;
   stripsPerImage_ = ceilDivide(rowAxis_.input, stripRows_);
-  threadsTakeStrips_ = geometry_.images * stripsPerImage_ >= int64_t{4} * context.workerCount();
-  const int64_t shares =
-      checkedMultiply(std::min(inputRows + sharedRows + 1, rowAxis_.output), rowShares);
+  if (stripsPerImage_ == 1) {
+    const int64_t imagePixels = std::max<int64_t>(rowAxis_.output * rowPixels_, 1);
+    imagesPerStrip_ = std::clamp<int64_t>(kLeastPixels / imagePixels, 1, geometry_.images);
+  }
+  strips_ = ceilDivide(geometry_.images, imagesPerStrip_) * stripsPerImage_;
+  threadsTakeStrips_ = strips_ >= stripsToShare;
+  const int64_t mostRows = imagesPerStrip_ > 1
+                               ? imagesPerStrip_ * rowAxis_.output
+                               : std::min(inputRows + sharedRows + 1, rowAxis_.output);
+  const int64_t shares = checkedMultiply(mostRows, rowShares);
   shares_ =
       threadsTakeStrips_ ? context.workerScratch<float>(shares) : context.scratch<float>(shares);
 }
 
 ConvTransposeTask::Strip ConvTransposeTask::stripAt(int64_t index, const float* bias) const {
+  const int64_t image = index / stripsPerImage_ * imagesPerStrip_;
   const int64_t begin = index % stripsPerImage_ * stripRows_;
   const int64_t end = std::min(begin + stripRows_, rowAxis_.input);
   const auto inputRowAt = [&](int64_t row) {
     return std::clamp<int64_t>(ceilDivide(row + rowAxis_.padBefore, rowAxis_.stride), 0,
                                rowAxis_.output);
   };
-  return {index / stripsPerImage_, begin, end, inputRowAt(begin - rowAxis_.extent() + 1),
-          inputRowAt(end),         bias};
+  const bool isWhole = imagesPerStrip_ > 1;
+  return {.image = image,
+          .images = std::min(imagesPerStrip_, geometry_.images - image),
+          .begin = begin,
+          .end = end,
+          .inputBegin = isWhole ? 0 : inputRowAt(begin - rowAxis_.extent() + 1),
+          .inputEnd = isWhole ? rowAxis_.output : inputRowAt(end),
+          .bias = bias};
 }
 
 void ConvTransposeTask::operator()(const RunContext& run) const {
   weights_.prepare(run);
   const float* bias = geometry_.prepareBias(run);
-  const int64_t strips = geometry_.images * stripsPerImage_;
   if (!threadsTakeStrips_) {
-    for (int64_t index = 0; index < strips; ++index) {
+    for (int64_t index = 0; index < strips_; ++index) {
       runStrip(run, stripAt(index, bias), run.scratch(shares_), run.workers());
     }
     return;
   }
   const double shares = static_cast<double>(stripRows_) / static_cast<double>(rowAxis_.stride) *
-                        static_cast<double>(rowPixels_ * pixelShares_);
-  const Loop loop{.count = strips,
+                        static_cast<double>(imagesPerStrip_ * rowPixels_ * pixelShares_);
+  const Loop loop{.count = strips_,
                   .flopsPerItem = 2 * shares * static_cast<double>(multiplier_.layout().depth()),
                   .bytesPerItem = sizeof(float) * shares};
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
@@ -186,7 +217,7 @@ void ConvTransposeTask::runStrip(const RunContext& run, const Strip& strip, floa
                                  Workers& workers) const {
   const PanelLayout& layout = multiplier_.layout();
   const int64_t firstPixel = (strip.image * rowAxis_.output + strip.inputBegin) * rowPixels_;
-  const int64_t pixels = (strip.inputEnd - strip.inputBegin) * rowPixels_;
+  const int64_t pixels = strip.images * (strip.inputEnd - strip.inputBegin) * rowPixels_;
   const float* input = run.input<float>(0) + firstPixel * geometry_.inputChannels;
   multiplier_.multiplyEach(run.on(workers), geometry_.groups, pixels, [&](int64_t group, int) {
     return Product{
@@ -199,27 +230,28 @@ void ConvTransposeTask::runStrip(const RunContext& run, const Strip& strip, floa
   });
 
   const int64_t rowSize = elementCount(outputSizes_, 1, outputSizes_.size());
+  const int64_t imageSize = (strip.end - strip.begin) * rowSize;
   const Loop loop{
-      .count = (strip.end - strip.begin) * rowSize,
+      .count = strip.images * imageSize,
       .flopsPerItem = 16.0 * static_cast<double>(geometry_.groups),
       .bytesPerItem = 3.0 * sizeof(float) * static_cast<double>(geometry_.outputChannels)};
   // Pieces of a line stay in the first-level cache from one tap of the outer axes to the next.
   constexpr int64_t kPieceFloats = 4096;
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
     while (begin < end) {
-      const Dims position = unflatten(strip.begin * rowSize + begin, outputSizes_);
+      const Dims position = unflatten(strip.begin * rowSize + begin % imageSize, outputSizes_);
       const int64_t count = std::min({outputSizes_.back() - position.back(), end - begin,
                                       ceilDivide(kPieceFloats, geometry_.outputChannels)});
-      gatherLine(run, strip, shares, position, count);
+      gatherLine(run, strip, shares, begin / imageSize, position, count);
       begin += count;
     }
   });
 }
 
 void ConvTransposeTask::gatherLine(const RunContext& run, const Strip& strip, const float* shares,
-                                   const Dims& position, int64_t count) const {
-  const int64_t pixel =
-      strip.image * elementCount(outputSizes_) + offsetOf(position, denseStrides(outputSizes_));
+                                   int64_t image, const Dims& position, int64_t count) const {
+  const int64_t pixel = (strip.image + image) * elementCount(outputSizes_) +
+                        offsetOf(position, denseStrides(outputSizes_));
   float* output = run.output<float>(0) + pixel * geometry_.outputChannels;
   const float* bias = strip.bias;
   const int64_t channels = geometry_.outputChannels / geometry_.groups;
@@ -230,7 +262,8 @@ void ConvTransposeTask::gatherLine(const RunContext& run, const Strip& strip, co
     blend.targetStride = geometry_.outputChannels;
     blend.start = bias != nullptr ? bias + group * channels : nullptr;
     addShares(blend, shares + group * multiplier_.layout().columns(),
-              -strip.inputBegin * rowPixels_ * pixelShares_, position, 0);
+              (image * rowAxis_.output - strip.inputBegin) * rowPixels_ * pixelShares_, position,
+              0);
     for (int64_t index = 0; blend.start != blend.target && index < count * channels; ++index) {
       // No tap reaches this line.
       blend.target[index / channels * geometry_.outputChannels + index % channels] =
