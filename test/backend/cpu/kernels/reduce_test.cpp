@@ -16,7 +16,7 @@ namespace {
 using kernels::Reduction;
 using Line = std::vector<double>;
 
-constexpr int64_t kLineLengths[] = {1, 2, 7, 8, 9, 16, 31, 64, 67, 200};
+constexpr int64_t kLineLengths[] = {1, 2, 7, 8, 9, 16, 31, 64, 67, 300};
 constexpr int64_t kLineCounts[] = {1, 5, 16, 67};
 
 /// `count` lines of `length` values, stored as rows or as columns.
@@ -130,7 +130,7 @@ TEST_P(ReduceKernels, ReductionsMatchDoublesAndKeepNan) {
 }
 
 TEST_P(ReduceKernels, KeepsInterleavedLinesApart) {
-  constexpr int64_t kRows = 19;
+  constexpr int64_t kRows = 37;
   for (int ways = 2; ways <= kernels().lanes; ways *= 2) {
     for (const int64_t length : kLineLengths) {
       const GuardedArray<float> input(randomFloats(kRows * length * ways, 1));

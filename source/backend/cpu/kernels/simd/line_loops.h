@@ -134,7 +134,7 @@ struct AddVectors {
 };
 
 /// Combines the lanes of each of some vectors, and returns the result of vector i in lane i. The
-/// array has room for one more, and is overwritten.
+/// array has room for one more, and is overwritten: it begins with the results, however many.
 ///
 /// To do that for each vector by itself would cost a short row more than its elements do. Instead
 /// the even lanes of two vectors are combined with their odd lanes, which halves the number of
@@ -173,7 +173,7 @@ HWY_INLINE void foldRows(int64_t rows, int64_t length, T identity, const Term& t
   do {
     VectorOf<T> total = nothing;
     int64_t index = 0;
-    if (kChains > 1 && whole >= 8 * kWidth) {
+    if (kChains > 1 && whole >= 16 * kWidth) {
       VectorOf<T> chains[kChains];
       unroll<kChains>([&](int chain) LINNET_INLINE { chains[chain] = nothing; });
       for (; index + kChains * kWidth <= whole; index += kChains * kWidth) {

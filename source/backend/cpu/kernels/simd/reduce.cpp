@@ -77,8 +77,10 @@ HWY_NOINLINE void separateWays([[maybe_unused]] Vector* parts, [[maybe_unused]] 
 template <typename T>
 void reduceRows(DataType type, Reduction reduction, const T* input, T* output, Lines lines) {
   const int ways = std::is_same_v<T, float> ? lines.ways : 1;
-  const int64_t most = kLanesOf<T> >> __builtin_ctz(ways);
-  VectorOf<T> parts[kLanesOf<T> + 1];
+  // Folding the lanes is one long chain for each vector of results, so several go together.
+  constexpr int64_t kMostResults = 4 * kLanesOf<T>;
+  const int64_t most = kMostResults >> __builtin_ctz(ways);
+  VectorOf<T> parts[kMostResults + 1];
   const auto reduce = [&](T identity, auto term, auto combine, auto finish) LINNET_INLINE {
     for (int64_t first = 0; first < lines.count; first += most) {
       const int64_t rows = HWY_MIN(most, lines.count - first);
@@ -91,8 +93,11 @@ void reduceRows(DataType type, Reduction reduction, const T* input, T* output, L
           separateWays(parts, rows, ways);
         }
       }
-      storeFirstOf(finish(foldLanes<T>(parts, rows, combine, ways)), output + first * ways,
-                   rows * ways);
+      foldLanes<T>(parts, rows, combine, ways);
+      for (int64_t done = 0; done < rows * ways; done += kLanesOf<T>) {
+        storeFirstOf(finish(parts[done / kLanesOf<T>]), output + first * ways + done,
+                     HWY_MIN(rows * ways - done, kLanesOf<T>));
+      }
     }
   };
   withReduction<T>(type, reduction, reduce);
@@ -149,17 +154,23 @@ void scanColumnsOf(bool multiplies, const void* input, void* output, Lines lines
     const int64_t end = HWY_MIN(first + swept, lines.length);
     const T* const from = static_cast<const T*>(input) + first * lines.stride;
     T* const to = static_cast<T*>(output) + first * lines.stride;
-    forEachGroup<T, 1>(lines.count, [&](auto group) LINNET_INLINE {
-      VectorOf<T> total = continues ? group.read(to - lines.stride)
-                                    : hn::Set(tag, static_cast<T>(multiplies ? 1 : 0));
+    forEachGroup<T>(lines.count, [&](auto group) LINNET_INLINE {
+      VectorOf<T> totals[decltype(group)::kVectors];
+      group.forEach([&](int at) LINNET_INLINE {
+        totals[at] = continues ? group.read(to - lines.stride, at)
+                               : hn::Set(tag, static_cast<T>(multiplies ? 1 : 0));
+      });
       for (int64_t row = 0; row < end - first; ++row) {
-        const VectorOf<T> value = group.read(from + row * lines.stride);
-        if constexpr (std::is_floating_point_v<T>) {
-          total = multiplies ? hn::Mul(total, value) : hn::Add(total, value);
-        } else {
-          total = hn::Add(total, value);
-        }
-        group.write(total, to + row * lines.stride);
+        group.forEach([&](int at) LINNET_INLINE {
+          const VectorOf<T> value = group.read(from + row * lines.stride, at);
+          if constexpr (std::is_floating_point_v<T>) {
+            totals[at] = multiplies ? hn::Mul(totals[at], value) : hn::Add(totals[at], value);
+          } else {
+            totals[at] = hn::Add(totals[at], value);
+          }
+        });
+        group.forEach([&](int at)
+                          LINNET_INLINE { group.write(totals[at], to + row * lines.stride, at); });
       }
     });
   }
