@@ -35,12 +35,6 @@ void clipShapes(ShapeContext& context) {
   sameShape(context);
 }
 
-std::vector<ValueId> lowerSoftsign(const Node& node, GraphBuilder& builder) {
-  const ValueId input = widened(builder, node.inputs[0]);
-  const ValueId divisor = addWithScalar(builder, "Add", builder.add("Abs", {input}), 1);
-  return {builder.cast(builder.add("Div", {input, divisor}), builder.type(node.inputs[0]))};
-}
-
 std::vector<ValueId> lowerShrink(const Node& node, GraphBuilder& builder) {
   const ValueId input = widened(builder, node.inputs[0]);
   const float bias = node.attributes.real("bias", 0);
@@ -66,9 +60,9 @@ void defineUnaryOperators(OperatorRegistry& registry) {
                       .elementwise = true});
   };
   for (const char* op :
-       {"Acos",       "Acosh", "Asin", "Asinh", "Atan",     "Atanh", "Ceil",  "Cos",
-        "Cosh",       "Erf",   "Exp",  "Expm1", "Floor",    "Log",   "Log1p", "Mish",
-        "Reciprocal", "Round", "Sin",  "Sinh",  "Softplus", "Sqrt",  "Tan"}) {
+       {"Acos",       "Acosh", "Asin", "Asinh", "Atan",     "Atanh",    "Ceil",  "Cos",
+        "Cosh",       "Erf",   "Exp",  "Expm1", "Floor",    "Log",      "Log1p", "Mish",
+        "Reciprocal", "Round", "Sin",  "Sinh",  "Softplus", "Softsign", "Sqrt",  "Tan"}) {
     add(op, uniformTypes<kFloatTypes>);
   }
   for (const char* op : {"HardSwish", "Relu", "Sigmoid", "Tanh"}) {
@@ -85,7 +79,6 @@ void defineUnaryOperators(OperatorRegistry& registry) {
   add("Selu", uniformTypes<kFloatTypes>, {kAlpha, attr::real("gamma")});
   add("Shrink", uniformTypes<kNumberTypes>, {attr::real("bias"), attr::real("lambd")}, lowerShrink);
   add("Sign", uniformTypes<kNumberTypes>);
-  add("Softsign", uniformTypes<kFloatTypes>, {}, lowerSoftsign);
   add("Swish", activationTypes, {kAlpha});
   add("ThresholdedRelu", uniformTypes<kFloatTypes>, {kAlpha});
   registry.add("GeGLU", {.inputs = {2},

@@ -37,6 +37,7 @@ struct UnaryFunction {
     kAcosh,
     kAtanh,
     kErf,
+    kSoftsign,
     kSoftplus,
     kMish,
     kElu,  ///< x < 0 ? alpha * (exp(x / beta) - 1) : gamma * x

@@ -116,6 +116,8 @@ HWY_NOINLINE void mapFloats(const float* input, float* output, int64_t count,
       return map([](Vector x) LINNET_INLINE { return inverseHyperbolicTangent(x); });
     case kErf:
       return map([](Vector x) LINNET_INLINE { return errorFunction(x); });
+    case kSoftsign:
+      return map([](Vector x) LINNET_INLINE { return hn::Div(x, hn::Add(hn::Abs(x), splat(1))); });
     case kSoftplus:
       return map([](Vector x) LINNET_INLINE { return softplus(x); });
     case kMish:

@@ -78,6 +78,8 @@ double evaluateInDoubles(const UnaryFunction& function, double x) {
       return std::atanh(x);
     case Kind::kErf:
       return std::erf(x);
+    case Kind::kSoftsign:
+      return x / (1 + std::abs(x));
     case Kind::kSoftplus:
       return softplus(x);
     case Kind::kMish:
@@ -146,17 +148,18 @@ struct PlainFunction {
 };
 
 constexpr PlainFunction kPlainFunctions[] = {
-    {"Acos", UnaryFunction::Kind::kAcos},   {"Acosh", UnaryFunction::Kind::kAcosh},
-    {"Asin", UnaryFunction::Kind::kAsin},   {"Asinh", UnaryFunction::Kind::kAsinh},
-    {"Atan", UnaryFunction::Kind::kAtan},   {"Atanh", UnaryFunction::Kind::kAtanh},
-    {"Ceil", UnaryFunction::Kind::kCeil},   {"Cos", UnaryFunction::Kind::kCos},
-    {"Cosh", UnaryFunction::Kind::kCosh},   {"Erf", UnaryFunction::Kind::kErf},
-    {"Exp", UnaryFunction::Kind::kExp},     {"Expm1", UnaryFunction::Kind::kExpm1},
-    {"Floor", UnaryFunction::Kind::kFloor}, {"Log", UnaryFunction::Kind::kLog},
-    {"Log1p", UnaryFunction::Kind::kLog1p}, {"Mish", UnaryFunction::Kind::kMish},
-    {"Round", UnaryFunction::Kind::kRound}, {"Sin", UnaryFunction::Kind::kSin},
-    {"Sinh", UnaryFunction::Kind::kSinh},   {"Softplus", UnaryFunction::Kind::kSoftplus},
-    {"Sqrt", UnaryFunction::Kind::kSqrt},   {"Tan", UnaryFunction::Kind::kTan},
+    {"Acos", UnaryFunction::Kind::kAcos},         {"Acosh", UnaryFunction::Kind::kAcosh},
+    {"Asin", UnaryFunction::Kind::kAsin},         {"Asinh", UnaryFunction::Kind::kAsinh},
+    {"Atan", UnaryFunction::Kind::kAtan},         {"Atanh", UnaryFunction::Kind::kAtanh},
+    {"Ceil", UnaryFunction::Kind::kCeil},         {"Cos", UnaryFunction::Kind::kCos},
+    {"Cosh", UnaryFunction::Kind::kCosh},         {"Erf", UnaryFunction::Kind::kErf},
+    {"Exp", UnaryFunction::Kind::kExp},           {"Expm1", UnaryFunction::Kind::kExpm1},
+    {"Floor", UnaryFunction::Kind::kFloor},       {"Log", UnaryFunction::Kind::kLog},
+    {"Log1p", UnaryFunction::Kind::kLog1p},       {"Mish", UnaryFunction::Kind::kMish},
+    {"Round", UnaryFunction::Kind::kRound},       {"Sin", UnaryFunction::Kind::kSin},
+    {"Sinh", UnaryFunction::Kind::kSinh},         {"Softplus", UnaryFunction::Kind::kSoftplus},
+    {"Softsign", UnaryFunction::Kind::kSoftsign}, {"Sqrt", UnaryFunction::Kind::kSqrt},
+    {"Tan", UnaryFunction::Kind::kTan},
 };
 
 Term translatePlainFunction(ElementProgram& program, const Node& node,
