@@ -1,5 +1,7 @@
 #include "backend/cpu/kernels/copy.h"
 
+#include <bit>
+
 #include "byte_reference.h"
 #include "support/guarded_array.h"
 #include "support/numbers.h"
@@ -53,6 +55,16 @@ TEST_P(CopyKernelTest, RepeatsReversesAndSkipsInRowsOfAnyLength) {
         }
       }
     }
+  }
+}
+
+TEST_P(CopyKernelTest, FillsALongRowWithZerosOfEitherSign) {
+  constexpr int64_t kCount = 3001;
+  for (const float value : {0.0F, -0.0F}) {
+    const GuardedArray<uint32_t> target(std::vector<uint32_t>(kCount, 1));
+    kernels().copy.repeat({{}, {}, {kCount, 0, 4}, 4}, reinterpret_cast<const std::byte*>(&value),
+                          reinterpret_cast<std::byte*>(target.data()));
+    EXPECT_EQ(target.values(), std::vector(kCount, std::bit_cast<uint32_t>(value)));
   }
 }
 

@@ -104,6 +104,13 @@ HWY_FLATTEN void copyContiguous(const CopyBlock& block, const std::byte* source,
 
 HWY_FLATTEN void copyRepeated(const CopyBlock& block, const std::byte* source, std::byte* target) {
   const int64_t count = block.columns.count;
+  // The C library can clear whole lines without reading them first.
+  constexpr uint64_t kZero = 0;
+  if (block.planes.count * block.rows.count == 1 && count * block.elementBytes >= kLongSpan &&
+      __builtin_memcmp(source, &kZero, block.elementBytes) == 0) {
+    __builtin_memset(target, 0, count * block.elementBytes);
+    return;
+  }
   withElementType(block.elementBytes, [&]<typename T>(T) {
     const auto fillWith = [&]<typename Tag>(Tag tag) {
       constexpr int64_t kWidth = hn::MaxLanes(Tag());
@@ -183,12 +190,17 @@ HWY_FLATTEN void gatherSpans(const std::byte* source, const int64_t* offsets, in
                              int64_t bytes, std::byte* target) {
   // Single words are the commonest, and a loop of one move would be bound by its branch.
   constexpr int kUnrolled = 4;
-  for (; bytes == 4 && count >= kUnrolled; count -= kUnrolled) {
-    uint32_t words[kUnrolled];
-    unroll<kUnrolled>([&](auto word) { __builtin_memcpy(&words[word], source + *offsets++, 4); });
-    __builtin_memcpy(target, words, sizeof(words));
-    target += sizeof(words);
-  }
+  const auto gatherWords = [&]<typename Word>(Word) LINNET_INLINE {
+    for (; bytes == sizeof(Word) && count >= kUnrolled; count -= kUnrolled) {
+      Word words[kUnrolled];
+      unroll<kUnrolled>(
+          [&](auto word) { __builtin_memcpy(&words[word], source + *offsets++, sizeof(Word)); });
+      __builtin_memcpy(target, words, sizeof(words));
+      target += sizeof(words);
+    }
+  };
+  gatherWords(uint32_t{});
+  gatherWords(uint64_t{});
   withSpanCopier(bytes, [=](const auto& move) {
     for (int64_t span = 0; span < count; ++span) {
       move(source + offsets[span], target + span * bytes);
