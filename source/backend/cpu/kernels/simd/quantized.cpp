@@ -58,28 +58,12 @@ void quantizePlanes(const float* input, int64_t planes, int64_t planeStride, int
   }
 }
 
-/// Reads the real numbers that bytes stand for.
-class TermReader {
- public:
-  HWY_INLINE TermReader(int32_t zeroPoint, float factor)
-      : zeroPoint_(hn::Set(kInts, zeroPoint)), factor_(splat(factor)) {}
-
-  HWY_INLINE Vector operator()(Ints bytes) const {
-    return hn::Mul(toFloats(hn::Sub(bytes, zeroPoint_)), factor_);
-  }
-
- private:
-  Ints zeroPoint_;
-  Vector factor_;
-};
-
 void dequantizeRow(const uint8_t* input, int64_t count, float scale, int32_t zeroPoint,
                    float* output) {
-  const TermReader read(zeroPoint, scale);
   forEachVector(count, [&](auto place) LINNET_INLINE {
     const bool whole = std::is_same_v<decltype(place), WholeVector>;
-    place.write(read(widenBytes(input + place.index, whole ? kLanes : count - place.index)),
-                output);
+    const Ints bytes = widenBytes(input + place.index, whole ? kLanes : count - place.index);
+    place.write(hn::Mul(toFloats(hn::Sub(bytes, hn::Set(kInts, zeroPoint))), splat(scale)), output);
   });
 }
 
@@ -104,9 +88,33 @@ FloatRange rangeOfRow(const float* input, int64_t count) {
           hn::GetLane(hn::MaxOfLanes(kFloats, hn::Max(highs[0], highs[1])))};
 }
 
+/// The numbers that a term's bytes stand for, in the order that `packScattered` undoes.
+HWY_INLINE void dequantizeScattered(Bytes bytes, const ByteTerm& term,
+                                    Vector (&values)[kQuarters]) {
+#if HWY_TARGET == HWY_SCALAR
+  unroll<kQuarters>([&](auto quarter) LINNET_INLINE {
+    values[quarter] = splat(static_cast<float>(bytes.raw[quarter] - term.zeroPoint) * term.factor);
+  });
+#else
+  // Under the upper bits of 2^23, a byte is a float already.
+  const hn::Repartition<uint16_t, ByteTag> words;
+  const auto upperBits = hn::Set(words, 0x4B00);
+  const Vector origin = splat(0x1p23F + static_cast<float>(term.zeroPoint));
+  const Bytes halves[] = {hn::InterleaveLower(kBytes, bytes, splatBytes(0)),
+                          hn::InterleaveUpper(kBytes, bytes, splatBytes(0))};
+  unroll<kQuarters>([&](auto quarter) LINNET_INLINE {
+    const auto half = hn::BitCast(words, halves[quarter / 2]);
+    const auto raised = quarter % 2 == 0 ? hn::InterleaveLower(words, half, upperBits)
+                                         : hn::InterleaveUpper(words, half, upperBits);
+    values[quarter] = hn::Mul(hn::Sub(hn::BitCast(kFloats, raised), origin), splat(term.factor));
+  });
+#endif
+}
+
 template <bool kMultiplies>
 void combineTerms(const ByteTerm& left, const ByteTerm& right, const ByteBlock& block) {
   const Narrower narrower(block.range);
+  const int64_t columns = block.columns;
   for (int64_t row = 0; row < block.rows; ++row) {
     // An element that repeats is read from a vector of itself, so the loop needs no branch.
     const auto readerOf = [row](const ByteTerm& term, uint8_t* spread) LINNET_INLINE {
@@ -114,19 +122,32 @@ void combineTerms(const ByteTerm& left, const ByteTerm& right, const ByteBlock& 
       if (term.repeats) {
         storeAs(splatBytes(*data), spread);
       }
-      return [read = TermReader(term.zeroPoint, term.factor), step = term.repeats ? 0 : 1,
-              data = term.repeats ? spread : data](int64_t index, int64_t lanes)
-                 LINNET_INLINE { return read(widenBytes(data + index * step, lanes)); };
+      return [term, step = term.repeats ? 0 : 1, data = term.repeats ? spread : data](
+                 int64_t index, int64_t count, Vector(&values)[kQuarters]) LINNET_INLINE {
+        dequantizeScattered(loadFirstBytes(data + index * step, count), term, values);
+      };
     };
     uint8_t spread[2][kByteLanes];
     const auto readLeft = readerOf(left, spread[0]);
     const auto readRight = readerOf(right, spread[1]);
-    narrowRow(block.columns, narrower, block.output + row * block.outputStride,
-              [&](int64_t index, int64_t lanes) LINNET_INLINE {
-                const Vector first = readLeft(index, lanes);
-                const Vector second = readRight(index, lanes);
-                return kMultiplies ? hn::Mul(first, second) : hn::Add(first, second);
-              });
+    uint8_t* const output = block.output + row * block.outputStride;
+    const auto combine = [&](int64_t index, int64_t count) LINNET_INLINE {
+      Vector steps[kQuarters];
+      Vector others[kQuarters];
+      readLeft(index, count, steps);
+      readRight(index, count, others);
+      unroll<kQuarters>([&](auto at) LINNET_INLINE {
+        steps[at] = kMultiplies ? hn::Mul(steps[at], others[at]) : hn::Add(steps[at], others[at]);
+      });
+      storeFirstBytes(narrower.scattered(steps), output + index, count);
+    };
+    int64_t index = 0;
+    for (; index + kByteLanes <= columns; index += kByteLanes) {
+      combine(index, kByteLanes);
+    }
+    if (index < columns) {
+      combine(index, columns - index);
+    }
   }
 }
 

@@ -190,11 +190,12 @@ void multiplyRoundedRows(const Product& product) {
   }
 }
 
-/// The partial sums of the next group of each reader's weights, as they are stored. Bytes are taken
-/// as two halves, so that the sums cannot saturate.
+/// The partial sums of the next group of each reader's weights, as they are stored. Only VNNI takes
+/// whole bytes without a sign and without saturating, so elsewhere they are two halves.
 template <int kBits>
 HWY_INLINE void multiplyStoredGroup(const std::byte* bytes, BlockReaders& readers,
                                     Ints (&sums)[kBlockPanelVectors]) {
+  constexpr bool kWhole = kBits == 8 && kHasByteDots && HWY_ARCH_X86;
   const Ints mask = hn::Set(kInts, 0x0F0F0F0F);
   Ints partial[2][kBlockPanelVectors] = {{hn::Zero(kInts), hn::Zero(kInts)},
                                          {hn::Zero(kInts), hn::Zero(kInts)}};
@@ -203,8 +204,9 @@ HWY_INLINE void multiplyStoredGroup(const std::byte* bytes, BlockReaders& reader
                            splatWord(bytes + (kBits == 4 ? 2 * word + 1 : word) * 4)};
     unroll<kBlockPanelVectors>([&](auto vector) LINNET_INLINE {
       const Ints words = readers[vector].words();
-      const Ints halves[] = {hn::And(words, mask), hn::And(hn::ShiftRight<4>(words), mask)};
-      unroll<2>([&](auto half) LINNET_INLINE {
+      const Ints halves[] = {kWhole ? words : hn::And(words, mask),
+                             hn::And(hn::ShiftRight<4>(words), mask)};
+      unroll<kWhole ? 1 : 2>([&](auto half) LINNET_INLINE {
         partial[half][vector] = addGroupProducts(partial[half][vector], halves[half], inputs[half]);
         keepOrder(partial[half][vector]);
       });
