@@ -66,6 +66,22 @@ TEST(PlanarConv, DividesManyOutputsOfALineAmongThreads) {
   }
 }
 
+TEST(PlanarConv, ReordersTransposedWeightsWhetherOrNotTheyAreConstant) {
+  const Constant image = randomTensor({1, 12, 20, 32}, 1);
+  const Constant weights = randomTensor({12, 9, 2, 2}, 2);
+  for (const bool isConstant : {true, false}) {
+    TestModel model;
+    const ValueId input = model.input(kFloat32, image.dims());
+    model.output(model.add(
+        "ConvTranspose",
+        {input, isConstant ? model.constant(weights) : model.input(kFloat32, weights.dims())},
+        {{"strides", Integers{2, 2}}, {"group", int64_t{2}}}));
+    const auto inputs = isConstant ? std::vector{image} : std::vector{image, weights};
+    EXPECT_THAT(model.executedOperators(inputs), testing::Contains("PlanarConv"));
+    EXPECT_TRUE(matches(model.run(inputs)[0], model.run(inputs, {.optimize = false})[0]));
+  }
+}
+
 TEST(PlanarConv, TakesALoneShallowLayerWithItsScaleAndActivation) {
   for (const char* op : {"Conv", "ConvTranspose"}) {
     const bool scales = op == std::string_view("Conv");

@@ -73,7 +73,9 @@ void PlanarBoxes::chooseSizes(const Context& context) {
   const auto isTooLarge = [&] {
     const int64_t count = elementCount(boxSizes);
     const int64_t items = elementCount(counts) * outputParts;
-    return items < context.workerCount() ||
+    // A line's halo is a few pixels, so a short box costs less than one that overflows the cache.
+    const bool overflows = rank == 1 && count >= kLeastPositions / 2 && count > 2 * mostPositions;
+    return items < context.workerCount() || overflows ||
            (count >= 2 * kLeastPositions &&
             (count > mostPositions || (items < leastItems && outputParts < context.workerCount())));
   };

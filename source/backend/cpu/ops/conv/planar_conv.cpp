@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/kernels/planar_product.h"
 #include "backend/cpu/ops/conv/planar_boxes.h"
+#include "backend/cpu/ops/movement/strided_copy.h"
 #include "backend/cpu/product/product_node.h"
 #include "base/arithmetic.h"
 
@@ -20,6 +22,53 @@ using kernels::PlanarProduct;
 
 /// A larger tensor is taken to lie in main memory. It is half the last-level cache of a Zen core.
 constexpr int64_t kMostCachedFloats = 4 << 20;
+
+/// The weights as [output][input][tap]. Those of a transposed convolution are put in that order, as
+/// a tile that read them where they lie would take a line of the cache at each step, and often from
+/// the same few sets.
+class PlanarWeights {
+ public:
+  PlanarWeights(Context& context, const PlanarFilter& filter);
+
+  /// Must be called outside any parallel loop.
+  const float* prepare(const RunContext& run) const;
+
+ private:
+  PackedWeightsPtr packed_;
+  std::optional<StridedCopy> reorder_;  ///< For weights that are known only in a run.
+  Scratch<float> scratch_;
+};
+
+PlanarWeights::PlanarWeights(Context& context, const PlanarFilter& filter) {
+  if (!filter.transposed) {
+    return;
+  }
+  const Dims sizes{filter.groups(), filter.groupInputs() * elementCount(filter.kernel()),
+                   filter.groupOutputs()};
+  const StridedCopy reorder(context.kernels(), sizeof(float), transposedRegion(sizes, {0, 2, 1}));
+  const Constant* weights = context.takeConstant(kProductWeights);
+  if (weights == nullptr) {
+    reorder_ = reorder;
+    scratch_ = context.scratch<float>(elementCount(sizes));
+    return;
+  }
+  PackRequest request;
+  request.sources = {weights->blob()};
+  request.recipe = concat("planar ", sizes);
+  request.bytes = byteSize(kFloat32, elementCount(sizes));
+  request.fill = [reorder, source = weights->blob()](std::byte* packed, int64_t) {
+    reorder.run(source->address(), packed);
+  };
+  packed_ = context.pack(std::move(request));
+}
+
+const float* PlanarWeights::prepare(const RunContext& run) const {
+  if (reorder_) {
+    reorder_->run(run.input(kProductWeights), run.scratch(scratch_), run.workers());
+    return run.scratch(scratch_);
+  }
+  return packed_ != nullptr ? packed_->data<float>() : run.input<float>(kProductWeights);
+}
 
 class PlanarConv {
  public:
@@ -51,12 +100,14 @@ class PlanarConv {
   /// The pixels of a box, as they lie in the node's output.
   PlanarProduct linesOf(const Dims& sizes) const;
 
-  /// `product` says where the pixels are. The rest of it is filled in for each group and phase.
+  /// `product` says where the pixels and the weights are. The rest of it is filled in for each
+  /// group and phase.
   void multiply(const RunContext& run, const Box& box, int64_t part, InPlace inPlace,
                 PlanarProduct& product) const;
   void activate(const PlanarProduct& product) const;
 
   PlanarBoxes boxes_;
+  PlanarWeights weights_;
   Activation activation_;
   int64_t groupWeights_;
   InPlace mayBeInPlace_;
@@ -69,6 +120,7 @@ class PlanarConv {
 
 PlanarConv::PlanarConv(Context& context, const PlanarFilter& filter)
     : boxes_(context, filter),
+      weights_(context, filter),
       activation_(fusedActivation(filter.attributes)),
       groupWeights_(elementCount(filter.weights) / filter.groups()),
       mayBeInPlace_{repaysReadingInPlace(), repaysWritingInPlace()} {
@@ -149,7 +201,6 @@ void PlanarConv::listProducts(const PlanarFilter& filter) {
   const Dims tapStrides = denseStrides(kernel);
   const Dims phaseStrides = denseStrides(boxes_.inputPhases);
   const int64_t taps = elementCount(kernel);
-  const int64_t tapStride = filter.transposed ? boxes_.groupOutputs : 1;
   const int64_t phaseSize =
       checkedMultiply(boxes_.boxGroups * boxes_.groupInputs, boxes_.planeSize);
   Dims phase(kernel.size(), 0);
@@ -157,14 +208,14 @@ void PlanarConv::listProducts(const PlanarFilter& filter) {
   do {
     std::vector<PlanarProduct::Step> steps;
     for (int64_t channel = 0; channel < boxes_.groupInputs; ++channel) {
-      steps.push_back({channel * boxes_.planeSize, channel * taps * tapStride});
+      steps.push_back({channel * boxes_.planeSize, channel * taps});
     }
     // Phases that read the same inputs have weights that lie a fixed distance apart.
     int64_t firstWeight = 0;
     for (int axis = 0; axis < kernel.size(); ++axis) {
       const std::vector<PhasedAxis::Tap>& along = boxes_.axes[axis].taps[phase[axis]];
       const int64_t inputStep = boxes_.axes[axis].inputStep;
-      const int64_t weightStep = tapStrides[axis] * tapStride;
+      const int64_t weightStep = tapStrides[axis];
       firstWeight += along.empty() ? 0 : along[0].index * weightStep;
       for (const PlanarProduct::Step& step : std::exchange(steps, {})) {
         for (const PhasedAxis::Tap& tap : along) {
@@ -182,10 +233,9 @@ void PlanarConv::listProducts(const PlanarFilter& filter) {
       product = products_.insert(product, {std::move(steps), {}, {}, {}});
     }
     for (int64_t channel = 0; channel < boxes_.groupOutputs; ++channel) {
-      PlanarProduct::Row row{
-          .output = (firstPlane + channel) * resultSize_,
-          .weight = firstWeight + channel * (filter.transposed ? 1 : boxes_.groupInputs * taps),
-          .channel = channel};
+      PlanarProduct::Row row{.output = (firstPlane + channel) * resultSize_,
+                             .weight = firstWeight + channel * boxes_.groupInputs * taps,
+                             .channel = channel};
       product->rows.push_back(row);
       if (mayBeInPlace_.writes) {
         row.output = channel * boxes_.output.channelStride + offsetOf(phase, boxes_.output.strides);
@@ -213,16 +263,17 @@ void PlanarConv::multiply(const RunContext& run, const Box& box, int64_t part, I
   constexpr int64_t kShallowSteps = 16;
   const int64_t outputs = boxes_.groupOutputs;
   const float* planes = product.input;
+  const float* weights = product.weights;
   const int64_t planeStride = inPlace.reads ? boxes_.input.channelStride : boxes_.planeSize;
   for (int64_t group = box.firstGroup; group < box.firstGroup + box.groups; ++group) {
-    const auto ofGroup = [&](ProductInput input, int64_t stride) {
+    const auto ofGroup = [&](ProductInput input) {
       const float* values = run.input<float>(input);
-      return values != nullptr ? values + group * stride : nullptr;
+      return values != nullptr ? values + group * outputs : nullptr;
     };
     product.input = planes + (group - box.firstGroup) * boxes_.groupInputs * planeStride;
-    product.weights = ofGroup(kProductWeights, groupWeights_);
-    product.scales = ofGroup(kProductScale, outputs);
-    product.bias = ofGroup(kProductBias, outputs);
+    product.weights = weights + group * groupWeights_;
+    product.scales = ofGroup(kProductScale);
+    product.bias = ofGroup(kProductBias);
     for (const PhaseProduct& phases : products_) {
       const auto& rows = inPlace.writes ? phases.outputRows : phases.rows;
       product.steps = (inPlace.reads ? phases.inputSteps : phases.steps).data();
@@ -256,6 +307,7 @@ void PlanarConv::activate(const PlanarProduct& product) const {
 }
 
 void PlanarConv::run(const RunContext& run) const {
+  const float* weights = weights_.prepare(run);
   forEachItem(run, loop_, [&](int64_t item, int worker, CancelPoll&) {
     const int64_t boxCount = loop_.count / boxes_.outputParts;
     const int64_t part = item / boxCount;
@@ -278,6 +330,7 @@ void PlanarConv::run(const RunContext& run) const {
       product = {.output = results, .width = boxes_.pixelsFor(box.sizes)};
     }
     product.input = planes;
+    product.weights = weights;
     multiply(run, box, part, inPlace, product);
     if (!inPlace.writes) {
       boxes_.copyOut(results, resultSize_, box, run.output<float>(0));
