@@ -53,6 +53,7 @@ def dense() -> Iterator[Case]:
     yield conv((1, 1, 16000), 64, (10,), stride=5)
     yield case("Conv", values(1, 1, 16000), weights(512, 1, 10), strides=[5])
     yield conv((1, 256, 14, 14), 1024, (1, 1))
+    yield conv((1, 384, 28, 28), 384, (1, 1))
     yield conv((1, 16, 96, 96), 16, (4, 4), stride=2)
     yield conv((1, 256, 1500), 256, (7,))
     yield conv((1, 2, 20000), 2, (31,))
@@ -108,6 +109,7 @@ def cases() -> Iterator[Case]:
         yield each
         yield channels_last(each)
     yield transposed((1, 128, 300), 64, 12, 6)
+    yield transposed((1, 256, 16, 16), 128, 2, 2)
     yield case("ConvTranspose", values(16, 100, 1, 1), weights(100, 256, 4, 4))
     yield transposed((16, 256, 4, 4), 128, 4, 2)
     yield transposed((1, 256, 500), 1, 64, 32)

@@ -43,8 +43,12 @@ bool isShallowAndLarge(const PlanarFilter& filter, const SymbolicShape& output, 
   // A stride keeps a narrow layer from that method, and the usual product of one vector of outputs
   // waits on its loads.
   const bool isNarrow = phases > 1 && filter.groupOutputs() <= lanes;
-  return pixels.value() >= kLeastPixels && (elementCount(filter.kernel()) == 1 ||
-                                            filter.groupInputs() < kWinogradChannels || isNarrow);
+  // Short vectors take longer over a product, so a deep one repays the transposes. On Zen 3 it
+  // gains up to a quarter from 192 inputs on, unless it has few outputs.
+  const bool isDeep = lanes <= 8 && filter.groupInputs() > 128 && filter.groupOutputs() >= 32;
+  const bool isPointwise = elementCount(filter.kernel()) == 1;
+  return pixels.value() >= kLeastPixels &&
+         ((isPointwise && !isDeep) || filter.groupInputs() < kWinogradChannels || isNarrow);
 }
 
 void fusePlanarConv(const Graph& graph, const UseIndex& uses, int64_t lanes, Node& conv) {
