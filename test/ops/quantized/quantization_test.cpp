@@ -67,6 +67,35 @@ TEST(IntegerProducts, NeverSaturateTheirSums) {
   }
 }
 
+TEST(IntegerProducts, AreExactForOneRowByManyPanels) {
+  constexpr double kCodes[] = {0, 0, 255, 255, 128, 127, 1, 77, 0, 255, 200};
+  const auto codes = [&](const Dims& dims) {
+    std::vector<double> values(elementCount(dims));
+    for (size_t index = 0; index < values.size(); ++index) {
+      values[index] = kCodes[index * index / 5 % std::size(kCodes)];
+    }
+    return tensor(kUInt8, dims, values);
+  };
+  for (const auto& [depth, columns] :
+       {std::pair<int64_t, int64_t>{64, 48}, {37, 1075}, {8197, 32}}) {
+    const Constant row = codes({1, depth});
+    const Constant weights = codes({depth, columns});
+    for (const double weightZero : {128, 9}) {
+      std::vector<double> sums(columns);
+      for (int64_t index = 0; index < weights.count(); ++index) {
+        sums[index % columns] +=
+            (row.real(index / columns) - 3) * (weights.real(index) - weightZero);
+      }
+      TestModel model;
+      model.output(
+          model.add("MatMulInteger", {model.input(kUInt8, row.dims()), model.constant(weights),
+                                      model.constant(tensor(kUInt8, {}, {3})),
+                                      model.constant(tensor(kUInt8, {}, {weightZero}))}));
+      EXPECT_EQ(model.run({row}, {.threads = 1})[0], tensor(kInt32, {1, columns}, sums)) << depth;
+    }
+  }
+}
+
 TEST(IntegerProducts, TakeEitherSignOfWeightsThatAreKnownOnlyInARun) {
   const auto bytes = [](DataType type, int64_t rows, int64_t columns) {
     std::vector<double> values;

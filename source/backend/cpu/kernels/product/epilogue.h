@@ -49,4 +49,9 @@ HWY_INLINE void activateRows(const Epilogue& epilogue, int64_t first, int64_t ro
                 epilogue.outputStride, rows, columns, epilogue.activation);
 }
 
+/// The bias that joins exact sums before the epilogue, or null.
+HWY_INLINE const int32_t* integerBias(const Epilogue& epilogue) {
+  return epilogue.type != DataType::kFloat32 ? static_cast<const int32_t*>(epilogue.bias) : nullptr;
+}
+
 }  // namespace linnet::kernels::LINNET_BUILD

@@ -28,7 +28,7 @@ int groupSizeFor(const ProductKernel& kernel, int64_t rows, int64_t depth, float
 
 /// Those that take so many rows of mostly zeros in groups.
 std::vector<const ProductKernel*> kernelsThatGroup(int64_t rows) {
-  std::vector<const ProductKernel*> list = listedKernels();
+  std::vector<const ProductKernel*> list = listedKernels({WeightFormat::kFloat32});
   std::erase_if(list, [&](const ProductKernel* kernel) {
     return kernel->groupSize == nullptr || groupSizeFor(*kernel, rows, 70, 0.9F) == 1;
   });

@@ -243,9 +243,7 @@ HWY_INLINE IntegerTiles<AnyDot> tilesOf(const Product& product, const int32_t* i
 /// What each column's sum starts from: an integer bias, less the part of the input's zero point.
 template <typename AnyDot>
 void startSums(const Product& product, const StepOrder* order, int32_t* initialSums) {
-  const Epilogue& epilogue = product.epilogue;
-  const auto* bias =
-      epilogue.type != DataType::kFloat32 ? static_cast<const int32_t*>(epilogue.bias) : nullptr;
+  const int32_t* bias = integerBias(product.epilogue);
   const Ints zeroPoint = hn::Set(kInts, product.left.zeroPoint - AnyDot::kInputOffset);
   for (int64_t column = 0; column < product.columns; column += kLanes) {
     Ints sums = bias != nullptr
@@ -308,6 +306,103 @@ void multiplyBytes(const Product& product) {
   }
 }
 
+#if HWY_TARGET == HWY_AVX2 && !defined(LINNET_HAS_VNNI)
+
+/// A lone row would split each weight for one product. So the row is split instead, once for many
+/// panels: its sizes about 128 multiply the weights, whose bits are inverted where it is below 128.
+/// That cannot saturate either, and leaves every sum short by the total of those sizes.
+struct SplitRow {
+  static constexpr int64_t kMostDepth = 8192;
+
+  SplitRow(const uint8_t* row, int64_t depth) {
+    for (int64_t step = 0; step < depth; step += kByteLanes) {
+      const Bytes bytes = loadFirstBytes(row + step, HWY_MIN(depth - step, kByteLanes));
+      const __m256i centred = bytes.raw ^ _mm256_set1_epi8(INT8_MIN);
+      storeAs(Bytes{_mm256_abs_epi8(centred)}, sizes + step);
+      storeAs(Bytes{_mm256_cmpgt_epi8(_mm256_setzero_si256(), centred)}, flips + step);
+    }
+    const auto centredTotal = static_cast<int32_t>(sumOfBytes(row, depth) - 128 * depth);
+    shortfall = (sumOfBytes(sizes, depth) - centredTotal) / 2;
+  }
+
+  HWY_ALIGN_MAX uint8_t sizes[kMostDepth];
+  HWY_ALIGN_MAX uint8_t flips[kMostDepth];
+  int32_t shortfall;
+};
+
+/// Takes two of a group's panels at once, by their numbers, as a core fetches two streams faster
+/// than one. They may be the same.
+HWY_INLINE void multiplySplitRow(const SplitRow& row, const Product& group, int64_t distance,
+                                 const int64_t (&panels)[2], int32_t* sums) {
+  constexpr int kVectors = Dot::kPanelVectors;
+  constexpr int kWidth = kVectors * kLanes;
+  const int64_t depth = group.shape->depth;
+  const Ints offset = hn::Set(kInts, 128 - group.left.zeroPoint);
+  Ints totals[2][kVectors];
+  const std::byte* weights[2];
+  const uint32_t* indices[2];
+  unroll<2>([&](auto side) LINNET_INLINE {
+    const std::byte* panel = group.weights + panels[side] * distance;
+    weights[side] = panel + kWidth * kSumBytes;
+    indices[side] =
+        reinterpret_cast<const StepOrder*>(panel + stepOrderAt<Dot>(depth, kWidth))->indices();
+    unroll<kVectors>([&](auto vector) LINNET_INLINE {
+      const Ints columnSums = loadAs<Ints>(panel + vector * kByteLanes);
+      totals[side][vector] = hn::Add(hn::Mul(columnSums, offset), hn::Set(kInts, row.shortfall));
+    });
+  });
+  for (int64_t step = 0; step < paddedDepth<Dot>(depth) / Dot::kDepth; ++step) {
+    unroll<2>([&](auto side) LINNET_INLINE {
+      const int64_t place = int64_t{indices[side][step]} * Dot::kDepth;
+      const Ints sizes = splatWord(row.sizes + place);
+      const Ints flips = splatWord(row.flips + place);
+      unroll<kVectors>([&](auto vector) LINNET_INLINE {
+        const Ints codes = loadAs<Ints>(weights[side] + (step * kVectors + vector) * kByteLanes);
+        totals[side][vector] = Dot::add(totals[side][vector], sizes, hn::Xor(codes, flips));
+      });
+    });
+  }
+  unroll<2>([&](auto side) LINNET_INLINE {
+    unroll<kVectors>([&](auto vector) LINNET_INLINE {
+      storeAs(totals[side][vector], sums + panels[side] * kWidth + vector * kLanes);
+    });
+  });
+}
+
+int panelsForSplitRow(const LeftMatrix& left, int64_t rows) {
+  return rows == 1 && left.segmentLength > 0 && left.segmentLength <= SplitRow::kMostDepth ? 2 : 1;
+}
+
+void multiplyByteRowByPanels(const Product& product, int64_t distance) {
+  constexpr int64_t kWidth = int64_t{Dot::kPanelVectors} * kLanes;
+  constexpr int64_t kMostColumns = 1024;
+  const uint8_t* input = RowWalk<uint8_t>(product.left).next();
+  const SplitRow row(input, paddedDepth<Dot>(product.shape->depth));
+  HWY_ALIGN_MAX int32_t sums[kMostColumns];
+  Product part = product;
+  for (int64_t first = 0; first < product.columns; first += kMostColumns) {
+    part.columns = HWY_MIN(product.columns - first, kMostColumns);
+    part.epilogue.moveWithin(product.epilogue, 0, first);
+    part.weights = product.weights + first / kWidth * distance;
+    // Each stream is a half of the part, as one shallow panel is too short to be prefetched.
+    const int64_t last = (part.columns - 1) / kWidth;
+    for (int64_t panel = 0; panel <= last / 2; ++panel) {
+      multiplySplitRow(row, part, distance, {panel, panel + last - last / 2}, sums);
+    }
+    const int32_t* bias = integerBias(part.epilogue);
+    for (int64_t column = 0; bias != nullptr && column < part.columns; column += kLanes) {
+      const Ints terms = loadFirstInts(bias + column, HWY_MIN(part.columns - column, kLanes));
+      storeAs(hn::Add(loadAs<Ints>(sums + column), terms), sums + column);
+    }
+    if (needsRowSums<Dot>(*product.shape)) {
+      subtractWeightZeroPoints<Dot>(part, input, 1, {sums, kMostColumns});
+    }
+    finishIntegerSums({sums, kMostColumns}, 1, part.columns, part.epilogue);
+  }
+}
+
+#endif
+
 template <typename AnyDot, typename Source>
 constexpr ProductKernel integerKernel(const char* name, WeightFormat format, float cost) {
   return {.name = name,
@@ -333,9 +428,14 @@ constexpr ProductKernel byteKernel(const char* name) {
 
 }  // namespace
 
-extern constinit const ProductKernel kInt8Gemm = byteKernel<Dot>("int8 gemm");
-
 #if HWY_TARGET == HWY_AVX2 && !defined(LINNET_HAS_VNNI)
+
+extern constinit const ProductKernel kInt8Gemm = [] {
+  ProductKernel kernel = byteKernel<Dot>("int8 gemm");
+  kernel.groupSize = panelsForSplitRow;
+  kernel.multiplyGroup = multiplyByteRowByPanels;
+  return kernel;
+}();
 
 /// Weights that are known only in a run would have their steps sorted in each. Unless many rows
 /// repay that, it is quicker to widen them to 16 bits, where nothing saturates.
@@ -351,6 +451,7 @@ extern constinit const ProductKernel kInt8AsInt16Gemm = [] {
 
 #else
 
+extern constinit const ProductKernel kInt8Gemm = byteKernel<Dot>("int8 gemm");
 extern constinit const ProductKernel kInt8AsInt16Gemm{};
 
 #endif

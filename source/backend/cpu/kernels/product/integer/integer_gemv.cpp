@@ -57,8 +57,7 @@ void multiplyByteRow(const Product& product) {
 
   // As unsigned bytes, the weights are 128 more than their zero points assume.
   HWY_ALIGN_MAX int32_t sums[kByteRowWidth];
-  const auto* bias =
-      epilogue.type != DataType::kFloat32 ? static_cast<const int32_t*>(epilogue.bias) : nullptr;
+  const int32_t* bias = integerBias(epilogue);
   for (int64_t column = 0; column < product.columns; column += kLanes) {
     const auto readOrZero = [&](const int32_t* values) LINNET_INLINE {
       return values != nullptr
