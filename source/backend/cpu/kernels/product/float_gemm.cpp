@@ -159,6 +159,29 @@ bool hasShortRows(const Product& product) {
          (epilogue.addend == nullptr || epilogue.addendStride == product.columns);
 }
 
+/// With one column, most lanes would be idle, so the rows of whole vectors are taken apart into
+/// their steps instead. Returns how many rows that was.
+template <int kDepth>
+int64_t multiplyShortRowsByColumn(const float* input, int64_t rows, const Vector* factors,
+                                  Vector bias, float* output) {
+  int64_t row = 0;
+  for (; row + kLanes <= rows; row += kLanes, input += kDepth * kLanes) {
+    Vector steps[kDepth];
+    if constexpr (kDepth == 2) {
+      hn::LoadInterleaved2(kFloats, input, steps[0], steps[1]);
+    } else if constexpr (kDepth == 3) {
+      hn::LoadInterleaved3(kFloats, input, steps[0], steps[1], steps[2]);
+    } else {
+      hn::LoadInterleaved4(kFloats, input, steps[0], steps[1], steps[2], steps[3]);
+    }
+    Vector sums = bias;
+    unroll<kDepth>([&](auto step)
+                       LINNET_INLINE { sums = hn::MulAdd(steps[step], factors[step], sums); });
+    store(sums, output + row);
+  }
+  return row;
+}
+
 /// Each lane is one output. It has the same bits as a tile would give it.
 void multiplyShortRows(const Product& product, const float* weights) {
   const Epilogue epilogue = product.epilogue;
@@ -198,6 +221,13 @@ void multiplyShortRows(const Product& product, const float* weights) {
   };
   auto* output = static_cast<float*>(epilogue.output);
   int64_t row = 0;
+  if constexpr (kLanes == 8) {
+    static constexpr decltype(&multiplyShortRowsByColumn<2>) kByColumn[] = {
+        multiplyShortRowsByColumn<2>, multiplyShortRowsByColumn<3>, multiplyShortRowsByColumn<4>};
+    if (columns == 1 && depth == stride && depth > 1 && epilogue.addend == nullptr) {
+      row = kByColumn[depth - 2](input, product.rows, factors, bias, output);
+    }
+  }
   // Away from the end, whole vectors may be stored: the next rows overwrite the surplus.
   const int64_t wholeEnd = epilogue.addend == nullptr ? product.rows - kLanes : 0;
   for (; row < wholeEnd; row += most) {

@@ -98,13 +98,11 @@ struct DotGemm : PlainVector<T> {
   }
 
   /// For one row and one column. Several sums take turns, as each would wait for its last step.
-  static void multiplyPair(const LeftMatrix& left, const T* const* rows, const T* weights,
-                           int64_t /*columnStride*/, T* totals) {
+  HWY_INLINE static T multiplyPair(const T* inputs, const T* weights, int64_t length) {
     constexpr int64_t kSums = 4;
-    const T* inputs = rows[0] + segmentOffset(left, 0);
     Lanes sums[kSums] = {};
     int64_t step = 0;
-    for (; step + kSums * kCount <= left.segmentLength; step += kSums * kCount) {
+    for (; step + kSums * kCount <= length; step += kSums * kCount) {
       unroll<kSums>([&](auto turn) LINNET_INLINE {
         const int64_t index = step + turn * kCount;
         sums[turn] =
@@ -112,12 +110,14 @@ struct DotGemm : PlainVector<T> {
       });
     }
     Lanes sum[] = {(sums[0] + sums[1]) + (sums[2] + sums[3])};
-    for (; step < left.segmentLength; step += kCount) {
-      const int64_t count = left.segmentLength - step;
+    for (; step < length; step += kCount) {
+      const int64_t count = length - step;
       sum[0] = Plain::mulAdd(Plain::read(inputs, step, count), Plain::read(weights, step, count),
                              sum[0]);
     }
+    T totals[kCount];
     addLanes(sum, totals);
+    return totals[0];
   }
 
   template <int kColumns = kTileColumns>
@@ -131,27 +131,40 @@ struct DotGemm : PlainVector<T> {
   }
 
   static void multiply(const Product& product) {
-    const Epilogue epilogue = product.epilogue;
-    const int64_t columnStride = product.shape->weightsLie == WeightsLie::kByColumns
-                                     ? product.shape->weightStride
-                                     : product.shape->depth;
-    const bool oneRow = product.rows == 1;
+    const ProductShape& shape = *product.shape;
+    const T* weights = reinterpret_cast<const T*>(product.weights) + product.firstStep;
+    const int64_t columnStride =
+        shape.weightsLie == WeightsLie::kByColumns ? shape.weightStride : shape.depth;
     // One row takes long columns singly, so that they are read as one stream.
     constexpr int64_t kLongColumn = 512;
     // Constant weights keep to one order of sums, so that a row has the same bits in any batch.
-    const ProductShape& shape = *product.shape;
-    const bool isPair = oneRow && shape.rows == 1 &&
-                        (shape.columns == 1 || shape.depth >= kLongColumn) &&
-                        shape.weightsLie != WeightsLie::kNowhere && product.left.segmentCount == 1;
+    if (product.rows == 1 && shape.rows == 1 &&
+        (shape.columns == 1 || shape.depth >= kLongColumn) &&
+        shape.weightsLie != WeightsLie::kNowhere && product.left.segmentCount == 1) {
+      const T* inputs = RowWalk<T>(product.left).next() + segmentOffset(product.left, 0);
+      for (int64_t column = 0; column < product.columns; ++column, weights += columnStride) {
+        finish(multiplyPair(inputs, weights, product.left.segmentLength), product.epilogue, 0,
+               column);
+      }
+    } else {
+      multiplyTiles(product, weights, columnStride);
+    }
+    if (product.epilogue.activation.kind != Activation::Kind::kNone) {
+      activateRows(product.epilogue, 0, product.rows, product.columns);
+    }
+  }
+
+  HWY_INLINE static void multiplyTiles(const Product& product, const T* weights,
+                                       int64_t columnStride) {
+    const Epilogue epilogue = product.epilogue;
+    const bool oneRow = product.rows == 1;
     // A tile's rows are this far apart, so that memory is read in a few long streams.
     const int64_t apart = (product.rows + kTileRows - 1) / kTileRows;
     const T* rows[kTileRows];
     T totals[kTileRows * kTileColumns + kCount];
     for (int64_t column = 0, width = 0; column < product.columns; column += width) {
-      width = isPair ? 1 : HWY_MIN(product.columns - column, kTileColumns);
-      const T* weights =
-          reinterpret_cast<const T*>(product.weights) + column * columnStride + product.firstStep;
-      const auto tile = isPair ? multiplyPair : tileFor(oneRow, width);
+      width = HWY_MIN(product.columns - column, kTileColumns);
+      const auto tile = tileFor(oneRow, width);
       RowWalk<T> walks[kTileRows] = {RowWalk<T>(product.left), RowWalk<T>(product.left, apart),
                                      RowWalk<T>(product.left, 2 * apart),
                                      RowWalk<T>(product.left, 3 * apart)};
@@ -160,7 +173,7 @@ struct DotGemm : PlainVector<T> {
         unroll<kTileRows>([&](auto row) LINNET_INLINE {
           rows[row] = row == 0 || first + row * apart < product.rows ? walks[row].next() : rows[0];
         });
-        tile(product.left, rows, weights, columnStride, totals);
+        tile(product.left, rows, weights + column * columnStride, columnStride, totals);
         for (int64_t index = 0; index < width; ++index) {
           const T* total = totals + index * (oneRow ? 1 : kTileRows);
           for (int64_t row = first; row < product.rows; row += apart) {
@@ -168,9 +181,6 @@ struct DotGemm : PlainVector<T> {
           }
         }
       }
-    }
-    if (epilogue.activation.kind != Activation::Kind::kNone) {
-      activateRows(epilogue, 0, product.rows, product.columns);
     }
   }
 
