@@ -162,6 +162,32 @@ TEST(Indices, CountFromTheEndAndAreChecked) {
   }
 }
 
+TEST(GatherElements, FollowsAndChecksLongRowsOfIndices) {
+  const Dims sizes{2, 3, 4500};
+  for (const DataType type : {kInt16, kFloat32, kInt64}) {
+    const Constant x = numbered(type, {3, 4, 4600});
+    for (const int axis : {0, 1, 2}) {
+      const int64_t size = x.dims()[axis];
+      Integers indices(elementCount(sizes));
+      for (int64_t entry = 0; entry < std::ssize(indices); ++entry) {
+        indices[entry] = entry * entry / 7 % (2 * size) - size;
+      }
+      const auto gather = [&] {
+        return runOperator("GatherElements", {x, int64s(sizes, indices)},
+                           {{"axis", int64_t{axis}}});
+      };
+      EXPECT_EQ(gather(), tabulated(type, sizes, [&](Dims index) {
+                  index[axis] = (indices[offsetOf(index, denseStrides(sizes))] + size) % size;
+                  return at(x, index);
+                }));
+      for (const int64_t outside : {size, -size - 1}) {
+        indices[20001] = outside;
+        EXPECT_THAT(refusal(gather), HasSubstr("index " + std::to_string(outside)));
+      }
+    }
+  }
+}
+
 TEST(TopK, BreaksTiesByPosition) {
   const std::vector<Constant> top =
       runOperatorWithOutputs(2, "TopK", {floats({6}, {1, 5, 3, 5, -0.0F, 3}), int64s({1}, {3})});

@@ -1,7 +1,9 @@
 // Gather, GatherElements, GatherND and ReverseSequence.
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <optional>
+#include <utility>
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/movement/selection.h"
@@ -98,7 +100,58 @@ Task planGather(Context& context) {
   };
 }
 
+/// `step` is in bytes, as the axis's stride is.
+template <typename Word>
+void gatherRowOfWords(const std::byte* source, kernels::IndexedAxis axis, int64_t step,
+                      std::span<const int64_t> indices, Word* target) {
+#pragma GCC unroll 4
+  for (int64_t index : indices) {
+    if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(axis.size)) [[unlikely]] {
+      index = checkedPosition(index, axis.size);
+    }
+    std::memcpy(target++, source + index * axis.stride, sizeof(Word));
+    source += step;
+  }
+}
+
+/// For long rows of words. A Selection would pass over the offsets three times, and wait on memory
+/// in each. This checks an index and follows it in one step.
+template <typename Word>
+Task planRowsOfWords(Context& context) {
+  const Dims& sizes = context.input(1).dims;
+  const int axis = normalizeAxis(context.attributes().integer("axis", 0), sizes.size());
+  const int64_t size = context.input(0).dims[axis];
+  Dims strides = denseStrides(context.input(0).dims);
+  const int64_t indexedStride = std::exchange(strides[axis], 0);
+  const Loop loop{
+      .count = elementCount(sizes), .flopsPerItem = 32, .bytesPerItem = 2 * sizeof(Word)};
+  return [=, data = GatheredData(context)](const RunContext& run) {
+    run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
+      CancelPoll poll(run.workers());
+      for (Dims position = unflatten(begin, sizes); begin < end; advance(position, sizes)) {
+        constexpr int64_t kMostAtOnce = 4096;
+        const int64_t count = std::min({end - begin, sizes.back() - position.back(), kMostAtOnce});
+        gatherRowOfWords<Word>(data.bytes(run) + offsetOf(position, strides) * sizeof(Word),
+                               {size, indexedStride * int64_t{sizeof(Word)}},
+                               strides.back() * int64_t{sizeof(Word)},
+                               {run.input<int64_t>(1) + begin, static_cast<size_t>(count)},
+                               run.output<Word>(0) + begin);
+        poll.step(count);
+        position.back() += count - 1;
+        begin += count;
+      }
+    });
+  };
+}
+
 Task planGatherElements(Context& context) {
+  constexpr int64_t kLongRow = 64;
+  const Operand& indices = context.input(1);
+  const int bits = bitsOf(context.input(0).type);
+  if (indices.type == kInt64 && indices.count() > 0 && indices.dims.back() >= kLongRow &&
+      bits >= 32) {
+    return bits == 32 ? planRowsOfWords<uint32_t>(context) : planRowsOfWords<uint64_t>(context);
+  }
   return planSelected(context, Selection::ofElements(context));
 }
 
