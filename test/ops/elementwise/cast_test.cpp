@@ -69,6 +69,21 @@ TEST(Cast, SaturatesOrWrapsOnEveryRoute) {
   }
 }
 
+TEST(Cast, FindsTheZerosOfEveryFloatType) {
+  // Enough for whole vectors of bools, in an order that no shuffle of lanes keeps.
+  const double kinds[] = {0.0, -0.0, 0x1p-24, -2, std::numeric_limits<double>::quiet_NaN()};
+  std::vector<double> values;
+  std::vector<double> truths;
+  for (size_t index = 0; index < 203; ++index) {
+    values.push_back(kinds[index * index / 3 % std::size(kinds)]);
+    truths.push_back(values.back() != 0 ? 1 : 0);
+  }
+  for (const DataType type : {kFloat16, kBFloat16, kFloat32, kFloat64}) {
+    EXPECT_EQ(castTo(tensor(type, {203}, values), kBool), tensor(kBool, {203}, truths))
+        << nameOf(type);
+  }
+}
+
 TEST(Cast, RoundsADoubleToAHalfOnce) {
   EXPECT_EQ(castTo(tensor(kFloat64, {3}, {2049 + 1e-9, 2049, 2051 - 1e-9}), kFloat16),
             tensor(kFloat16, {3}, {2050, 2048, 2050}));

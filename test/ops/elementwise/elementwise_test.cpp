@@ -133,6 +133,15 @@ TEST(Elementwise, BinaryOperatorsAreDefinedAtTheEdges) {
   }
 }
 
+TEST(Sign, KeepsTheZerosAndNansOfHalves) {
+  for (const DataType type : {kFloat16, kBFloat16}) {
+    EXPECT_EQ(
+        runOperator("Sign",
+                    {listOf(type, {-kInfinite, -3, -0.0, 0, 0x1p-24, 1, kInfinite, kNotANumber})}),
+        listOf(type, {-1, -1, -0.0, 0, 1, 1, 1, kNotANumber}));
+  }
+}
+
 TEST(Elementwise, UnaryOperatorsTakeIntegers) {
   const Constant input = listOf(kInt8, {-128, -3, 0, 7});
   EXPECT_EQ(runOperator("Abs", {input}), listOf(kInt8, {-128, 3, 0, 7}));

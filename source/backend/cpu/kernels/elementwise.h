@@ -111,6 +111,9 @@ struct ElementwiseKernels {
   /// For signed integers. The lowest stays as it is.
   void (*absolute)(const ElementBlock& block);
 
+  /// UnaryFunction::Kind::kSign, for float16 and bfloat16.
+  void (*signOfHalves)(const ElementBlock& block);
+
   void (*binary)(const ElementBlock& block, BinaryFunction function);
 
   /// A float32 to the power of a float64, with the special values of C's pow.

@@ -6,33 +6,21 @@ namespace {
 
 using RowLoop = decltype(RowKernel::compute);
 
-/// 1 for a lane that is true, else 0.
-template <typename T, typename Mask>
-HWY_INLINE LanesLike<uint8_t, VectorOf<T>> boolsOf(Mask mask) {
-#if HWY_TARGET == HWY_AVX2
-  if constexpr (sizeof(T) == 8) {
-    // Narrowing these takes many shuffles. One product moves their four bits to a byte each.
-    uint8_t bits[8];
-    hn::StoreMaskBits(hn::ScalableTag<T>(), mask, bits);
-    return {_mm_cvtsi32_si128(bits[0] * 0x204081 & 0x01010101)};
-  }
-#endif
-  using Bits = hwy::MakeUnsigned<T>;
-  const auto truths = hn::RebindMask(hn::ScalableTag<Bits>(), mask);
-  return convertLanes<uint8_t>(hn::IfThenElseZero(truths, splatAs<VectorOf<Bits>>(1)));
-}
-
-/// Stores whether `holds(left, right)`, which gives a mask.
+/// Stores whether `holds(left, right)`, which gives a mask, as 1 or 0.
 template <typename T, typename Comparison>
 HWY_INLINE void mapComparisons(const VectorRow& row, const Comparison& holds) {
   using V = VectorOf<T>;
-  if constexpr (sizeof(T) == sizeof(int32_t)) {
-    mapToBytes<uint8_t, T, T, T>(row, [&](V left, V right) LINNET_INLINE {
-      return hn::IfThenElseZero(hn::RebindMask(kInts, holds(left, right)), hn::Set(kInts, 1));
-    });
+  using Truth = hwy::MakeSigned<T>;
+  const auto truths = [&](V left, V right) LINNET_INLINE {
+    const auto mask = hn::RebindMask(hn::ScalableTag<Truth>(), holds(left, right));
+    return hn::IfThenElseZero(mask, splatAs<VectorOf<Truth>>(1));
+  };
+  if constexpr (sizeof(T) == 4 || (sizeof(T) == 8 && kLanes == 8)) {
+    mapToBytes<uint8_t, T, T, T>(row, truths);
   } else {
-    mapVectors<T, T, T>(
-        row, [&](V left, V right) LINNET_INLINE { return boolsOf<T>(holds(left, right)); });
+    mapVectors<T, T, T>(row, [&](V left, V right) LINNET_INLINE {
+      return convertLanes<uint8_t>(truths(left, right));
+    });
   }
 }
 

@@ -70,8 +70,11 @@ HWY_INLINE LanesLike<To, V> castLanes(V value) {
   } else if constexpr (sizeof(To) < 4) {
     return convertLanes<To>(withinRangeOf<To>(value));
   } else {
-    const auto hasRightSign = hn::Gt(value, splatAs<V>(std::is_signed_v<To> ? -0x1p31F : -1));
-    return hn::AllTrue(kTag, hn::And(fitsInt32(value), hasRightSign))
+    auto fits = fitsInt32(value);
+    if constexpr (std::is_unsigned_v<To>) {
+      fits = hn::And(fits, hn::Gt(value, splatAs<V>(-1)));
+    }
+    return hn::AllTrue(kTag, fits)
                ? convertLanes<To>(value)
                : byLanes<To>(value, [](From lane) { return saturate<To>(lane); });
   }

@@ -36,6 +36,11 @@ HWY_NOINLINE void activateVectors(const float* input, float* output, int64_t cou
 }
 
 void raiseRow(const float* input, float* output, int64_t count, float exponent) {
+  // The commonest, as tanh's approximation of GELU and polynomial kernels take it.
+  if (exponent == 3) {
+    mapRow(input, output, count, [](Vector x) LINNET_INLINE { return hn::Mul(hn::Mul(x, x), x); });
+    return;
+  }
   const auto halves = static_cast<int>(__builtin_fabsf(exponent) * 2);
   mapRow(input, output, count, [=](Vector x) LINNET_INLINE {
     Vector result = x;
@@ -170,6 +175,22 @@ void absoluteBlock(const ElementBlock& block) {
   computeByRows(block, {absoluteRow, bytes, {bytes}, bytes, bytes});
 }
 
+void signOfHalfRow(const VectorRow& row, int type) {
+  using Bits = VectorOf<int16_t>;
+  const bool isFloat16 = static_cast<DataType>(type) == DataType::kFloat16;
+  const Bits one = splatAs<Bits>(isFloat16 ? 0x3C00 : 0x3F80);
+  const Bits leastNan = splatAs<Bits>(isFloat16 ? 0x7C01 : 0x7F81);
+  mapVectors<int16_t, int16_t>(row, [&](Bits x) LINNET_INLINE {
+    const Bits size = hn::And(x, splatAs<Bits>(INT16_MAX));
+    const auto changes = hn::And(hn::Gt(size, splatAs<Bits>(0)), hn::Lt(size, leastNan));
+    return hn::Xor(x, hn::IfThenElseZero(changes, hn::Xor(size, one)));
+  });
+}
+
+void signOfHalfBlock(const ElementBlock& block) {
+  computeByRows(block, {signOfHalfRow, static_cast<int>(block.type), {2}, 2, 2});
+}
+
 void raiseToPowers(const VectorRow& row, int /*variant*/) {
   mapVectors<double, float, double>(row, [](auto base, Doubles exponent) LINNET_INLINE {
     return convertLanes<float>(powerOfFloat(convertLanes<double>(base), exponent));
@@ -207,6 +228,7 @@ extern constinit const ElementwiseKernels kElementwise{
     .unary = mapAnyCount<UnaryFunction, mapFloats>,
     .unaryOfDoubles = mapDoubles,
     .absolute = absoluteBlock,
+    .signOfHalves = signOfHalfBlock,
     .binary = combineBlock,
     .power = raiseBlock,
     .select = selectBlock,

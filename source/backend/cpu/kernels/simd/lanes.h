@@ -34,6 +34,13 @@ HWY_INLINE LanesLike<To, V> lowBits(V value) {
   } else if constexpr (sizeof(To) == 1 && std::is_same_v<V, VectorOf<uint64_t>>) {
     return {_mm512_maskz_cvtepi64_epi8(0xFF, value.raw)};
   }
+#elif HWY_TARGET == HWY_AVX2
+  // Highway permutes across the halves of the vector, which Zen 3 does at half the rate.
+  if constexpr (sizeof(To) == 4 && std::is_same_v<V, VectorOf<uint64_t>>) {
+    const hn::Full128<uint32_t> half;
+    const auto words = hn::BitCast(hn::Full256<uint32_t>(), value);
+    return hn::ConcatEven(half, hn::UpperHalf(half, words), hn::LowerHalf(half, words));
+  }
 #endif
   return hn::TruncateTo(hn::Rebind<To, hn::DFromV<V>>(), value);
 }
@@ -80,11 +87,13 @@ HWY_INLINE LanesLike<To, V> convertLanes(V value) {
 template <typename V>
 HWY_INLINE auto fitsInt32(V value) {
   using T = hn::TFromV<V>;
-  const auto belowTop = hn::Lt(value, splatAs<V>(static_cast<T>(INT32_MAX)));
+  const V top = splatAs<V>(static_cast<T>(INT32_MAX));
   if constexpr (std::is_unsigned_v<T>) {
-    return belowTop;
+    return hn::Lt(value, top);
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return hn::Lt(hn::Abs(value), top);
   } else {
-    return hn::And(belowTop, hn::Gt(value, splatAs<V>(static_cast<T>(INT32_MIN))));
+    return hn::And(hn::Lt(value, top), hn::Gt(value, splatAs<V>(static_cast<T>(INT32_MIN))));
   }
 }
 

@@ -62,7 +62,7 @@ HWY_INLINE void mapVectors(const VectorRow& sharedRow, const Function& function)
   } while (--row.vectors > 0);
 }
 
-/// The same for a function whose lanes are int32 that fit in a Byte. Only AVX-512 has an
+/// The same for a function whose lanes are int32 or int64 that fit in a Byte. Only AVX-512 has an
 /// instruction to narrow one vector. Elsewhere, narrowing a whole vector of bytes costs little
 /// more.
 template <typename Byte, typename Widest, typename... Inputs, typename Function>
@@ -77,6 +77,10 @@ HWY_INLINE void mapToBytes(const VectorRow& sharedRow, const Function& function)
       const auto first = takeVector<Widest, Inputs...>(row, function);
       if constexpr (kGroup == kQuarters) {
         quarters[quarter] = first;
+      } else if constexpr (sizeof(hn::TFromV<decltype(first)>) == 8) {
+        const auto second = takeVector<Widest, Inputs...>(row, function);
+        quarters[quarter] =
+            hn::ConcatEven(kInts, hn::BitCast(kInts, second), hn::BitCast(kInts, first));
       } else {
         quarters[quarter] = hn::Combine(kInts, takeVector<Widest, Inputs...>(row, function), first);
       }

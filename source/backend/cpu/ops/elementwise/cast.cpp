@@ -84,19 +84,21 @@ Term translateCast(ElementProgram& program, const Node& node, std::span<const Te
 }  // namespace
 
 Term castTerm(ElementProgram& program, Term value, DataType target) {
-  constexpr TypeSet kHalves{kFloat16, kBFloat16};
   if (value.type == target) {
     return value;
   }
   if (value.type == kBool) {
     value = value.as(kUInt8);
-  } else if (kHalves.contains(value.type)) {
+  } else if (kHalfTypes.contains(value.type) && target == kBool) {
+    // Only zeros have no bit set but the sign.
+    value = program.combine(BinaryFunction::kAnd, program.constant(kUInt16, INT16_MAX), value);
+  } else if (kHalfTypes.contains(value.type)) {
     value = convertTerm(program, value, kFloat32);
   }
   if (target == kBool) {
     return program.combine(BinaryFunction::kNotEqual, value, program.constant(value.type, 0));
   }
-  if (kHalves.contains(target)) {
+  if (kHalfTypes.contains(target)) {
     return castToHalf(program, value, target);
   }
   const bool makesFloats = kFloatTypes.contains(target);

@@ -9,6 +9,8 @@
 
 namespace linnet::cpu {
 
+inline constexpr TypeSet kHalfTypes{kFloat16, kBFloat16};
+
 struct ElementOperator {
   /// `inputs` has a term for each of the node's.
   Term (*translate)(ElementProgram& program, const Node& node, std::span<const Term> inputs);

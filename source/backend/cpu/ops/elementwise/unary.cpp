@@ -207,6 +207,10 @@ Term translateThresholdedRelu(ElementProgram& program, const Node& node,
 
 Term translateSign(ElementProgram& program, const Node& /*node*/, std::span<const Term> inputs) {
   const Term value = inputs[0];
+  if (kHalfTypes.contains(value.type)) {
+    return program.apply(value.type, {value}, value.type, kVectorStepCost,
+                         program.table().signOfHalves);
+  }
   if (kFloatTypes.contains(value.type)) {
     return unaryTerm(program, value, {UnaryFunction::Kind::kSign});
   }
@@ -280,7 +284,7 @@ void addUnaryOperators(ElementOperators& operators) {
       {"Abs", {translateAbs, kNumbers}},
       {"Clip", {translateClip, kNumbers}},
       {"Neg", {translateNeg, kNumbers}},
-      {"Sign", {translateSign, kNumbers}},
+      {"Sign", {translateSign, kNumbers | kHalfTypes}},
       {"Relu", {translateActivation, kNumbers}},
       {"Reciprocal", {translateReciprocal, kReals}},
       {"IsInf", {translateIsInf, kReals}},
