@@ -9,8 +9,9 @@ namespace {
 constexpr double kNanosecondsPerFlop = 1.0 / 64;
 constexpr double kNanosecondsPerByte = 1.0 / 32;
 
-/// Handing a share over and hearing back takes about half of this, and its data has to move too.
-constexpr double kLeastShareNanoseconds = 1000;
+/// Handing a share over and hearing back takes about a quarter of this, and its data has to move
+/// too. On Zen 3, two threads were slower than one over a product of 3 microseconds.
+constexpr double kLeastShareNanoseconds = 2000;
 
 /// A smaller piece is not worth a claim, a call and another core's cache misses.
 constexpr double kLeastUnitNanoseconds = 500;
