@@ -25,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=2, help="the least number of turns (default: 2)")
     add("--least", type=float, default=0.9, help="fail under this ratio (default: 0.9)")
     add("--below", type=float, default=float("inf"), help="print only ratios under this")
+    add("--exact", action="store_true", help="time ONNX Runtime's int8 sums that never saturate")
     add("--list", action="store_true", help="print the cases, and time nothing")
     add("--keep", type=Path, help="leave the last case in this folder, to profile it")
     add("--linnet", type=Path, default=ROOT / "build/linnet", help="default: build/linnet")
@@ -51,7 +52,7 @@ def main() -> int:
             with Trial(case, arguments.linnet, arguments.keep) as trial:
                 trial.compare()
                 for threads in arguments.threads:
-                    ours, theirs = trial.race(threads, arguments.rounds)
+                    ours, theirs = trial.race(threads, arguments.rounds, arguments.exact)
                     if theirs is None:
                         print(f"    -  {threads}T {ours:9.1f} {'-':>9} us  {case.title}")
                         continue

@@ -5,7 +5,9 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -103,12 +105,12 @@ class Trial:
         flags = ["--threads", threads, "--warmup", WARMUP_RUNS, "--runs", runs, "--json"]
         return 1e3 * json.loads(self.call("bench", *flags))[0]["median_ms"]
 
-    def time_peer(self, threads: int, runs: int) -> float:
+    def time_peer(self, threads: int, runs: int, exact: bool) -> float:
         """Inputs and outputs are bound beforehand, so that Python adds next to nothing.
 
         The session ends with its turn, as its idle threads would spin through Linnet's.
         """
-        session = self.session(threads)
+        session = self.session(threads, exact)
         binding = session.io_binding()
         for name, array in self.inputs.items():
             binding.bind_cpu_input(name, array)
@@ -121,9 +123,11 @@ class Trial:
             times.append(1e6 * (time.perf_counter() - start))
         return statistics.median(times[-runs:])
 
-    def race(self, threads: int, rounds: int) -> tuple[float, float | None]:
+    def race(self, threads: int, rounds: int, exact: bool = False) -> tuple[float, float | None]:
         """Each one's best median in microseconds, from more turns if times are unsettled."""
-        timers = [self.time_linnet, self.time_peer][: 1 + self.has_peer]
+        timers: list[Callable[[int, int], float]] = [self.time_linnet]
+        if self.has_peer:
+            timers.append(partial(self.time_peer, exact=exact))
         slowest = max(timer(threads, 1) for timer in timers)
         runs = min(max(round(1e6 * TURN_SECONDS / slowest), 3), 1000)
         turns: list[list[float]] = [[] for _ in timers]
