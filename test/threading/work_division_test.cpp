@@ -60,7 +60,7 @@ TEST(WorkDivisionTest, SharesAreWholeTiles) {
 
 TEST(WorkDivisionTest, SmallLoopsGetFewWorkers) {
   EXPECT_EQ(sharesOf({.count = 1000, .flopsPerItem = 1, .bytesPerItem = 12}).size(), 1);
-  EXPECT_EQ(sharesOf({.count = 1000, .bytesPerItem = 100}).size(), 3);
+  EXPECT_EQ(sharesOf({.count = 1000, .bytesPerItem = 200}).size(), 3);
   EXPECT_EQ(sharesOf({.count = 2, .flopsPerItem = 1e9}).size(), 2);
 }
 
