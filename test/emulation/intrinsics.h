@@ -242,6 +242,7 @@ inline constexpr auto kSmaller = [](auto left, auto right) { return left < right
 #define _mm512_kxor(left, right) __mmask16((left) ^ (right))
 #define _mm512_knot(mask) __mmask16(~(mask))
 #define _kand_mask8(left, right) __mmask8((left) & (right))
+#define _kand_mask32(left, right) __mmask32((left) & (right))
 #define _kandn_mask8(left, right) __mmask8(~(left) & (right))
 #define _kor_mask8(left, right) __mmask8((left) | (right))
 #define _kxor_mask8(left, right) __mmask8((left) ^ (right))
