@@ -47,6 +47,7 @@ void addPasses(CreatorRegistry& registry) {
   // Neighbours merge into products. Gates follow chains, which do not expect one.
   LINNET_REGISTER(addImageQuantization);
   LINNET_REGISTER(addInputFusion);
+  LINNET_REGISTER(addDepthSlices);
   LINNET_REGISTER(addEpilogueFusion);
   LINNET_REGISTER(addPlanarConvs);
   LINNET_REGISTER(addConvChains);

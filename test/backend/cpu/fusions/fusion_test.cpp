@@ -367,5 +367,16 @@ TEST(FusedInputs, TakeInAPadOnEitherSideOfTheLayoutChange) {
   EXPECT_THAT(model.verify({model.conv(pad(pad(pooled)), {8, 3})}), Not(Contains("Pad")));
 }
 
+TEST(DepthSlices, DivideOnlyAMatrixThatIsNotTransposed) {
+  for (const bool transposed : {false, true}) {
+    FusionCase model;
+    const ValueId row = model.feed({1, 520});
+    const ValueId matrix = model.feed({520, 520});
+    const ValueId right = transposed ? model.transpose(matrix, {1, 0}) : matrix;
+    EXPECT_EQ(model.verify({model.add("MatMul", {row, right})}),
+              (transposed ? Texts{"FusedMatMul"} : Texts{"FusedMatMul", "ReduceSum"}));
+  }
+}
+
 }  // namespace
 }  // namespace linnet::test

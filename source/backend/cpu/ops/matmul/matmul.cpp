@@ -17,31 +17,6 @@ void fusedMatMulShapes(ShapeContext& context) {
   context.setShape(0, matMulLayerShape(context, 0, context.attributes()));
 }
 
-/// One row by a large matrix that an earlier node computes, or kNoValue for any other product. That
-/// node's threads each wrote some rows of the matrix, so sharing out its columns would move half of
-/// it between cores. Slices of the depth are multiplied as a batch instead, and then summed.
-ValueId addByDepthSlices(ValueId left, ValueId right, GraphBuilder& builder) {
-  constexpr int64_t kSlices = 8;
-  constexpr int64_t kLeastWeights = 256 << 10;
-  const DataType type = builder.type(right);
-  const std::optional<SymbolicShape> row = builder.value(left).shape;
-  const std::optional<SymbolicShape>& shape = builder.value(right).shape;
-  const Dims dims = shape ? toConcrete(*shape).value_or(Dims()) : Dims();
-  if (!kFloatTypes.contains(type) || builder.value(right).constant || dims.size() != 2 ||
-      row != SymbolicShape{1, dims[0]} || dims[0] % (kSlices * kSlices) != 0 ||
-      elementCount(dims) < kLeastWeights) {
-    return kNoValue;
-  }
-  const auto sliced = [&](ValueId matrix, int64_t rows) {
-    const ValueId wide = builder.cast(matrix, type == kFloat64 ? type : kFloat32);
-    return builder.add("Reshape", {wide, builder.integers({kSlices, rows, -1})});
-  };
-  const ValueId parts =
-      builder.add(kFusedMatMul, {sliced(left, 1), sliced(right, dims[0] / kSlices)});
-  return builder.cast(
-      builder.add("ReduceSum", {parts, builder.integers({0})}, {{"keepdims", int64_t{0}}}), type);
-}
-
 /// The product of a MatMul or a Gemm, of which only the latter has attributes.
 ValueId addProduct(const Node& node, GraphBuilder& builder) {
   const Graph& graph = builder.graph();
@@ -70,9 +45,7 @@ ValueId addProduct(const Node& node, GraphBuilder& builder) {
       (transposesLeft || graph.constant(left) != nullptr)) {
     return transposed(multiply(transposesRight ? right : transposed(right), left, !transposesLeft));
   }
-  const ValueId rows = transposesLeft ? transposed(left) : left;
-  const ValueId sum = transposesRight ? kNoValue : addByDepthSlices(rows, right, builder);
-  return sum != kNoValue ? sum : multiply(rows, right, transposesRight);
+  return multiply(transposesLeft ? transposed(left) : left, right, transposesRight);
 }
 
 std::vector<ValueId> lowerMatMul(const Node& node, GraphBuilder& builder) {
