@@ -158,7 +158,8 @@ void Planner::addStep(int index, Plan& plan) {
 /// Writing a cache line that another core has just used means taking it from that core, which
 /// between two clusters costs more than reading memory. So consecutive steps keep each worker's
 /// scratch at one address, where no tensor lies meanwhile. A region is shared for as long as that
-/// raises no step above the most memory that the plan needs anyway.
+/// raises no step above the most memory that the plan needs anyway, apart from the small gaps
+/// between workers.
 void Planner::placeWorkerScratch(const Segment& segment, Plan& plan) {
   const int workers = environment_.host.workers().count();
   const std::vector<int64_t> live = memory_.liveBytes(segment);

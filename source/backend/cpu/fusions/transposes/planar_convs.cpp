@@ -29,7 +29,7 @@ void planarConvShapes(ShapeContext& context) {
 bool isShallowAndLarge(const PlanarFilter& filter, const SymbolicShape& output, int64_t lanes) {
   constexpr int64_t kLeastPixels = 256;
   constexpr int64_t kWinogradChannels = 16;
-  // A transposed convolution's weights are read across their rows, so they must stay in the cache.
+  // Each box of a transposed convolution reads all its weights, so they must stay in the cache.
   constexpr int64_t kMostTransposedWeights = 128 << 10;
   const Dim pixels = elementCount(output, 1, output.size() - 1);
   if (!pixels.known()) {
@@ -45,7 +45,7 @@ bool isShallowAndLarge(const PlanarFilter& filter, const SymbolicShape& output, 
   const bool isNarrow = phases > 1 && filter.groupOutputs() <= lanes;
   // Short vectors take longer over a product, so a deep one repays the transposes. On Zen 3 it
   // gains up to a quarter from 192 inputs on, unless it has few outputs.
-  const bool isDeep = lanes <= 8 && filter.groupInputs() > 128 && filter.groupOutputs() >= 32;
+  const bool isDeep = lanes <= 8 && filter.groupInputs() >= 192 && filter.groupOutputs() >= 32;
   const bool isPointwise = elementCount(filter.kernel()) == 1;
   return pixels.value() >= kLeastPixels &&
          ((isPointwise && !isDeep) || filter.groupInputs() < kWinogradChannels || isNarrow);

@@ -221,6 +221,7 @@ void multiplyShortRows(const Product& product, const float* weights) {
   };
   auto* output = static_cast<float*>(epilogue.output);
   int64_t row = 0;
+  // Eight lanes hold too few rows to repay the lookups. A short row fills at most half of them.
   if constexpr (kLanes == 8) {
     static constexpr decltype(&multiplyShortRowsByColumn<2>) kByColumn[] = {
         multiplyShortRowsByColumn<2>, multiplyShortRowsByColumn<3>, multiplyShortRowsByColumn<4>};

@@ -15,6 +15,7 @@ HWY_INLINE void mapComparisons(const VectorRow& row, const Comparison& holds) {
     const auto mask = hn::RebindMask(hn::ScalableTag<Truth>(), holds(left, right));
     return hn::IfThenElseZero(mask, splatAs<VectorOf<Truth>>(1));
   };
+  // AVX2 narrows 64-bit lanes slowly, so it packs several vectors of them at once too.
   if constexpr (sizeof(T) == 4 || (sizeof(T) == 8 && kLanes == 8)) {
     mapToBytes<uint8_t, T, T, T>(row, truths);
   } else {

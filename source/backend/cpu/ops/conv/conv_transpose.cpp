@@ -146,7 +146,7 @@ void ConvTransposeTask::chooseStrips(Context& context) {
 
   // The shares of a shallow product take longer to move to another core than to compute. So each
   // thread has strips of its own, even if they are few and low.
-  constexpr int64_t kShallowDepth = 64;
+  constexpr int64_t kShallowDepth = 64;  // Tuned on Zen 5.
   constexpr int64_t kLeastRowsPerSharedRow = 4;
   const bool isShallow = multiplier_.layout().depth() <= kShallowDepth;
   const int64_t stripsToShare = int64_t{isShallow ? 2 : 4} * context.workerCount();

@@ -117,11 +117,13 @@ void RecurrentTask::divideWork(Context& context) {
   const double stepFlops = static_cast<double>(batch_) * static_cast<double>(width_) *
                            (2 * static_cast<double>(size_) + kCellFlops);
   const bool threadsAreIdle = 2 * slices_ * directions <= context.workerCount();
-  sharesSteps_ =
-      stepFlops >= kLongStepFlops ||
-      (threadsAreIdle && (weightBytes > cacheBytes / 2 || stepFlops >= kSharedStepFlops));
+  // A lone thread slows down before its weights fill the cache, so idle ones join in sooner.
+  const bool weightsCrowdCache = weightBytes > cacheBytes / 2;
+  sharesSteps_ = stepFlops >= kLongStepFlops ||
+                 (threadsAreIdle && (weightsCrowdCache || stepFlops >= kSharedStepFlops));
   if (sharesSteps_) {
     slices_ = 1;
+    // Only quantised weights need scratch, and only an LSTM, with one product a step, has those.
     stateWeights_.reserveForThreads(context, 1);
   } else {
     stateWeights_.reserveForWorkers(context);

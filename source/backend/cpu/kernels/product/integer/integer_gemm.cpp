@@ -309,8 +309,9 @@ void multiplyBytes(const Product& product) {
 #if HWY_TARGET == HWY_AVX2 && !defined(LINNET_HAS_VNNI)
 
 /// A lone row would split each weight for one product. So the row is split instead, once for many
-/// panels: its sizes about 128 multiply the weights, whose bits are inverted where it is below 128.
-/// That cannot saturate either, and leaves every sum short by the total of those sizes.
+/// panels. Each byte x is centred, c = x - 128, and |c| multiplies the weight w, or ~w if c is
+/// negative. That cannot saturate either. As |c| * ~w = c * w - |c|, every sum falls short by the
+/// total of |c| over the negative c.
 struct SplitRow {
   static constexpr int64_t kMostDepth = 8192;
 
