@@ -67,7 +67,7 @@ class TasksTest(ModelCase):
         box = (columns.min(), rows.min(), columns.max(), rows.max()) + margin * np.array(
             [-1, -1, 1, 1]
         )
-        strip = page.crop(tuple(box))
+        strip = page.crop(tuple(box.tolist()))
         strip = strip.resize((48 * strip.width // strip.height, 48))
 
         best = self.checked(recognizer, as_ocr_input(strip))[0].argmax(1)
