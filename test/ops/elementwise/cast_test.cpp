@@ -69,6 +69,19 @@ TEST(Cast, SaturatesOrWrapsOnEveryRoute) {
   }
 }
 
+TEST(Cast, RoundsLongIntegersToTheNearestDouble) {
+  Integers values{INT64_MIN, INT64_MAX};
+  for (int bit = 0; bit < 63; ++bit) {
+    for (const int64_t offset : {-1, 1, 3}) {
+      values.push_back((int64_t{1} << bit) + offset);
+      values.push_back(-values.back());
+    }
+  }
+  const Dims dims{std::ssize(values)};
+  EXPECT_EQ(castTo(int64s(dims, values), kFloat64),
+            tensor(kFloat64, dims, std::vector<double>(values.begin(), values.end())));
+}
+
 TEST(Cast, FindsTheZerosOfEveryFloatType) {
   // Enough for whole vectors of bools, in an order that no shuffle of lanes keeps.
   const double kinds[] = {0.0, -0.0, 0x1p-24, -2, std::numeric_limits<double>::quiet_NaN()};

@@ -55,7 +55,8 @@ HWY_INLINE V withinRangeOf(V value) {
                  splatAs<V>(hwy::LimitsMax<To>()));
 }
 
-/// Vector instructions convert between floats and int32, so larger values go lane by lane.
+/// Vector instructions convert between floats and int32, and from int64 to double. Other large
+/// values go lane by lane.
 template <typename To, typename V>
 HWY_INLINE LanesLike<To, V> castLanes(V value) {
   using From = hn::TFromV<V>;
@@ -63,6 +64,8 @@ HWY_INLINE LanesLike<To, V> castLanes(V value) {
   if constexpr (std::is_integral_v<From> == std::is_integral_v<To> ||
                 (std::is_integral_v<From> && sizeof(From) <= 4)) {
     return convertLanes<To>(value);
+  } else if constexpr (std::is_same_v<From, int64_t> && std::is_same_v<To, double>) {
+    return hn::ConvertTo(hn::Rebind<To, decltype(kTag)>(), value);
   } else if constexpr (std::is_integral_v<From>) {
     return hn::AllTrue(kTag, fitsInt32(value))
                ? convertLanes<To>(value)
