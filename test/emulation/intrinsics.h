@@ -218,6 +218,7 @@ inline constexpr auto kSmaller = [](auto left, auto right) { return left < right
 #define _mm512_cvtepi32_epi64 EMULATED::convert<__m512i, int64_t, int32_t>
 #define _mm512_cvtepu32_epi64 EMULATED::convert<__m512i, int64_t, uint32_t>
 #define _mm512_cvtepi32_pd EMULATED::convert<__m512d, double, int32_t>
+#define _mm512_cvtepi64_pd EMULATED::convert<__m512d, double, int64_t>
 #define _mm512_cvtps_pd EMULATED::convert<__m512d, double, float>
 #define _mm512_cvtpd_ps EMULATED::convert<__m256, float, double>
 #define _mm512_cvttpd_epi32(v) ON_HALVES(__m256i, __m256d, v, _mm256_cvttpd_epi32(half))
