@@ -65,6 +65,7 @@ class StridedCopy {
 
   void chooseKernel(const kernels::CopyKernels& kernels);
   void chooseBlock(bool transposes);
+  int64_t transposeGrain() const;
 
   /// At least three. The kernel loops over the last three.
   Axes axes_;
