@@ -1,12 +1,13 @@
 """One case on disk, run by the command and by ONNX Runtime."""
 
 import json
+import os
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -27,6 +28,7 @@ RANDOM_OPERATORS = ("Bernoulli", "Multinomial", "Random")
 TURN_SECONDS = 0.01
 WARMUP_RUNS = 2
 SETTLED = 1.05  # A time counts once the two best turns are this close.
+CPUS = sorted(os.sched_getaffinity(0))
 
 
 class MismatchError(Exception):
@@ -50,6 +52,15 @@ def peer_model(model: onnx.ModelProto, case: Case) -> onnx.ModelProto:
         copy = onnx.inliner.inline_selected_functions(copy, chosen, inline_schema_functions=True)
     copy.opset_import[0].version = min(case.opset, PEER_OPSET)
     return copy
+
+
+@contextmanager
+def on_first_cpu() -> Iterator[None]:
+    os.sched_setaffinity(0, CPUS[:1])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, CPUS)
 
 
 class Trial:
@@ -86,6 +97,11 @@ class Trial:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
+        if threads > 1:
+            # Linux may leave a new worker on its creator's CPU for longer than a turn lasts.
+            # ONNX Runtime counts CPUs from 1.
+            places = (str(CPUS[worker % len(CPUS)] + 1) for worker in range(1, threads))
+            options.add_session_config_entry("session.intra_op_thread_affinities", ";".join(places))
         return onnxruntime.InferenceSession(self.peer_bytes, options, ["CPUExecutionProvider"])
 
     def compare(self) -> None:
@@ -117,10 +133,11 @@ class Trial:
         for output in session.get_outputs():
             binding.bind_output(output.name)
         times = []
-        for _ in range(1 + WARMUP_RUNS + runs):
-            start = time.perf_counter()
-            session.run_with_iobinding(binding)
-            times.append(1e6 * (time.perf_counter() - start))
+        with on_first_cpu():
+            for _ in range(1 + WARMUP_RUNS + runs):
+                start = time.perf_counter()
+                session.run_with_iobinding(binding)
+                times.append(1e6 * (time.perf_counter() - start))
         return statistics.median(times[-runs:])
 
     def race(self, threads: int, rounds: int, exact: bool = False) -> tuple[float, float | None]:
