@@ -131,18 +131,19 @@ void StridedCopy::chooseBlock(bool transposes) {
 
 /// However a matrix is divided, threads share the rows of its source or of its target, and keep
 /// fetching one another's cache lines near each cut. Cuts in the source cost less, so a thread
-/// takes whole bands of the target. A small matrix with short rows is mostly near a cut, and stays
-/// whole: on Zen 5, two cores on different dies took twice as long over it as one.
+/// takes whole bands of the target. A small matrix of many short rows is mostly near a cut, and
+/// stays whole: on Zen 5, two cores on different dies took twice as long over it as one.
 int64_t StridedCopy::transposeGrain() const {
-  constexpr int64_t kShortRowBytes = 2 << 10;
+  constexpr int64_t kManyRows = 256;
+  constexpr int64_t kShortRowBytes = 1 << 10;
   constexpr int64_t kSmallMatrixBytes = 512 << 10;
   constexpr int64_t kEnoughBands = 4;
   const int last = axes_.size() - 1;
-  const int64_t rows = axes_[last - 1].count;
-  const int64_t columns = axes_[last].count;
+  const int64_t sourceRows = axes_[last].count;
+  const int64_t sourceRowBytes = axes_[last - 1].count * elementBytes_;
   const int64_t bandBlocks = blockCounts_[last];
-  if (std::max(rows, columns) * elementBytes_ < kShortRowBytes &&
-      rows * columns * elementBytes_ < kSmallMatrixBytes) {
+  if (sourceRows > kManyRows && sourceRows * sourceRowBytes < kSmallMatrixBytes &&
+      std::max(sourceRowBytes, sourceRows * elementBytes_) < kShortRowBytes) {
     return blockCounts_[last - 1] * bandBlocks;
   }
   return loop_.count >= kEnoughBands * bandBlocks ? bandBlocks : 1;
