@@ -56,8 +56,12 @@ WinogradTiles::WinogradTiles(int64_t images, const Axis& down, const Axis& acros
     next += images * lengthOf(rows) * lengthOf(columns);
     return Region{rows, columns, {begin, next}};
   };
-  regions_ = {region(upper, right), region(upper, left), region(bottom, left),
-              region(bottom, right)};
+  if (down.side == 1) {
+    regions_ = {Region{}, region(upper, left), region(upper, right), region(bottom, right)};
+  } else {
+    regions_ = {region(upper, right), region(upper, left), region(bottom, left),
+                region(bottom, right)};
+  }
 }
 
 WinogradTiles::Place WinogradTiles::placeOf(int64_t tile) const {
@@ -75,6 +79,9 @@ WinogradTiles::Place WinogradTiles::placeOf(int64_t tile) const {
 }
 
 Range WinogradTiles::needing(bool lastRow, bool lastColumn) const {
+  if (down_.side == 1) {
+    return {0, lastColumn ? regions_[kInside].tiles.end : count()};
+  }
   const RegionName first = lastColumn ? kInside : kRightEdge;
   const RegionName last = lastRow ? kInside : lastColumn ? kBottomEdge : kCorner;
   return {regions_[first].tiles.begin, regions_[last].tiles.end};
@@ -108,7 +115,13 @@ WinogradConv::WinogradConv(Context& context, const ConvGeometry& geometry,
   const int64_t goodTiles = chooseBlockTiles(context.settings());
   blockCount_ = std::max<int64_t>((tiles_.count() + goodTiles / 2) / goodTiles, 1);
   const int64_t workers = context.workerCount();
-  sharesInput_ = geometry.groups == 1 && blockCount_ < workers && layout().panelCount() > 1;
+  // Transformed tiles are slow to pass between cores. Threads keep their own if each has enough to
+  // repay reading all the weights, and the tiles are not small beside those.
+  constexpr int64_t kTilesToRepayWeights = 32;
+  const bool hasFewTiles =
+      tiles_.count() < std::max(kTilesToRepayWeights * workers, layout().columns() / 4);
+  sharesInput_ =
+      geometry.groups == 1 && blockCount_ < workers && layout().panelCount() > 1 && hasFewTiles;
   if (!sharesInput_) {
     blockCount_ = std::min(roundUp(blockCount_, workers / std::gcd(workers, geometry.groups)),
                            tiles_.count());

@@ -34,7 +34,8 @@ bool integerWinogradPays(const Settings& settings, const ConvGeometry& geometry)
 /// Numbers the tiles of a convolution's output. A tile that hangs over the right or the bottom edge
 /// does not need the last column or row of positions, which on a small map is a clear share of the
 /// work. So the order is: right edge, inside, bottom edge, corner. The tiles that need a position
-/// are then always one range.
+/// are then always one range. Lines have no bottom edge, so theirs is the order of memory: inside,
+/// right edge. Each thread then reads mostly what it wrote in the layer before.
 class WinogradTiles {
  public:
   struct Axis {
