@@ -8,6 +8,9 @@ namespace {
 constexpr int kLowTileSums = 12;
 constexpr int kShallowDepth = 128;
 
+/// With fewer steps yet, starting so many tiles costs more: 8% on Zen 5.
+constexpr int kTinyDepth = 8;
+
 template <bool kShares = false, int kRows, int kVectors, bool kWhole>
 HWY_INLINE void addFloatStep(TileSums<kRows, kVectors, kWhole>& sums, int64_t step,
                              const float* weights) {
@@ -269,7 +272,8 @@ void multiplyFloats(const Product& product) {
     multiplyShortRows(product, weights);
     return;
   }
-  const bool isShallow = left.segmentOffsets == nullptr && left.segmentLength <= kShallowDepth;
+  const bool isShallow = left.segmentOffsets == nullptr && left.segmentLength > kTinyDepth &&
+                         left.segmentLength <= kShallowDepth;
   const bool isHalfEmpty = product.columns > kLanes && (product.columns - 1) % kLanes < kLanes / 2;
   multiplyInTiles(kTables[kIsAvx512 && isShallow ? 1 : 0][kIsAvx512 && isHalfEmpty ? 1 : 0],
                   product, weights);
