@@ -54,6 +54,7 @@ void addPasses(CreatorRegistry& registry) {
   LINNET_REGISTER(addChannelGates);
   LINNET_REGISTER(addChannelShuffles);
   LINNET_REGISTER(addSiblingProducts);
+  LINNET_REGISTER(addTransposedInputs);
   LINNET_REGISTER(addMovingSlices);
 
   // A second pass of addRowNorms gives each norm the residual Add that no product took. The

@@ -94,6 +94,23 @@ TEST(MatMul, IsExactInEveryTypeWhetherOrNotItPacks) {
   }
 }
 
+TEST(MatMul, WorkersPackSmallMatricesAnewInEachRun) {
+  for (const auto& [count, rows] : {std::pair<int64_t, int64_t>{1, 700}, {3, 250}, {13, 23}}) {
+    TestModel model;
+    const Dims left{count, rows, 40};
+    const Dims right{count, 40, 75};
+    model.output(model.add("MatMul", {model.input(kFloat32, left), model.input(kFloat32, right)}));
+    for (const int threads : {1, 2, 5}) {
+      Session session = check(model.load().createSession({.threads = threads}));
+      for (const uint32_t seed : {1U, 3U}) {
+        const std::vector inputs{randomTensor(left, seed), randomTensor(right, seed + 1)};
+        EXPECT_TRUE(matches(run(session, inputs)[0], plainMatMul(inputs[0], inputs[1], {count})))
+            << concat(left, " on ", threads);
+      }
+    }
+  }
+}
+
 TEST(Gemm, ReadsThinOperandsWhereTheyLie) {
   const auto transposed = [](const Constant& matrix) { return runOperator("Transpose", {matrix}); };
   for (const Dims& sizes : {Dims{1, 70, 130}, Dims{1, 601, 70}, Dims{1, 512, 521}, Dims{5, 133, 67},

@@ -1,6 +1,6 @@
 /// Lets a node read what a Pad or Transpose before it would have copied: a convolution or pool does
 /// its own padding, a first convolution reads an image's planes, and a matrix product reads its
-/// right matrix transposed.
+/// matrices transposed.
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/pool/pool.h"
@@ -67,10 +67,48 @@ void fuseInputs(Graph& graph, const PassContext& /*context*/) {
   }
 }
 
+/// Each step of a tile then reads another cache line, and those lines must stay near for the next
+/// tile. The thin kernels, and those for 16-bit constants, need the steps of a row together.
+bool readsColumnsWell(const Graph& graph, const Node& product) {
+  constexpr int64_t kLeastDepth = 5;
+  constexpr int64_t kMostDepth = 512;  // Tuned on Zen 5.
+  constexpr int64_t kLeastRows = 64;
+  constexpr int64_t kLeastColumns = 16;
+  const auto dimsOf = [&](ValueId value) {
+    const std::optional<SymbolicShape>& shape = graph.values[value].shape;
+    return shape ? toConcrete(*shape).value_or(Dims()) : Dims();
+  };
+  const Value& weights = graph.values[product.inputs[kProductWeights]];
+  const Dims input = dimsOf(product.inputs[kProductInput]);
+  const Dims output = dimsOf(product.outputs[0]);
+  return weights.type == kFloat32 && !weights.constant && input.size() == 2 &&
+         graph.rank(product.inputs[kProductWeights]) == 2 && output.size() == 2 &&
+         input[1] >= kLeastDepth && input[1] <= kMostDepth && output[0] >= kLeastRows &&
+         output[1] >= kLeastColumns;
+}
+
+void fuseLeftTransposes(Graph& graph, const PassContext& /*context*/) {
+  const UseIndex uses(graph);
+  for (Node& node : graph.nodes) {
+    if (node.op == kFusedMatMul && readsColumnsWell(graph, node)) {
+      const Node* transpose = uses.producer(node.inputs[kProductInput], "Transpose");
+      if (swapsLastAxes(transpose, 2)) {
+        node.inputs[kProductInput] = transpose->inputs[0];
+        node.attributes.set("transposed_input", int64_t{1});
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void addInputFusion(CreatorRegistry& registry) {
   registry.addPass(PassStage::kFusion, fuseInputs);
+}
+
+/// It follows every pass that looks at a product's input.
+void addTransposedInputs(CreatorRegistry& registry) {
+  registry.addPass(PassStage::kFusion, fuseLeftTransposes);
 }
 
 }  // namespace linnet::cpu

@@ -89,7 +89,14 @@ PackedMatrices::PackedMatrices(Context& context, const PanelLayout& layout,
                .blockLength = inputs.blockLength} {
   const int64_t bytes = checkedMultiply(inputs.count, layout.bytes());
   if (context.constant(inputs.values.input) == nullptr) {
-    scratch_ = context.scratch<std::byte>(bytes);
+    packsByWorker_ = inputs.mayPackByWorker && layout.bytes() > 0 &&
+                     layout.bytes() <= context.settings().level2CacheBytes / 8;
+    if (packsByWorker_) {
+      scratch_ = context.workerScratch<std::byte>(layout.bytes());
+      heldMatrix_ = context.workerScratch<int64_t>(1);
+    } else {
+      scratch_ = context.scratch<std::byte>(bytes);
+    }
     zeroPointCount_ = inputs.zeroPoints >= 0 ? context.input(inputs.zeroPoints).count() : 0;
     return;
   }
@@ -130,19 +137,45 @@ PackedMatrices::PackedMatrices(Context& context, const PanelLayout& layout,
       weights.scales = reinterpret_cast<const float*>(scales->aligned(sizeof(float))) +
                        unpacked.firstColumnOf(piece) % scaleCount;
     }
-    unpacked.packPiece(weights, piece, packed);
+    unpacked.packPiece(weights, piece, unpacked.matrixOfPiece(piece, packed));
   };
   packed_ = context.pack(std::move(request));
 }
 
-void PackedMatrices::packPiece(kernels::Weights weights, int64_t piece, std::byte* packed) const {
-  const int64_t matrix = piece / layout_.panelCount();
-  weights.values.offset = matrix * inputs_.matrixStride;
-  layout_.packPanel(weights, piece % layout_.panelCount(), packed + matrix * layout_.bytes());
+void PackedMatrices::packPiece(kernels::Weights weights, int64_t piece, std::byte* matrix) const {
+  weights.values.offset = piece / layout_.panelCount() * inputs_.matrixStride;
+  layout_.packPanel(weights, piece % layout_.panelCount(), matrix);
+}
+
+void PackedMatrices::packPieceInRun(const RunContext& run, int64_t piece, std::byte* matrix) const {
+  kernels::Weights weights = weights_;
+  weights.values.data = run.input(inputs_.values.input);
+  if (zeroPointCount_ > 0) {
+    weights.zeroPoints =
+        run.input<int32_t>(inputs_.zeroPoints) + firstColumnOf(piece) % zeroPointCount_;
+  }
+  packPiece(weights, piece, matrix);
+}
+
+const std::byte* PackedMatrices::matrixOfWorker(const RunContext& run, int64_t index,
+                                                int worker) const {
+  std::byte* matrix = run.scratch(scratch_, worker);
+  if (std::exchange(*run.scratch(heldMatrix_, worker), index) != index) {
+    for (int64_t panel = 0; panel < layout_.panelCount(); ++panel) {
+      packPieceInRun(run, index * layout_.panelCount() + panel, matrix);
+    }
+  }
+  return matrix;
 }
 
 void PackedMatrices::prepare(const RunContext& run) const {
   if (packed_ != nullptr || layout_.isUnpacked()) {
+    return;
+  }
+  if (packsByWorker_) {
+    for (int worker = 0; worker < run.workers().count(); ++worker) {
+      *run.scratch(heldMatrix_, worker) = -1;
+    }
     return;
   }
   // Bytes that do not lie by rows are moved one by one, and all else a vector at a time.
@@ -153,14 +186,8 @@ void PackedMatrices::prepare(const RunContext& run) const {
                   .flopsPerItem = isSlow ? 64 * panelBytes : 0,
                   .bytesPerItem = 2 * panelBytes};
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-    kernels::Weights weights = weights_;
-    weights.values.data = run.input(inputs_.values.input);
     for (int64_t piece = begin; piece < end; ++piece) {
-      if (zeroPointCount_ > 0) {
-        weights.zeroPoints =
-            run.input<int32_t>(inputs_.zeroPoints) + firstColumnOf(piece) % zeroPointCount_;
-      }
-      packPiece(weights, piece, run.scratch(scratch_));
+      packPieceInRun(run, piece, matrixOfPiece(piece, run.scratch(scratch_)));
     }
   });
 }

@@ -91,6 +91,9 @@ struct WeightInputs {
   int64_t count = 1;
   int64_t matrixStride = 0;
 
+  /// Whether the node can take small run-time matrices from `PackedMatrices::matrixOfWorker`.
+  bool mayPackByWorker = false;
+
   int zeroPoints = -1;  ///< The input that has those of bytes, if any does.
 
   // These must be constant, and so must the values if there are any.
@@ -121,9 +124,21 @@ class PackedMatrices {
            index * layout_.bytes();
   }
 
+  /// If so, each worker packs a matrix when it comes to it, in its own scratch. The panels are then
+  /// in its first-level cache, and no other core has to hand them over.
+  bool packsByWorker() const { return packsByWorker_; }
+
+  /// Takes the place of `matrix` then. The result holds until the worker's next call.
+  const std::byte* matrixOfWorker(const RunContext& run, int64_t index, int worker) const;
+
  private:
   /// A piece is one panel of one matrix.
-  void packPiece(kernels::Weights weights, int64_t piece, std::byte* packed) const;
+  void packPiece(kernels::Weights weights, int64_t piece, std::byte* matrix) const;
+  void packPieceInRun(const RunContext& run, int64_t piece, std::byte* matrix) const;
+
+  std::byte* matrixOfPiece(int64_t piece, std::byte* packed) const {
+    return packed + piece / layout_.panelCount() * layout_.bytes();
+  }
 
   /// Of a piece's matrix, among the columns of them all. Each group of a convolution has its own
   /// scales and zero points, but a batch of matrices shares one list, in which this wraps round.
@@ -137,6 +152,8 @@ class PackedMatrices {
   PackedWeightsPtr packed_;
   Scratch<std::byte> scratch_;
   int64_t zeroPointCount_ = 0;
+  bool packsByWorker_ = false;
+  Scratch<int64_t> heldMatrix_;  ///< The index of the one in each worker's scratch.
 };
 
 }  // namespace linnet::cpu

@@ -130,7 +130,9 @@ SymbolicShape matMulLayerShape(const ShapeContext& context, int layer,
           ? SymbolicShape{attributes.integer("depth"), attributes.integer("columns")}
           : swapMatrixAxes(context.shape(layerInput(layer, kProductWeights)),
                            attributes.flag("transposed"));
-  const SymbolicShape output = matMulOutputShape(context.shape(kProductInput), weights);
+  const SymbolicShape input =
+      swapMatrixAxes(context.shape(kProductInput), attributes.flag("transposed_input"));
+  const SymbolicShape output = matMulOutputShape(input, weights);
   checkOptionalInputs(context, layer, output);
   return output;
 }

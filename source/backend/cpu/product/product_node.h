@@ -37,7 +37,8 @@ enum ProductInput {
 /// not the output, is [N, C, ...].
 inline constexpr std::string_view kChannelsLastConv = "ChannelsLastConv";
 
-/// MatMul. With `transposed`, the last two axes of the weights are swapped.
+/// MatMul. With `transposed`, the last two axes of the weights are swapped. With
+/// `transposed_input`, so are those of the input, which is one float32 matrix.
 inline constexpr std::string_view kFusedMatMul = "FusedMatMul";
 
 /// Those two on exact sums of bytes. A float32 input is first quantised as DynamicQuantizeLinear

@@ -367,6 +367,22 @@ TEST(FusedInputs, TakeInAPadOnEitherSideOfTheLayoutChange) {
   EXPECT_THAT(model.verify({model.conv(pad(pad(pooled)), {8, 3})}), Not(Contains("Pad")));
 }
 
+TEST(InputFusion, ReadsATransposedLeftMatrixWhereItLies) {
+  for (const Dims& sizes : {Dims{64, 5, 16}, Dims{301, 8, 73}, Dims{67, 512, 130}}) {
+    for (const int64_t transposesRight : {0, 1}) {
+      FusionCase model;
+      const auto [rows, depth, columns] = std::tuple(sizes[0], sizes[1], sizes[2]);
+      const ValueId left = model.feed({depth, rows});
+      const ValueId right =
+          model.feed(transposesRight == 1 ? Dims{columns, depth} : Dims{depth, columns});
+      const ValueId product = model.add("Gemm", {left, right, model.feed({rows, columns})},
+                                        {{"transA", int64_t{1}}, {"transB", transposesRight}});
+      EXPECT_EQ(model.verify({model.add("Relu", {product})}), Texts{"FusedMatMul"})
+          << concat(sizes);
+    }
+  }
+}
+
 TEST(DepthSlices, DivideOnlyAMatrixThatIsNotTransposed) {
   for (const bool transposed : {false, true}) {
     FusionCase model;

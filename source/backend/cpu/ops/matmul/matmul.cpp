@@ -13,6 +13,13 @@
 namespace linnet::cpu {
 namespace {
 
+/// Workers that divide the rows of a product each pack its small matrix, which few rows do not
+/// repay.
+constexpr int64_t kRowsToRepayPacking = 128;
+
+/// With so many, workers can take whole products and still finish together.
+constexpr int64_t kMatricesPerWorker = 4;
+
 void fusedMatMulShapes(ShapeContext& context) {
   context.setShape(0, matMulLayerShape(context, 0, context.attributes()));
 }
@@ -77,11 +84,16 @@ class MatMulLayer {
 
   Product product(const RunContext& run, const LayerData& input, int64_t index) const;
 
+  /// For weights that each worker packs: threads take rows, whatever the sizes.
+  void multiplyByWorkers(const RunContext& run, const LayerData& input,
+                         const Multiplier& multiplier) const;
+
  private:
   int64_t rows_ = 1;
   int64_t rowStride_;
   int64_t rowBytes_;
   bool byVector_ = false;
+  std::vector<int64_t> stepOffsets_;  ///< Of a transposed input, in which each step is a segment.
 
   /// Strides over the batch count whole matrices.
   Dims batch_;
@@ -97,7 +109,13 @@ MatMulLayer::MatMulLayer(Context& context, const NodeLayer& layer, DataType inpu
     : rowStride_(context.input(0).rowStride),
       rowBytes_(rowStride_ * sizeOf(inputType)),
       epilogue_(context, layer) {
-  const Dims& left = context.input(0).dims;
+  Dims left = context.input(0).dims;
+  if (layer.attributes.flag("transposed_input")) {
+    std::swap(left[0], left[1]);
+    for (int64_t step = 0; step < left[1]; ++step) {
+      stepOffsets_.push_back(step * rowStride_);
+    }
+  }
   const Dims& output = context.output(layer.output.value_or(0)).dims;
   const Operand& weights = context.input(layer.input(kProductWeights));
   const Dims right =
@@ -123,7 +141,15 @@ MatMulLayer::MatMulLayer(Context& context, const NodeLayer& layer, DataType inpu
     leftStrides_ = broadcastStrides(left.slice(0, leftRank), batch_);
     rightStrides_ = broadcastStrides(right.slice(0, rightRank), batch_);
   }
-  weights_ = packLayer(context, layer, {.rows = rows_, .depth = left.back(), .columns = allColumns},
+  const int64_t workers = context.workerCount();
+  matrices.mayPackByWorker = allColumns == 0 && matrices.count == productCount() &&
+                             (matrices.count >= kMatricesPerWorker * workers ||
+                              matrices.count * rows_ >= kRowsToRepayPacking * workers);
+  weights_ = packLayer(context, layer,
+                       {.rows = rows_,
+                        .depth = left.back(),
+                        .segmentLength = stepOffsets_.empty() ? left.back() : 1,
+                        .columns = allColumns},
                        byVector_ ? 1 : output.back(), matrices);
 }
 
@@ -142,13 +168,36 @@ Product MatMulLayer::product(const RunContext& run, const LayerData& input, int6
                            .segmentLength = weights_.layout().depth(),
                            .zeroPoint = input.zeroPoint},
                   .rows = rows_,
-                  .weights = weights_.matrix(run, rightIndex),
+                  .weights = weights_.packsByWorker() ? nullptr : weights_.matrix(run, rightIndex),
                   .epilogue = epilogue_.at(run, input.scale, index * rows_, 0)};
+  if (!stepOffsets_.empty()) {
+    product.left.rowStride = product.left.segmentLength = 1;
+    product.left.segmentCount = std::ssize(stepOffsets_);
+    product.left.segmentOffsets = stepOffsets_.data();
+  }
   // A product with a vector has no axis of columns, and is never stored inside another value.
   if (byVector_) {
     product.epilogue.outputStride = product.epilogue.addendStride = 1;
   }
   return product;
+}
+
+void MatMulLayer::multiplyByWorkers(const RunContext& run, const LayerData& input,
+                                    const Multiplier& multiplier) const {
+  Loop loop = multiplier.rowLoop(productCount() * rows_);
+  loop.bytesPerItem +=
+      2 * static_cast<double>(weights_.layout().bytes()) / static_cast<double>(rows_);
+  if (rows_ < kRowsToRepayPacking && productCount() >= kMatricesPerWorker * run.workers().count()) {
+    loop.grain = rows_;
+  }
+  run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
+    forEachGroup(begin, end, rows_, [&](int64_t index, int64_t first, int64_t last) {
+      Product part = product(run, input, index);
+      part.weights = weights_.matrixOfWorker(run, index, worker);
+      keepRows(part, first, last);
+      multiplier.multiply(run, part, worker);
+    });
+  });
 }
 
 Task planMatMul(Context& context) {
@@ -176,13 +225,21 @@ Task planMatMulLayers(Context& context, std::span<const NodeLayer> given) {
   }
   context.describe(layouts[0].kernel().name, 2 * outputs * static_cast<double>(layouts[0].depth()));
   Multiplier multiplier(context, std::move(layouts));
-  multiplier.reserveForThreads(context, layers[0].productCount(), layers[0].rows());
+  if (layers[0].weights().packsByWorker()) {
+    multiplier.reserveForWorkers(context, layers[0].rows());
+  } else {
+    multiplier.reserveForThreads(context, layers[0].productCount(), layers[0].rows());
+  }
   return [input, layers = std::move(layers),
           multiplier = std::move(multiplier)](const RunContext& run) {
     for (const MatMulLayer& layer : layers) {
       layer.weights().prepare(run);
     }
     const LayerData data = input.read(run, run.input(0));
+    if (layers[0].weights().packsByWorker()) {
+      layers[0].multiplyByWorkers(run, data, multiplier);
+      return;
+    }
     multiplier.multiplyEach(
         run, layers[0].productCount(), layers[0].rows(),
         [&](int64_t index, int sibling) { return layers[sibling].product(run, data, index); });
