@@ -2,12 +2,13 @@ include(${PROJECT_SOURCE_DIR}/cmake/Dependencies.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/KernelBuilds.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/Schemas.cmake)
 
-# Moves the files of `sources` that lie in or under the given folders into a list of their own.
+# Moves the files of `sources` that lie under the given folders, or have the given stems, into a
+# list of their own.
 function(linnet_take_folders list)
   list(JOIN ARGN "|" folders)
   set(${list} ${sources})
-  list(FILTER ${list} INCLUDE REGEX "^(${folders})/")
-  list(FILTER sources EXCLUDE REGEX "^(${folders})/")
+  list(FILTER ${list} INCLUDE REGEX "^(${folders})[/.]")
+  list(FILTER sources EXCLUDE REGEX "^(${folders})[/.]")
   return(PROPAGATE ${list} sources)
 endfunction()
 
@@ -16,10 +17,12 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(FILTER sources EXCLUDE REGEX "^backend/cpu/kernels/(simd|product)/")
 linnet_take_folders(mnn_sources compat/mnn)
 
-# These folders are optimised for size. They are much of the library, and their code either works
+# These are optimised for size. They are much of the library, and their code either works
 # once for each model or input size, or only hands work to the kernels and to the system.
 linnet_take_folders(loading_sources compat formats graph ops passes system
-  backend/cpu/fusions/quantization backend/cpu/fusions/transposes)
+  backend/cpu/fusions/quantization backend/cpu/fusions/transposes
+  backend/cpu/fusions/attention/attention_match backend/cpu/fusions/attention/fused_attention
+  backend/cpu/fusions/epilogue_fusion backend/cpu/fusions/input_fusion)
 
 linnet_add_schemas(linnet_schemas ${PROJECT_SOURCE_DIR}/schema)
 add_library(linnet_private INTERFACE)
