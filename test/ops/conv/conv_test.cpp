@@ -120,6 +120,24 @@ TEST(Conv, WinogradMatchesThePlainOneAtEveryEdge) {
   EXPECT_TRUE(convolvesRightly({2, 24, 15, 16}, 70, 1, PlainWindow::square(3, 1, 1)));
 }
 
+TEST(Conv, WinogradTransformsFedWeightsAnewInEachRun) {
+  const PlainWindow window = PlainWindow::square(3, 1, 1);
+  const Constant image = randomTensor({1, 32, 40, 40}, 1);
+  const Constant bias = floats({16}, std::vector<float>(16));
+  TestModel model;
+  model.output(model.add(
+      "Conv", {model.input(kFloat32, image.dims()), model.input(kFloat32, {16, 32, 3, 3})},
+      window.attributes()));
+  Session session = check(model.load().createSession({.threads = 3}));
+  for (const uint32_t seed : {2U, 3U}) {
+    const Constant weights = randomTensor({16, 32, 3, 3}, seed, -0.1F, 0.1F);
+    EXPECT_THAT(model.executedOperators({image, weights}, &OperatorProfile::algorithm),
+                testing::Contains(HasSubstr("winograd")));
+    EXPECT_TRUE(
+        matches(run(session, {image, weights})[0], plainConv(image, weights, bias, window), 2e-5));
+  }
+}
+
 TEST(Conv, WinogradSkipsOnlyWhatOverhangingTilesDoNotNeed) {
   for (const int64_t height : {1, 3, 7, 8, 14, 37}) {
     for (const int64_t width : {2, 7, 13, 16}) {

@@ -275,10 +275,11 @@ void FloatWinograd::addDirectly(const RunContext& run, int64_t group, int64_t ti
 }
 
 void FloatWinograd::computeBlock(const RunContext& run, const Block& block) const {
+  filters_.prepareWorker(run, block.worker);
   auto* products = reinterpret_cast<float*>(block.products);
   const TileNote* notes = notesOf(run, block.group) + block.firstTile;
   const auto isEven = [](const TileNote& note) { return note.fit.isEven; };
-  const int64_t evenTiles = filters_.isTransformed(run, block.group, block.panel)
+  const int64_t evenTiles = filters_.isTransformed(run, block.group, block.panel, block.worker)
                                 ? std::count_if(notes, notes + block.tiles, isEven)
                                 : 0;
   const Product result{
@@ -290,7 +291,8 @@ void FloatWinograd::computeBlock(const RunContext& run, const Block& block) cons
   const kernels::Epilogue& epilogue = result.epilogue;
 
   if (evenTiles > 0) {
-    multiplyPositions(run, block, filters_.data(run, block.group), nextBlockOf(run, block));
+    multiplyPositions(run, block, filters_.data(run, block.group, block.worker),
+                      nextBlockOf(run, block));
     const kernels::WinogradTransform& transform = *choice_.transform;
     kernels::WinogradOutput output{.image = static_cast<float*>(epilogue.output),
                                    .bias = static_cast<const float*>(epilogue.bias),
@@ -311,7 +313,8 @@ void FloatWinograd::computeBlock(const RunContext& run, const Block& block) cons
   for (int64_t part = 0; evenTiles < block.tiles && part < sizes_.parts; ++part) {
     for (int64_t channel = 0; channel < sizes_.channels; channel += kDirectChannels) {
       const int64_t channels = std::min(kDirectChannels, sizes_.channels - channel);
-      filters_.restoreTaps(run, block.group, block.panel, part, channel, channels, products);
+      filters_.restoreTaps(run, block.group, block.panel, part, channel, channels, products,
+                           block.worker);
       for (int64_t tile = 0; tile < block.tiles; ++tile) {
         if (evenTiles == 0 || !isEven(notes[tile])) {
           addDirectly(run, block.group, block.firstTile + tile, part, channel, channels, result);

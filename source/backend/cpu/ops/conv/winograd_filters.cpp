@@ -19,7 +19,10 @@ WinogradFilters::WinogradFilters(Context& context, const WinogradChoice& choice,
       floats_(chooseKernel(context.settings(), {})) {
   const int64_t bytes = checkedMultiply(groups, layout.bytes() + layout.panelCount());
   if (!choice.keepsWeights) {
-    scratch_ = context.scratch<std::byte>(bytes);
+    isMadeByEach_ =
+        groups * layout.panelCount() == 1 && bytes <= context.settings().level2CacheBytes;
+    scratch_ =
+        isMadeByEach_ ? context.workerScratch<std::byte>(bytes) : context.scratch<std::byte>(bytes);
     if (context.constant(kProductWeights) == nullptr) {
       buffers_ = context.workerScratch<float>(bufferFloats());
       return;
@@ -64,19 +67,34 @@ void WinogradFilters::prepare(const RunContext& run) const {
   if (packed_ != nullptr) {
     return;
   }
+  if (isMadeByEach_) {
+    for (int worker = 0; worker < run.workers().count(); ++worker) {
+      run.scratch(scratch_, worker)[layout_.bytes()] = kNotMade;
+    }
+    return;
+  }
   const Loop loop{.count = groups_ * layout_.panelCount(),
                   .bytesPerItem = 4 * static_cast<double>(layout_.offsetOf(1))};
-  forEachItem(run, loop, [&](int64_t index, int worker, CancelPoll&) {
-    const auto source = [&](float* room) {
-      if (!constantTaps_) {
-        return packTaps(run.input(kProductWeights), nullptr, index, room);
-      }
-      const std::byte* matrix = constantTaps_->matrix(run, index / layout_.panelCount());
-      return reinterpret_cast<const float*>(
-          matrix + constantTaps_->layout().offsetOf(index % layout_.panelCount()));
-    };
-    packPanel(source, index, run.scratch(buffers_, worker), run.scratch(scratch_));
-  });
+  forEachItem(run, loop,
+              [&](int64_t index, int worker, CancelPoll&) { makePanel(run, index, worker); });
+}
+
+void WinogradFilters::prepareWorker(const RunContext& run, int worker) const {
+  if (isMadeByEach_ && run.scratch(scratch_, worker)[layout_.bytes()] == kNotMade) {
+    makePanel(run, 0, worker);
+  }
+}
+
+void WinogradFilters::makePanel(const RunContext& run, int64_t index, int worker) const {
+  const auto source = [&](float* room) {
+    if (!constantTaps_) {
+      return packTaps(run.input(kProductWeights), nullptr, index, room);
+    }
+    const std::byte* matrix = constantTaps_->matrix(run, index / layout_.panelCount());
+    return reinterpret_cast<const float*>(
+        matrix + constantTaps_->layout().offsetOf(index % layout_.panelCount()));
+  };
+  packPanel(source, index, run.scratch(buffers_, worker), run.scratch(scratch_, worker));
 }
 
 bool WinogradFilters::keepsOrder() const {
@@ -154,15 +172,16 @@ void WinogradFilters::packPanel(TapSource source, int64_t index, float* buffer,
 }
 
 void WinogradFilters::restoreTaps(const RunContext& run, int64_t group, int64_t panel, int64_t part,
-                                  int64_t firstChannel, int64_t channels, float* target) const {
+                                  int64_t firstChannel, int64_t channels, float* target,
+                                  int worker) const {
   const int64_t width = layout_.widthOf(panel);
   float* position = target;
   for (int64_t step = part * channels_ + firstChannel; step < layout_.depth();
        step += layout_.shape().segmentLength, position += channels * width) {
-    layout_.kernel().unpack(data(run, group) + layout_.offsetOf(panel), layout_.shape(), width,
-                            step, channels, position);
+    layout_.kernel().unpack(data(run, group, worker) + layout_.offsetOf(panel), layout_.shape(),
+                            width, step, channels, position);
   }
-  if (isTransformed(run, group, panel)) {
+  if (isTransformed(run, group, panel, worker)) {
     kernels_->restoreWeights(*choice_.transform, target, channels * width);
   }
 }
