@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -28,7 +29,15 @@ RANDOM_OPERATORS = ("Bernoulli", "Multinomial", "Random")
 TURN_SECONDS = 0.01
 WARMUP_RUNS = 2
 SETTLED = 1.05  # A time counts once the two best turns are this close.
-CPUS = sorted(os.sched_getaffinity(0))
+
+
+def shares_core_with_lower(cpu: int) -> bool:
+    siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+    return int(re.split("[,-]", siblings)[0]) < cpu
+
+
+# As in Linnet, every core gets a thread before any gets a second.
+CPUS = sorted(sorted(os.sched_getaffinity(0)), key=shares_core_with_lower)
 
 
 class MismatchError(Exception):

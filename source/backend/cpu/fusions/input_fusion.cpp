@@ -67,8 +67,9 @@ void fuseInputs(Graph& graph, const PassContext& /*context*/) {
   }
 }
 
-/// Each step of a tile then reads another cache line, and those lines must stay near for the next
-/// tile. The thin kernels, and those for 16-bit constants, need the steps of a row together.
+/// In a transposed left matrix, each step of a tile reads another cache line, and those lines must
+/// stay near for the next tile. The thin kernels, and those for 16-bit constants, need the steps of
+/// a row together.
 bool readsColumnsWell(const Graph& graph, const Node& product) {
   constexpr int64_t kLeastDepth = 5;
   constexpr int64_t kMostDepth = 512;  // Tuned on Zen 5.
@@ -106,7 +107,7 @@ void addInputFusion(CreatorRegistry& registry) {
   registry.addPass(PassStage::kFusion, fuseInputs);
 }
 
-/// It follows every pass that looks at a product's input.
+/// It follows every pass that takes a product's input to be rows by depth.
 void addTransposedInputs(CreatorRegistry& registry) {
   registry.addPass(PassStage::kFusion, fuseLeftTransposes);
 }

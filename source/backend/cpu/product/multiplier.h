@@ -15,7 +15,8 @@
 /// depends on the depth and the cache alone, and never on the threads.
 ///
 /// **Threads.** Whichever operand is not divided is read by every thread, so that should be the
-/// smaller one. With more rows than columns, threads take rows; otherwise they take panels.
+/// smaller one. With more rows than columns, threads take rows; otherwise they take panels. A
+/// node whose workers pack their own matrices divides the rows itself.
 ///
 /// **Prepared rows.** Some kernels cannot read the left matrix as it lies, and want it gathered,
 /// narrowed or rounded first. A thread that has rows to itself prepares a block at a time, in its

@@ -125,7 +125,7 @@ class PackedMatrices {
   }
 
   /// If so, each worker packs a matrix when it comes to it, in its own scratch. The panels are then
-  /// in its first-level cache, and no other core has to hand them over.
+  /// in its own cache, and no other core has to hand them over.
   bool packsByWorker() const { return packsByWorker_; }
 
   /// Takes the place of `matrix` then. The result holds until the worker's next call.

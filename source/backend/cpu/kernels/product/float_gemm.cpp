@@ -8,7 +8,7 @@ namespace {
 constexpr int kLowTileSums = 12;
 constexpr int kShallowDepth = 128;
 
-/// With fewer steps yet, starting so many tiles costs more: 8% on Zen 5.
+/// Up to this depth, starting so many tiles costs more than they save: 8% on Zen 5.
 constexpr int kTinyDepth = 8;
 
 template <bool kShares = false, int kRows, int kVectors, bool kWhole>

@@ -57,6 +57,7 @@ WinogradTiles::WinogradTiles(int64_t images, const Axis& down, const Axis& acros
     return Region{rows, columns, {begin, next}};
   };
   if (down.side == 1) {
+    // The right edge takes the place of the bottom one, and the corner is empty.
     regions_ = {Region{}, region(upper, left), region(upper, right), region(bottom, right)};
   } else {
     regions_ = {region(upper, right), region(upper, left), region(bottom, left),
