@@ -54,7 +54,7 @@ void addPasses(CreatorRegistry& registry) {
   LINNET_REGISTER(addChannelGates);
   LINNET_REGISTER(addChannelShuffles);
   LINNET_REGISTER(addSiblingProducts);
-  LINNET_REGISTER(addTransposedInputs);
+  LINNET_REGISTER(addPackingProducts);
   LINNET_REGISTER(addMovingSlices);
 
   // A second pass of addRowNorms gives each norm the residual Add that no product took. The

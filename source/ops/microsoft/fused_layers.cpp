@@ -105,8 +105,10 @@ std::vector<ValueId> lowerScaledMatMul(const Node& node, GraphBuilder& builder) 
   const Attributes& given = node.attributes;
   const ValueId left =
       orientedMatrices(builder, node.inputs[0], given.flag("transA"), given.flag("transBatchA"));
-  const ValueId right =
-      orientedMatrices(builder, node.inputs[1], given.flag("transB"), given.flag("transBatchB"));
+  const auto orientedRight = [&](ValueId matrices) {
+    return orientedMatrices(builder, matrices, given.flag("transB"), given.flag("transBatchB"));
+  };
+  const ValueId right = orientedRight(node.inputs[1]);
   const DataType type = builder.type(left);
   require(kFloatTypes.contains(type), "the input is ", type, "; expected ", kFloatTypes);
   const float alpha = given.real("alpha", 1);
@@ -114,9 +116,15 @@ std::vector<ValueId> lowerScaledMatMul(const Node& node, GraphBuilder& builder) 
     return {builder.add("MatMul", {left, right})};
   }
   // A constant takes the factor in for nothing. Other products are as a rule those of attention,
-  // whose queries are fewer than its scores, and whose scores might overflow 16 bits unscaled.
+  // whose queries are fewer than its scores, and whose scores might overflow 16 bits unscaled. Keys
+  // of the same shape as the queries are the better choice, as packing can scale them.
   if (builder.graph().constant(node.inputs[1]) != nullptr) {
     return {addWithScalar(builder, "Mul", builder.add("MatMul", {left, right}), alpha)};
+  }
+  if (const auto& shape = builder.graph().values[node.inputs[0]].shape;
+      shape && shape == builder.graph().values[node.inputs[1]].shape) {
+    const ValueId scaled = addWithScalar(builder, "Mul", node.inputs[1], alpha);
+    return {builder.add("MatMul", {left, orientedRight(scaled)})};
   }
   return {builder.add("MatMul", {addWithScalar(builder, "Mul", left, alpha), right})};
 }

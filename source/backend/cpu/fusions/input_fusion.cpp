@@ -1,6 +1,6 @@
-/// Lets a node read what a Pad or Transpose before it would have copied: a convolution or pool does
-/// its own padding, a first convolution reads an image's planes, and a matrix product reads its
-/// matrices transposed.
+/// Lets a node read what a Pad, Transpose or Mul before it would have copied: a convolution or pool
+/// does its own padding, a first convolution reads an image's planes, and a matrix product reads
+/// its matrices transposed, and scales the right one as it packs it.
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/pool/pool.h"
@@ -9,6 +9,7 @@
 #include "ops/conv/window.h"
 #include "ops/movement/transpose.h"
 #include "passes/movement/fold_pads.h"
+#include "passes/operands.h"
 
 namespace linnet::cpu {
 namespace {
@@ -67,12 +68,10 @@ void fuseInputs(Graph& graph, const PassContext& /*context*/) {
   }
 }
 
-/// In a transposed left matrix, each step of a tile reads another cache line, and those lines must
-/// stay near for the next tile. The thin kernels, and those for 16-bit constants, need the steps of
-/// a row together.
-bool readsColumnsWell(const Graph& graph, const Node& product) {
+/// The sizes of the input of a float32 product that packs its weights in each run, for the usual
+/// tiles. Empty for one that is thin or has constant weights.
+Dims inputOfPackingProduct(const Graph& graph, const Node& product) {
   constexpr int64_t kLeastDepth = 5;
-  constexpr int64_t kMostDepth = 512;  // Tuned on Zen 5.
   constexpr int64_t kLeastRows = 64;
   constexpr int64_t kLeastColumns = 16;
   const auto dimsOf = [&](ValueId value) {
@@ -82,21 +81,46 @@ bool readsColumnsWell(const Graph& graph, const Node& product) {
   const Value& weights = graph.values[product.inputs[kProductWeights]];
   const Dims input = dimsOf(product.inputs[kProductInput]);
   const Dims output = dimsOf(product.outputs[0]);
-  return weights.type == kFloat32 && !weights.constant && input.size() == 2 &&
-         graph.rank(product.inputs[kProductWeights]) == 2 && output.size() == 2 &&
-         input[1] >= kLeastDepth && input[1] <= kMostDepth && output[0] >= kLeastRows &&
-         output[1] >= kLeastColumns;
+  const bool packs = weights.type == kFloat32 && !weights.constant && input.size() >= 2 &&
+                     graph.rank(product.inputs[kProductWeights]) >= 2 &&
+                     output.size() == input.size() && input.back() >= kLeastDepth &&
+                     input[input.size() - 2] >= kLeastRows && output.back() >= kLeastColumns;
+  return packs ? input : Dims();
 }
 
-void fuseLeftTransposes(Graph& graph, const PassContext& /*context*/) {
+void fuseWeightScale(Graph& graph, const UseIndex& uses, Node& product) {
+  const Node* scaling = uses.privateProducer(product.inputs[kProductWeights], "Mul");
+  for (int side = 0; scaling != nullptr && product.input(kProductScale) == kNoValue && side < 2;
+       ++side) {
+    if (const std::optional<double> scale = passes::scalarOperand(graph, *scaling, side)) {
+      const int64_t columns = toConcrete(*graph.values[product.outputs[0]].shape)->back();
+      product.inputs.resize(std::max<size_t>(product.inputs.size(), kProductScale + 1), kNoValue);
+      product.inputs[kProductWeights] = scaling->inputs[1 - side];
+      product.inputs[kProductScale] = graph.addConstant(
+          Constant::of({columns}, std::vector(columns, static_cast<float>(*scale))));
+      return;
+    }
+  }
+}
+
+/// In a transposed left matrix, each step of a tile reads another cache line, and those lines must
+/// stay near for the next tile.
+void fuseLeftTranspose(const UseIndex& uses, const Dims& input, Node& product) {
+  constexpr int64_t kMostDepth = 512;  // Tuned on Zen 5.
+  const Node* transpose = uses.producer(product.inputs[kProductInput], "Transpose");
+  if (input.size() == 2 && input[1] <= kMostDepth && swapsLastAxes(transpose, 2)) {
+    product.inputs[kProductInput] = transpose->inputs[0];
+    product.attributes.set("transposed_input", int64_t{1});
+  }
+}
+
+void fusePackingProducts(Graph& graph, const PassContext& /*context*/) {
   const UseIndex uses(graph);
   for (Node& node : graph.nodes) {
-    if (node.op == kFusedMatMul && readsColumnsWell(graph, node)) {
-      const Node* transpose = uses.producer(node.inputs[kProductInput], "Transpose");
-      if (swapsLastAxes(transpose, 2)) {
-        node.inputs[kProductInput] = transpose->inputs[0];
-        node.attributes.set("transposed_input", int64_t{1});
-      }
+    const Dims input = node.op == kFusedMatMul ? inputOfPackingProduct(graph, node) : Dims();
+    if (!input.empty()) {
+      fuseWeightScale(graph, uses, node);
+      fuseLeftTranspose(uses, input, node);
     }
   }
 }
@@ -108,8 +132,8 @@ void addInputFusion(CreatorRegistry& registry) {
 }
 
 /// It follows every pass that takes a product's input to be rows by depth.
-void addTransposedInputs(CreatorRegistry& registry) {
-  registry.addPass(PassStage::kFusion, fuseLeftTransposes);
+void addPackingProducts(CreatorRegistry& registry) {
+  registry.addPass(PassStage::kFusion, fusePackingProducts);
 }
 
 }  // namespace linnet::cpu

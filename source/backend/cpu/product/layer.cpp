@@ -81,7 +81,8 @@ PackedMatrices packLayer(Context& context, const NodeLayer& layer, kernels::Prod
     }
   }
   shape.columns = std::max(shape.columns, columns);
-  if (context.constant(weights) != nullptr || matrices.taps > 1) {
+  const bool isScaled = matrices.scales.input >= 0 && context.hasInput(matrices.scales.input);
+  if (context.constant(weights) != nullptr || matrices.taps > 1 || isScaled) {
     return {context, PanelLayout(context.settings(), shape, columns), matrices};
   }
 

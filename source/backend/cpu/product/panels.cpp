@@ -150,6 +150,9 @@ void PackedMatrices::packPiece(kernels::Weights weights, int64_t piece, std::byt
 void PackedMatrices::packPieceInRun(const RunContext& run, int64_t piece, std::byte* matrix) const {
   kernels::Weights weights = weights_;
   weights.values.data = run.input(inputs_.values.input);
+  if (inputs_.scales.input >= 0) {
+    weights.scales = run.input<float>(inputs_.scales.input);
+  }
   if (zeroPointCount_ > 0) {
     weights.zeroPoints =
         run.input<int32_t>(inputs_.zeroPoints) + firstColumnOf(piece) % zeroPointCount_;

@@ -96,8 +96,10 @@ struct WeightInputs {
 
   int zeroPoints = -1;  ///< The input that has those of bytes, if any does.
 
-  // These must be constant, and so must the values if there are any.
+  /// Constant. Values that are not have one list of scales for all their matrices.
   MatrixInput scales{};
+
+  // These must be constant, and so must the values if there are any.
   MatrixInput blockScales{};
   MatrixInput blockZeroPoints{};
   int64_t blockLength = 0;

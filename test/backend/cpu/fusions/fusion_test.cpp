@@ -383,6 +383,17 @@ TEST(InputFusion, ReadsATransposedLeftMatrixWhereItLies) {
   }
 }
 
+TEST(InputFusion, ScalesARightMatrixAsItPacksIt) {
+  for (const Dims& right : {Dims{9, 37, 21}, Dims{21, 37}, Dims{1, 37, 2000}}) {
+    FusionCase model;
+    const ValueId scaled = model.add("Mul", {model.scalar(kFloat32, 0.3), model.feed(right)});
+    const ValueId weights = right.size() == 2 ? model.transpose(scaled, {1, 0}) : scaled;
+    EXPECT_EQ(model.verify({model.add("MatMul", {model.feed({9, 65, 37}), weights})}),
+              Texts{"FusedMatMul"})
+        << concat(right);
+  }
+}
+
 TEST(DepthSlices, DivideOnlyAMatrixThatIsNotTransposed) {
   for (const bool transposed : {false, true}) {
     FusionCase model;
