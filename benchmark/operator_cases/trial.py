@@ -29,6 +29,7 @@ RANDOM_OPERATORS = ("Bernoulli", "Multinomial", "Random")
 TURN_SECONDS = 0.01
 WARMUP_RUNS = 2
 SETTLED = 1.05  # A time counts once the two best turns are this close.
+CLEAR_LEAD = 1.3  # One slow spell of the host can undo a smaller one.
 
 
 def shares_core_with_lower(cpu: int) -> bool:
@@ -150,7 +151,7 @@ class Trial:
         return statistics.median(times[-runs:])
 
     def race(self, threads: int, rounds: int, exact: bool = False) -> tuple[float, float | None]:
-        """Each one's best median in microseconds, from more turns if times are unsettled."""
+        """Each one's best median in microseconds, from more turns if unsettled or close."""
         timers: list[Callable[[int, int], float]] = [self.time_linnet]
         if self.has_peer:
             timers.append(partial(self.time_peer, exact=exact))
@@ -161,6 +162,8 @@ class Trial:
             for times, timer in zip(turns, timers, strict=True):
                 times.append(timer(threads, runs))
                 times.sort()
-            if done >= rounds and all(max(times[:2]) <= SETTLED * times[0] for times in turns):
+            is_settled = all(max(times[:2]) <= SETTLED * times[0] for times in turns)
+            is_close = self.has_peer and turns[1][0] < CLEAR_LEAD * turns[0][0]
+            if done >= rounds and is_settled and not is_close:
                 break
         return turns[0][0], turns[1][0] if self.has_peer else None
