@@ -92,6 +92,10 @@ class LINNET_API Interpreter {
   const ModelSummary& summary() const noexcept;
   const ModelProperties& properties() const noexcept;
 
+  /// A decoder's KV caches, for SessionOptions::state. They are found by the names that exporters
+  /// give them, such as "past_key_values.0.key" and "present.0.key".
+  Result<std::vector<StatePair>> cachePairs() const noexcept;
+
   /// Loads the same bytes again under other options, of which `externalDataFolder` and `mapFiles`
   /// stay as they were. These two calls refuse a model that `quantize` made.
   Result<Interpreter> reload(const LoadOptions& options) const noexcept;

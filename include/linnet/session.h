@@ -112,6 +112,22 @@ class LINNET_API Session {
   /// The model's outputs and then the extra ones.
   std::size_t outputCount() const noexcept;
 
+  /// Puts each value of SessionOptions::state back to zeros, and empties the caches. A run that
+  /// fails or is cancelled leaves the state as it was.
+  Status resetState() noexcept;
+
+  /// A copy of a value of the state, by the name of its input.
+  Result<Tensor> copyState(std::string_view input) const noexcept;
+
+  /// How many tokens the caches hold. A cache is a value of the state that each run makes longer.
+  std::int64_t cacheLength() const noexcept;
+
+  /// Forgets all but the first `length` tokens of the caches.
+  Status truncateCache(std::int64_t length) noexcept;
+
+  /// Makes room for `length` tokens, so that no run up to there has to grow the caches.
+  Status reserveCache(std::int64_t length) noexcept;
+
   /// What the current plan uses.
   MemoryPlan memory() const noexcept;
 

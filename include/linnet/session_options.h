@@ -19,6 +19,14 @@ enum class MemoryMode {
   kHigh,    ///< Whatever is fastest.
 };
 
+/// An input of a model, and the output that takes its place after each run.
+struct StatePair {
+  std::string input;
+  std::string output;
+
+  bool operator==(const StatePair&) const = default;
+};
+
 /// Later releases add fields at the end, so set them by name.
 struct SessionOptions {
   /// The threads of the session's own runtime, as in RuntimeOptions. Leave it 0 with `runtime`.
@@ -52,6 +60,15 @@ struct SessionOptions {
 
   /// A backend added with ext::registerBackend. What it declines runs on the CPU.
   std::string backend{};
+
+  /// The values that the session holds from one run to the next: a streaming model's memory, or a
+  /// decoder's KV caches, which Interpreter::cachePairs lists. Each starts as zeros, and a cache
+  /// starts empty. Setting such an input replaces its value.
+  std::vector<StatePair> state{};
+
+  /// Outputs of [batch, tokens, ...], such as a language model's scores, that are wanted for the
+  /// last token alone. They are then [batch, 1, ...], and the rest is not computed.
+  std::vector<std::string> lastTokenOutputs{};
 };
 
 }  // namespace linnet
