@@ -69,6 +69,7 @@ static OperatorRegistry defineAllOperators() {
   LINNET_REGISTER(defineSpectra);
 
   // quantized/
+  LINNET_REGISTER(defineBlockOperators);
   LINNET_REGISTER(defineIntegerProducts);
   LINNET_REGISTER(definePacking);
   LINNET_REGISTER(defineQuantization);

@@ -13,6 +13,8 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
 # the operators of ai.onnx.ml.
 UNTIMED = {"linnet.Expectation", "linnet.ShapeCheck"}
 UNTIMED |= {"linnet.Forest", "linnet.IndexOf", "linnet.PairwiseVote"}
+# These come from GGUF files, which ONNX Runtime cannot read. benchmark/generation.py times them.
+UNTIMED |= {"linnet.BlockQuantizedGather", "linnet.BlockQuantizedMatMul"}
 
 
 def registered_operators():

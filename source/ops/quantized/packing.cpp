@@ -12,27 +12,27 @@ namespace {
 
 constexpr TypeSet kPackedWordTypes{kUInt8, kUInt32};
 
-constexpr auto kBlockFormats = std::to_array<BlockFormat>({
-    {"gguf:q4_0", BlockFormat::Kind::kQ4_0, 32, 18},
-    {"gguf:q4_1", BlockFormat::Kind::kQ4_1, 32, 20},
-    {"gguf:q5_0", BlockFormat::Kind::kQ5_0, 32, 22},
-    {"gguf:q5_1", BlockFormat::Kind::kQ5_1, 32, 24},
-    {"gguf:q8_0", BlockFormat::Kind::kQ8_0, 32, 34},
-    {"gguf:q8_1", BlockFormat::Kind::kQ8_1, 32, 36},
-    {"gguf:q2_k", BlockFormat::Kind::kQ2_K, 256, 84},
-    {"gguf:q3_k", BlockFormat::Kind::kQ3_K, 256, 110},
-    {"gguf:q4_k", BlockFormat::Kind::kQ4_K, 256, 144},
-    {"gguf:q5_k", BlockFormat::Kind::kQ5_K, 256, 176},
-    {"gguf:q6_k", BlockFormat::Kind::kQ6_K, 256, 210},
-    {"gguf:q8_k", BlockFormat::Kind::kQ8_K, 256, 292},
-    {"gguf:iq4_nl", BlockFormat::Kind::kIq4Nl, 32, 18},
-    {"gguf:iq4_xs", BlockFormat::Kind::kIq4Xs, 256, 136},
-    {"gguf:tq1_0", BlockFormat::Kind::kTq1_0, 256, 54},
-    {"gguf:tq2_0", BlockFormat::Kind::kTq2_0, 256, 66},
-    {"gguf:mxfp4", BlockFormat::Kind::kMxfp4, 32, 17},
-    {"gguf:nvfp4", BlockFormat::Kind::kNvfp4, 64, 36},
-    {"gguf:q1_0", BlockFormat::Kind::kQ1_0, 128, 18},
-    {"gguf:q2_0", BlockFormat::Kind::kQ2_0, 64, 18},
+constexpr auto kPackedFormats = std::to_array<PackedFormat>({
+    {"gguf:q4_0", PackedFormat::Kind::kQ4_0, 32, 18},
+    {"gguf:q4_1", PackedFormat::Kind::kQ4_1, 32, 20},
+    {"gguf:q5_0", PackedFormat::Kind::kQ5_0, 32, 22},
+    {"gguf:q5_1", PackedFormat::Kind::kQ5_1, 32, 24},
+    {"gguf:q8_0", PackedFormat::Kind::kQ8_0, 32, 34},
+    {"gguf:q8_1", PackedFormat::Kind::kQ8_1, 32, 36},
+    {"gguf:q2_k", PackedFormat::Kind::kQ2_K, 256, 84},
+    {"gguf:q3_k", PackedFormat::Kind::kQ3_K, 256, 110},
+    {"gguf:q4_k", PackedFormat::Kind::kQ4_K, 256, 144},
+    {"gguf:q5_k", PackedFormat::Kind::kQ5_K, 256, 176},
+    {"gguf:q6_k", PackedFormat::Kind::kQ6_K, 256, 210},
+    {"gguf:q8_k", PackedFormat::Kind::kQ8_K, 256, 292},
+    {"gguf:iq4_nl", PackedFormat::Kind::kIq4Nl, 32, 18},
+    {"gguf:iq4_xs", PackedFormat::Kind::kIq4Xs, 256, 136},
+    {"gguf:tq1_0", PackedFormat::Kind::kTq1_0, 256, 54},
+    {"gguf:tq2_0", PackedFormat::Kind::kTq2_0, 256, 66},
+    {"gguf:mxfp4", PackedFormat::Kind::kMxfp4, 32, 17},
+    {"gguf:nvfp4", PackedFormat::Kind::kNvfp4, 64, 36},
+    {"gguf:q1_0", PackedFormat::Kind::kQ1_0, 128, 18},
+    {"gguf:q2_0", PackedFormat::Kind::kQ2_0, 64, 18},
 });
 
 int packedAxis(const ShapeContext& context) {
@@ -80,7 +80,7 @@ void unpackShapes(ShapeContext& context) {
 }
 
 void dequantizePackedTypes(ShapeContext& context) {
-  BlockFormat::of(context.attributes());
+  PackedFormat::of(context.attributes());
   context.requireType(0, {kUInt8});
   const DataType type = context.attributes().type("output_dtype", kFloat32);
   require(kFloatTypes.contains(type), "output_dtype is ", type, "; expected ", kFloatTypes);
@@ -88,7 +88,7 @@ void dequantizePackedTypes(ShapeContext& context) {
 }
 
 void dequantizePackedShapes(ShapeContext& context) {
-  const BlockFormat& format = BlockFormat::of(context.attributes());
+  const PackedFormat& format = PackedFormat::of(context.attributes());
   const Dims dims(context.attributes().integers("shape"));
   require(!dims.empty() && *std::min_element(dims.begin(), dims.end()) >= 0 &&
               dims.back() % format.elements == 0,
@@ -124,9 +124,9 @@ Dim CodePacking::wordCount(const Dim& codes, DataType word) const {
   return ceilDivide(ceilDivide(codes, Dim(groupSize)) * groupBits, Dim(bitsOf(word)));
 }
 
-const BlockFormat& BlockFormat::of(const Attributes& attributes) {
+const PackedFormat& PackedFormat::of(const Attributes& attributes) {
   const std::string_view name = attributes.text("format", "");
-  for (const BlockFormat& format : kBlockFormats) {
+  for (const PackedFormat& format : kPackedFormats) {
     if (format.name == name) {
       return format;
     }

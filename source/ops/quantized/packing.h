@@ -24,7 +24,7 @@ struct CodePacking {
 };
 
 /// One of GGUF's formats, in which each block of elements has its own scales.
-struct BlockFormat {
+struct PackedFormat {
   enum class Kind : uint8_t {
     kQ4_0,
     kQ4_1,
@@ -49,7 +49,7 @@ struct BlockFormat {
   };
 
   /// The format that a DequantizePacked names. Those that need a codebook are refused.
-  static const BlockFormat& of(const Attributes& attributes);
+  static const PackedFormat& of(const Attributes& attributes);
 
   std::string_view name;
   Kind kind;

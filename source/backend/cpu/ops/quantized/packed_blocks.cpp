@@ -26,7 +26,7 @@ class PackedBlock {
  public:
   explicit PackedBlock(const uint8_t* bytes) : bytes_(bytes) {}
 
-  float element(BlockFormat::Kind kind, int index) const;
+  float element(PackedFormat::Kind kind, int index) const;
 
  private:
   template <typename T>
@@ -85,8 +85,8 @@ class PackedBlock {
   const uint8_t* bytes_;
 };
 
-float PackedBlock::element(BlockFormat::Kind kind, int index) const {
-  using Kind = BlockFormat::Kind;
+float PackedBlock::element(PackedFormat::Kind kind, int index) const {
+  using Kind = PackedFormat::Kind;
   switch (kind) {
     case Kind::kQ4_0:
       return times(half(0), nibble(2, index) - 8);
@@ -143,7 +143,7 @@ float PackedBlock::element(BlockFormat::Kind kind, int index) const {
 }
 
 Task planDequantizePacked(Context& context) {
-  const BlockFormat format = BlockFormat::of(context.attributes());
+  const PackedFormat format = PackedFormat::of(context.attributes());
   const DataType type = context.output(0).type;
   const Loop loop{.count = context.output(0).count() / format.elements,
                   .flopsPerItem = 256.0 * format.elements};
