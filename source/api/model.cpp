@@ -12,6 +12,7 @@
 #include "ops/control/shape_check.h"
 #include "ops/control/subgraphs.h"
 #include "ops/inference.h"
+#include "ops/quantized/block_operators.h"
 
 namespace linnet {
 namespace {
@@ -38,16 +39,21 @@ ModelSummary summarize(const Graph& graph) {
   ModelSummary summary;
   std::map<std::string, size_t> operators;
   std::unordered_set<const std::byte*> counted;  // Subgraphs repeat outer constants.
+  const auto addWeights = [&](const Constant* weights, const BlockTraits* blocks) {
+    if (weights != nullptr && counted.insert(weights->blob()->address()).second) {
+      summary.weightCount +=
+          blocks != nullptr ? weights->count() / blocks->bytes * blocks->weights : weights->count();
+      summary.weightBytes += weights->blob()->size();
+    }
+  };
   for (std::vector graphs{&graph}; !graphs.empty();) {
     const Graph& each = *graphs.back();
     graphs.pop_back();
-    for (const Value& value : each.values) {
-      if (value.constant && counted.insert(value.constant->blob()->address()).second) {
-        summary.weightCount += value.constant->count();
-        summary.weightBytes += value.constant->blob()->size();
-      }
-    }
     for (const Node& node : each.nodes) {
+      if (node.op == kBlockQuantizedMatMul || node.op == kBlockQuantizedGather) {
+        const BlockTraits& blocks = blockTraitsOf(node.attributes);
+        addWeights(each.constant(node.input(node.op == kBlockQuantizedMatMul ? 1 : 0)), &blocks);
+      }
       if (node.op != kShapeCheck) {
         ++operators[node.op];
       }
@@ -55,6 +61,9 @@ ModelSummary summarize(const Graph& graph) {
       for (const std::string_view name : subgraphNames(node)) {
         graphs.push_back(node.attributes.graph(name).get());
       }
+    }
+    for (const Value& value : each.values) {
+      addWeights(value.constant ? &*value.constant : nullptr, nullptr);
     }
   }
   for (const auto& [op, count] : operators) {

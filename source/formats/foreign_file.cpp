@@ -30,7 +30,7 @@ constexpr std::array kFileSignatures{
     signature(0, "\x93NUMPY", "a NumPy array"),
     signature(0, "\x89PNG", "a PNG image"),
     signature(0, "\xff\xd8\xff", "a JPEG image"),
-    signature(0, "GGUF", "a GGUF file; export the model to ONNX"),
+    signature(0, "tjgg", "in GGML's old format; convert it to GGUF"),
     signature(3, "\0TFL3", "a TensorFlow Lite model; convert it to ONNX"),
     signature(3, "\0ORTM", "in ONNX Runtime's own format; use the .onnx file that it came from"),
     signature(4, "\0\0\0\0{\"",

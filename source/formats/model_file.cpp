@@ -1,6 +1,7 @@
 #include "formats/model_file.h"
 
 #include "formats/foreign_file.h"
+#include "formats/gguf/gguf_reader.h"
 #include "formats/graph_validator.h"
 #include "formats/lnn/lnn_format.h"
 #include "formats/mnn/mnn_reader.h"
@@ -15,8 +16,11 @@ ModelFile readAnyFormat(const BlobPtr& file, const ReadOptions& options,
   if (lnn::isLnnFile(head->bytes())) {
     return lnn::readLnn(file, registry);
   }
+  if (gguf::isGgufFile(head->bytes())) {
+    return gguf::readGguf(file, registry);
+  }
   const std::string_view kind = recognizeForeignFile(head->bytes());
-  require(kind.empty(), "expected an ONNX, .mnn or .lnn model, but the file is ", kind);
+  require(kind.empty(), "expected an ONNX, GGUF, .mnn or .lnn model, but the file is ", kind);
   if (mnn::isMnnFile(head->bytes())) {
     return mnn::readMnn(file, options, registry);
   }

@@ -32,6 +32,15 @@ inline constexpr Limit kInlinedBytesLimit{int64_t{1} << 28, "bytes of inlined fu
 inline constexpr Limit kSparseBytesLimit{int64_t{1} << 30, "bytes of expanded sparse tensors"};
 inline constexpr Limit kMadeUpBytesLimit{int64_t{1} << 30, "bytes of missing weights"};
 
+inline constexpr Limit kGgufHeaderLimit{int64_t{1} << 27, "bytes of GGUF header"};
+inline constexpr Limit kGgufKeyLimit{65'536, "GGUF keys"};
+inline constexpr Limit kGgufTensorLimit{65'536, "GGUF tensors"};
+inline constexpr Limit kGgufArrayDepthLimit{8, "levels of arrays in a GGUF key"};
+inline constexpr Limit kGgufLayerLimit{1'024, "layers"};
+
+/// Of each width, head size and number of heads that a GGUF key gives.
+inline constexpr int kGgufSizeLimit = 1 << 20;
+
 /// A running total that is held to a limit.
 class Budget {
  public:

@@ -20,13 +20,14 @@ std::vector<std::string> modelsIn(const std::string& folder) {
   std::vector<std::string> models;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::filesystem::path extension = entry.path().extension();
-    if ((extension == ".onnx" || extension == ".mnn" || extension == ".lnn") &&
+    if ((extension == ".onnx" || extension == ".gguf" || extension == ".mnn" ||
+         extension == ".lnn") &&
         !entry.is_directory()) {
       models.push_back(entry.path().native());
     }
   }
   if (models.empty()) {
-    fail(ErrorCode::kIo, "the folder ", quote(folder), " holds no .onnx, .mnn or .lnn file");
+    fail(ErrorCode::kIo, "the folder ", quote(folder), " holds no .onnx, .gguf, .mnn or .lnn file");
   }
   std::sort(models.begin(), models.end());
   return models;

@@ -169,7 +169,7 @@ void addModel(CLI::App& command, Options& options) {
   command
       .add_option_function<std::string>(
           "MODEL", [&options](const std::string& path) { options.models = {path}; },
-          "An ONNX, .mnn or .lnn file")
+          "An ONNX, GGUF, .mnn or .lnn file")
       ->required()
       ->option_text(" ");
 }
@@ -203,7 +203,7 @@ void defineRun(CLI::App& command, Options& options) {
 }
 
 void defineBench(CLI::App& command, Options& options) {
-  command.add_option("MODEL", options.models, "ONNX, .mnn or .lnn files, or folders of them")
+  command.add_option("MODEL", options.models, "ONNX, GGUF, .mnn or .lnn files, or folders of them")
       ->required()
       ->option_text("...");
   addInputFlags(command, options.inputs);

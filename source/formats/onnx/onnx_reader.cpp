@@ -316,7 +316,7 @@ ModelProto parseOrRefuse(const Blob& file) {
     return parseModel({reinterpret_cast<const char*>(file.bytes().data()), file.size()});
   } catch (const Failure& failure) {
     require(failure.error().code() != ErrorCode::kInvalidModel || startsLikeModel(file),
-            "expected an ONNX, .mnn or .lnn model, but the file is none of these");
+            "expected an ONNX, GGUF, .mnn or .lnn model, but the file is none of these");
     throw;
   }
 }
