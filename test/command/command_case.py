@@ -13,7 +13,7 @@ import onnx
 from onnx import TensorProto, helper
 
 DIGITS = Path(__file__).resolve().parents[2] / "examples" / "digits"
-COMMAND = [*os.environ["EMULATOR"].split(), os.environ["LINNET"]]
+COMMAND = [*os.environ.get("EMULATOR", "").split(), os.environ["LINNET"]]
 
 Sizes = Sequence[int | str] | None
 

@@ -12,6 +12,7 @@ TEST(ForeignFile, IsNamedForWhatItIs) {
       {"{\"error\": \"not found\"}", "JSON"},
       {"PK\x03\x04 archive/data.pkl", "PyTorch checkpoint"},
       {"PK\x03\x04 model.onnx", "zip archive"},
+      {"tjgg\x03", "old format"},
       {"\x1c\0\0\0TFL3"s, "TensorFlow Lite"},
       {"\x10\0\0\0\0\0\0\0{\"weight\":"s, "safetensors"},
       {"Entry not found", "none of these"},

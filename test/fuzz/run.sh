@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: run.sh SECONDS READER...   with readers from onnx, mnn, lnn and npy.
+# Usage: run.sh SECONDS READER...   with readers from onnx, gguf, mnn, lnn and npy.
 # Needs a built release preset, whose tests and command make the seeds.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -16,7 +16,7 @@ seed() {
     onnx)
       find build/python/onnx_cases -name '*.onnx' -exec cp --backup=numbered -t "$corpus" {} +
       ;;&
-    onnx | mnn)
+    onnx | gguf | mnn)
       LINNET_SEED_FOLDER=$corpus build/test/formats_test --gtest_filter="${reader^}*-*Damage*"
       ;;
     lnn)

@@ -1,6 +1,6 @@
 # These fetch packages and models, so they run only when asked for: ctest --preset real_models
 add_test(NAME real_models CONFIGURATIONS RealModels
   COMMAND ${CMAKE_COMMAND} -E env LINNET=$<TARGET_FILE:linnet_command>
-    PYTHONPATH=${PROJECT_SOURCE_DIR}/benchmark python3 -B main.py
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/benchmark:${PROJECT_SOURCE_DIR}/test/command python3 -B main.py
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 set_tests_properties(real_models PROPERTIES LABELS real_models SKIP_RETURN_CODE 77 TIMEOUT 3600)

@@ -14,12 +14,14 @@ def main() -> int:
     try:
         environment.require("onnx", "onnxruntime", "pillow", "torch", "transformers", "timm")
         environment.require("onnxscript")  # For the dynamo exporter and ONNX Runtime's quantiser.
+        environment.require("gguf")
         # Only for the models and photos that they ship.
         environment.require("rapidocr", "scikit-image", dependencies=False)
     except subprocess.CalledProcessError:
         print("Skipped: the Python packages could not be installed. Is the network down?")
         return SKIPPED
-    arguments = [sys.argv[0], *(sys.argv[1:] or ["tasks", "speech", "quantizing", "differential"])]
+    modules = ["gguf_decoders", "tasks", "speech", "quantizing", "differential"]
+    arguments = [sys.argv[0], *(sys.argv[1:] or modules)]
     result = unittest.main(None, argv=arguments, exit=False, verbosity=2, warnings="ignore").result
     if not result.wasSuccessful():
         return 1
