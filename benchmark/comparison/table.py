@@ -31,13 +31,19 @@ def cell(row: Row, runtime: str) -> str:
     return f"**{text}**" if row.times[runtime] == min(row.times.values()) else text
 
 
-def describe_setup(rules: Rules) -> str:
+def describe_machine(linnet: Path) -> str:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    tier = subprocess.check_output([rules.linnet, "cpu"], text=True).split()[1]
-    versions = [f"{TITLES[peer]} {importlib.metadata.version(peer)}" for peer in rules.peers]
+    tier = subprocess.check_output([linnet, "cpu"], text=True).split()[1]
     return (
         f"{processor[1] if processor else platform.machine()}, "
-        f"{len(os.sched_getaffinity(0))} CPUs, tier `{tier}`. {', '.join(versions)}.\n"
+        f"{len(os.sched_getaffinity(0))} CPUs, tier `{tier}`"
+    )
+
+
+def describe_setup(rules: Rules) -> str:
+    versions = [f"{TITLES[peer]} {importlib.metadata.version(peer)}" for peer in rules.peers]
+    return (
+        f"{describe_machine(rules.linnet)}. {', '.join(versions)}.\n"
         f"Milliseconds in fp32: the best median of {rules.rounds} alternating rounds. "
         f"Outputs are within a relative error of {TOLERANCE:g} of ONNX Runtime's."
     )

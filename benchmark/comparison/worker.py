@@ -32,37 +32,29 @@ def failure(runtime: str, output: bytes) -> NoResultError:
     return NoResultError("cannot run")
 
 
-def serve(load: Loader, job: peers.Job, log: Path, connection: Connection) -> None:
-    """Sends the outputs, and then answers each count of runs with their median in milliseconds."""
+def run_logged(log: Path, target: Callable[..., None], *arguments: object) -> None:
     with log.open("wb") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
-    infer = load(job)
-    connection.send([np.array(output) for output in infer()])
-    while True:
-        times = []
-        warmup, runs = connection.recv()
-        for _ in range(warmup + runs):
-            start = time.perf_counter()
-            infer()
-            times.append(1000 * (time.perf_counter() - start))
-        connection.send(statistics.median(times[warmup:]))
+    target(*arguments)
 
 
-class Worker:
-    """A loaded peer. It is stopped between its turns, as its idle threads may spin."""
+class PeerProcess:
+    """Runs `target(*arguments, connection)`, which sends one answer unasked and then one for each
+    request. The process is stopped between its turns, as its idle threads may spin."""
 
-    def __init__(self, peer: str, variant: int, job: peers.Job, load: Loader | None = None) -> None:
-        """`load` replaces the peer's usual way to run the job."""
+    def __init__(
+        self, peer: str, log: Path, target: Callable[..., None], *arguments: object
+    ) -> None:
         self.peer = peer
-        self.log = job.model.with_name(f"{peer}.{variant}.log")
+        self.log = log
         self.connection, theirs = multiprocessing.Pipe()
         self.process = multiprocessing.get_context("spawn").Process(
-            target=serve, args=(load or peers.LOADERS[peer][variant], job, self.log, theirs)
+            target=run_logged, args=(log, target, *arguments, theirs)
         )
         self.process.start()
         theirs.close()
-        self.outputs: list[np.ndarray] = self.receive()
+        self.first_answer = self.receive()
 
     def __enter__(self) -> Self:
         return self
@@ -71,9 +63,9 @@ class Worker:
         self.process.kill()
         self.process.join()
 
-    def time(self, runs: int, warmup: int = WARMUP_RUNS) -> float:
+    def ask(self, *request: object) -> Any:
         with suppress(ConnectionError):  # It has crashed since its last turn, as `receive` reports.
-            self.connection.send((warmup, runs))
+            self.connection.send(request)
             self.send_signal(signal.SIGCONT)
         return self.receive()
 
@@ -92,6 +84,33 @@ class Worker:
     def send_signal(self, number: int) -> None:
         assert self.process.pid is not None
         os.kill(self.process.pid, number)
+
+
+def serve(load: Loader, job: peers.Job, connection: Connection) -> None:
+    """Sends the outputs, and then answers each count of runs with their median in milliseconds."""
+    infer = load(job)
+    connection.send([np.array(output) for output in infer()])
+    while True:
+        times = []
+        warmup, runs = connection.recv()
+        for _ in range(warmup + runs):
+            start = time.perf_counter()
+            infer()
+            times.append(1000 * (time.perf_counter() - start))
+        connection.send(statistics.median(times[warmup:]))
+
+
+class Worker(PeerProcess):
+    """A peer that has loaded a job."""
+
+    def __init__(self, peer: str, variant: int, job: peers.Job, load: Loader | None = None) -> None:
+        """`load` replaces the peer's usual way to run the job."""
+        log = job.model.with_name(f"{peer}.{variant}.log")
+        super().__init__(peer, log, serve, load or peers.LOADERS[peer][variant], job)
+        self.outputs: list[np.ndarray] = self.first_answer
+
+    def time(self, runs: int, warmup: int = WARMUP_RUNS) -> float:
+        return self.ask(warmup, runs)
 
 
 def outputs_of(peer: str, job: peers.Job) -> list[np.ndarray]:
