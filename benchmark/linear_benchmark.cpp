@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/cpu/kernels/coded_panels.h"
 #include "backend/cpu/kernels/window.h"
 #include "backend/cpu/kernels/winograd.h"
 #include "backend/cpu/product/panels.h"
@@ -73,8 +74,10 @@ void product(benchmark::State& state, const kernels::ProductKernel* kernel,
   const AlignedBytes prepared = zeros(shape.rows * rowBytes);
   const kernels::StridedMatrix matrix{
       .data = source.get(), .depthStride = columns, .columnStride = 1};
-  layout.pack({.values = matrix, .blockScales = matrix, .blockLength = shape.blockSize},
-              weights.get());
+  if (shape.format != kernels::WeightFormat::kCodedBlocks) {
+    layout.pack({.values = matrix, .blockScales = matrix, .blockLength = shape.blockSize},
+                weights.get());
+  }
 
   const kernels::LeftMatrix left{input.get(), shape.depth, shape.depth};
   const kernels::Epilogue whole{.output = output.get(),
@@ -103,7 +106,8 @@ void product(benchmark::State& state, const kernels::ProductKernel* kernel,
   reportMultiplyAdds(state, shape.rows * shape.depth * columns);
 }
 
-/// Each listed kernel, at those sizes of real layers for which this tier would choose it.
+/// Each listed kernel, at those sizes of real layers for which this tier would choose it, and
+/// each of GGUF's formats.
 bool registerProducts() {
   struct Sizes {
     int64_t rows, depth, columns;
@@ -119,13 +123,22 @@ bool registerProducts() {
                                           .depth = depth,
                                           .mayRoundRows = mayRoundRows,
                                           .blockSize = 32};
-        if (cpu::chooseKernel(settings, shape) == kernel) {
+        if (shape.format != kernels::WeightFormat::kCodedBlocks &&
+            cpu::chooseKernel(settings, shape) == kernel) {
           benchmark::RegisterBenchmark(
               concat(kernel->name, "/", rows, "x", depth, "x", columns).c_str(), product, kernel,
               shape, columns);
           break;
         }
       }
+    }
+  }
+  for (const BlockTraits& traits : kBlockFormats) {
+    for (const auto [rows, depth, columns] : {Sizes{128, 1536, 576}, Sizes{1, 1536, 576}}) {
+      kernels::ProductShape shape{.rows = rows, .depth = depth};
+      kernels::describeGgufBlocks(traits.format, shape);
+      benchmark::RegisterBenchmark(concat(traits.name, "/", rows, "x", depth, "x", columns).c_str(),
+                                   product, cpu::chooseKernel(settings, shape), shape, columns);
     }
   }
   return true;

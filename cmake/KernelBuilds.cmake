@@ -33,6 +33,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   set(armv82 -march=armv8.2-a+crypto)
   # GCC's first scheduler moves every load of a step to its start, and the sums then spill.
   set(unscheduled $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  file(GLOB coded ${PROJECT_SOURCE_DIR}/source/backend/cpu/kernels/product/integer/coded_*.cpp)
+  set_source_files_properties(${coded} PROPERTIES COMPILE_OPTIONS "${unscheduled}")
   linnet_declare_build(neon NEEDS kNeon FOLDERS general integer
     FLAGS -DHWY_COMPILE_ONLY_STATIC -march=armv8-a+crypto)
   linnet_declare_build(neon_dot EXTENDS neon NEEDS kNeonDot FOLDERS integer FLAGS ${armv82}+dotprod)

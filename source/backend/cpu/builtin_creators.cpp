@@ -70,6 +70,7 @@ static CreatorRegistry addAllCreators() {
   LINNET_REGISTER(addSpectra);
 
   // quantized/
+  LINNET_REGISTER(addBlockGather);
   LINNET_REGISTER(addByteConversions);
   LINNET_REGISTER(addDequantizePacked);
   LINNET_REGISTER(addPackAndUnpack);

@@ -89,6 +89,7 @@ void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineO
   if (options.partition != nullptr) {
     options.partition->claimNodes(graph);
   }
+  optimize(PassStage::kNarrowWeights);
   optimize(PassStage::kQuantization);
   folding.expandWeights = expandWeights;
   cleanUp(graph);

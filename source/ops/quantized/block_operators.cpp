@@ -1,8 +1,5 @@
 #include "ops/quantized/block_operators.h"
 
-#include <algorithm>
-#include <string>
-
 #include "base/text.h"
 #include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
@@ -44,26 +41,15 @@ void blockGatherShapes(ShapeContext& context) {
   context.setShape(0, shape);
 }
 
-/// As float32 [rows, depth]. The CPU keeps constant weights in their blocks instead.
-ValueId expandBlocks(const Node& node, ValueId weights, GraphBuilder& builder) {
-  const BlockTraits& traits = blockTraitsOf(node.attributes);
-  std::string format = concat("gguf:", traits.name);
-  std::ranges::replace(format, 'Q', 'q');
-  std::ranges::replace(format, 'K', 'k');
-  const Integers shape{knownSize(builder, weights, 0),
-                       knownSize(builder, weights, 1) / traits.bytes * traits.weights};
-  return builder.add("DequantizePacked",
-                     {builder.add("Reshape", {weights, builder.integers({-1})})},
-                     {{"format", format}, {"shape", shape}});
-}
-
+/// Expands the weights. The CPU's passes keep constant ones in their blocks instead.
 std::vector<ValueId> lowerBlockMatMul(const Node& node, GraphBuilder& builder) {
-  const ValueId weights = builder.transpose(expandBlocks(node, node.inputs[1], builder), {1, 0});
-  return {builder.add("MatMul", {node.inputs[0], weights})};
-}
-
-std::vector<ValueId> lowerBlockGather(const Node& node, GraphBuilder& builder) {
-  return {builder.add("Gather", {expandBlocks(node, node.inputs[0], builder), node.inputs[1]})};
+  const ValueId weights = node.inputs[1];
+  const ValueId rows = builder.add(
+      "Range", {builder.scalar(kInt64, 0),
+                builder.scalar(kInt64, static_cast<double>(knownSize(builder, weights, 0))),
+                builder.scalar(kInt64, 1)});
+  const ValueId floats = builder.add(kBlockQuantizedGather, {weights, rows}, node.attributes);
+  return {builder.add("MatMul", {node.inputs[0], builder.transpose(floats, {1, 0})})};
 }
 
 }  // namespace
@@ -85,7 +71,6 @@ void defineBlockOperators(OperatorRegistry& registry) {
                                        .attributes = {attr::text("format")},
                                        .types = blockGatherTypes,
                                        .shapes = blockGatherShapes,
-                                       .lower = lowerBlockGather,
                                        .checksIndices = true});
 }
 

@@ -25,7 +25,8 @@ namespace {
 
 bool isProduct(const Node& node) {
   return node.op == kChannelsLastConv || node.op == kFusedMatMul || node.op == kQuantizedConv ||
-         node.op == kQuantizedMatMul || node.op == kBlockMatMul || node.op == kPlanarDepthwise;
+         node.op == kQuantizedMatMul || multipliesNarrowWeights(node) ||
+         node.op == kPlanarDepthwise;
 }
 
 /// The axis of a product's output that has its channels, counted from the end.
@@ -100,6 +101,10 @@ bool blockScalesSurviveScaling(const Constant& blockScales, Reals scales) {
 
 /// The same for whatever packing multiplies by the scale of a channel.
 bool weightsSurviveScaling(const Graph& graph, const Node& product, const Reals& scales) {
+  // Scales and weights of 16 bits would be rounded again.
+  if (product.op == kHalfMatMul || product.attributes.has("format")) {
+    return false;
+  }
   if (product.op == kBlockMatMul) {
     return blockScalesSurviveScaling(graph.constant(product.inputs[kBlockScales])->leased(),
                                      scales);

@@ -1,9 +1,10 @@
-/// Keeps a decoder's float32 weights in 16 bits, where that loses nothing.
+/// Keeps a decoder's weights in 16 bits, where that loses nothing.
 ///
-/// Most decoders are trained in fp16 or bf16, and only widened when they are exported. A step of
-/// decoding does little but read each weight once, so packing them at their first width nearly
-/// halves its time, and their memory too. The kernels widen them again, and multiply in float32.
-/// That makes a product of many rows up to 5% slower on AVX2, so other models are left alone.
+/// Most decoders are trained in fp16 or bf16, and only widened by a Cast, or as they are exported.
+/// A step of decoding does little but read each weight once, so packing them at their first width
+/// nearly halves its time, and their memory too. The kernels widen them again, and multiply in
+/// float32. That makes a product of many rows up to 5% slower on AVX2, so other models are left
+/// alone.
 #include "backend/cpu/fusions/exact_halves.h"
 
 #include <algorithm>
@@ -12,7 +13,9 @@
 #include <cstring>
 
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/fusions/quantization/quantized_values.h"
 #include "backend/cpu/ops/matmul/matmul.h"
+#include "passes/constant_folding.h"
 
 namespace linnet::cpu {
 namespace {
@@ -56,22 +59,19 @@ void narrowToWeights(ExactFormats& formats, const Blob& weights) {
 }
 
 /// The 16-bit kernels take steps in pairs, and have no special form for a few columns.
-bool suitsHalves(const Constant* weights, bool transposed) {
+bool suitsHalves(const Constant& weights, bool transposed) {
   constexpr int64_t kLeastSide = 64;
-  return weights != nullptr && weights->type() == kFloat32 && weights->dims().size() == 2 &&
-         std::ranges::min(weights->dims()) >= kLeastSide &&
-         weights->dims()[transposed ? 1 : 0] % 2 == 0;
+  return weights.dims().size() == 2 && std::ranges::min(weights.dims()) >= kLeastSide &&
+         weights.dims()[transposed ? 1 : 0] % 2 == 0;
 }
 
 /// Siblings share a kernel, so they must agree.
 WeightFormat findExactFormat(const Graph& graph, const Node& product) {
   ExactFormats formats;
-  for (int layer = 0; layer < std::ssize(product.outputs); ++layer) {
+  for (int layer = 0; layer < matMulLayerCount(product); ++layer) {
     const Constant* weights = graph.constant(product.inputs[layerInput(layer, kProductWeights)]);
-    const Attributes attributes = product.op == kSiblingMatMuls
-                                      ? layerAttributes(product.attributes, layer)
-                                      : product.attributes;
-    if (!suitsHalves(weights, attributes.flag("transposed")) ||
+    if (weights == nullptr || weights->type() != kFloat32 ||
+        !suitsHalves(*weights, matMulLayerAttributes(product, layer).flag("transposed")) ||
         product.input(layerInput(layer, kProductScale)) != kNoValue) {
       return WeightFormat::kFloat32;
     }
@@ -87,6 +87,52 @@ bool returnsCache(const Graph& graph) {
   return std::ranges::count_if(graph.outputs, [&](ValueId id) { return graph.rank(id) == 4; }) >= 2;
 }
 
+/// The 16-bit constant that a Cast widens to this float32 value, or kNoValue.
+ValueId halvesBehind(const NodeRewriter& rewriter, ValueId id) {
+  const Node* cast = rewriter.producer(id);
+  const Constant* source = cast != nullptr && cast->op == "Cast" && rewriter.type(id) == kFloat32
+                               ? rewriter.graph().constant(cast->inputs[0])
+                               : nullptr;
+  return source != nullptr && (source->type() == kFloat16 || source->type() == kBFloat16)
+             ? cast->inputs[0]
+             : kNoValue;
+}
+
+void multiplyByHalves(NodeRewriter& rewriter, const Node& product) {
+  const Node* transpose = rewriter.producer(product.inputs[1]);
+  const bool transposed = transpose != nullptr && transpose->op == "Transpose" &&
+                          passes::transposesMatrix(rewriter.graph(), *transpose);
+  const ValueId halves =
+      halvesBehind(rewriter, transposed ? transpose->inputs[0] : product.inputs[1]);
+  if (halves != kNoValue && suitsHalves(*rewriter.graph().constant(halves), transposed)) {
+    const Attributes attributes{{"output_type", static_cast<int64_t>(kFloat32)},
+                                {"transposed", int64_t{transposed ? 1 : 0}}};
+    rewriter.substitute(product.outputs[0],
+                        rewriter.add(kHalfMatMul, {product.inputs[0], halves}, attributes));
+  }
+}
+
+/// Products and lookups read what a Cast would widen, so that it is never folded.
+void bypassCasts(Graph& graph, const PassContext& context) {
+  const auto widensConstant = [&](const Node& node) {
+    return node.op == "Cast" && graph.constant(node.inputs[0]) != nullptr;
+  };
+  if (!returnsCache(graph) || std::ranges::none_of(graph.nodes, widensConstant)) {
+    return;
+  }
+  NodeRewriter rewriter(graph, context.operators);
+  rewriter.sweep([&](const Node& node) {
+    if (node.op == "MatMul") {
+      multiplyByHalves(rewriter, node);
+    } else if (const ValueId table =
+                   node.op == "Gather" ? halvesBehind(rewriter, node.inputs[0]) : kNoValue;
+               table != kNoValue) {
+      const ValueId rows = rewriter.add("Gather", {table, node.inputs[1]}, node.attributes);
+      rewriter.substitute(node.outputs[0], rewriter.cast(rows, kFloat32));
+    }
+  });
+}
+
 void markExactHalves(Graph& graph, const PassContext& context) {
   // Narrower builds of x86 lack an instruction to widen fp16, and Arm's cost is not known.
   constexpr int kLeastLanes = 8;
@@ -94,7 +140,7 @@ void markExactHalves(Graph& graph, const PassContext& context) {
     return;
   }
   for (Node& node : graph.nodes) {
-    if (node.op == kFusedMatMul || node.op == kSiblingMatMuls) {
+    if (matMulLayerCount(node) > 0) {
       setExactFormat(node, findExactFormat(graph, node));
     }
   }
@@ -112,6 +158,7 @@ void setExactFormat(Node& product, WeightFormat format) {
 }
 
 void addExactHalves(CreatorRegistry& registry) {
+  registry.addPass(PassStage::kNarrowWeights, bypassCasts);
   registry.addPass(PassStage::kFinal, markExactHalves);
 }
 

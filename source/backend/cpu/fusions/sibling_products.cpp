@@ -2,6 +2,9 @@
 /// keys and values. The input is then read and prepared once, and the threads meet once and have
 /// more panels to share. Each product keeps its own weights, epilogue and output, so their widths
 /// may differ.
+///
+/// Where two siblings are a gate and what it scales, the worker that computes some columns of both
+/// also multiplies them, so that neither result goes to memory or to another core.
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -11,6 +14,7 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/matmul/matmul.h"
+#include "graph/use_index.h"
 
 namespace linnet::cpu {
 namespace {
@@ -30,7 +34,7 @@ void siblingShapes(ShapeContext& context) {
 }
 
 bool isMatMul(const Node& node) {
-  return node.op == kFusedMatMul || node.op == kQuantizedMatMul || node.op == kBlockMatMul;
+  return matMulLayerCount(node) == 1;
 }
 
 /// What siblings have in common: their input, and all that `packLayer` chooses a kernel by.
@@ -51,12 +55,14 @@ std::optional<Family> familyOf(const Graph& graph, const Node& node) {
     return std::nullopt;
   }
   const Attributes& attributes = node.attributes;
-  return Family{node.op,
-                {node.inputs[0], node.input(kInputZeroPoint), node.input(kInputScale)},
-                {node.input(kWeightZeroPoints) != kNoValue ? 1 : 0,
-                 node.op == kFusedMatMul && holdsOnlyIntegers(*weights) ? 1 : 0,
-                 attributes.integer("bits", 0), attributes.integer("block_size", 0),
-                 attributes.integer("quantize_input", 0)}};
+  return Family{
+      node.op,
+      {node.inputs[0], node.input(kInputZeroPoint), node.input(kInputScale)},
+      {node.input(kWeightZeroPoints) != kNoValue ? 1 : 0,
+       node.op == kHalfMatMul ? static_cast<int64_t>(weights->type()) : 0,
+       (node.op == kFusedMatMul || node.op == kHalfMatMul) && holdsOnlyIntegers(*weights) ? 1 : 0,
+       attributes.integer("bits", 0), attributes.integer("block_size", 0),
+       attributes.integer("quantize_input", 0)}};
 }
 
 /// Merged siblings hold all their results at once. That costs nothing if the results were to meet
@@ -99,6 +105,32 @@ std::vector<std::vector<Node*>> groupSiblings(Graph& graph) {
   return groups;
 }
 
+/// Makes a Mul of both results of two siblings, one of them activated, their GatedMatMuls.
+void mergeGates(Graph& graph, const PassContext& /*context*/) {
+  const UseIndex uses(graph);
+  for (Node& node : graph.nodes) {
+    Node* product = node.op == kSiblingMatMuls && node.outputs.size() == 2
+                        ? uses.onlyReader(node.outputs[0])
+                        : nullptr;
+    if (product == nullptr || product->op != "Mul" || hasActivation(*product) ||
+        product != uses.onlyReader(node.outputs[1])) {
+      continue;
+    }
+    const auto isActivated = [&](int layer) {
+      return fusedActivation(layerAttributes(node.attributes, layer)).kind !=
+             Activation::Kind::kNone;
+    };
+    const Value& first = graph.values[node.outputs[0]];
+    if (first.type == kFloat32 && first.shape &&
+        first.shape == graph.values[node.outputs[1]].shape && (isActivated(0) || isActivated(1))) {
+      Node gated = node;
+      gated.op = kGatedMatMuls;
+      gated.outputs = product->outputs;
+      *product = std::move(gated);
+    }
+  }
+}
+
 void mergeSiblingProducts(Graph& graph, const PassContext& /*context*/) {
   for (const std::vector<Node*>& siblings : groupSiblings(graph)) {
     if (siblings.size() == 1) {
@@ -119,11 +151,11 @@ void mergeSiblingProducts(Graph& graph, const PassContext& /*context*/) {
 }
 
 Task planSiblings(Context& context) {
-  std::vector<Attributes> attributes(context.outputCount());
+  std::vector<Attributes> attributes(matMulLayerCount(context.node()));
   std::vector<NodeLayer> layers;
-  for (int layer = 0; layer < context.outputCount(); ++layer) {
+  for (int layer = 0; layer < std::ssize(attributes); ++layer) {
     attributes[layer] = layerAttributes(context.attributes(), layer);
-    layers.push_back({attributes[layer], layer, layer});
+    layers.push_back({attributes[layer], layer, std::min(layer, context.outputCount() - 1)});
   }
   return planMatMulLayers(context, layers);
 }
@@ -132,12 +164,14 @@ Task planSiblings(Context& context) {
 
 void addSiblingProducts(CreatorRegistry& registry) {
   registry.addPass(PassStage::kFusion, mergeSiblingProducts);
-  registry.define(kSiblingMatMuls, {.inputs = {2, kVariadic},
-                                    .outputs = {2, kVariadic},
-                                    .types = siblingTypes,
-                                    .shapes = siblingShapes});
-  registry.add(kSiblingMatMuls,
-               {.plan = planSiblings, .stridedRows = true, .flushesDenormals = true});
+  registry.addPass(PassStage::kFusion, mergeGates);
+  for (const std::string_view op : {kSiblingMatMuls, kGatedMatMuls}) {
+    registry.define(op, {.inputs = {2, kVariadic},
+                         .outputs = {1, kVariadic},
+                         .types = siblingTypes,
+                         .shapes = siblingShapes});
+    registry.add(op, {.plan = planSiblings, .stridedRows = true, .flushesDenormals = true});
+  }
 }
 
 }  // namespace linnet::cpu

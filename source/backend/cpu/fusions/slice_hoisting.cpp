@@ -83,7 +83,7 @@ bool AxisMatcher::matchOperator(const OperatorRegistry& registry) {
     return axis_ < normalizeAxis(node_.attributes.integer("axis", -1), output_.size()) &&
            matchAllBroadcast();
   }
-  if ((op == "MatMul" && shapeOf(1).size() == 2) || op == kBlockMatMul) {
+  if ((op == "MatMul" && shapeOf(1).size() == 2) || op == kBlockMatMul || op == kHalfMatMul) {
     return axis_ + 1 < output_.size() && matchAxis(0, axis_) &&
            matchBroadcast(kProductAddend, output_.size() - axis_);
   }
@@ -117,7 +117,7 @@ bool AxisMatcher::matchQueries() {
 
 /// A matrix product or an attention, whose time goes with its number of rows.
 bool multipliesRows(const Node& node) {
-  return node.op == "MatMul" || node.op == kBlockMatMul || node.op == kFusedAttention;
+  return node.op == "MatMul" || multipliesNarrowWeights(node) || node.op == kFusedAttention;
 }
 
 /// Says whether a node with one output computes each position of `axis` apart from the others. If

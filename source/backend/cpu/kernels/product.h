@@ -20,15 +20,31 @@ namespace linnet::kernels {
 /// How packed weights are stored, which also decides the type of the left matrix.
 enum class WeightFormat : uint8_t {
   kFloat32,
-  kFloat16,     ///< By float32 rows. Each column is scaled, so no weight is out of range.
-  kBFloat16,    ///< By float32 rows.
-  kInt4Blocks,  ///< By float32 rows, with a scale and a zero point for each block of the depth.
-  kInt8Blocks,  ///< The same.
+  kFloat16,      ///< By float32 rows. Each column is scaled, so no weight is out of range.
+  kBFloat16,     ///< By float32 rows.
+  kInt4Blocks,   ///< By float32 rows, with a scale and a zero point for each block of the depth.
+  kInt8Blocks,   ///< The same.
+  kCodedBlocks,  ///< By float32 rows that are rounded to bytes. A BlockCoding says the rest.
   kFloat64,
   kInt8,   ///< By uint8 rows. The sums are exact, and wrap at 32 bits.
   kInt16,  ///< By int16 rows, likewise.
   kInt32,  ///< Signed or not: the sums wrap, and so have the same bits.
   kInt64,
+};
+
+/// What the blocks of kCodedBlocks hold. coded_panels.h explains it.
+struct BlockCoding {
+  enum class Scaling : uint8_t {
+    kHalf,
+    kHalfAndLeast,
+    kFloat,
+    kFloatAndZero,
+    kNested,
+    kNestedHalves
+  };
+
+  uint8_t bits = 4;  ///< 4, 5 or 8, or 6 with kNestedHalves.
+  Scaling scaling = Scaling::kFloat;
 };
 
 /// How weights that are known only in a run lie, if a kernel might read them without packing.
@@ -56,7 +72,11 @@ struct ProductShape {
   bool mayRoundRows = false;
   bool hasWeightZeroPoints = false;  ///< As in Epilogue.
   bool hasUnsignedWeights = false;
-  int64_t blockSize = 0;  ///< Of a block format: a multiple of 8, up to 128.
+
+  /// Of a block format: a multiple of 8, up to 128. That of coded blocks is a multiple of 32, and
+  /// divides the depth.
+  int64_t blockSize = 0;
+  BlockCoding coding{};
 };
 
 /// The left matrix, where it lies. Strides and offsets count elements.
@@ -248,6 +268,9 @@ struct ProductKernel {
 
   /// For a kernel that expands its panel at each call: the room that it needs for so many steps.
   int64_t (*workspaceBytes)(const ProductShape& shape, int64_t steps) = nullptr;
+
+  /// If that is cheap, the rows that repay it. Threads may then take rows, and each expand it.
+  int rowsPerExpansion = 0;
 
   void (*multiply)(const Product& product) = nullptr;
 

@@ -5,7 +5,9 @@
 
 #include "backend/cpu/fusions/exact_halves.h"
 #include "backend/cpu/fusions/quantization/byte_operators.h"
+#include "backend/cpu/kernels/coded_panels.h"
 #include "base/arithmetic.h"
+#include "ops/quantized/block_operators.h"
 
 namespace linnet::cpu {
 namespace {
@@ -17,11 +19,36 @@ bool hasIntegerSums(const Context& context, const NodeLayer& layer) {
   return multipliesBytes(context.input(layer.input(kProductWeights)).type, layer.attributes);
 }
 
-void describeBlocks(const NodeLayer& layer, kernels::ProductShape& shape, WeightInputs& matrices) {
+/// For the blocks of a MatMulNBits that lets rows be rounded, if they are whole groups.
+bool describeCodedBlocks(const Context& context, const WeightInputs& matrices, int64_t bits,
+                         kernels::ProductShape& shape) {
+  using enum kernels::BlockCoding::Scaling;
+  const int64_t blockSize = std::gcd(matrices.blockLength, shape.depth);
+  if (blockSize % kernels::kGroupLength != 0) {
+    return false;
+  }
+  const bool keepsHalves = context.input(matrices.blockScales.input).type == kFloat16 &&
+                           !context.hasInput(matrices.scales.input);
+  shape.format = WeightFormat::kCodedBlocks;
+  shape.blockSize = blockSize;
+  shape.coding = {static_cast<uint8_t>(bits), context.hasInput(matrices.blockZeroPoints.input)
+                                                  ? kFloatAndZero
+                                              : keepsHalves ? kHalf
+                                                            : kFloat};
+  return true;
+}
+
+void describeBlocks(const Context& context, const NodeLayer& layer, kernels::ProductShape& shape,
+                    WeightInputs& matrices) {
   // Longer blocks would save little memory, and pad the depth by more.
   constexpr int64_t kLongestBlock = 128;
-  constexpr int64_t kIntegerGroup = 32;
   const Attributes& attributes = layer.attributes;
+  matrices.matrixStride = 0;  // There is only one.
+  if (attributes.has("format")) {
+    kernels::describeGgufBlocks(blockTraitsOf(attributes).format, shape);
+    matrices.values = {matrices.values.input, 1, context.input(matrices.values.input).dims[1]};
+    return;
+  }
   const auto matrixOf = [&](ProductInput input, const char* name) {
     const std::span<const int64_t> strides = attributes.integers(name);
     return MatrixInput{layer.input(input), strides[0], strides[1]};
@@ -30,12 +57,14 @@ void describeBlocks(const NodeLayer& layer, kernels::ProductShape& shape, Weight
   matrices.blockScales = matrixOf(kBlockScales, "scale_strides");
   matrices.blockZeroPoints = matrixOf(kBlockZeroPoints, "zero_point_strides");
   matrices.blockLength = attributes.integer("block_size");
-  shape.format =
-      attributes.integer("bits") == 4 ? WeightFormat::kInt4Blocks : WeightFormat::kInt8Blocks;
+  const int64_t bits = attributes.integer("bits");
+  if (attributes.flag("quantize_input") && describeCodedBlocks(context, matrices, bits, shape)) {
+    return;
+  }
+  shape.format = bits == 4 ? WeightFormat::kInt4Blocks : WeightFormat::kInt8Blocks;
   shape.blockSize = matrices.blockLength >= shape.depth
-                        ? std::min(roundUp(shape.depth, kIntegerGroup), kLongestBlock)
+                        ? std::min(roundUp(shape.depth, kernels::kGroupLength), kLongestBlock)
                         : std::gcd(matrices.blockLength, kLongestBlock);
-  shape.mayRoundRows = attributes.flag("quantize_input");
 }
 
 /// Shorter segments belong to first layers and small groups, whose weights are few.
@@ -55,6 +84,8 @@ void narrowIfAsked(const Context& context, const Constant* weights, kernels::Pro
 WeightFormat formatOf(DataType type) {
   return type == kFloat32    ? WeightFormat::kFloat32
          : type == kFloat64  ? WeightFormat::kFloat64
+         : type == kFloat16  ? WeightFormat::kFloat16
+         : type == kBFloat16 ? WeightFormat::kBFloat16
          : sizeOf(type) == 4 ? WeightFormat::kInt32
                              : WeightFormat::kInt64;
 }
@@ -68,16 +99,17 @@ PackedMatrices packLayer(Context& context, const NodeLayer& layer, kernels::Prod
     matrices.zeroPoints = shape.hasWeightZeroPoints ? layer.input(kWeightZeroPoints) : -1;
     shape.hasUnsignedWeights = context.input(weights).type == kUInt8;
   } else {
+    const DataType type = context.input(weights).type;
     matrices.scales.input = layer.input(kProductScale);
     if (hasBlockWeights(layer.attributes)) {
-      describeBlocks(layer, shape, matrices);
-    } else if (context.input(weights).type == kFloat32) {
+      describeBlocks(context, layer, shape, matrices);
+    } else if (type == kFloat32 || sizeOf(type) == 2) {
       narrowIfAsked(context, context.constant(weights), shape);
       if (shape.format == WeightFormat::kFloat32) {
-        shape.format = exactFormatOf(context.node());
+        shape.format = type == kFloat32 ? exactFormatOf(context.node()) : formatOf(type);
       }
     } else {
-      shape.format = formatOf(context.input(weights).type);
+      shape.format = formatOf(type);
     }
   }
   shape.columns = std::max(shape.columns, columns);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "backend/cpu/kernels/elementwise.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
@@ -64,7 +65,7 @@ kernels::Prefetch widestOperand(const Product& product, int64_t elementBytes, in
 }  // namespace
 
 Multiplier::Multiplier(Context& context, std::vector<PanelLayout> layouts)
-    : layouts_(std::move(layouts)) {
+    : layouts_(std::move(layouts)), workers_(context.workerCount()) {
   int64_t weightBytes = 0;
   for (const PanelLayout& each : layouts_) {
     if (&each.kernel() != &kernel()) {
@@ -98,6 +99,16 @@ Multiplier::Multiplier(Context& context, std::vector<PanelLayout> layouts)
   }
   blockRows_ = roundUp(blockRows_, kernel().tileRows);
   rowBytes_ = kernel().preparedRowBytes != nullptr ? kernel().preparedRowBytes(shape) : 0;
+}
+
+void Multiplier::gateSiblings(Context& context, int64_t rows) {
+  // Both pieces stay in the second-level cache until they are multiplied.
+  constexpr int64_t kPieceFloats = 8192;
+  elementwise_ = &context.kernels().elementwise;
+  panels_ = layout().panelCount();
+  gatedRows_ = std::clamp<int64_t>(rows, 1, blockRows_);
+  gatedFloats_ = std::max(kPieceFloats, checkedMultiply(gatedRows_, layout().panelWidth()));
+  gated_ = context.workerScratch<float>(gatedFloats_);
 }
 
 void Multiplier::limitPanelParts(int64_t bytes) {
@@ -253,10 +264,46 @@ void Multiplier::multiply(const RunContext& run, Product& product, int worker) c
   }
 }
 
+void Multiplier::multiplySibling(const RunContext& run, Products products, int64_t index,
+                                 Product& product, const WeightRange& range, int worker) const {
+  if (elementwise_ == nullptr) {
+    multiplyRange(run, product, range, worker);
+    return;
+  }
+  const Product second = products(index, 1);
+  const int64_t height = ceilDivide(product.rows, ceilDivide(product.rows, gatedRows_));
+  const int64_t width = gatedFloats_ / height / layout().panelWidth() * layout().panelWidth();
+  for (int64_t row = 0; row < product.rows; row += height) {
+    for (int64_t column = range.firstColumn; column < range.endColumn; column += width) {
+      WeightRange piece{.firstColumn = column,
+                        .endColumn = std::min(column + width, range.endColumn)};
+      Product part = product;
+      keepRows(part, row, std::min(row + height, product.rows));
+      part.epilogue.moveWithin(part.epilogue, 0, column - range.firstColumn);
+      multiplyRange(run, part, piece, worker);
+      const kernels::ElementBlock results{
+          .inputs = {{part.epilogue.output, part.epilogue.outputStride},
+                     {run.scratch(gated_, worker), width}},
+          .output = part.epilogue.output,
+          .outputStride = part.epilogue.outputStride,
+          .rows = part.rows,
+          .columns = piece.endColumn - column};
+      piece.sibling = 1;
+      part.weights = second.weights;
+      part.epilogue = second.epilogue;
+      part.epilogue.moveWithin(second.epilogue, 0, column);
+      part.epilogue.output = run.scratch(gated_, worker);
+      part.epilogue.outputStride = width;
+      multiplyRange(run, part, piece, worker);
+      elementwise_->binary(results, kernels::BinaryFunction::kMultiply);
+    }
+  }
+}
+
 void Multiplier::multiplyRows(const RunContext& run, Products products, int64_t index,
                               int64_t begin, int64_t end, int worker) const {
   // Rows that are prepared, or that several siblings read, go a block at a time.
-  const int siblings = static_cast<int>(layouts_.size());
+  const int siblings = siblingCount();
   const int64_t most = preparesRows() ? workerRows_ : siblings > 1 ? blockRows_ : INT64_MAX;
   int64_t rows = end - begin;
   if (rows > most) {
@@ -273,8 +320,8 @@ void Multiplier::multiplyRows(const RunContext& run, Products products, int64_t 
         }
         product.left = preparedRows(prepared, product.left.zeroPoint);
       }
-      multiplyRange(run, product, {.endColumn = layouts_[sibling].columns(), .sibling = sibling},
-                    worker);
+      multiplySibling(run, products, index, product,
+                      {.endColumn = layouts_[sibling].columns(), .sibling = sibling}, worker);
     }
   }
 }
@@ -300,20 +347,31 @@ void Multiplier::shareRows(const RunContext& run, const LeftMatrix& left, int64_
   });
 }
 
+bool Multiplier::repaysExpansions(int64_t rows) const {
+  // Rows through more weights than this would take too long to be cancelled promptly.
+  constexpr int64_t kMostWeights = int64_t{1} << 24;
+  return kernel().rowsPerExpansion > 0 && rows >= kernel().rowsPerExpansion * workers_ &&
+         layout().depth() <= kMostWeights / std::max<int64_t>(columns_, 1);
+}
+
 bool Multiplier::dividesRows(int64_t count, int64_t rows) const {
   // Panels that are packed in each run are best multiplied by the thread that packed them.
   const bool packsInRun = count == 1 && panels_ > 1 && !layout().isUnpacked() &&
                           layout().shape().weightsLie != kernels::WeightsLie::kNowhere;
   const bool isTall = rows >= (packsInRun ? 2 : 1) * columns_;
   // Sharing the rows of each of several products would make the threads meet for each.
-  return (preparesRows() && count > 1) || (isTall && kernel().workspaceBytes == nullptr);
+  return (preparesRows() && count > 1) || (isTall && kernel().workspaceBytes == nullptr) ||
+         repaysExpansions(rows);
 }
 
 Loop Multiplier::rowLoop(int64_t count) const {
   const auto depth = static_cast<double>(layout().depth());
   const auto columns = static_cast<double>(std::max(columns_, layout().panelWidth()));
+  // Rows that repay an expansion are cut into as many equal grains for each worker.
+  const int64_t grains =
+      repaysExpansions(count) ? count / (kernel().rowsPerExpansion * workers_) * workers_ : 0;
   return {.count = count,
-          .grain = kernel().tileRows,
+          .grain = grains > 0 ? ceilDivide(count, grains) : kernel().tileRows,
           .flopsPerItem = columns * (2 * kernel().cost * depth + kEpilogueFlops),
           .bytesPerItem = kernel().elementBytes * (depth + columns)};
 }
@@ -381,19 +439,20 @@ void Multiplier::divideByPanels(const RunContext& run, int64_t count, int64_t ro
       }
       keepRows(product, rows * piece / pieces, rows * (piece + joined) / pieces);
       product.epilogue.moveWithin(product.epilogue, 0, range.firstColumn);
-      multiplyRange(run, product, range, worker);
+      multiplySibling(run, products, index, product, range, worker);
       begin += joined * panels;
     }
   };
 
+  const double sides = elementwise_ != nullptr ? 2 : 1;
   const double panelFlops =
-      static_cast<double>(layout().panelWidth()) *
+      sides * static_cast<double>(layout().panelWidth()) *
       (2 * kernel().cost * static_cast<double>(layout().depth()) + kEpilogueFlops);
-  const Loop loop{
-      .count = count * panels_ * pieces,
-      .grain = groupSize,
-      .flopsPerItem = panelFlops * static_cast<double>(ceilDivide(rows, pieces)),
-      .bytesPerItem = static_cast<double>(layout().offsetOf(1)) / static_cast<double>(pieces)};
+  const Loop loop{.count = count * panels_ * pieces,
+                  .grain = groupSize,
+                  .flopsPerItem = panelFlops * static_cast<double>(ceilDivide(rows, pieces)),
+                  .bytesPerItem = sides * static_cast<double>(layout().offsetOf(1)) /
+                                  static_cast<double>(pieces)};
   run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
     forEachGroup(begin, end, panels_ * pieces, [&](int64_t index, int64_t first, int64_t last) {
       for (int sibling = 0; last > 0; ++sibling) {

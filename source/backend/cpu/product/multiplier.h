@@ -16,7 +16,9 @@
 ///
 /// **Threads.** Whichever operand is not divided is read by every thread, so that should be the
 /// smaller one. With more rows than columns, threads take rows; otherwise they take panels. A
-/// node whose workers pack their own matrices divides the rows itself.
+/// node whose workers pack their own matrices divides the rows itself. A kernel that expands its
+/// panels does so at each call, so threads take its panels, unless that is cheap and there are rows
+/// enough for each. Rows then stay with one core from layer to layer.
 ///
 /// **Prepared rows.** Some kernels cannot read the left matrix as it lies, and want it gathered,
 /// narrowed or rounded first. A thread that has rows to itself prepares a block at a time, in its
@@ -69,6 +71,10 @@ class Multiplier {
 
   /// Cuts the depth, if the kernel can, so that each part of a panel has at most this many bytes.
   void limitPanelParts(int64_t bytes);
+
+  /// Makes two float32 siblings of one width give the product of their results, as the output of
+  /// the first. Only `multiplyEach` does that, for at most `rows` rows.
+  void gateSiblings(Context& context, int64_t rows);
 
   const PanelLayout& layout() const { return layouts_[0]; }
 
@@ -127,6 +133,16 @@ class Multiplier {
   };
   void multiplyBlock(Product& block, const WeightRange& range, const Lookahead& ahead) const;
 
+  /// As `multiplyRange`, but with the second sibling too if the first is its gate.
+  void multiplySibling(const RunContext& run, Products products, int64_t index, Product& product,
+                       const WeightRange& range, int worker) const;
+  int siblingCount() const {
+    return elementwise_ != nullptr ? 1 : static_cast<int>(layouts_.size());
+  }
+
+  /// Whether there are rows enough for each thread to expand every panel for itself.
+  bool repaysExpansions(int64_t rows) const;
+
   void multiplyRows(const RunContext& run, Products products, int64_t index, int64_t begin,
                     int64_t end, int worker) const;
   void divideByPanels(const RunContext& run, int64_t count, int64_t rows, int64_t groupSize,
@@ -134,7 +150,8 @@ class Multiplier {
 
   std::vector<PanelLayout> layouts_;
   int64_t columns_ = 0;  ///< Of all siblings.
-  int64_t panels_ = 0;
+  int64_t panels_ = 0;   ///< A gate's count as one with its sibling's.
+  int64_t workers_ = 1;
   int64_t mostSteps_ = INT64_MAX;
   int64_t blockRows_ = 0;
   bool weightsStayCached_ = false;
@@ -143,6 +160,12 @@ class Multiplier {
   int64_t workerRows_ = 0;
   Scratch<std::byte> prepared_;
   Scratch<std::byte> workspace_;
+
+  // For gated siblings: a piece of the second's results.
+  const kernels::ElementwiseKernels* elementwise_ = nullptr;
+  int64_t gatedRows_ = 0;
+  int64_t gatedFloats_ = 0;
+  Scratch<float> gated_;
 };
 
 }  // namespace linnet::cpu

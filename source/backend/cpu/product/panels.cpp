@@ -2,10 +2,36 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
+#include "backend/cpu/kernels/elementwise.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
+namespace {
+
+/// Kernels pack float32, so a panel of 16-bit values is widened for them. Returns what `values`
+/// then points into.
+std::vector<float> widenPanel(const kernels::Kernels& kernels, int64_t depth, int64_t columns,
+                              kernels::StridedMatrix& values) {
+  const bool byColumns = values.depthStride == 1;
+  int64_t& stride = byColumns ? values.columnStride : values.depthStride;
+  const int64_t length = byColumns ? depth : columns;
+  std::vector<float> floats(depth * columns);
+  const auto* first = static_cast<const std::byte*>(values.data) + values.offset * sizeof(uint16_t);
+  kernels.elementwise.convert({.inputs = {{first, stride}},
+                               .output = floats.data(),
+                               .outputStride = length,
+                               .rows = byColumns ? columns : depth,
+                               .columns = length,
+                               .type = values.type},
+                              kFloat32);
+  stride = length;
+  values = {floats.data(), kFloat32, 0, values.depthStride, values.columnStride};
+  return floats;
+}
+
+}  // namespace
 
 const kernels::ProductKernel* chooseKernel(const Settings& settings,
                                            const kernels::ProductShape& shape) {
@@ -19,7 +45,10 @@ const kernels::ProductKernel* chooseKernel(const Settings& settings,
 
 PanelLayout::PanelLayout(const Settings& settings, const kernels::ProductShape& shape,
                          int64_t columns)
-    : kernel_(chooseKernel(settings, shape)), shape_(shape), columns_(columns) {
+    : kernel_(chooseKernel(settings, shape)),
+      kernels_(settings.kernels),
+      shape_(shape),
+      columns_(columns) {
   // Panels of nearly equal width, as a narrow last one would load more than it multiplies.
   const int64_t lanes = kernel_->lanes;
   const int64_t fewest =
@@ -69,6 +98,10 @@ void PanelLayout::packPanel(kernels::Weights weights, int64_t panel, std::byte* 
   if (weights.zeroPoints != nullptr) {
     weights.zeroPoints += first;
   }
+  std::vector<float> widened;
+  if (weights.values.type == kFloat16 || weights.values.type == kBFloat16) {
+    widened = widenPanel(*kernels_, depth(), columnsOf(panel), weights.values);
+  }
   kernel_->pack(weights, shape_, columnsOf(panel), packed + offsetOf(panel));
 }
 
@@ -103,10 +136,12 @@ PackedMatrices::PackedMatrices(Context& context, const PanelLayout& layout,
 
   const kernels::ProductKernel& kernel = layout.kernel();
   PackRequest request;
-  request.recipe = concat(kernel.packing, " ", static_cast<int>(kernel.format), " lanes ",
-                          kernel.lanes, " ", inputs.count, "x", layout.depth(), "x",
-                          layout.columns(), " by ", inputs.matrixStride, " taps ", inputs.taps,
-                          " blocks ", inputs.blockLength, " as ", layout.shape().blockSize);
+  request.recipe =
+      concat(kernel.packing, " ", static_cast<int>(kernel.format), " lanes ", kernel.lanes, " ",
+             inputs.count, "x", layout.depth(), "x", layout.columns(), " by ", inputs.matrixStride,
+             " taps ", inputs.taps, " blocks ", inputs.blockLength, " as ",
+             layout.shape().blockSize, " coded ", int{layout.shape().coding.bits}, " ",
+             static_cast<int>(layout.shape().coding.scaling));
   const auto take = [&](const MatrixInput& given, kernels::StridedMatrix& matrix) -> BlobPtr {
     const Constant* constant = given.input >= 0 ? context.takeConstant(given.input) : nullptr;
     request.recipe += ", ";

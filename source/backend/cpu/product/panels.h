@@ -64,6 +64,7 @@ class PanelLayout {
 
  private:
   const kernels::ProductKernel* kernel_ = nullptr;
+  const kernels::Kernels* kernels_ = nullptr;
   kernels::ProductShape shape_;
   int64_t columns_ = 0;
   int64_t panelWidth_ = 0;

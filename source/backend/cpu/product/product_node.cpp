@@ -68,7 +68,11 @@ Attributes layerAttributes(const Attributes& fusion, int layer) {
 }
 
 bool hasBlockWeights(const Attributes& attributes) {
-  return attributes.has("block_size");
+  return attributes.has("depth");
+}
+
+bool multipliesNarrowWeights(const Node& node) {
+  return node.op == kBlockMatMul || node.op == kHalfMatMul;
 }
 
 bool multipliesBytes(DataType weights, const Attributes& attributes) {

@@ -57,7 +57,17 @@ inline constexpr std::string_view kQuantizedMatMul = "QuantizedMatMul";
 /// and `zero_point_strides` give the elements from one step or block to the next, and from one
 /// column to the next. A missing zero point is the middle of the range. With `quantize_input`, the
 /// product may round each block of the input to 8 bits.
+///
+/// With `format`, the weights are those of a linnet.BlockQuantizedMatMul, and hold their own
+/// scales. It then has only `depth` and `columns` besides.
 inline constexpr std::string_view kBlockMatMul = "BlockMatMul";
+
+/// FusedMatMul of float32 by a constant matrix of float16 or bfloat16. Its `output_type` is
+/// float32.
+inline constexpr std::string_view kHalfMatMul = "HalfMatMul";
+
+/// Whether it is one of those two.
+bool multipliesNarrowWeights(const Node& node);
 
 /// ConvTranspose over [N, ..., C], with ONNX's attributes and bias, weights arranged as
 /// [input channels, ..., output channels / group], and a fused activation.

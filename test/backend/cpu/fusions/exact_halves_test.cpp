@@ -107,5 +107,39 @@ TEST_P(ExactHalves, AModelWithoutACacheIsLeftAlone) {
 
 INSTANTIATE_TEST_SUITE_P(Formats, ExactHalves, testing::Values(kFloat16, kBFloat16));
 
+/// Weights that are stored in 16 bits stay so on every tier.
+class StoredHalves : public ExactHalves {
+ protected:
+  void SetUp() override {}
+
+  ValueId widened(const Dims& dims, uint32_t seed) {
+    const Attributes toHalves{{"to", static_cast<int64_t>(GetParam())}};
+    return model.cast(model.constant(runOperator("Cast", {halves(dims, seed)}, toHalves)),
+                      kFloat32);
+  }
+};
+
+TEST_P(StoredHalves, AreNeverWidenedInMemoryAndATiedTableIsHeldOnce) {
+  const ValueId table = widened({kWords, kWidth}, 1);
+  const ValueId rows = model.add("Gather", {table, model.input(kInt64, {-1})});
+  const ValueId states = model.add("Tanh", {rows});
+  model.output(rows);
+  model.output(model.add("MatMul", {rows, model.add("Transpose", {table})}));
+  for (const ValueId weights :
+       {widened({kWidth, kWidth}, 2), model.add("Transpose", {widened({kWidth, kWidth}, 3)})}) {
+    const ValueId result = model.add("MatMul", {states, weights});
+    model.output(model.add("Unsqueeze", {result, model.integers({0, 1})}));
+  }
+  EXPECT_EQ(countNarrowProducts(), 2);
+  countNarrowProducts(Precision::kFp16);
+  countNarrowProducts(Precision::kBf16);
+  EXPECT_EQ(model.executedOperators({int64s({1}, {0})}).front(), "PackedGather");
+  Session session = check(model.load().createSession());
+  run(session, {int64s({1}, {0})});
+  EXPECT_LT(session.runtime().memoryUse().weights, 0.7 * (kWords + 2 * kWidth) * kWidth * 4);
+}
+
+INSTANTIATE_TEST_SUITE_P(Formats, StoredHalves, testing::Values(kFloat16, kBFloat16));
+
 }  // namespace
 }  // namespace linnet::test

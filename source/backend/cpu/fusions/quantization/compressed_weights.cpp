@@ -1,12 +1,13 @@
 /// Makes a BlockMatMul of each float product by quantised constant weights, so that they are never
-/// expanded: a MatMulNBits, or a MatMul or Gemm of a DequantizeLinear. A table with a scale for
-/// each row stays compressed too.
+/// expanded: a MatMulNBits, a BlockQuantizedMatMul, or a MatMul or Gemm of a DequantizeLinear. A
+/// table with a scale for each row stays compressed too.
 #include <algorithm>
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/fusions/quantization/quantized_values.h"
 #include "backend/cpu/product/product_node.h"
 #include "ops/microsoft/microsoft_operators.h"
+#include "ops/quantized/block_operators.h"
 
 namespace linnet::cpu {
 namespace {
@@ -52,6 +53,18 @@ void compressNBits(NodeRewriter& rewriter, const Node& node) {
        {"scale_strides", Integers{1, layout.blocks}},
        {"weight_strides", Integers{1, layout.blocks * layout.blockSize}},
        {"zero_point_strides", Integers{1, layout.zeroPointBytes * 8 / layout.bits}}});
+}
+
+void compressGgufBlocks(NodeRewriter& rewriter, const Node& node) {
+  const Constant* weights = rewriter.graph().constant(node.inputs[1]);
+  if (weights == nullptr || weights->dims().size() != 2 || weights->count() == 0) {
+    return;
+  }
+  const BlockTraits& traits = blockTraitsOf(node.attributes);
+  Attributes attributes = node.attributes;
+  attributes.set("columns", weights->dims()[0]);
+  attributes.set("depth", weights->dims()[1] / traits.bytes * traits.weights);
+  rewriter.substitute(node.outputs[0], rewriter.add(kBlockMatMul, node.inputs, attributes));
 }
 
 void compressDequantized(NodeRewriter& rewriter, const Node& node) {
@@ -118,6 +131,8 @@ void keepWeightsCompressed(Graph& graph, const PassContext& context) {
   rewriter.sweep([&](const Node& node) {
     if (node.op == kMatMulNBits) {
       compressNBits(rewriter, node);
+    } else if (node.op == kBlockQuantizedMatMul) {
+      compressGgufBlocks(rewriter, node);
     } else if (node.op == "MatMul" || node.op == "Gemm") {
       compressDequantized(rewriter, node);
     } else if (node.op == "Gather") {

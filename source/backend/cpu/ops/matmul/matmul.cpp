@@ -206,6 +206,19 @@ Task planMatMul(Context& context) {
 
 }  // namespace
 
+int matMulLayerCount(const Node& node) {
+  if (node.op == kSiblingMatMuls || node.op == kGatedMatMuls) {
+    return node.op == kGatedMatMuls ? 2 : static_cast<int>(node.outputs.size());
+  }
+  return node.op == kFusedMatMul || node.op == kQuantizedMatMul || multipliesNarrowWeights(node)
+             ? 1
+             : 0;
+}
+
+Attributes matMulLayerAttributes(const Node& node, int layer) {
+  return matMulLayerCount(node) > 1 ? layerAttributes(node.attributes, layer) : node.attributes;
+}
+
 Task planMatMulLayers(Context& context, std::span<const NodeLayer> given) {
   if (context.output(0).count() == 0) {
     return {};
@@ -225,6 +238,9 @@ Task planMatMulLayers(Context& context, std::span<const NodeLayer> given) {
   }
   context.describe(layouts[0].kernel().name, 2 * outputs * static_cast<double>(layouts[0].depth()));
   Multiplier multiplier(context, std::move(layouts));
+  if (context.node().op == kGatedMatMuls) {
+    multiplier.gateSiblings(context, layers[0].rows());
+  }
   if (layers[0].weights().packsByWorker()) {
     multiplier.reserveForWorkers(context, layers[0].rows());
   } else {
@@ -249,7 +265,7 @@ Task planMatMulLayers(Context& context, std::span<const NodeLayer> given) {
 void addMatMuls(CreatorRegistry& registry) {
   registry.lower("MatMul", lowerMatMul);
   registry.lower("Gemm", lowerGemm);
-  for (const std::string_view op : {kFusedMatMul, kQuantizedMatMul, kBlockMatMul}) {
+  for (const std::string_view op : {kFusedMatMul, kQuantizedMatMul, kBlockMatMul, kHalfMatMul}) {
     registry.define(op, {.inputs = {2, kProductInputCount},
                          .types = op == kFusedMatMul ? matrixProductTypes : layerTypes,
                          .shapes = fusedMatMulShapes});
@@ -259,7 +275,9 @@ void addMatMuls(CreatorRegistry& registry) {
                               .stridedRows = true,
                               .flushesDenormals = true});
   registry.add(kQuantizedMatMul, {.plan = planMatMul});
-  registry.add(kBlockMatMul, {.plan = planMatMul, .stridedRows = true, .flushesDenormals = true});
+  for (const std::string_view op : {kBlockMatMul, kHalfMatMul}) {
+    registry.add(op, {.plan = planMatMul, .stridedRows = true, .flushesDenormals = true});
+  }
 }
 
 }  // namespace linnet::cpu

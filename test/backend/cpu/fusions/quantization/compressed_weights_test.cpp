@@ -129,6 +129,34 @@ TEST(CompressedWeights, AccuracyLevelFourIsExactOnInputsThatFitBytes) {
   }
 }
 
+TEST(CompressedWeights, ALookupReadsTheTableThatTheOutputLayerHasPacked) {
+  constexpr int64_t kWords = 75;
+  for (const bool hasZeroPoints : {false, true}) {
+    TestModel model;
+    const Constant codes = randomBytes(kUInt8, {kWords, 3, 16}, 1);
+    const ValueId scales = model.constant(randomTensor({kWords, 3}, 2));
+    const ValueId zeroPoints =
+        hasZeroPoints ? model.constant(randomBytes(kUInt8, {kWords, 2}, 3)) : kNoValue;
+    const ValueId rows = model.add("com.microsoft.GatherBlockQuantized",
+                                   {model.constant(codes.reshaped({kWords, 48})),
+                                    model.input(kInt64, {-1}), scales, zeroPoints},
+                                   {{"block_size", int64_t{32}}});
+    model.output(rows);
+    model.output(model.add("com.microsoft.MatMulNBits",
+                           {rows, model.constant(codes), scales, zeroPoints},
+                           {{"K", int64_t{96}},
+                            {"N", kWords},
+                            {"block_size", int64_t{32}},
+                            {"accuracy_level", int64_t{4}}}));
+    const Constant words = int64s({6}, {0, 40, kWords - 1, -kWords, kWords, -kWords - 1});
+    EXPECT_THAT(model.executedOperators({words}), ElementsAre("PackedGather", "BlockMatMul"));
+    EXPECT_TRUE(matches(model.run({words})[0], model.run({words}, {.optimize = false})[0], 0));
+    Session session = check(model.load().createSession());
+    run(session, {words});
+    EXPECT_LT(session.runtime().memoryUse().weights, 2 * codes.count());
+  }
+}
+
 TEST(CompressedWeights, DequantizedWeightsStayCompressed) {
   for (const DataType type : {kInt4, kUInt4, kInt8, kUInt8}) {
     for (const int64_t blockSize : {0, 24}) {

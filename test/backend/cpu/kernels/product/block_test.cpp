@@ -1,7 +1,5 @@
 /// The kernels of block formats, on rows that are not whole numbers.
 #include <cmath>
-#include <functional>
-#include <numeric>
 
 #include "../byte_reference.h"
 #include "base/arithmetic.h"
@@ -45,9 +43,8 @@ class BlockKernel : public KernelTest {
     return {.format = kernel().format, .rows = 2, .depth = 3 * blockSize, .blockSize = blockSize};
   }
 
-  /// `meant` is what the rows stand for once the kernel has rounded them.
   static void expectProduct(const kernels::ProductShape& shape, const std::vector<float>& rows,
-                            const std::vector<float>& meant, double tolerance) {
+                            double tolerance) {
     const int64_t columns = kernel().panelWidth;
     const SeededBlocks blocks(shape, columns);
     const GuardedArray input(rows);
@@ -58,7 +55,7 @@ class BlockKernel : public KernelTest {
     for (int64_t cell = 0; cell < output.size(); ++cell) {
       double sum = 0;
       for (int64_t step = 0; step < shape.depth; ++step) {
-        sum += double{meant[cell / columns * shape.depth + step]} *
+        sum += double{rows[cell / columns * shape.depth + step]} *
                blocks.reals[step * columns + cell % columns];
       }
       expected.push_back(static_cast<float>(sum));
@@ -68,18 +65,13 @@ class BlockKernel : public KernelTest {
 };
 
 class ExactRows : public BlockKernel {};
-class RoundedRows : public BlockKernel {};
 class WidenedPanels : public BlockKernel {};
 
-template <typename Predicate>
-std::vector<const ProductKernel*> blockKernels(const Predicate& wanted) {
+std::vector<const ProductKernel*> blockKernels(bool onlyWidening) {
   auto list = listedKernels({WeightFormat::kInt4Blocks, WeightFormat::kInt8Blocks});
-  std::erase_if(list, [&](const ProductKernel* kernel) { return !wanted(*kernel); });
+  std::erase_if(
+      list, [&](const ProductKernel* kernel) { return onlyWidening && kernel->unpack == nullptr; });
   return list;
-}
-
-bool roundsRows(const ProductKernel& kernel) {
-  return kernel.suits != nullptr && !kernel.suits({.rows = 1, .depth = 32, .blockSize = 32});
 }
 
 TEST_P(ExactRows, KeepThePrecisionOfFloat32AndTheirOutliers) {
@@ -88,31 +80,12 @@ TEST_P(ExactRows, KeepThePrecisionOfFloat32AndTheirOutliers) {
     std::vector<float> rows = randomFloats(2 * shape.depth, 3);
     if (suits(shape)) {
       // A kernel that suits only whole groups slices its rows, and sums them exactly.
-      expectProduct(shape, rows, rows, suits(shapeOf(8)) ? 2e-5 : 5e-7);
+      expectProduct(shape, rows, suits(shapeOf(8)) ? 2e-5 : 5e-7);
       for (const float outlier : {1e9F, INFINITY, NAN}) {
         rows[5] = outlier;
-        expectProduct(shape, rows, rows, 2e-5);
+        expectProduct(shape, rows, 2e-5);
       }
     }
-  }
-}
-
-TEST_P(RoundedRows, HaveEightBitsAndAScaleForEachGroup) {
-  kernels::ProductShape shape = shapeOf(64);
-  for (shape.rows = 1; shape.rows <= 13; ++shape.rows) {
-    std::vector<float> rows = randomFloats(shape.rows * shape.depth, 5);
-    std::fill_n(rows.begin(), 32, 0.0F);
-    std::fill_n(rows.begin() + 32, 32, 1.0F);
-    std::vector<float> rounded = rows;
-    for (auto group = rounded.begin(); group < rounded.end(); group += 32) {
-      const float largest = std::accumulate(group, group + 32, 1e-30F, [](float most, float value) {
-        return std::max(most, std::abs(value));
-      });
-      std::transform(group, group + 32, group, [=](float value) {
-        return std::nearbyint(value * (127 / largest)) * largest / 127;
-      });
-    }
-    expectProduct(shape, rows, rounded, 1e-5);
   }
 }
 
@@ -125,9 +98,8 @@ TEST_P(WidenedPanels, HoldTheWeightsExactly) {
   EXPECT_EQ(floats.values(), std::vector(blocks.reals.begin() + 8 * width, blocks.reals.end()));
 }
 
-LINNET_ON_KERNELS(ExactRows, blockKernels(std::not_fn(roundsRows)));
-LINNET_ON_KERNELS(RoundedRows, blockKernels(roundsRows));
-LINNET_ON_KERNELS(WidenedPanels, blockKernels(std::mem_fn(&ProductKernel::unpack)));
+LINNET_ON_KERNELS(ExactRows, blockKernels(/*onlyWidening=*/false));
+LINNET_ON_KERNELS(WidenedPanels, blockKernels(/*onlyWidening=*/true));
 
 }  // namespace
 }  // namespace linnet::test

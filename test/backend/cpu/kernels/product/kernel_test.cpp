@@ -16,7 +16,8 @@ std::vector<const ProductKernel*> listedKernels(std::initializer_list<WeightForm
   std::vector<const ProductKernel*> list = kernels::productKernelsFor(detectedTier());
   std::erase_if(list, [&](const ProductKernel* kernel) {
     return kernel->pack == nullptr ||
-           (formats.size() > 0 && std::ranges::count(formats, kernel->format) == 0);
+           (formats.size() > 0 ? std::ranges::count(formats, kernel->format) == 0
+                               : kernel->format == WeightFormat::kCodedBlocks);
   });
   return list;
 }
@@ -177,14 +178,8 @@ class EveryKernel : public KernelTest {
       return (row + 1) / left.rowsPerLine * left.lineStride +
              (row + 1) % left.rowsPerLine * left.rowStride + offsets[step / length] + step % length;
     };
-    Numbers input(format.left, indexOf(rows - 1, depth - 1) + 1, isBytes ? 0 : -format.mostLeft,
-                  format.mostLeft);
-    // Rounding a group to 8 bits changes nothing if it holds the largest byte.
-    for (int64_t index = 0; hasBlocks() && index < rows * depth; index += 1) {
-      if (index % depth % 32 == 0) {
-        input.set(indexOf(index / depth, index % depth), 127);
-      }
-    }
+    const Numbers input(format.left, indexOf(rows - 1, depth - 1) + 1,
+                        isBytes ? 0 : -format.mostLeft, format.mostLeft);
     left.data = input.bytes.data();
 
     const bool byColumn = segments > 1 || variant % 2 == 0;

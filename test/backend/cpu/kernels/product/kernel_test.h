@@ -15,7 +15,8 @@ namespace linnet::test {
 using kernels::ProductKernel;
 using kernels::WeightFormat;
 
-/// Those of these formats, or of all. The few that never pack are tested through their operators.
+/// Those of these formats, or of all but coded blocks, which have operands of their own. The few
+/// that never pack are tested through their operators.
 std::vector<const ProductKernel*> listedKernels(std::initializer_list<WeightFormat> formats = {});
 
 class KernelTest : public testing::TestWithParam<const ProductKernel*> {

@@ -6,10 +6,10 @@
 namespace linnet::kernels::LINNET_BUILD {
 
 extern const ProductKernel kNativeHalfGemm, kInt8AsInt16Gemm, kInt8Gemm, kInt16Gemm,
-    kInt4RoundedGemm, kInt4SlicedGemm, kSparseGemm, kFloatGemm, kFp16WeightGemm, kBf16WeightGemm,
-    kInt4RowGemm, kInt8RowGemm, kInt4WidenedGemm, kInt8WidenedGemm, kFloat64Gemv, kInt32Gemv,
-    kInt64Gemv, kFloat64Gemm, kInt32Gemm, kInt64Gemm, kFloatDots, kFloat64Dots, kInt32Dots,
-    kInt64Dots, kFloatGemv, kInt8Gemv, kInt4RoundedRows, kInt8RoundedRows, kInt8RoundedGemm;
+    kInt4SlicedGemm, kSparseGemm, kFloatGemm, kFp16WeightGemm, kBf16WeightGemm, kInt4RowGemm,
+    kInt8RowGemm, kInt4WidenedGemm, kInt8WidenedGemm, kFloat64Gemv, kInt32Gemv, kInt64Gemv,
+    kFloat64Gemm, kInt32Gemm, kInt64Gemm, kFloatDots, kFloat64Dots, kInt32Dots, kInt64Dots,
+    kFloatGemv, kInt8Gemv, kCodedGemv, kCodedGemm;
 
 // clang-format off
 extern constinit const ProductList kProducts{
@@ -18,8 +18,7 @@ extern constinit const ProductList kProducts{
 #endif
 #if defined(LINNET_BUILDS_INTEGER)
     &kInt8Gemv, &kInt8AsInt16Gemm, &kInt8Gemm, &kInt16Gemm,
-    &kInt4RoundedRows, &kInt4RoundedGemm, &kInt4SlicedGemm,
-    &kInt8RoundedRows, &kInt8RoundedGemm,
+    &kInt4SlicedGemm, &kCodedGemv, &kCodedGemm,
 #endif
 #if defined(LINNET_BUILDS_GENERAL)
     &kFloatDots, &kFloat64Dots, &kInt32Dots, &kInt64Dots,

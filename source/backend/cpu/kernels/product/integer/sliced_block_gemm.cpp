@@ -1,11 +1,20 @@
 /// Multiplies a row or two by 4-bit blocks, about as precisely as floats would.
-#include "backend/cpu/kernels/product/integer/block_dots.h"
+#include "backend/cpu/kernels/coded_panels.h"
+#include "backend/cpu/kernels/product/block_weights.h"
+#include "backend/cpu/kernels/product/integer/byte_dots.h"
 
 namespace linnet::kernels::LINNET_BUILD {
 
-#if defined(LINNET_HAS_BLOCK_DOTS)
+#if defined(LINNET_X86) || (HWY_TARGET == HWY_NEON && defined(__ARM_FEATURE_DOTPROD))
 
 namespace {
+
+using BlockReaders = BlockReader[kBlockPanelVectors];
+
+/// Vectors of columns go in pairs, so a lone last one is multiplied twice.
+HWY_INLINE BlockReader readerOf(const Product& product, int64_t vector) {
+  return {product.weights, *product.shape, vector * kLanes < product.width ? vector : 0};
+}
 
 /// A group as integers within 2^22, which keep about as much of its sum as floats do. Each is
 /// sliced into signed digits of base 256, the lowest first. Three products of bytes then cost less
@@ -68,7 +77,7 @@ HWY_INLINE void multiplySlicedGroup(const SlicedGroup& group, BlockReaders& read
   unroll<kBlockPanelVectors * SlicedGroup::kDigits>([&](auto index) LINNET_INLINE {
     partial[index % kBlockPanelVectors][index / kBlockPanelVectors] = hn::Zero(kInts);
   });
-  unroll<kGroupSteps / 2>([&](auto pair) LINNET_INLINE {
+  unroll<kGroupWords / 2>([&](auto pair) LINNET_INLINE {
     const Ints words[] = {readers[0].words(), readers[1].words()};
     unroll<2>([&](auto half) LINNET_INLINE {
       const Ints weights[] = {hn::And(hn::ShiftRight<4 * decltype(half)::value>(words[0]), mask),
@@ -77,7 +86,7 @@ HWY_INLINE void multiplySlicedGroup(const SlicedGroup& group, BlockReaders& read
         const Ints input = splatWord(group.digits[digit] + (2 * pair + half) * 4);
         unroll<kBlockPanelVectors>([&](auto vector) LINNET_INLINE {
           Ints& sum = partial[vector][digit];
-          sum = addGroupProducts(sum, weights[vector], input);
+          sum = addFourSteps(sum, weights[vector], input);
           keepOrder(sum);
         });
       });
@@ -85,8 +94,8 @@ HWY_INLINE void multiplySlicedGroup(const SlicedGroup& group, BlockReaders& read
   });
   unroll<kBlockPanelVectors>([&](auto vector) LINNET_INLINE {
     const auto& [low, middle, high] = partial[vector];
-    const Ints upper = hn::Add(hn::ShiftLeft<8>(totalOfGroup(high)), totalOfGroup(middle));
-    sums[vector] = hn::Add(hn::ShiftLeft<8>(upper), totalOfGroup(low));
+    const Ints upper = hn::Add(hn::ShiftLeft<8>(totalOfPartial(high)), totalOfPartial(middle));
+    sums[vector] = hn::Add(hn::ShiftLeft<8>(upper), totalOfPartial(low));
   });
 }
 
@@ -122,7 +131,8 @@ void multiplySlicedRows(const Product& product) {
 extern constinit const ProductKernel kInt4SlicedGemm = [] {
   ProductKernel kernel = blockKernel("int4 rows", WeightFormat::kInt4Blocks);
   kernel.suits = [](const ProductShape& shape) {
-    return shape.rows <= kFewRows && hasWholeGroups(shape);
+    return shape.rows <= kFewRows && shape.blockSize % kGroupLength == 0 &&
+           shape.depth % kGroupLength == 0;
   };
   kernel.cost = 3;
   kernel.preparedRowBytes = slicedRowBytes;
