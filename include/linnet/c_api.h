@@ -135,6 +135,17 @@ LINNET_API LinnetStatus linnet_options_set_power_mode(LinnetOptions* options, in
 LINNET_API LinnetStatus linnet_options_set_memory_limit(LinnetOptions* options, size_t bytes);
 LINNET_API LinnetStatus linnet_options_set_weight_cache(LinnetOptions* options, const char* folder);
 
+/* Has a session hold an input from one run to the next, and replace it with an output. */
+LINNET_API LinnetStatus linnet_options_add_state(LinnetOptions* options, const char* input,
+                                                 const char* output);
+
+/* Does so for each of a decoder's KV caches. */
+LINNET_API LinnetStatus linnet_options_add_caches(LinnetOptions* options, const LinnetModel* model);
+
+/* Has an output of [batch, tokens, ...] computed for the last token alone. */
+LINNET_API LinnetStatus linnet_options_add_last_token_output(LinnetOptions* options,
+                                                             const char* output);
+
 /* `options` may be null. */
 LINNET_API LinnetStatus linnet_session_create(const LinnetModel* model,
                                               const LinnetOptions* options,
@@ -159,6 +170,17 @@ LINNET_API void linnet_session_cancel(LinnetSession* session);
 /* A result of the last run. Its elements are to be read only, and last until the next run. */
 LINNET_API LinnetStatus linnet_session_output(const LinnetSession* session, size_t index,
                                               LinnetTensor* value);
+
+LINNET_API LinnetStatus linnet_session_reset_state(LinnetSession* session);
+
+/* A copy of a value of the state, which lasts until the next call of this. */
+LINNET_API LinnetStatus linnet_session_copy_state(LinnetSession* session, const char* input,
+                                                  LinnetTensor* value);
+
+/* These count tokens. */
+LINNET_API int64_t linnet_session_cache_length(const LinnetSession* session);
+LINNET_API LinnetStatus linnet_session_truncate_cache(LinnetSession* session, int64_t length);
+LINNET_API LinnetStatus linnet_session_reserve_cache(LinnetSession* session, int64_t length);
 
 #ifdef __cplusplus
 }

@@ -61,8 +61,14 @@ std::span<const std::byte> contentOf(const Slot& slot) {
 
 }  // namespace
 
-Bindings::Bindings(const std::vector<TensorInfo>& inputs, Executor& executor)
+void checkDeclaredShape(const TensorInfo& input, const Dims& dims, const char* subject) {
+  onBehalfOf(subject, input.name, [&] { checkDeclaredShape(input, dims); });
+}
+
+Bindings::Bindings(const std::vector<TensorInfo>& inputs, const StateLayout& state,
+                   Executor& executor)
     : inputs_(inputs),
+      state_(state),
       outputNames_(executor.graph().outputNames),
       executor_(executor),
       outputs_(outputNames_.size(), Holder::kNone) {
@@ -110,6 +116,9 @@ void Bindings::bindInput(size_t index, const TensorView& value) {
   checkPosition(index, inputs_.size(), "input");
   onBehalfOf("input", inputNames_[index], [&] {
     Slot& slot = executor_.input(index);
+    if (std::ranges::count(state_.entries, index, &StateLayout::Entry::input) > 0) {
+      fail(ErrorCode::kBadInput, "it is part of the state, so it can be set but not bound");
+    }
     checkBindable(value, slot.type());
     checkDeclaredShape(inputs_[index], toDims(value.shape()));
     checkApartFromOutputs(bytesOf(value), outputs_.size());
@@ -119,7 +128,7 @@ void Bindings::bindInput(size_t index, const TensorView& value) {
 }
 
 void Bindings::bindOutput(size_t index, const MutableTensorView& buffer) {
-  checkPosition(index, outputs_.size(), "output");
+  checkOutput(index);
   Slot& slot = executor_.output(index);
   if (buffer.type() == kUndefined) {
     slot.unbind();
@@ -139,7 +148,7 @@ void Bindings::bindOutput(size_t index, const MutableTensorView& buffer) {
 }
 
 TensorView Bindings::output(size_t index) const {
-  checkPosition(index, outputs_.size(), "output");
+  checkOutput(index);
   if (outputs_[index] == Holder::kNone || outputs_[index] == Holder::kOnlySized) {
     fail(ErrorCode::kBadInput, "output ", quote(outputNames_[index]),
          " has no value until a run succeeds");
@@ -148,7 +157,7 @@ TensorView Bindings::output(size_t index) const {
 }
 
 Shape Bindings::outputShape(size_t index) const {
-  checkPosition(index, outputs_.size(), "output");
+  checkOutput(index);
   if (outputs_[index] == Holder::kNone) {
     fail(ErrorCode::kBadInput, "output ", quote(outputNames_[index]), " has no shape yet");
   }
@@ -192,6 +201,14 @@ void Bindings::acceptResults() {
   for (size_t index = 0; index < outputs_.size(); ++index) {
     const bool isBound = !executor_.output(index).boundMemory().empty();
     outputs_[index] = isBound ? Holder::kCaller : Holder::kSession;
+  }
+}
+
+void Bindings::checkOutput(size_t index) const {
+  checkPosition(index, outputs_.size(), "output");
+  if (std::ranges::count(state_.entries, index, &StateLayout::Entry::output) > 0) {
+    fail(ErrorCode::kBadInput, "output ", quote(outputNames_[index]),
+         " goes into the state, which copyState reads");
   }
 }
 

@@ -8,15 +8,19 @@
 #include <unordered_map>
 #include <vector>
 
+#include "api/state_pairs.h"
 #include "core/executor.h"
 
 namespace linnet {
 
+/// Refuses a shape that an input is not declared to have. The message is `subject` and its name.
+void checkDeclaredShape(const TensorInfo& input, const Dims& dims, const char* subject);
+
 /// A session's inputs and outputs as its caller meets them. What is refused changes nothing.
 class Bindings {
  public:
-  /// Both must outlive it.
-  Bindings(const std::vector<TensorInfo>& inputs, Executor& executor);
+  /// All three must outlive it.
+  Bindings(const std::vector<TensorInfo>& inputs, const StateLayout& state, Executor& executor);
 
   /// These refuse a name that the model lacks.
   size_t inputIndex(std::string_view name) const;
@@ -46,8 +50,10 @@ class Bindings {
   enum class Holder { kNone, kOnlySized, kSession, kCaller };
 
   void checkApartFromOutputs(std::span<const std::byte> memory, size_t except) const;
+  void checkOutput(size_t index) const;
 
   const std::vector<TensorInfo>& inputs_;
+  const StateLayout& state_;
   const Texts& outputNames_;
   Executor& executor_;
   Texts inputNames_;

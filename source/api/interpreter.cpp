@@ -64,6 +64,10 @@ const ModelProperties& Interpreter::properties() const noexcept {
   return state_->properties();
 }
 
+Result<std::vector<StatePair>> Interpreter::cachePairs() const noexcept {
+  return guarded([&] { return findCachePairs(*state_); });
+}
+
 Result<Interpreter> Interpreter::reload(const LoadOptions& options) const noexcept {
   return guarded([&] { return loadSource(state_->source(), options); });
 }

@@ -9,6 +9,7 @@
 #include "base/sequence_type.h"
 #include "core/runtime_registry.h"
 #include "graph/weights.h"
+#include "ops/composite.h"
 #include "ops/control/shape_check.h"
 #include "ops/control/subgraphs.h"
 #include "ops/inference.h"
@@ -94,6 +95,23 @@ void requireTensorOutputs(const Graph& graph) {
   }
 }
 
+/// A pass then moves each Slice up, in front of the products that lead to it.
+void keepLastTokens(Graph& graph, const Texts& outputs, const OperatorRegistry& registry) {
+  GraphBuilder builder(graph, registry);
+  for (const std::string& name : outputs) {
+    const auto found = std::ranges::find(graph.outputNames, name);
+    if (found == graph.outputNames.end()) {
+      fail(ErrorCode::kBadOption, "the model has no output named ", quote(name));
+    }
+    ValueId& output = graph.outputs[found - graph.outputNames.begin()];
+    if (graph.rank(output).value_or(2) < 2) {
+      fail(ErrorCode::kBadOption, "output ", quote(name), " has no axis of tokens");
+    }
+    builder.nameNodes(name);
+    output = sliceAlong(builder, output, 1, builder.integers({-1}), builder.integers({INT64_MAX}));
+  }
+}
+
 void prepareGraph(Graph& graph, const OperatorRegistry& registry) {
   inferGraph(graph, registry);
   requireTensorOutputs(graph);
@@ -163,13 +181,27 @@ std::shared_ptr<const CompiledModel> Model::compile(const Configuration& configu
     registry = &result->registry;
     partition.emplace(configuration.backend, *result->device, result->registry);
   }
-  Graph graph = graphWithOutputs(configuration.extraOutputs);
-  cpu::compile(graph, *registry,
-               {.optimize = configuration.optimize,
-                .expandWeights = configuration.expandWeights,
-                .kernels = configuration.kernels,
-                .partition = partition ? &*partition : nullptr});
-  result->program.emplace(std::move(graph), *registry);
+  const auto compileFor = [&](const cpu::DecoderPorts* decoder) {
+    Graph graph = graphWithOutputs(configuration.extraOutputs);
+    keepLastTokens(graph, configuration.lastTokenOutputs, *registry);
+    cpu::compile(graph, *registry,
+                 {.optimize = configuration.optimize,
+                  .expandWeights = configuration.expandWeights,
+                  .kernels = configuration.kernels,
+                  .partition = partition ? &*partition : nullptr,
+                  .decoder = decoder});
+    result->program.emplace(std::move(graph), *registry);
+  };
+  if (configuration.decoder) {
+    try {
+      compileFor(&*configuration.decoder);
+    } catch (const Failure&) {
+      // The caches will be copied at each step. Any other cause of the failure shows again.
+    }
+  }
+  if (!result->program) {
+    compileFor(nullptr);
+  }
   compiled_.push_back(result);
   return result;
 }

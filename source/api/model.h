@@ -12,6 +12,7 @@
 
 #include "api/access.h"
 #include "api/custom_operators.h"
+#include "backend/cpu/fusions/attention/caches_in_place.h"
 #include "core/backend.h"
 #include "core/program.h"
 #include "formats/model_source.h"
@@ -33,6 +34,8 @@ struct Configuration {
   const kernels::Kernels* kernels = nullptr;
   std::string backend{};
   Texts extraOutputs{};
+  Texts lastTokenOutputs{};
+  std::optional<cpu::DecoderPorts> decoder{};
 
   bool operator==(const Configuration&) const = default;
 };

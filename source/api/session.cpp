@@ -31,13 +31,12 @@ Session::~Session() = default;
 Status Session::setInput(std::string_view name, const TensorView& value,
                          LayoutChange change) noexcept {
   return withSession(state_, [&](State& state) {
-    state.idleBindings().setInput(state.bindings().inputIndex(name), value, change);
+    state.setInput(state.bindings().inputIndex(name), value, change);
   });
 }
 
 Status Session::setInput(std::size_t index, const TensorView& value, LayoutChange change) noexcept {
-  return withSession(state_,
-                     [&](State& state) { state.idleBindings().setInput(index, value, change); });
+  return withSession(state_, [&](State& state) { state.setInput(index, value, change); });
 }
 
 Status Session::bindInput(std::string_view name, const TensorView& value) noexcept {
@@ -110,6 +109,28 @@ Result<Shape> Session::outputShape(std::size_t index) const noexcept {
 
 std::size_t Session::outputCount() const noexcept {
   return state_ ? state_->bindings().outputCount() : 0;
+}
+
+Status Session::resetState() noexcept {
+  return withSession(state_, [](State& state) { state.idleState().reset(); });
+}
+
+Result<Tensor> Session::copyState(std::string_view input) const noexcept {
+  return withSession(state_, [&](const State& state) {
+    return state.held().copy(state.bindings().inputIndex(input));
+  });
+}
+
+std::int64_t Session::cacheLength() const noexcept {
+  return state_ ? state_->held().length() : 0;
+}
+
+Status Session::truncateCache(std::int64_t length) noexcept {
+  return withSession(state_, [&](State& state) { state.idleState().truncate(length); });
+}
+
+Status Session::reserveCache(std::int64_t length) noexcept {
+  return withSession(state_, [&](State& state) { state.idleState().reserve(length); });
 }
 
 MemoryPlan Session::memory() const noexcept {

@@ -27,12 +27,15 @@ Runtime chooseRuntime(const SessionOptions& options) {
   return options.runtime ? options.runtime : unwrap(Runtime::create({.threads = options.threads}));
 }
 
-Configuration configurationOf(const SessionOptions& options, const cpu::CpuRuntime& runtime) {
+Configuration configurationOf(const SessionOptions& options, const cpu::CpuRuntime& runtime,
+                              const StateLayout& state) {
   return {.optimize = options.optimize,
           .expandWeights = options.memory != MemoryMode::kLow,
           .kernels = &runtime.kernels(),
           .backend = options.backend == kHostBackendName ? "" : options.backend,
-          .extraOutputs = options.extraOutputs};
+          .extraOutputs = options.extraOutputs,
+          .lastTokenOutputs = options.lastTokenOutputs,
+          .decoder = state.decoder};
 }
 
 void compileOnCpu(Graph& graph, const CompiledModel& model) {
@@ -87,7 +90,9 @@ Session::State::State(std::shared_ptr<const Model> model, const SessionOptions& 
     : model_(std::move(model)),
       runtime_(chooseRuntime(options)),
       sharedArena_(options.arena ? ApiAccess::state(options.arena)->arena : nullptr),
-      compiled_(model_->compile(configurationOf(options, ApiAccess::state(runtime_)->cpu))),
+      layout_(layOutState(*model_, options)),
+      compiled_(
+          model_->compile(configurationOf(options, ApiAccess::state(runtime_)->cpu, layout_))),
       host_(ApiAccess::state(runtime_)->cpu, {.memory = options.memory,
                                               .precision = options.precision,
                                               .rearrangesSums = options.optimize,
@@ -105,7 +110,8 @@ Session::State::State(std::shared_ptr<const Model> model, const SessionOptions& 
                    .planCacheSize = options.planCacheSize,
                    .compile = [this](Graph& graph) { compileOnCpu(graph, *compiled_); }},
       executor_(*compiled_->program, environment_),
-      bindings_(model_->inputs(), executor_),
+      bindings_(model_->inputs(), layout_, executor_),
+      held_(model_->inputs(), layout_, executor_),
       checkNan_(options.checkNan) {}
 
 Bindings& Session::State::idleBindings() {
@@ -113,18 +119,27 @@ Bindings& Session::State::idleBindings() {
   return bindings_;
 }
 
+HeldState& Session::State::idleState() {
+  idleBindings();
+  return held_;
+}
+
+void Session::State::setInput(size_t index, const TensorView& value, LayoutChange change) {
+  idleBindings().setInput(index, value, change);
+  held_.absorb(index);
+}
+
 MemoryPlan Session::State::planMemory(std::span<const Shape> inputShapes) {
   const RunScope scope(host_.workers());
   const BusyScope busy(*this);
   environment_.exposeValues = checkNan_;
-  return executor_.planMemory(bindings_.checkInputShapes(inputShapes));
+  return executor_.planMemory(held_.graphShapes(bindings_.checkInputShapes(inputShapes)));
 }
 
 void Session::State::resize() {
   const RunScope scope(host_.workers());
   const BusyScope busy(*this);
-  beginPlanning(false);
-  executor_.resize();
+  takeStep(false, [&] { executor_.resize(); });
   bindings_.acceptSizes();
 }
 
@@ -136,8 +151,8 @@ void Session::State::run(CallbackObserver* callbacks, Profiler* profiler) {
   std::array<Observer*, 3> observers = {callbacks, checkNan_ ? &nanCheck : nullptr, profiler};
   environment_.observers = {observers.begin(),
                             std::remove(observers.begin(), observers.end(), nullptr)};
-  beginPlanning(callbacks != nullptr);
-  executor_.run();
+  takeStep(callbacks != nullptr, [&] { executor_.run(); });
+  held_.advance();
   bindings_.acceptResults();
 }
 
@@ -152,11 +167,19 @@ void Session::State::releaseMemory() {
   }
 }
 
-void Session::State::beginPlanning(bool exposeValues) {
+void Session::State::takeStep(bool exposeValues, FunctionRef<void()> step) {
   bindings_.checkInputsSet();
   bindings_.forgetResults();
   environment_.exposeValues = exposeValues || checkNan_;
   environment_.budget.beginRun();
+  held_.prepare([&] {
+    try {
+      step();
+    } catch (const Failure&) {
+      environment_.budget.beginRun();  // It may be tried again.
+      throw;
+    }
+  });
 }
 
 }  // namespace linnet

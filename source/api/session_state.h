@@ -6,6 +6,7 @@
 #include <span>
 
 #include "api/bindings.h"
+#include "api/held_state.h"
 #include "api/model.h"
 #include "backend/cpu/cpu_backend.h"
 #include "core/executor.h"
@@ -25,7 +26,11 @@ struct Session::State {
   /// Refuses a call from within the session's own run.
   Bindings& idleBindings();
 
+  HeldState& idleState();
+  const HeldState& held() const { return held_; }
+
   /// As in Session. Either observer may be null.
+  void setInput(size_t index, const TensorView& value, LayoutChange change);
   MemoryPlan planMemory(std::span<const Shape> inputShapes);
   void resize();
   void run(CallbackObserver* callbacks, Profiler* profiler);
@@ -36,17 +41,20 @@ struct Session::State {
  private:
   class BusyScope;
 
-  void beginPlanning(bool exposeValues);
+  /// Calls `step`, which plans or runs, once all is ready for it.
+  void takeStep(bool exposeValues, FunctionRef<void()> step);
 
   std::shared_ptr<const Model> model_;
   Runtime runtime_;
   std::shared_ptr<Arena> sharedArena_;
+  StateLayout layout_;
   std::shared_ptr<const CompiledModel> compiled_;
   cpu::CpuBackend host_;
   std::unique_ptr<Backend> device_;
   Environment environment_;
   Executor executor_;
   Bindings bindings_;
+  HeldState held_;
   bool checkNan_;
   bool busy_ = false;
 };

@@ -76,7 +76,7 @@ void simplifyWith(Graph& graph, const OperatorRegistry& registry, const passes::
                            [&](Graph& subgraph) { simplifyWith(subgraph, registry, folding); });
 }
 
-void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineOptions& options,
+void compileWith(Graph& graph, const OperatorRegistry& registry, PipelineOptions options,
                  passes::Folding folding) {
   const auto cleanUp = [&](Graph& changed) { passes::cleanUp(changed, registry, folding); };
   const auto optimize = [&](PassStage stage) {
@@ -85,6 +85,11 @@ void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineO
     }
   };
   const bool expandWeights = std::exchange(folding.expandWeights, false);
+  // Subgraphs have no caches of their own.
+  const DecoderPorts* decoder = std::exchange(options.decoder, nullptr);
+  if (decoder != nullptr) {
+    relateDecoderSizes(graph, *decoder, registry);
+  }
   cleanUp(graph);
   if (options.partition != nullptr) {
     options.partition->claimNodes(graph);
@@ -98,6 +103,10 @@ void compileWith(Graph& graph, const OperatorRegistry& registry, const PipelineO
   folding.inlineBranches = false;
   cleanUp(graph);
   optimize(PassStage::kLayout);
+  if (decoder != nullptr) {
+    keepCachesInPlace(graph, *decoder, registry);
+    cleanUp(graph);
+  }
   optimize(PassStage::kQuantizedFusion);
   optimize(PassStage::kFusion);
   folding.inlineBranches = true;

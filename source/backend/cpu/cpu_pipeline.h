@@ -2,6 +2,7 @@
 /// these functions take must hold the CPU's own operators.
 #pragma once
 
+#include "backend/cpu/fusions/attention/caches_in_place.h"
 #include "backend/cpu/kernels/kernels.h"
 #include "core/partition.h"
 #include "ops/operator_registry.h"
@@ -27,6 +28,9 @@ struct PipelineOptions {
 
   /// For a session with a second backend.
   const Partition* partition = nullptr;
+
+  /// To keep a decoder's caches in place. Compiling fails if they cannot be.
+  const DecoderPorts* decoder = nullptr;
 };
 
 /// Leaves only nodes that a backend runs, in types that it runs them in.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <new>
 #include <string>
 #include <string_view>
@@ -28,6 +29,7 @@ struct LinnetOptions {
 
 struct LinnetSession {
   linnet::Session session;
+  linnet::Tensor copiedState{};
 };
 
 namespace linnet::c_api {
@@ -108,6 +110,15 @@ LinnetStatus describe(const std::vector<TensorInfo>& tensors, size_t index,
                            [](const Dimension& axis) { return axis.size.value_or(-1); });
   }
   return LINNET_OK;
+}
+
+LinnetTensor tensorOf(const TensorView& view) {
+  LinnetTensor tensor{static_cast<LinnetType>(view.type()),
+                      static_cast<int32_t>(view.shape().rank()),
+                      {},
+                      const_cast<void*>(view.data())};
+  std::ranges::copy(view.shape(), tensor.shape);
+  return tensor;
 }
 
 template <typename Use>
@@ -258,6 +269,31 @@ LinnetStatus linnet_options_set_weight_cache(LinnetOptions* options, const char*
   });
 }
 
+LinnetStatus linnet_options_add_state(LinnetOptions* options, const char* input,
+                                      const char* output) {
+  return withArguments({options, input, output}, [&] {
+    options->session.state.push_back({input, output});
+    return LINNET_OK;
+  });
+}
+
+LinnetStatus linnet_options_add_caches(LinnetOptions* options, const LinnetModel* model) {
+  return withArguments({options, model}, [&] {
+    const Result<std::vector<StatePair>> pairs = model->interpreter.cachePairs();
+    if (pairs) {
+      std::ranges::copy(*pairs, std::back_inserter(options->session.state));
+    }
+    return statusOf(pairs);
+  });
+}
+
+LinnetStatus linnet_options_add_last_token_output(LinnetOptions* options, const char* output) {
+  return withArguments({options, output}, [&] {
+    options->session.lastTokenOutputs.emplace_back(output);
+    return LINNET_OK;
+  });
+}
+
 LinnetStatus linnet_session_create(const LinnetModel* model, const LinnetOptions* options,
                                    LinnetSession** session) {
   return withArguments({model, session}, [&] {
@@ -312,14 +348,38 @@ LinnetStatus linnet_session_output(const LinnetSession* session, size_t index,
   return withArguments({session, value}, [&] {
     const Result<TensorView> view = session->session.output(index);
     if (view) {
-      *value = {static_cast<LinnetType>(view->type()),
-                static_cast<int32_t>(view->shape().rank()),
-                {},
-                const_cast<void*>(view->data())};
-      std::ranges::copy(view->shape(), value->shape);
+      *value = tensorOf(*view);
     }
     return statusOf(view);
   });
+}
+
+LinnetStatus linnet_session_reset_state(LinnetSession* session) {
+  return withArguments({session}, [&] { return statusOf(session->session.resetState()); });
+}
+
+LinnetStatus linnet_session_copy_state(LinnetSession* session, const char* input,
+                                       LinnetTensor* value) {
+  return withArguments({session, input, value}, [&] {
+    Result<Tensor> copy = session->session.copyState(input);
+    if (copy) {
+      session->copiedState = std::move(*copy);
+      *value = tensorOf(session->copiedState);
+    }
+    return statusOf(copy);
+  });
+}
+
+int64_t linnet_session_cache_length(const LinnetSession* session) {
+  return session != nullptr ? session->session.cacheLength() : 0;
+}
+
+LinnetStatus linnet_session_truncate_cache(LinnetSession* session, int64_t length) {
+  return withArguments({session}, [&] { return statusOf(session->session.truncateCache(length)); });
+}
+
+LinnetStatus linnet_session_reserve_cache(LinnetSession* session, int64_t length) {
+  return withArguments({session}, [&] { return statusOf(session->session.reserveCache(length)); });
 }
 
 }  // extern "C"

@@ -284,7 +284,8 @@ std::pair<ValueId, ValueId> newPositions(GraphBuilder& builder, std::vector<Valu
 }
 
 Dim cacheCapacity(const Dim& past, const Dim& total) {
-  return past.known() && total.known() ? std::max(past.value(), total.value()) : Dim::unknown();
+  const Dim growth = total - past;
+  return !growth.known() ? Dim::unknown() : growth.value() > 0 ? total : past;
 }
 
 float headNormEpsilon(const Attributes& attributes, bool ofQueries) {

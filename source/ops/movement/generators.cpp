@@ -90,6 +90,9 @@ Dim integerRangeLength(const ShapeContext& context) {
   const Dim& delta = bounds[2];
   require(delta != 0, "delta is 0");
   if (!toConcrete(bounds)) {
+    if (const Dim distance = limit - start; distance.known() && delta == 1) {
+      return std::max<int64_t>(distance.value(), 0);
+    }
     // Counting up to a size, as positions in a sequence do.
     return start == 0 && delta == 1 ? limit : Dim::unknown();
   }

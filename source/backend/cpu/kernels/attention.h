@@ -35,11 +35,12 @@ struct ScoreBlock {
   int64_t width = 0;
 };
 
-/// The keys or the values of a block, `stride` floats apart.
+/// The keys or the values of a block, `stride` elements apart.
 struct TokenRows {
-  const float* data = nullptr;
+  const void* data = nullptr;
   int64_t stride = 0;
   int64_t size = 0;
+  bool areHalves = false;  ///< Whether they are float16, and not float32.
 };
 
 /// Rows to fetch into the second-level cache while a product runs. They need not be readable.
@@ -99,6 +100,9 @@ struct LinearStep {
 };
 
 struct AttentionKernels {
+  /// Whether a narrow block takes float16 rows of whole vectors. A wide one never does.
+  bool readsHalves;
+
   /// As CopyKernels::transpose, for one plane of floats with at least a vector each way. That one
   /// is tuned for memory, and takes twice as long on a block that is in the cache.
   CopyKernel transpose;

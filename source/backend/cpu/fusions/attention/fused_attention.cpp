@@ -15,7 +15,10 @@ namespace {
 constexpr std::array<std::string_view, 3> kHeadViewNames{"q_view", "k_view", "v_view"};
 
 void fusedAttentionTypes(ShapeContext& context) {
-  requireFloatInputs(context, {FusedAttentionInput::kKey, FusedAttentionInput::kValue});
+  context.requireType(FusedAttentionInput::kQuery, kFloatTypes);
+  for (const int index : {FusedAttentionInput::kKey, FusedAttentionInput::kValue}) {
+    context.requireType(index, {context.type(FusedAttentionInput::kQuery), kFloat16});
+  }
 }
 
 /// The shape of the scores once a step's operand has been broadcast against them.

@@ -6,7 +6,7 @@
 ///
 /// Q, K and V are read where they lie, each through a HeadView. K and V may have fewer heads than
 /// Q. The output is [batch, heads, queries, size], with the first three axes ordered by `perm`. The
-/// batch sizes broadcast against each other.
+/// batch sizes broadcast against each other. K and V may be float16 where Q is not.
 ///
 /// Query i stands among the keys at i plus its sequence's entry in kPositions, or else at i.
 ///

@@ -4,6 +4,10 @@
 /// The new tokens are laid out as for ONNX's Attention, with `kv_num_heads`. The past and the
 /// result are [batch, heads, tokens, size]. Without kCounts the new tokens follow all of the past.
 /// With it the past is a buffer, in which each sequence has a length of its own.
+///
+/// WriteToCache does the same within kPast itself, which is a session's buffer of float32 or
+/// float16. It always has kCounts, kLeastLength is the length that the result would have had, and
+/// its output is empty.
 #pragma once
 
 #include <string_view>
@@ -11,6 +15,7 @@
 namespace linnet::cpu {
 
 inline constexpr std::string_view kAppendToCache = "AppendToCache";
+inline constexpr std::string_view kWriteToCache = "WriteToCache";
 
 struct CacheInput {
   static constexpr int kFresh = 0;
@@ -26,6 +31,9 @@ struct CacheInput {
   /// One integer: the least length of the result. With it, zeros follow the new tokens. Without it,
   /// what the buffer held there stays.
   static constexpr int kLeastLength = 4;
+
+  /// For WriteToCache: one integer, the buffer's length less that of the new tokens.
+  static constexpr int kLongestPast = 5;
 };
 
 }  // namespace linnet::cpu

@@ -110,6 +110,42 @@ void multiplyWide(const WideProduct& product, int64_t width) {
   kByVectors[width / kLanes - 1](product);
 }
 
+/// A narrow block does little but read, so it fetches a row for each that it uses.
+HWY_INLINE void prefetchRows(const UpcomingRows& rows, int64_t first, int64_t count) {
+  constexpr int64_t kLineBytes = 64;
+  for (int64_t row = first; row < HWY_MIN(first + count, rows.count); ++row) {
+    for (int64_t line = 0; line < rows.rowBytes; line += kLineBytes) {
+      prefetchToLevel2(rows.address + row * rows.strideBytes + line);
+    }
+  }
+}
+
+/// Calls `body(rows)` with a pointer of their own type.
+template <typename Body>
+HWY_INLINE void withElements(const TokenRows& rows, const Body& body) {
+  if constexpr (kConvertsHalves) {
+    if (rows.areHalves) {
+      return body(static_cast<const hwy::float16_t*>(rows.data));
+    }
+  }
+  body(static_cast<const float*>(rows.data));
+}
+
+/// Rows of float16 have no partial vector.
+template <typename Element>
+HWY_INLINE Vector readPart(const Element* row, PartialVector place) {
+  if constexpr (std::is_same_v<Element, float>) {
+    return place.read(row);
+  } else {
+    return WholeVector{place.index}.read(row);
+  }
+}
+
+template <typename Element>
+HWY_INLINE Vector readPart(const Element* row, WholeVector place) {
+  return place.read(row);
+}
+
 /// Calls `body(width)` with the width of a narrow block as a compile-time constant.
 template <int kWidth = 1, typename Body>
 HWY_INLINE void withNarrowWidth(int64_t width, const Body& body) {
@@ -138,9 +174,9 @@ HWY_INLINE Vector sumOfEach(const Vector (&vectors)[kCount]) {
 }
 
 /// Each vector of scores comes from as many dot products as it has lanes.
-template <int kWidth>
-HWY_INLINE void multiplyNarrowKeys(ScoreBlock block, const float* queries, TokenRows keys,
-                                   QueryFactors factors) {
+template <int kWidth, typename Element>
+HWY_INLINE void multiplyNarrowKeys(ScoreBlock block, const float* queries, const Element* data,
+                                   TokenRows keys, QueryFactors factors, UpcomingRows upcoming) {
   constexpr int kKeys = kLanes / kWidth;
   int64_t offsets[kKeys];
   for (int64_t first = 0; first < block.keys; first += kKeys) {
@@ -150,10 +186,11 @@ HWY_INLINE void multiplyNarrowKeys(ScoreBlock block, const float* queries, Token
         offsets[key] = HWY_MIN(key, block.keys - 1 - first) * keys.stride;
       }
     }
-    const float* rows = keys.data + first * keys.stride;
+    prefetchRows(upcoming, first, kKeys);
+    const Element* rows = data + first * keys.stride;
     Vector sums[kLanes];
     unroll<kLanes>([&](auto lane) LINNET_INLINE { sums[lane] = zero(); });
-    forEachVector(keys.size, [&](auto place) LINNET_INLINE {
+    const auto addProducts = [&](auto place) LINNET_INLINE {
       Vector parts[kWidth];
       unroll<kWidth>([&](auto query)
                          LINNET_INLINE { parts[query] = place.read(queries + query * keys.size); });
@@ -164,7 +201,14 @@ HWY_INLINE void multiplyNarrowKeys(ScoreBlock block, const float* queries, Token
           sum = hn::MulAdd(part, parts[query], sum);
         });
       });
-    });
+    };
+    if constexpr (std::is_same_v<Element, float>) {
+      forEachVector(keys.size, addProducts);
+    } else {
+      for (int64_t index = 0; index < keys.size; index += kLanes) {
+        addProducts(WholeVector{index});
+      }
+    }
     float* target = block.scores + first * kWidth;
     const Vector scores = hn::Mul(sumOfEach(sums), load(factors.fresh));
     const bool keeps = factors.kept != nullptr;
@@ -175,32 +219,39 @@ HWY_INLINE void multiplyNarrowKeys(ScoreBlock block, const float* queries, Token
 void multiplyKeys(const ScoreBlock& block, const float* queries, const TokenRows& keys,
                   const QueryFactors& factors, const UpcomingRows& upcoming) {
   if (block.width >= kLanes) {
-    multiplyWide({keys.data, block.keys, keys.stride, keys.size, 1, queries, factors, block.scores,
-                  upcoming},
+    multiplyWide({static_cast<const float*>(keys.data), block.keys, keys.stride, keys.size, 1,
+                  queries, factors, block.scores, upcoming},
                  block.width);
     return;
   }
   withNarrowWidth(block.width, [&](auto width) LINNET_INLINE {
-    multiplyNarrowKeys<width>(block, queries, keys, factors);
+    constexpr int kWidth = width;
+    withElements(keys, [&](const auto* data) LINNET_INLINE {
+      multiplyNarrowKeys<kWidth>(block, queries, data, keys, factors, upcoming);
+    });
   });
 }
 
 /// Computes kVectors vectors of each query's output, of which the first is at `place`.
 template <int kWidth, int kVectors, typename Place>
 HWY_INLINE void multiplyNarrowValues(ScoreBlock weights, TokenRows values, QueryFactors factors,
-                                     float* outputs, Place place) {
+                                     float* outputs, UpcomingRows upcoming, Place place) {
   Vector sums[kVectors][kWidth];
   unroll<kVectors * kWidth>([&](auto index)
                                 LINNET_INLINE { sums[index / kWidth][index % kWidth] = zero(); });
-  for (int64_t key = 0; key < weights.keys; ++key) {
-    unroll<kVectors>([&](auto vector) LINNET_INLINE {
-      const Vector part = place.read(values.data + key * values.stride + vector * kLanes);
-      unroll<kWidth>([&](auto query) LINNET_INLINE {
-        const Vector weight = splat(weights.scores[key * kWidth + query]);
-        sums[vector][query] = hn::MulAdd(weight, part, sums[vector][query]);
+  upcoming.count = place.index == 0 ? upcoming.count : 0;
+  withElements(values, [&](const auto* data) LINNET_INLINE {
+    for (int64_t key = 0; key < weights.keys; ++key) {
+      prefetchRows(upcoming, key, 1);
+      unroll<kVectors>([&](auto vector) LINNET_INLINE {
+        const Vector part = readPart(data + key * values.stride + vector * kLanes, place);
+        unroll<kWidth>([&](auto query) LINNET_INLINE {
+          const Vector weight = splat(weights.scores[key * kWidth + query]);
+          sums[vector][query] = hn::MulAdd(weight, part, sums[vector][query]);
+        });
       });
-    });
-  }
+    }
+  });
   Vector stored[kVectors * kWidth];
   unroll<kVectors * kWidth>(
       [&](auto index) LINNET_INLINE { stored[index] = sums[index / kWidth][index % kWidth]; });
@@ -218,8 +269,8 @@ HWY_INLINE void multiplyNarrowValues(ScoreBlock weights, TokenRows values, Query
 void multiplyValues(const ScoreBlock& weights, const TokenRows& values, const QueryFactors& factors,
                     float* outputs, const UpcomingRows& upcoming) {
   if (weights.width >= kLanes) {
-    multiplyWide({values.data, values.size, 1, weights.keys, values.stride, weights.scores, factors,
-                  outputs, upcoming},
+    multiplyWide({static_cast<const float*>(values.data), values.size, 1, weights.keys,
+                  values.stride, weights.scores, factors, outputs, upcoming},
                  weights.width);
     return;
   }
@@ -227,7 +278,7 @@ void multiplyValues(const ScoreBlock& weights, const TokenRows& values, const Qu
     constexpr int kWidth = width;
     constexpr int kMostVectors = HWY_MIN(4, kRegisters / 2 / kWidth);
     forEachStrip<kMostVectors>(values.size, [&](auto vectors, auto place) LINNET_INLINE {
-      multiplyNarrowValues<kWidth, vectors>(weights, values, factors, outputs, place);
+      multiplyNarrowValues<kWidth, vectors>(weights, values, factors, outputs, upcoming, place);
     });
   });
 }
@@ -335,6 +386,7 @@ void transposeInSquares(const CopyBlock& block, const std::byte* source, std::by
 }  // namespace
 
 extern constinit const AttentionKernels kAttention{
+    .readsHalves = kConvertsHalves,
     .transpose = transposeInSquares,
     .multiplyKeys = multiplyKeys,
     .weighScores = weighScores,

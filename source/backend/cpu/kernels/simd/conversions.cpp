@@ -1,4 +1,5 @@
 /// From one element type to another: casts, and quantisation with any spread of scales.
+#include "backend/cpu/kernels/simd/row_loops.h"
 #include "backend/cpu/kernels/simd/vector_rows.h"
 #include "base/element_type.h"
 #include "base/half.h"
@@ -7,10 +8,6 @@ namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
 using HalfBits = LanesLike<uint16_t, Vector>;
-
-// Without the instructions for them, Highway's conversions neither round nor keep infinities.
-constexpr bool kConvertsHalves = kLanes > 1 && (HWY_ARCH_ARM_A64 || kLanes >= 8);
-constexpr hn::Rebind<hwy::float16_t, FloatTag> kHalfFloats;
 
 HWY_INLINE Vector widenFloat16(HalfBits bits) {
   if constexpr (kConvertsHalves) {

@@ -5,11 +5,18 @@
 
 namespace linnet::kernels::LINNET_BUILD {
 
+/// Without the instructions for them, Highway's conversions neither round nor keep infinities.
+inline constexpr bool kConvertsHalves = kLanes > 1 && (HWY_ARCH_ARM_A64 || kLanes >= 8);
+inline constexpr hn::Rebind<hwy::float16_t, FloatTag> kHalfFloats;
+
 /// Reads and writes a whole vector at `index` of any array.
 struct WholeVector {
   int64_t index;
 
   HWY_INLINE Vector read(const float* row) const { return load(row + index); }
+  HWY_INLINE Vector read(const hwy::float16_t* row) const {
+    return hn::PromoteTo(kFloats, hn::LoadU(kHalfFloats, row + index));
+  }
   HWY_INLINE void write(Vector value, float* row) const { store(value, row + index); }
   HWY_INLINE static Vector padded(Vector value, Vector /*padding*/) { return value; }
 };

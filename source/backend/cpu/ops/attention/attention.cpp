@@ -4,7 +4,8 @@
 /// leave the first-level cache, and it keeps a running softmax, as FlashAttention does. Keys and
 /// values are read where they lie: kernels/attention.h says how. Where there are few queries, as
 /// when decoding, a block takes them from all the heads that share their keys, and reads those
-/// once.
+/// once. That leaves too few items for the threads, so many keys are then cut into parts too: see
+/// key_parts.h.
 
 #include <algorithm>
 #include <array>
@@ -15,6 +16,8 @@
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/kernels/copy.h"
 #include "backend/cpu/ops/attention/attention_scores.h"
+#include "backend/cpu/ops/attention/head_tensor.h"
+#include "backend/cpu/ops/attention/key_parts.h"
 #include "base/arithmetic.h"
 
 namespace linnet::cpu {
@@ -26,40 +29,10 @@ using kernels::kWideBlockVectors;
 constexpr int64_t kBlockKeys = 128;
 static_assert(kBlockKeys % kernels::kScoreKeysPadding == 0);
 
+constexpr int64_t kNarrowBlockKeys = 2 * kBlockKeys;
+
 /// A number for each query of a block, on the widest vectors.
 using PerQuery = std::array<float, size_t{kWideBlockVectors} * 16>;
-
-/// Q, K or V, with sizes and strides as [batch, heads, tokens, size].
-struct HeadTensor {
-  HeadTensor(const Context& context, int input) : index(input) {
-    const Dims& tensor = context.input(input).dims;
-    const HeadView view = HeadView::of(context.attributes(), input, toSymbolic(tensor));
-    dims = toConcrete(view.shapeIn(toSymbolic(tensor))).value_or(Dims());
-    strides = view.stridesIn(tensor);
-    firstColumn = view.firstColumn;
-  }
-
-  const float* data(const RunContext& run) const { return run.input<float>(index) + firstColumn; }
-
-  kernels::TokenRows rows(const RunContext& run, int64_t batch, int64_t head, int64_t token) const {
-    return {data(run) + batch * strides[0] + head * strides[1] + token * strides[2], strides[2],
-            dims[3]};
-  }
-
-  kernels::UpcomingRows upcoming(const RunContext& run, int64_t batch, int64_t head,
-                                 KeyRange tokens) const {
-    constexpr int64_t kBytes = sizeof(float);
-    // The head may be one past the last, so this is no pointer.
-    const int64_t offset = batch * strides[0] + head * strides[1] + tokens.begin * strides[2];
-    return {reinterpret_cast<uintptr_t>(data(run)) + offset * kBytes,
-            std::min(tokens.end - tokens.begin, kBlockKeys), strides[2] * kBytes, dims[3] * kBytes};
-  }
-
-  int index;
-  Dims dims;
-  Dims strides;
-  int64_t firstColumn = 0;
-};
 
 /// The sizes or strides of the output, in the order [batch, heads, queries, size].
 Dims byHead(const Dims& stored, const Attributes& attributes) {
@@ -88,6 +61,7 @@ class AttentionTask {
   struct Item {
     QueryBlock queries;
     int64_t keyHead;
+    int64_t part;
     bool endsGroup;
     int worker;
     PerQuery maxima;
@@ -101,7 +75,15 @@ class AttentionTask {
     }
   };
 
+  /// Calls `body(item)` for each, with `parts` for each block of queries.
+  void forEachItem(const RunContext& run, Loop loop, int64_t parts,
+                   FunctionRef<void(Item&)> body) const;
+
+  /// Those that some query of the block sees.
+  KeyRange keysOf(const RunContext& run, const QueryBlock& queries) const;
+
   void attend(const RunContext& run, Item& item) const;
+  void joinParts(const RunContext& run, Item& item) const;
   ScoreWindow computeScores(const RunContext& run, const Item& item, int64_t firstKey,
                             int64_t endKey, AttentionStage stage, float hidden) const;
   void startSoftmax(const RunContext& run, Item& item) const;
@@ -117,7 +99,7 @@ class AttentionTask {
 
   /// A narrow block has at most half a vector of queries, so it has room for more keys.
   int64_t keysAtOnce(const QueryBlock& queries) const {
-    return isWide(queries) ? kBlockKeys : 2 * kWideBlockVectors * kBlockKeys;
+    return isWide(queries) ? kBlockKeys : kNarrowBlockKeys;
   }
 
   const kernels::Kernels* kernels_;
@@ -135,11 +117,12 @@ class AttentionTask {
   float shownHidden_;
   bool zeroesHiddenRows_;
   bool zeroesNanRows_;
-  Loop loop_;
+  KeyParts parts_;
 
   Scratch<float> queries_;
   Scratch<float> scores_;
   Scratch<float> outputs_;
+  Scratch<float> widened_;  ///< A block of float16 keys or values.
 };
 
 AttentionTask::AttentionTask(Context& context)
@@ -157,7 +140,8 @@ AttentionTask::AttentionTask(Context& context)
           static_cast<AttentionStage>(context.attributes().integer("qk_matmul_output_mode", 0))),
       shownHidden_(context.attributes().real("shown_hidden", kHiddenScore)),
       zeroesHiddenRows_(context.attributes().flag("zero_hidden_rows")),
-      zeroesNanRows_(context.attributes().flag("zero_nan_rows")) {
+      zeroesNanRows_(context.attributes().flag("zero_nan_rows")),
+      parts_(context, shape_, value_.dims[3], shape_[1] / group_ * blocking_.count()) {
   scales_.fill(attentionScale(context.attributes(), key_.dims[3]));
   ones_.fill(1);
   const int64_t width = blocking_.mostWidth();
@@ -166,44 +150,74 @@ AttentionTask::AttentionTask(Context& context)
   outputs_ = context.workerScratch<float>(
       checkedMultiply(roundUp(value_.dims[3], kernels::kOutputElementsPadding), width));
 
-  const double headFloats = static_cast<double>(std::max<int64_t>(shape_[3], 1)) *
-                            static_cast<double>(key_.dims[3] + value_.dims[3]);
-  const double flops = 2 * headFloats * static_cast<double>(elementCount(shape_, 0, 3));
-  loop_.count = elementCount(Dims{shape_[0], shape_[1] / group_, blocking_.count()});
-  loop_.flopsPerItem = flops / static_cast<double>(std::max<int64_t>(loop_.count, 1));
-  loop_.bytesPerItem =
-      sizeof(float) * headFloats / static_cast<double>(std::max<int64_t>(blocking_.count(), 1));
-  context.describe(group_ * shape_[2] > kernels_->lanes / 2 ? "blocked" : "streamed", flops);
+  if (key_.areHalves || value_.areHalves) {
+    widened_ = context.workerScratch<float>(
+        checkedMultiply(kNarrowBlockKeys, std::max(key_.dims[3], value_.dims[3])));
+  }
+  context.describe(group_ * shape_[2] > kernels_->lanes / 2 ? "blocked" : "streamed",
+                   2 * static_cast<double>(elementCount(shape_, 0, 3)) *
+                       static_cast<double>(std::max<int64_t>(shape_[3], 1)) *
+                       static_cast<double>(key_.dims[3] + value_.dims[3]));
 }
 
 void AttentionTask::operator()(const RunContext& run) const {
-  steps_.checkKeyCounts(run);
-  run.parallelFor(loop_, [&](int64_t begin, int64_t end, int worker) {
-    const Dims items{shape_[0], shape_[1] / group_, blocking_.count()};
+  // A cache may hold far fewer keys than it has room for.
+  const int64_t keys = steps_.mostKeys(run);
+  const int64_t parts = parts_.count(keys);
+  const double elements = static_cast<double>(std::max<int64_t>(keys / parts, 1)) *
+                          static_cast<double>(key_.dims[3] + value_.dims[3]) /
+                          static_cast<double>(std::max<int64_t>(blocking_.count(), 1));
+  const auto rows = static_cast<double>(group_ * shape_[2]);
+  forEachItem(run, {.flopsPerItem = 2 * elements * rows, .bytesPerItem = sizeof(float) * elements},
+              parts, [&](Item& item) { attend(run, item); });
+  if (parts > 1) {
+    const double floats = rows * static_cast<double>(parts * value_.dims[3]);
+    forEachItem(run, {.flopsPerItem = 2 * floats}, 1, [&](Item& item) { joinParts(run, item); });
+  }
+}
+
+void AttentionTask::forEachItem(const RunContext& run, Loop loop, int64_t parts,
+                                FunctionRef<void(Item&)> body) const {
+  // Blocks that read the same keys are neighbours.
+  const Dims items{shape_[0], shape_[1] / group_, parts, blocking_.count()};
+  loop.count = elementCount(items);
+  run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
     Dims place = unflatten(begin, items);
     Item item{};
     item.worker = worker;
     for (int64_t index = begin; index < end; ++index, advance(place, items)) {
       item.keyHead = place[1];
-      item.endsGroup = place[2] + 1 == items[2];
-      item.queries = blocking_.block(place[2]);
+      item.part = place[2];
+      item.endsGroup = place[3] + 1 == items[3];
+      item.queries = blocking_.block(place[3]);
       item.queries.batch = place[0];
       item.queries.firstHead += item.keyHead * group_;
-      attend(run, item);
+      body(item);
     }
   });
 }
 
+KeyRange AttentionTask::keysOf(const RunContext& run, const QueryBlock& queries) const {
+  return {steps_.visibleKeys(run, queries.batch, queries.first).begin,
+          steps_.visibleKeys(run, queries.batch, queries.first + queries.count - 1).end};
+}
+
 void AttentionTask::attend(const RunContext& run, Item& item) const {
   const QueryBlock& queries = item.queries;
+  const KeyRange seen = keysOf(run, queries);
+  const int64_t parts = parts_.count(seen.end - seen.begin);
+  if (item.part >= parts) {
+    return;
+  }
   float* outputs = run.scratch(outputs_, item.worker);
-  copyRows(queries, query_.strides, query_.dims[3], isWide(queries), true, query_.data(run),
+  copyRows(queries, query_.strides, query_.dims[3], isWide(queries), true,
+           static_cast<const float*>(query_.rowAt(run, 0, 0, 0)),
            run.scratch(queries_, item.worker));
   startSoftmax(run, item);
 
-  // Keys that no query of the block sees are skipped.
-  const int64_t begin = steps_.visibleKeys(run, queries.batch, queries.first).begin;
-  const int64_t end = steps_.visibleKeys(run, queries.batch, queries.first + queries.count - 1).end;
+  const auto [begin, end] = KeyParts::keysOf(seen, item.part, parts);
+  const bool endsHead = item.endsGroup && item.part + 1 == parts;
+  const int64_t nextBegin = !item.endsGroup ? begin : endsHead ? seen.begin : end;
   CancelPoll poll(run.workers());
   const int64_t blockKeys = keysAtOnce(queries);
   for (int64_t firstKey = begin; firstKey < end; firstKey += blockKeys) {
@@ -211,14 +225,22 @@ void AttentionTask::attend(const RunContext& run, Item& item) const {
     const ScoreWindow window =
         computeScores(run, item, firstKey, end, AttentionStage::kMasked, kHiddenScore);
     const bool isLast = firstKey + blockKeys >= end;
-    kernels_->attention.weighScores(window, item.softmax(isLast));
+    const bool isFinal = isLast && parts == 1;
+    const int64_t nextKey = isLast ? nextBegin : firstKey + blockKeys;
+    kernels_->attention.weighScores(window, item.softmax(isFinal));
     kernels_->attention.multiplyValues(
-        window, value_.rows(run, queries.batch, item.keyHead, firstKey),
-        {isLast ? item.reciprocals.data() : ones_.data(),
+        window, value_.rows(run, window, item.keyHead, run.scratch(widened_, item.worker)),
+        {isFinal ? item.reciprocals.data() : ones_.data(),
          firstKey > begin ? item.corrections.data() : nullptr},
         outputs,
-        key_.upcoming(run, queries.batch, item.keyHead + (isLast && item.endsGroup ? 1 : 0),
-                      {isLast ? begin : firstKey + blockKeys, end}));
+        key_.upcoming(run, queries.batch, item.keyHead + (isLast && endsHead ? 1 : 0), nextKey,
+                      std::min(seen.end - nextKey, blockKeys)));
+  }
+  if (parts > 1) {
+    copyRows(queries, parts_.strides(), value_.dims[3], isWide(queries), false, outputs,
+             parts_.outputs(run, item.part));
+    parts_.keepSoftmax(run, queries, item.part, item.softmax(false));
+    return;
   }
   copyRows(queries, outputStrides_, value_.dims[3], isWide(queries), false, outputs,
            run.output<float>(0));
@@ -226,6 +248,14 @@ void AttentionTask::attend(const RunContext& run, Item& item) const {
     showScores(run, item);
   }
   clearHiddenRows(run, item, begin < end);
+}
+
+void AttentionTask::joinParts(const RunContext& run, Item& item) const {
+  const KeyRange seen = keysOf(run, item.queries);
+  if (const int64_t parts = parts_.count(seen.end - seen.begin); parts > 1) {
+    parts_.join(run, item.queries, parts, outputStrides_, item.sums.data());
+    clearHiddenRows(run, item, true);
+  }
 }
 
 ScoreWindow AttentionTask::computeScores(const RunContext& run, const Item& item, int64_t firstKey,
@@ -239,9 +269,9 @@ ScoreWindow AttentionTask::computeScores(const RunContext& run, const Item& item
   const bool started = stage >= AttentionStage::kMasked && steps_.startWithBias(run, window);
   kernels_->attention.multiplyKeys(
       window, run.scratch(queries_, item.worker),
-      key_.rows(run, item.queries.batch, item.keyHead, firstKey),
+      key_.rows(run, window, item.keyHead, run.scratch(widened_, item.worker)),
       {scales_.data(), started ? ones_.data() : nullptr},
-      value_.upcoming(run, item.queries.batch, item.keyHead, {firstKey, endKey}));
+      value_.upcoming(run, item.queries.batch, item.keyHead, firstKey, window.keys));
   steps_.finish(run, window, started, stage, hidden);
   return window;
 }
@@ -252,7 +282,7 @@ void AttentionTask::startSoftmax(const RunContext& run, Item& item) const {
   const QueryBlock& queries = item.queries;
   item.maxima.fill(kLowest);
   item.sums.fill(0);
-  const auto* sinks = run.input<float>(FusedAttentionInput::kSinks);
+  const auto* sinks = item.part == 0 ? run.input<float>(FusedAttentionInput::kSinks) : nullptr;
   for (int64_t lane = 0; sinks != nullptr && lane < std::ssize(item.sums); ++lane) {
     const int64_t head = std::min(lane % queries.width / queries.count, queries.heads - 1);
     const float sink = sinks[queries.firstHead + head];

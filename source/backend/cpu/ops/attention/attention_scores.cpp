@@ -78,14 +78,18 @@ ScoreSteps::ScoreSteps(Context& context, const Dims& shape, int64_t blockScores)
   operand_ = context.workerScratch<float>(steps_.empty() ? 0 : blockScores);
 }
 
-void ScoreSteps::checkKeyCounts(const RunContext& run) const {
+int64_t ScoreSteps::mostKeys(const RunContext& run) const {
   const auto* counts = run.input<int64_t>(FusedAttentionInput::kKeyCounts);
+  int64_t most = counts != nullptr ? 0 : shape_[3];
   for (int64_t batch = 0; counts != nullptr && batch < shape_[0]; ++batch) {
-    if (const int64_t count = counts[batch * countStride_]; count < 0 || count > shape_[3]) {
+    const int64_t count = counts[batch * countStride_];
+    if (count < 0 || count > shape_[3]) {
       fail(ErrorCode::kBadInput, "the counts of keys have the entry ", count, "; expected 0 to ",
            shape_[3]);
     }
+    most = std::max(most, count);
   }
+  return most;
 }
 
 ScoreSteps::Sequence ScoreSteps::sequenceOf(const RunContext& run, int64_t batch) const {

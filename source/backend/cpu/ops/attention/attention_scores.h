@@ -30,8 +30,9 @@ class ScoreSteps {
   /// `shape` is [batch, heads, queries, keys], and a block has at most `blockScores` scores.
   ScoreSteps(Context& context, const Dims& shape, int64_t blockScores);
 
-  /// Refuses a count of keys that is out of range. Call it in each run, before the others.
-  void checkKeyCounts(const RunContext& run) const;
+  /// The most keys that a sequence has. It refuses a count that is out of range, so call it in each
+  /// run, before the others.
+  int64_t mostKeys(const RunContext& run) const;
 
   /// The keys that a query may see from its position. Neither bound falls from one query to the
   /// next.

@@ -1,0 +1,228 @@
+#include "backend/cpu/fusions/attention/caches_in_place.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "backend/cpu/fusions/attention/fused_attention.h"
+#include "backend/cpu/fusions/attention/kv_cache.h"
+#include "ops/composite.h"
+#include "ops/control/shape_check.h"
+#include "ops/inference.h"
+#include "passes/padded_lengths.h"
+
+namespace linnet::cpu {
+namespace {
+
+void requireInPlace(bool condition) {
+  requireSupported(condition, "a cache is used by more than attention");
+}
+
+SymbolicShape& inputShape(Graph& graph, size_t input) {
+  std::optional<SymbolicShape>& shape = graph.values[graph.inputs[input]].shape;
+  if (!shape) {
+    fail(ErrorCode::kUnsupported, "the rank of an input is unknown");
+  }
+  return *shape;
+}
+
+/// Returns the length with the new tokens.
+Dim setDecoderSizes(Graph& graph, const DecoderPorts& ports, const Dim& past) {
+  const auto narrow = [&](size_t input, const SymbolicShape& sizes) {
+    SymbolicShape& shape = inputShape(graph, input);
+    for (int axis = 0; axis < sizes.size(); ++axis) {
+      requireInPlace(!shape[axis].known() || shape[axis] == sizes[axis]);
+      shape[axis] = sizes[axis];
+    }
+  };
+  const SymbolicShape tokens = inputShape(graph, ports.tokens).slice(0, 2);
+  for (const DecoderPorts::Cache& cache : ports.caches) {
+    narrow(cache.input, {tokens[0], cache.heads, past, cache.size});
+  }
+  if (ports.mask) {
+    narrow(*ports.mask, {tokens[0], past + tokens[1]});
+  }
+  if (ports.positions) {
+    narrow(*ports.positions, tokens);
+  }
+  return past + tokens[1];
+}
+
+/// Gives the facts of a graph's values in the probe, and sets the lengths that it has.
+std::vector<Value> probe(Graph graph, const DecoderPorts& ports, const OperatorRegistry& registry,
+                         passes::PaddedLengths::Lengths& lengths) {
+  // Any number would do that neither broadcasts nor is empty.
+  constexpr int64_t kOpenSize = 7;
+  for (size_t input = 0; input < graph.inputs.size(); ++input) {
+    const auto isCache = [&](const DecoderPorts::Cache& cache) { return cache.input == input; };
+    if (input != ports.mask && std::ranges::none_of(ports.caches, isCache)) {
+      for (Dim& size : inputShape(graph, input)) {
+        size = size.known() ? size : kOpenSize;
+      }
+    }
+  }
+  lengths.past = Dim::unknown();
+  lengths.total = setDecoderSizes(graph, ports, lengths.past);
+  inferGraph(graph, registry);
+  return std::move(graph.values);
+}
+
+class CacheRewriter {
+ public:
+  CacheRewriter(Graph& graph, const DecoderPorts& ports, const OperatorRegistry& registry);
+
+  void run();
+
+ private:
+  struct Cache {
+    ValueId buffer = kNoValue;
+    size_t output = 0;
+    ValueId counts = kNoValue;  ///< Once it is written: those that its AppendToCache had.
+  };
+
+  ValueId addInput(const ValueFacts& facts);
+  ValueId displaceInput(size_t input);
+  passes::PaddedLengths startPadding(const DecoderPorts& ports);
+  void write(const Node& append, Cache& cache);
+  void attend(Node node);
+
+  Graph& graph_;
+  GraphBuilder builder_;
+  passes::PaddedLengths::Lengths lengths_;
+  std::map<ValueId, Cache> byPast_;
+  std::map<ValueId, const Cache*> byPresent_;
+  passes::PaddedLengths padded_;
+  ValueId totals_ = kNoValue;  ///< The total as a list of one.
+};
+
+CacheRewriter::CacheRewriter(Graph& graph, const DecoderPorts& ports,
+                             const OperatorRegistry& registry)
+    : graph_(graph), builder_(graph, registry), padded_(startPadding(ports)) {
+  if (ports.mask) {
+    padded_.addInput(displaceInput(*ports.mask), true);
+  } else {
+    addInput({kInt64, SymbolicShape(2, Dim::unknown())});
+  }
+  for (const DecoderPorts::Cache& cache : ports.caches) {
+    ValueFacts buffer = graph.values[graph.inputs[cache.input]];
+    requireInPlace(kFloatTypes.contains(buffer.type) && buffer.type != kFloat64);
+    buffer.type = ports.inHalves || buffer.type == kFloat16 ? kFloat16 : kFloat32;
+    buffer.shape = {inputShape(graph, cache.input)[0], cache.heads, Dim::unknown(), cache.size};
+    const ValueId storage = addInput(buffer);
+    const ValueId past = displaceInput(cache.input);
+    byPast_[past] = {storage, cache.output};
+    padded_.addInput(past, false);
+  }
+}
+
+passes::PaddedLengths CacheRewriter::startPadding(const DecoderPorts& ports) {
+  std::vector<Value> facts = probe(graph_, ports, builder_.registry(), lengths_);
+  lengths_.actualTotal = addInput({kInt64, SymbolicShape()});
+  lengths_.slack = addInput({kInt64, SymbolicShape()});
+  return {builder_, std::move(facts), lengths_};
+}
+
+ValueId CacheRewriter::addInput(const ValueFacts& facts) {
+  return graph_.inputs.emplace_back(graph_.addValue({facts}));
+}
+
+/// Moves an input, with its readers, to the end of the list.
+ValueId CacheRewriter::displaceInput(size_t input) {
+  addInput(graph_.values[graph_.inputs[input]]);
+  std::swap(graph_.inputs[input], graph_.inputs.back());
+  return graph_.inputs.back();
+}
+
+void CacheRewriter::run() {
+  std::vector<Node> nodes = builder_.takeNodes();
+  totals_ = builder_.add("Unsqueeze", {lengths_.actualTotal, builder_.integers({0})});
+  const std::vector<ValueId> outputs = graph_.outputs;
+  for (Node& node : nodes) {
+    const auto reads = [&](const auto& caches) {
+      return std::ranges::any_of(node.inputs, [&](ValueId id) { return caches.contains(id); });
+    };
+    const ValueId past = node.input(node.op == "Concat" ? 0 : CacheInput::kPast);
+    if ((node.op == "Concat" || node.op == kAppendToCache) && byPast_.contains(past)) {
+      requireInPlace(node.outputs[0] == outputs[byPast_[past].output]);
+      write(node, byPast_[past]);
+    } else if (node.op == "Cast" && reads(byPresent_)) {
+      requireInPlace(builder_.type(node.outputs[0]) == kFloat32);
+      byPresent_[node.outputs[0]] = byPresent_[node.inputs[0]];
+      padded_.setActual(node.outputs[0], padded_.actual(node.inputs[0]));
+    } else if (node.op == kFusedAttention && reads(byPresent_)) {
+      attend(std::move(node));
+    } else {
+      requireInPlace(node.op == "Shape" ||
+                     (!reads(byPresent_) && (node.op == kShapeCheck || !reads(byPast_))));
+      padded_.rewrite(std::move(node));
+    }
+  }
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    if (graph_.outputs[index] == outputs[index]) {
+      requireInPlace(!padded_.grows(outputs[index]));
+      graph_.outputs[index] = padded_.actual(outputs[index]);
+    }
+  }
+  requireInPlace(std::ranges::all_of(
+      byPast_, [](const auto& entry) { return entry.second.counts != kNoValue; }));
+}
+
+void CacheRewriter::write(const Node& append, Cache& cache) {
+  const bool isConcat = append.op == "Concat";
+  const ValueId present = append.outputs[0];
+  const ValueId fresh = append.inputs[isConcat ? 1 : CacheInput::kFresh];
+  requireInPlace(!padded_.grows(fresh) && (!isConcat || append.inputs.size() == 2) &&
+                 padded_.shape(present)[kCacheTokenAxis] == lengths_.total);
+  const ValueId counts = padded_.actual(append.input(CacheInput::kCounts));
+  cache.counts = counts != kNoValue ? counts : totals_;
+  builder_.nameNodes(append.name);
+  graph_.outputs[cache.output] = builder_.add(
+      kWriteToCache,
+      {builder_.cast(padded_.actual(fresh), kFloat32), cache.buffer, cache.counts,
+       padded_.actual(append.input(CacheInput::kFreshCounts)), totals_,
+       sizeAlong(builder_, append.inputs[isConcat ? 0 : CacheInput::kPast], kCacheTokenAxis)},
+      isConcat ? Attributes() : append.attributes);
+  byPresent_[present] = &cache;
+  padded_.setActual(present, cache.buffer);
+}
+
+/// No value leads from the writes to the attention. It stays after them because no later pass moves
+/// either.
+void CacheRewriter::attend(Node node) {
+  using Input = FusedAttentionInput;
+  requireInPlace(node.output(1) == kNoValue && !padded_.grows(node.inputs[Input::kQuery]));
+  const ValueId given = padded_.actual(node.inputs[Input::kKeyCounts]);
+  ValueId counts = kNoValue;
+  for (const int index : {Input::kKey, Input::kValue}) {
+    const ValueId present = node.inputs[index];
+    requireInPlace(byPresent_.contains(present) &&
+                   HeadView::of(node.attributes, index, padded_.shape(present)).tokenAxis ==
+                       kCacheTokenAxis);
+    counts = byPresent_[present]->counts;
+    requireInPlace(counts == (given != kNoValue ? given : totals_));
+  }
+  for (const ValueId id : std::span(node.inputs).subspan(Input::kFirstOperand)) {
+    const Dim keys = id == kNoValue || padded_.shape(id).empty() ? 1 : padded_.shape(id).back();
+    requireInPlace(padded_.grows(id) ? padded_.growingAxis(id) + 1 == padded_.shape(id).size() &&
+                                           keys == lengths_.total
+                                     : keys == 1);
+  }
+  for (ValueId& id : node.inputs) {
+    id = padded_.actual(id);
+  }
+  node.inputs[Input::kKeyCounts] = counts;
+  graph_.nodes.push_back(std::move(node));
+}
+
+}  // namespace
+
+void relateDecoderSizes(Graph& graph, const DecoderPorts& ports, const OperatorRegistry& registry) {
+  setDecoderSizes(graph, ports, Dim::unknown());
+  inferGraph(graph, registry);
+}
+
+void keepCachesInPlace(Graph& graph, const DecoderPorts& ports, const OperatorRegistry& registry) {
+  CacheRewriter(graph, ports, registry).run();
+}
+
+}  // namespace linnet::cpu

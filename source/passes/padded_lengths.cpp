@@ -1,0 +1,216 @@
+#include "passes/padded_lengths.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/composite.h"
+#include "ops/control/shape_check.h"
+#include "ops/derived_values.h"
+#include "ops/integer_lists.h"
+#include "ops/lowering_steps.h"
+#include "ops/movement/reshape.h"
+
+namespace linnet::passes {
+namespace {
+
+bool isOneOf(const Node& node, std::initializer_list<std::string_view> operators) {
+  return std::ranges::count(operators, node.op) > 0;
+}
+
+void requirePaddable(bool condition) {
+  requireSupported(condition, "a value depends on the real length of the past");
+}
+
+}  // namespace
+
+PaddedLengths::PaddedLengths(GraphBuilder& builder, std::vector<Value> probe,
+                             const Lengths& lengths)
+    : builder_(builder),
+      probe_(std::move(probe)),
+      lengths_(lengths),
+      derived_(findDerivedValues(builder.graph(), builder.registry())),
+      traits_(probe_.size()) {
+  for (ValueId id = 0; id < std::ssize(traits_); ++id) {
+    const Constant* constant = builder.graph().constant(id);
+    traits_[id] = {.actual = id,
+                   .isNatural = constant != nullptr && constant->count() == 1 &&
+                                constant->type() == kInt64 && constant->integer(0) >= 0};
+  }
+}
+
+void PaddedLengths::addInput(ValueId id, bool padsWithZeros) {
+  const Dim length = shape(id)[openAxis(id)];
+  traits_[id].growth = {length, elementCount(shape(id), openAxis(id) + 1, shape(id).size()),
+                        padsWithZeros};
+}
+
+void PaddedLengths::setActual(ValueId output, ValueId value) {
+  traits_[output] = {value, growthByShape(output)};
+}
+
+const SymbolicShape& PaddedLengths::shape(ValueId id) const {
+  const std::optional<SymbolicShape>& known = probe_[id].shape;
+  if (!known) {
+    fail(ErrorCode::kUnsupported, "a rank is unknown");
+  }
+  return *known;
+}
+
+int PaddedLengths::openAxis(ValueId id) const {
+  const auto isOpen = [](const Dim& size) { return !size.known(); };
+  requirePaddable(std::ranges::count_if(shape(id), isOpen) == 1);
+  return static_cast<int>(std::ranges::find_if(shape(id), isOpen) - shape(id).begin());
+}
+
+int PaddedLengths::growingAxis(ValueId id) const {
+  const int axis = openAxis(id);
+  const Growth growth = traits_[id].growth.value_or(Growth());
+  requirePaddable(shape(id)[axis] == growth.length &&
+                  elementCount(shape(id), axis + 1, shape(id).size()) == growth.inner);
+  return axis;
+}
+
+std::optional<Growth> PaddedLengths::growthByShape(ValueId id) const {
+  if (toConcrete(shape(id))) {
+    return std::nullopt;
+  }
+  const int axis = openAxis(id);
+  requirePaddable((shape(id)[axis] - lengths_.past).known());
+  return Growth{shape(id)[axis], elementCount(shape(id), axis + 1, shape(id).size())};
+}
+
+bool PaddedLengths::staysNatural(const Node& node) const {
+  const auto isNatural = [&](ValueId id) { return traits_[id].isNatural; };
+  if (isOneOf(node, {"Add", "Concat", "Max", "Mul", "Range"})) {
+    return std::ranges::all_of(node.inputs, isNatural);
+  }
+  return node.op == "Shape" ||
+         ((isReshape(node.op) || isOneOf(node, {"Expand", "Gather", "Slice"})) &&
+          isNatural(node.inputs[0]));
+}
+
+/// As where ONNX Runtime GenAI counts the tokens of a mask.
+bool PaddedLengths::sumsOnlyZeros(const Node& node) const {
+  return node.op == "ReduceSum" && traits_[node.inputs[0]].growth.value_or(Growth()).padsWithZeros;
+}
+
+/// For a node with an input that grows, or a shape that moves.
+std::optional<Growth> PaddedLengths::growthOfResult(const Node& node) const {
+  requirePaddable(node.outputs.size() == 1 && node.outputs[0] != kNoValue);
+  if (isReshape(node.op) || node.op == "Cast") {
+    requirePaddable(grows(node.inputs[0]) && !toConcrete(shape(node.outputs[0])));
+    return traits_[node.inputs[0]].growth;
+  }
+  const std::optional<Growth> growth = growthByShape(node.outputs[0]);
+  if (isOneOf(node, {"Gather", "GatherND"})) {
+    // A negative index would count from the end of the padding.
+    requirePaddable(grows(node.inputs[0]) && traits_[node.inputs[1]].isNatural);
+    for (const ValueId id : node.inputs) {
+      if (grows(id) && (node.op == "GatherND" || id != node.inputs[0])) {
+        growingAxis(id);
+      }
+    }
+    return growth;
+  }
+  const bool treatsPositionsAlike =
+      builder_.registry().at(node.op).elementwise ||
+      isOneOf(node, {"Concat", "ConstantOfShape", "Expand", "Slice", "Transpose", "Trilu"}) ||
+      (node.op == "CumSum" && !node.attributes.flag("reverse"));
+  requirePaddable(node.op == "Range" || sumsOnlyZeros(node) || (treatsPositionsAlike && growth));
+  for (const ValueId id : node.inputs) {
+    if (grows(id)) {
+      const Dim length = shape(id)[growingAxis(id)];
+      requirePaddable(!growth || length == growth->length);
+    }
+  }
+  return growth;
+}
+
+/// PyTorch's older exporter indexes a mask by flattening it, which puts padding between its rows.
+ValueId PaddedLengths::paddedIndices(const Node& gather) {
+  const ValueId data = gather.inputs[0];
+  const SymbolicShape& sizes = shape(data);
+  const Growth growth = traits_[data].growth.value_or(Growth());
+  const int axis = openAxis(data);
+  requirePaddable(elementCount(sizes, axis + 1, sizes.size()) == growth.inner);
+  if (sizes[axis] == growth.length) {
+    return actual(gather.inputs[1]);
+  }
+  requirePaddable(growth.length == lengths_.total &&
+                  normalizeAxis(gather.attributes.integer("axis", 0), sizes.size()) == axis);
+  const ValueId indices = actual(gather.inputs[1]);
+  const ValueId rows = builder_.add("Div", {indices, lengths_.actualTotal});
+  const ValueId moved = builder_.add("Add", {indices, builder_.add("Mul", {rows, lengths_.slack})});
+  // The indices that are themselves padding must stay in range.
+  const ValueId size = builder_.add("Squeeze", {sizeAlong(builder_, actual(data), axis)});
+  const ValueId last = addWithScalar(builder_, "Sub", size, 1);
+  return builder_.add("Clip", {moved, kNoValue, last});
+}
+
+void PaddedLengths::rewriteShape(Node node) {
+  const ValueId sizes = node.outputs[0];
+  const bool readsGrowing = grows(node.inputs[0]);
+  node.inputs[0] = actual(node.inputs[0]);
+  builder_.graph().nodes.push_back(std::move(node));
+  Integers growing;
+  for (const Dim& size : probe_[sizes].elements.value_or(SymbolicShape())) {
+    requirePaddable(!readsGrowing || size.known() || (size - lengths_.past).known());
+    growing.push_back(readsGrowing && !size.known() ? 1 : 0);
+  }
+  requirePaddable(!readsGrowing || !growing.empty());
+  if (std::ranges::count(growing, 1) > 0) {
+    const ValueId excess = builder_.add("Mul", {builder_.integers(growing), lengths_.slack});
+    traits_[sizes].actual = builder_.add("Sub", {sizes, excess});
+  }
+}
+
+void PaddedLengths::rewrite(Node node) {
+  const OperatorDefinition& definition = builder_.registry().at(node.op);
+  const ValueId result = node.output(0);
+  builder_.nameNodes(node.name);
+  if (result != kNoValue) {
+    traits_[result].isNatural = staysNatural(node);
+  }
+  if (node.op == "Shape") {
+    rewriteShape(std::move(node));
+    return;
+  }
+  std::vector<ValueId> inputs = node.inputs;
+  bool isPadded = false;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const ValueId id = inputs[index];
+    const bool decidesShapes = definition.shapeInputs.contains(index);
+    requirePaddable(!decidesShapes || !grows(id));
+    isPadded = isPadded || grows(id) || (decidesShapes && moves(id));
+    inputs[index] = decidesShapes && moves(id) ? id : actual(id);
+  }
+  if (isPadded && node.op != kShapeCheck) {
+    const std::optional<Growth> growth = growthOfResult(node);
+    traits_[result].growth = growth;
+    if (node.op == "Gather") {
+      inputs[1] = paddedIndices(node);
+    }
+  }
+
+  const auto isDerived = [&](ValueId id) { return id != kNoValue && derived_[id]; };
+  if (definition.readsOnlyShapes || std::ranges::none_of(node.outputs, isDerived)) {
+    node.inputs = std::move(inputs);
+    builder_.graph().nodes.push_back(std::move(node));
+    return;
+  }
+  builder_.graph().nodes.push_back(node);
+  if (node.op == "Range" && moves(node.inputs[0])) {
+    const ValueId shift = builder_.add("Sub", {actual(node.inputs[0]), node.inputs[0]});
+    traits_[result].actual = builder_.add("Add", {result, shift});
+    return;
+  }
+  for (size_t index = 0; inputs != node.inputs && index < node.outputs.size(); ++index) {
+    const ValueId id = node.outputs[index];
+    if (id != kNoValue && !toConcrete(probe_[id].elements.value_or(unknownShape(1)))) {
+      traits_[id].actual = builder_.addWithOutputs(static_cast<int>(node.outputs.size()), node.op,
+                                                   inputs, node.attributes)[index];
+    }
+  }
+}
+
+}  // namespace linnet::passes

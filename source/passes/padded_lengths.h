@@ -1,0 +1,91 @@
+/// Lets one plan serve a decoder at every length of its past.
+///
+/// Exporters compute positions and masks from the shape of the past, so each step has other shapes
+/// and would need a plan of its own. Instead the graph is planned for the longest past that fits
+/// the caches, and each run is told the *slack*: how much shorter the real one is. Two kinds of
+/// value then differ from those of the plain graph.
+///
+/// - A *growing* value has an axis whose size is the past's plus a constant. It is computed at the
+///   planned size, and only its start along that axis is right. That is enough for an operator that
+///   treats each position alike, and for attention, which is told how many keys count.
+/// - A *moving* value, such as the new tokens' positions, has elements that follow from the past's
+///   length. Shapes are worked out from its planned form. All else reads its actual form, which a
+///   run computes with a copy of the same nodes, from sizes that have the slack taken off.
+///
+/// Which sizes grow is read from a *probe*: the graph's facts when the past's length is the one
+/// symbol, and every other open size is a number. Any node that could let padding reach a result is
+/// refused, and the graph then runs at its real shapes.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ops/graph_builder.h"
+
+namespace linnet::passes {
+
+/// In order of storage, the elements are [any, length, inner]. A Reshape leaves that true, whatever
+/// it does to the axes.
+struct Growth {
+  Dim length;
+  Dim inner;
+  bool padsWithZeros = false;
+};
+
+class PaddedLengths {
+ public:
+  /// The lengths of the past, and of it with the new tokens.
+  struct Lengths {
+    Dim past;  ///< In the probe.
+    Dim total;
+    ValueId actualTotal = kNoValue;  ///< These two are int64 scalars.
+    ValueId slack = kNoValue;
+  };
+
+  /// `probe` has a value for each that the graph has, which must still hold its nodes.
+  PaddedLengths(GraphBuilder& builder, std::vector<Value> probe, const Lengths& lengths);
+
+  /// For an input of the graph that grows.
+  void addInput(ValueId id, bool padsWithZeros);
+
+  /// Appends a node, or what replaces it. Throws kUnsupported if it needs the real shapes.
+  void rewrite(Node node);
+
+  /// For a node that the caller rewrites. The value has the output's planned shape.
+  void setActual(ValueId output, ValueId value);
+
+  // These take values of the original graph, which may be absent.
+
+  ValueId actual(ValueId id) const { return id != kNoValue ? traits_[id].actual : id; }
+  bool grows(ValueId id) const { return id != kNoValue && traits_[id].growth; }
+
+  /// Refuses a growing value that has no axis of its growing size.
+  int growingAxis(ValueId id) const;
+
+  /// In the probe.
+  const SymbolicShape& shape(ValueId id) const;
+
+ private:
+  struct Traits {
+    ValueId actual = kNoValue;
+    std::optional<Growth> growth{};
+    bool isNatural = false;  ///< No element is negative.
+  };
+
+  bool moves(ValueId id) const { return id != kNoValue && derived_[id] && actual(id) != id; }
+  bool staysNatural(const Node& node) const;
+  int openAxis(ValueId id) const;
+  std::optional<Growth> growthByShape(ValueId id) const;
+  std::optional<Growth> growthOfResult(const Node& node) const;
+  bool sumsOnlyZeros(const Node& node) const;
+  ValueId paddedIndices(const Node& gather);
+  void rewriteShape(Node node);
+
+  GraphBuilder& builder_;
+  std::vector<Value> probe_;
+  Lengths lengths_;
+  std::vector<bool> derived_;
+  std::vector<Traits> traits_;
+};
+
+}  // namespace linnet::passes
