@@ -4,6 +4,9 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Linnet)
 install(TARGETS linnet linnet_shared linnet_mnn EXPORT LinnetTargets)
+if(TARGET linnet_text)
+  install(TARGETS linnet_text EXPORT LinnetTargets)
+endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
@@ -14,6 +17,7 @@ endif()
 install(EXPORT LinnetTargets NAMESPACE Linnet:: DESTINATION ${package_folder})
 write_basic_package_version_file(LinnetConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${CMAKE_CURRENT_LIST_DIR}/LinnetConfig.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/TextDependencies.cmake
   ${PROJECT_BINARY_DIR}/LinnetConfigVersion.cmake DESTINATION ${package_folder})
 
 file(RELATIVE_PATH headers_from_pkgconfig

@@ -13,8 +13,8 @@ function(linnet_take_folders list)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-# cmake/KernelBuilds.cmake compiles these.
-list(FILTER sources EXCLUDE REGEX "^backend/cpu/kernels/(simd|product)/")
+# cmake/KernelBuilds.cmake and text/CMakeLists.txt compile these.
+list(FILTER sources EXCLUDE REGEX "^(backend/cpu/kernels/(simd|product)|text)/")
 linnet_take_folders(mnn_sources compat/mnn)
 
 # These are optimised for size. They are much of the library, and their code either works
@@ -79,6 +79,8 @@ add_library(Linnet::mnn ALIAS linnet_mnn)
 set_target_properties(linnet_mnn PROPERTIES EXPORT_NAME mnn)
 target_include_directories(linnet_mnn PUBLIC ${public_headers} PRIVATE .)
 target_link_libraries(linnet_mnn PRIVATE linnet)
+
+add_subdirectory(text)
 
 # The library with its private headers, for tests and benchmarks.
 add_library(linnet_internals INTERFACE)

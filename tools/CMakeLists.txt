@@ -15,6 +15,12 @@ else()
   message(STATUS "libzip was not found, so the linnet command will not read .npz files")
 endif()
 
+add_library(linnet_generation INTERFACE)
+if(TARGET Linnet::text)
+  target_compile_definitions(linnet_generation INTERFACE LINNET_HAS_TEXT)
+  target_link_libraries(linnet_generation INTERFACE Linnet::text)
+endif()
+
 file(GLOB command_sources CONFIGURE_DEPENDS command/*.cpp)
 add_executable(linnet_command ${command_sources})
 set_target_properties(linnet_command PROPERTIES
@@ -24,7 +30,7 @@ set_target_properties(linnet_command PROPERTIES
 target_include_directories(linnet_command PRIVATE . ${PROJECT_SOURCE_DIR}/source)
 target_include_directories(linnet_command SYSTEM PRIVATE ${STB_INCLUDE_DIR})
 target_link_libraries(linnet_command PRIVATE
-  Linnet::linnet CLI11::CLI11 nlohmann_json::nlohmann_json linnet_zip)
+  Linnet::linnet CLI11::CLI11 nlohmann_json::nlohmann_json linnet_zip linnet_generation)
 
 # stb's macros must not reach other files, and its code is not ours to lint.
 set_source_files_properties(command/stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -11,6 +11,8 @@ size_t peakResidentBytes();
 /// Starts that peak afresh, where the system allows.
 void resetPeakResidentMemory();
 
+bool standardInputIsTerminal();
+bool standardOutputIsTerminal();
 bool standardErrorIsTerminal();
 
 /// The columns of the terminal on standard output, or 0 if there is none.
@@ -18,5 +20,16 @@ size_t terminalWidth();
 
 /// From now on a write beyond the limit on file sizes fails, and does not kill the process.
 void surviveFileSizeLimit();
+
+/// While it lives, the first Ctrl-C calls `action` in the place of ending the process, unless the
+/// process ignores it. That is a signal handler, so it may do little more than set atomic flags.
+/// There can be only one at a time.
+class InterruptHandler {
+ public:
+  InterruptHandler(void (*action)(void*), void* argument);
+  InterruptHandler(const InterruptHandler&) = delete;
+  InterruptHandler& operator=(const InterruptHandler&) = delete;
+  ~InterruptHandler();
+};
 
 }  // namespace linnet

@@ -41,5 +41,5 @@ endforeach()
 
 # For trying a whole model on a tier that this CPU lacks.
 if(LINNET_BUILD_TOOLS)
-  linnet_add_emulated(linnet_command linnet linnet_zip)
+  linnet_add_emulated(linnet_command linnet linnet_zip linnet_generation)
 endif()

@@ -23,6 +23,7 @@ LAYERS = [
     "quantize",
     "image",
     "compat",
+    "text",
 ]
 KERNELS = "backend/cpu/kernels/"
 # Programs written for MNN rely on its headers to include these.
@@ -79,7 +80,7 @@ class IncludeDirectionTest(unittest.TestCase):
             for file, header in includes("include")
             if "." in header
             and header not in C_HEADERS
-            and Path(header).parent != Path(file).parent
+            and Path(header).parent not in (Path(file).parent, Path(file).parent.parent)
         ]
         self.assertEqual(wrong, [])
 
@@ -88,6 +89,14 @@ class IncludeDirectionTest(unittest.TestCase):
             (file, header)
             for file, header in includes("source/compat")
             if is_private(header) and not header.startswith("compat/")
+        ]
+        self.assertEqual(wrong, [])
+
+    def test_the_text_library_uses_only_the_public_api(self) -> None:
+        wrong = [
+            (file, header)
+            for file, header in includes("source/text")
+            if is_private(header) and not header.startswith("text/")
         ]
         self.assertEqual(wrong, [])
 

@@ -10,7 +10,8 @@ SYSTEM = ROOT / "source" / "system"
 
 # Any other header with a dot in its name is taken to be a system's, so a new one cannot slip in.
 LIBRARY_HEADERS = re.compile(
-    r"(linnet|MNN|hwy|simde|flatbuffers|protozero|nlohmann|CLI)/.*|(xxhash|stb_image|zip)\.h"
+    r"(linnet|MNN|hwy|simde|flatbuffers|protozero|nlohmann|CLI)/.*"
+    r"|(xxhash|stb_image|zip|pcre2|utf8proc)\.h"
 )
 COMPILER_HEADERS = {"arm_neon.h", "cpuid.h", "immintrin.h"}
 C_HEADERS = {"assert.h", "math.h", "stddef.h", "stdint.h", "stdio.h", "string.h"}

@@ -111,7 +111,7 @@ void addSessionFlags(CLI::App& command, Options& options) {
   command
       .add_option_function<uint64_t>(
           "--seed", [&session](uint64_t seed) { session.seed = seed; },
-          "Make random operators repeatable")
+          "Make sampling and random operators repeatable")
       ->check(atLeast(0))
       ->option_text("N");
   command.add_flag_callback(
@@ -165,11 +165,11 @@ void addInputFlags(CLI::App& command, InputOptions& inputs) {
   addImageFlags(command, inputs);
 }
 
-void addModel(CLI::App& command, Options& options) {
+void addModel(CLI::App& command, Options& options,
+              const char* help = "An ONNX, GGUF, .mnn or .lnn file") {
   command
       .add_option_function<std::string>(
-          "MODEL", [&options](const std::string& path) { options.models = {path}; },
-          "An ONNX, GGUF, .mnn or .lnn file")
+          "MODEL", [&options](const std::string& path) { options.models = {path}; }, help)
       ->required()
       ->option_text(" ");
 }
@@ -200,6 +200,78 @@ void defineRun(CLI::App& command, Options& options) {
       "  linnet run model.onnx --input ids=ids.npy mask=mask.npy --output-dir results\n"
       "  linnet run resnet18.onnx --input photo.jpg --mean 0.485,0.456,0.406 \\\n"
       "      --std 0.229,0.224,0.225 --top 5 --labels labels.txt");
+}
+
+void addSamplingFlags(CLI::App& command, text::SamplingOptions& sampling) {
+  command.option_defaults()->group("Sampling options");
+  command
+      .add_option("--temperature", sampling.temperature,
+                  "0 always takes the likeliest token (default: 0.7)")
+      ->option_text("T");
+  command
+      .add_option("--top-k", sampling.topK, "Keep the K likeliest tokens; 0 for all (default: 40)")
+      ->option_text("K");
+  command
+      .add_option("--top-p", sampling.topP,
+                  "Keep the likeliest that hold this much probability (default: 1)")
+      ->option_text("P");
+  command
+      .add_option("--min-p", sampling.minP,
+                  "Keep those at least P times as likely as the first (default: 0)")
+      ->option_text("P");
+  command
+      .add_option("--repetition-penalty", sampling.repetitionPenalty,
+                  "Above 1 makes recent tokens less likely (default: 1)")
+      ->option_text("X");
+  command
+      .add_option("--penalty-window", sampling.penaltyWindow,
+                  "How many tokens count as recent; 0 for all (default: 64)")
+      ->check(atLeast(0))
+      ->option_text("N");
+}
+
+void defineGenerate(CLI::App& command, Options& options) {
+  GenerateFlags& flags = options.generating;
+  const auto addText = [&](const char* flag, std::optional<std::string>& target, const char* help) {
+    const auto store = [&target](const std::string& text) { target = text; };
+    return command.add_option_function<std::string>(flag, store, help)->option_text("TEXT");
+  };
+  addModel(command, options, "A .gguf or .lnn file, or a folder with an ONNX decoder");
+  CLI::Option* const prompt =
+      addText("--prompt", flags.prompt, "The text to continue; with --chat, the only message");
+  CLI::Option* const chat =
+      command.add_flag("--chat", flags.chat, "Answer each line of the input, in a conversation");
+  addText("--system", flags.conversation.system, "The chat's system prompt")->needs(chat);
+  command
+      .add_flag_callback(
+          "--no-thinking", [&flags] { flags.conversation.thinking = false; },
+          "Have a model such as Qwen3 answer without reasoning first")
+      ->needs(chat)
+      ->option_text(" ");
+  command.add_option("--tokens", flags.tokensPath, "A prompt of token ids, used as they are")
+      ->option_text("IDS.npy")
+      ->excludes(prompt, chat);
+  command
+      .add_option("--max-tokens", flags.answer.maxTokens,
+                  "The most to generate (default: until the context is full)")
+      ->check(atLeast(1))
+      ->option_text("N");
+  command.add_flag("--ignore-end", flags.answer.ignoreEnd, "Go on after an end token");
+  command
+      .add_option("--chunk-size", flags.chunkSize,
+                  "Tokens of a prompt to read at a time (default: 256)")
+      ->check(atLeast(1))
+      ->option_text("N");
+  command.add_option("--logits", flags.scoresPath, "Save the scores of each new token")
+      ->option_text("OUT.npy");
+  command.add_flag("--json", options.json, "Print a JSON object in the place of the text");
+  addSamplingFlags(command, flags.answer.sampling);
+  addSessionFlags(command, options);
+  command.footer(
+      "Ctrl-C ends an answer. Between answers it ends the chat, as Ctrl-D does.\n\n"
+      "Examples:\n"
+      "  linnet generate model.gguf --chat\n"
+      "  linnet generate onnx_folder --prompt 'Once upon a time' --max-tokens 100");
 }
 
 void defineBench(CLI::App& command, Options& options) {
@@ -289,6 +361,7 @@ struct Subcommand {
 ExitStatus runCommandLine(int argumentCount, const char* const* arguments) {
   const std::vector<Subcommand> subcommands = {
       {"run", "Run a model once, and print or save its outputs", defineRun, runModel},
+      {"generate", "Continue a text, or chat, with a language model", defineGenerate, generateText},
       {"bench", "Time models, or the operators within them", defineBench, benchModels},
       {"convert", "Write a model in Linnet's own format, .lnn", defineConvert, convertModel},
       {"quantize", "Write a smaller model, and report its errors", defineQuantize, quantizeModel},
@@ -333,13 +406,17 @@ Session openSession(const Interpreter& model, const Options& options) {
   SessionOptions settings = options.session;
   settings.runtime = unwrap(Runtime::create(options.runtime));
   Session session = unwrap(model.createSession(settings));
-  if (session.precision() != settings.precision) {
-    printMessage(concat("this CPU has no ", describePrecision(settings.precision),
+  reportPrecision(session, settings.precision);
+  return session;
+}
+
+void reportPrecision(const Session& session, Precision wanted) {
+  if (session.precision() != wanted) {
+    printMessage(concat("this CPU has no ", describePrecision(wanted),
                         " arithmetic; weights are kept in ",
                         describePrecision(session.weightPrecision()), " and widened to ",
                         describePrecision(session.precision())));
   }
-  return session;
 }
 
 }  // namespace linnet::command

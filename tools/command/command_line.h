@@ -6,8 +6,12 @@
 #include <linnet/runtime.h>
 #include <linnet/session.h>
 #include <linnet/session_options.h>
+#include <linnet/text/chat.h>
+#include <linnet/text/generator.h>
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +24,16 @@ struct InputOptions {
   std::vector<std::string> shapes;  ///< Each is [INPUT=]1x128 or DIMENSION=128.
   std::vector<float> mean;          ///< For images: none, one, or one per channel.
   std::vector<float> deviation;
+};
+
+struct GenerateFlags {
+  std::optional<std::string> prompt;
+  std::string tokensPath;
+  std::string scoresPath;
+  bool chat = false;
+  text::ChatOptions conversation;
+  text::GenerateOptions answer;
+  int64_t chunkSize = text::GeneratorOptions().chunkSize;
 };
 
 struct Options {
@@ -42,13 +56,19 @@ struct Options {
   std::string convertedPath;
   QuantizeOptions quantizing;
   std::string sampleFolder;
+
+  GenerateFlags generating;
 };
 
 /// A session on a runtime of its own, as the common flags describe them.
 Session openSession(const Interpreter& model, const Options& options);
 
+/// Says so if the session computes in another precision than the one asked for.
+void reportPrecision(const Session& session, Precision wanted);
+
 /// Each subcommand prints its result, and throws a Failure for what it refuses.
 ExitStatus runModel(const Options& options);
+ExitStatus generateText(const Options& options);
 ExitStatus benchModels(const Options& options);
 ExitStatus convertModel(const Options& options);
 ExitStatus quantizeModel(const Options& options);

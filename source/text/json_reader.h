@@ -1,0 +1,38 @@
+/// Reads the JSON that comes with a model.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace linnet::text {
+
+using Json = nlohmann::json;
+
+/// The keys that lead to a value, with an empty one for each array on the way.
+using JsonPath = std::span<const std::string>;
+
+/// Is shown each value once it is whole, and returns true to keep it out of the document.
+using JsonFilter = std::function<bool(JsonPath, const Json&)>;
+
+/// A vocabulary as a document would take ten times the memory of the tokenizer that is made from
+/// it, so the `filter` can take its entries one by one.
+Json parseJson(std::string_view text, const JsonFilter& filter = {});
+
+/// The value of a key, or null if `object` lacks it or is no object.
+const Json& memberOf(const Json& object, std::string_view key);
+
+/// The same as a T, with `absent` in the place of null.
+template <typename T>
+T memberOr(const Json& object, std::string_view key, T absent) {
+  const Json& member = memberOf(object, key);
+  return member.is_null() ? absent : member.get<T>();
+}
+
+/// A regular file of at most 256 MB.
+std::string readTextFile(const std::filesystem::path& path);
+
+}  // namespace linnet::text
