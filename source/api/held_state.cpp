@@ -208,10 +208,11 @@ void HeldState::advance() {
   }
 }
 
-std::vector<Dims> HeldState::graphShapes(std::vector<Dims> shapes) const {
+MemoryPlan HeldState::planMemory(std::vector<Dims> shapes) const {
   if (decoder_ == nullptr) {
-    return shapes;
+    return executor_.planMemory(shapes);
   }
+  int64_t unstored = 0;
   shapes.resize(executor_.graph().inputs.size());
   const std::span<Dims> added = std::span(shapes).subspan(inputs_.size());
   const int64_t tokens = shapes[decoder_->tokens][1];
@@ -220,8 +221,12 @@ std::vector<Dims> HeldState::graphShapes(std::vector<Dims> shapes) const {
     const Dims past = std::exchange(shapes[decoder_->caches[cache].input], {0});
     added[PaddedInput::past(cache)] = past;
     added[PaddedInput::buffer(cache)] = withTokens(past, checkedAdd(past[kCacheTokenAxis], tokens));
+    unstored = checkedAdd(unstored,
+                          byteSize(padded(PaddedInput::past(cache)).type(), elementCount(past)));
   }
-  return shapes;
+  MemoryPlan plan = executor_.planMemory(shapes);
+  plan.separate -= unstored;
+  return plan;
 }
 
 void HeldState::reset() {

@@ -31,8 +31,8 @@ class HeldState {
   /// After a run that succeeded.
   void advance();
 
-  /// From the shapes of the model's inputs, those of the graph's when the caches are just full.
-  std::vector<Dims> graphShapes(std::vector<Dims> shapes) const;
+  /// For these shapes of the model's inputs, and caches with no room to spare.
+  MemoryPlan planMemory(std::vector<Dims> shapes) const;
 
   /// As in Session.
   void reset();

@@ -133,7 +133,7 @@ MemoryPlan Session::State::planMemory(std::span<const Shape> inputShapes) {
   const RunScope scope(host_.workers());
   const BusyScope busy(*this);
   environment_.exposeValues = checkNan_;
-  return executor_.planMemory(held_.graphShapes(bindings_.checkInputShapes(inputShapes)));
+  return held_.planMemory(bindings_.checkInputShapes(inputShapes));
 }
 
 void Session::State::resize() {

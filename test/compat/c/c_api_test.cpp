@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "formats/model_file.h"
+#include "support/sample_decoder.h"
 #include "support/temporary_folder.h"
 #include "support/test_model.h"
 
@@ -48,6 +49,48 @@ TEST_F(CApi, DescribesTheModel) {
   EXPECT_EQ(info.type, LINNET_FLOAT32);
   EXPECT_THAT(std::vector(info.shape, info.shape + info.rank), ElementsAre(-1, 2));
   EXPECT_EQ(linnet_model_input(model_, 1, &info), LINNET_BAD_OPTION);
+}
+
+TEST_F(CApi, HoldsState) {
+  LinnetOptions* options = nullptr;
+  ASSERT_EQ(linnet_options_create(&options), LINNET_OK);
+  EXPECT_EQ(linnet_options_add_state(options, "input_0", "output_0"), LINNET_OK);
+  linnet_session_free(std::exchange(session_, nullptr));
+  EXPECT_EQ(linnet_session_create(model_, options, &session_), LINNET_OK);
+  linnet_options_free(options);
+  std::array<float, 2> start{1, -2};
+  LinnetTensor value{LINNET_FLOAT32, 2, {1, 2}, start.data()};
+  ASSERT_EQ(linnet_session_set_input(session_, 0, &value), LINNET_OK);
+  for (const float sign : {-1.0F, 1.0F, 0.0F}) {
+    ASSERT_EQ(sign == 0 ? linnet_session_reset_state(session_) : linnet_session_run(session_),
+              LINNET_OK);
+    ASSERT_EQ(linnet_session_copy_state(session_, "input_0", &value), LINNET_OK);
+    EXPECT_EQ(static_cast<const float*>(value.data)[1], -2 * sign);
+  }
+}
+
+TEST_F(CApi, HoldsTheCachesOfADecoder) {
+  check(SampleDecoder(SampleDecoder::Form::kGroupQuery).load().save(path_));
+  linnet_model_free(std::exchange(model_, nullptr));
+  linnet_session_free(std::exchange(session_, nullptr));
+  ASSERT_EQ(linnet_model_from_file(path_.c_str(), &model_), LINNET_OK);
+  LinnetOptions* options = nullptr;
+  ASSERT_EQ(linnet_options_create(&options), LINNET_OK);
+  EXPECT_EQ(linnet_options_add_caches(options, model_), LINNET_OK);
+  EXPECT_EQ(linnet_options_add_last_token_output(options, "logits"), LINNET_OK);
+  EXPECT_EQ(linnet_session_create(model_, options, &session_), LINNET_OK);
+  linnet_options_free(options);
+  std::array<int64_t, 3> ones{1, 1, 1};
+  LinnetTensor value{LINNET_INT64, 2, {1, 3}, ones.data()};
+  EXPECT_EQ(linnet_session_reserve_cache(session_, 100), LINNET_OK);
+  EXPECT_EQ(linnet_session_set_input(session_, 0, &value), LINNET_OK);
+  EXPECT_EQ(linnet_session_set_input(session_, 1, &value), LINNET_OK);
+  ASSERT_EQ(linnet_session_run(session_), LINNET_OK);
+  ASSERT_EQ(linnet_session_output(session_, 0, &value), LINNET_OK);
+  EXPECT_THAT(std::vector(value.shape, value.shape + value.rank), ElementsAre(1, 1, 50));
+  EXPECT_EQ(linnet_session_truncate_cache(session_, 4), LINNET_BAD_OPTION);
+  EXPECT_EQ(linnet_session_truncate_cache(session_, 2), LINNET_OK);
+  EXPECT_EQ(linnet_session_cache_length(session_), 2);
 }
 
 TEST_F(CApi, ReadsThePropertiesOfAMappedModel) {

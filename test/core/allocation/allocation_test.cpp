@@ -2,6 +2,8 @@
 
 #include "base/sequence_type.h"
 #include "heap_meter.h"
+#include "support/decoder_pair.h"
+#include "support/sample_decoder.h"
 #include "support/sample_models.h"
 
 namespace linnet::test {
@@ -45,6 +47,22 @@ TEST(Allocation, NoneWhenKnownLengthsAlternate) {
   TestModel model;
   buildSequenceModel(model);
   expectSteadyRuns(model, {{randomTensor({7, 16}, 1)}, {randomTensor({200, 16}, 2)}});
+}
+
+TEST(Allocation, NoneAsADecoderStepsWithinItsCapacity) {
+  using enum SampleDecoder::Form;
+  for (const auto form : {kGroupQuery, kMultiHead, kAttention, kPlainOperators}) {
+    DecoderPair decoder(SampleDecoder(form).load(), {.threads = 2});
+    check(decoder.held().reserveCache(300));
+    ASSERT_TRUE(decoder.step(240) && decoder.step(1));
+    while (decoder.held().cacheLength() < 300) {
+      const auto inputs = decoder.inputs(1);
+      const int64_t before = allocationCount();
+      decoder.runHeld(inputs);
+      ASSERT_EQ(allocationCount(), before);
+      ASSERT_TRUE(decoder.follow(inputs));
+    }
+  }
 }
 
 TEST(Allocation, NoneInLoopsBranchesOrAfterDataDependentShapes) {

@@ -95,6 +95,26 @@ TEST(Attention, TakesEveryNumberOfQueriesInEveryGroup) {
   }
 }
 
+TEST(Attention, JoinsThePartsOfManyKeysThoughSomeAreWhollyHidden) {
+  const Constant key = randomTensor({3, 1, 1100, 16}, 2, -3, 3);
+  const Constant value = randomTensor({3, 1, 1100, 19}, 3);
+  const Integers counts{1100, 300, 40};
+  for (const auto& [group, queries] : {std::pair(1, 1), {3, 1}, {7, 1}, {4, 8}}) {
+    const Constant query = randomTensor({3, group, queries, 16}, 1);
+    // The second query sees nothing.
+    const auto biasAt = [](int64_t row, int64_t index) {
+      return row == 1 || (index > 30 && index < 700) ? kHidden : 0.0;
+    };
+    const Constant bias =
+        tabulate({queries, 1100}, [&](const Dims& i) { return biasAt(i[0], i[1]); });
+    EXPECT_TRUE(matches(runOperator("Attention", {query, key, value, bias, std::nullopt,
+                                                  std::nullopt, int64s({3}, counts)}),
+                        plainAttention(query, key, value, [&](double product, const Dims& i) {
+                          return i[3] < counts[i[0]] ? product / 4 + biasAt(i[2], i[3]) : kHidden;
+                        })));
+  }
+}
+
 TEST(Attention, CausalQueriesFollowThePast) {
   const Constant query = randomTensor({1, 2, 50, 4}, 1);
   const Constant keys = randomTensor({1, 2, 290, 4}, 2);

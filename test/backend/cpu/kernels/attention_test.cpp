@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/arithmetic.h"
+#include "base/half.h"
 #include "support/guarded_array.h"
 #include "support/numbers.h"
 #include "support/tiers.h"
@@ -141,6 +142,33 @@ TEST_P(AttentionKernelTest, MultipliesStridedKeysAndValues) {
           checkValues(width, keys, size, keeps);
         }
       }
+    }
+  }
+}
+
+TEST_P(AttentionKernelTest, ReadsHalvesAsTheFloatsThatTheyStandFor) {
+  const kernels::AttentionKernels& attention = kernels().attention;
+  for (int64_t width = 1; attention.readsHalves && width < std::min<int64_t>(lanes(), 5);
+       width *= 2) {
+    for (const auto& [keys, vectors] : {std::pair(1, 1), {17, 4}, {83, 5}}) {
+      const int64_t size = vectors * lanes();
+      std::vector<float> floats = randomFloats(keys * size, 1);
+      const GuardedArray<uint16_t> halves(keys * size);
+      for (int64_t index = 0; index < keys * size; ++index) {
+        halves[index] = toFloat16(floats[index]).bits;
+        floats[index] = toFloat(Float16{halves[index]});
+      }
+      const auto attend = [&, count = keys](const kernels::TokenRows& rows) {
+        const std::vector<float> factors = factorsFor(width, 3);
+        std::vector<float> scores(scoreRoom(count, width));
+        std::vector<float> outputs = randomFloats(width * size, 2);
+        attention.multiplyKeys({scores.data(), count, width}, outputs.data(), rows,
+                               {factors.data()}, {});
+        attention.multiplyValues({scores.data(), count, width}, rows, {factors.data()},
+                                 outputs.data(), {});
+        return outputs;
+      };
+      EXPECT_EQ(attend({halves.data(), size, size, true}), attend({floats.data(), size, size}));
     }
   }
 }

@@ -1,0 +1,107 @@
+"""Decoders as their exporters write them keep their caches in place, and step without planning."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+import transformers
+
+from model_case import ModelCase
+
+LAYERS = 2
+SIZES = {
+    "vocab_size": 64,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": LAYERS,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "max_position_embeddings": 128,
+    "initializer_range": 0.1,
+}
+TOKENS = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
+
+
+def seeded(config):
+    torch.manual_seed(0)
+    if config.is_encoder_decoder:
+        return transformers.AutoModelForSpeechSeq2Seq.from_config(config).eval()
+    return transformers.AutoModelForCausalLM.from_config(config).eval()
+
+
+class Step(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, tokens, mask, positions, past):
+        cache = transformers.DynamicCache(config=self.model.config)
+        for layer in range(LAYERS):
+            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        logits = self.model(tokens, mask, position_ids=positions, past_key_values=cache).logits
+        return logits, *[each for layer in cache.layers for each in (layer.keys, layer.values)]
+
+
+class DecodersTest(ModelCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def assert_steps_in_place(self, model):
+        command = [os.environ["DECODER_STEPS"], model, "2"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        self.assertEqual(done.returncode, 0, done.stderr)
+
+    def export_with_optimum(self, config, task):
+        source, target = self.folder / config.model_type, self.folder / f"{config.model_type}_onnx"
+        seeded(config).save_pretrained(source)
+        exporter = Path(__file__).with_name("export_with_optimum.py")
+        subprocess.check_call([sys.executable, "-B", exporter, source, task, target])
+        return target
+
+    def test_optimum(self):
+        for config in (
+            transformers.LlamaConfig(**SIZES),
+            transformers.MistralConfig(sliding_window=8, **SIZES),
+            transformers.GPT2Config(64, 100, n_embd=64, n_layer=LAYERS, n_head=4, **TOKENS),
+        ):
+            with self.subTest(config.model_type):
+                folder = self.export_with_optimum(config, "text-generation-with-past")
+                self.assert_steps_in_place(folder / "model.onnx")
+
+    def test_whisper(self):
+        sizes = {"vocab_size": 64, "d_model": 48, "encoder_layers": 1, "decoder_layers": LAYERS}
+        config = transformers.WhisperConfig(decoder_start_token_id=1, **sizes, **TOKENS)
+        folder = self.export_with_optimum(config, "automatic-speech-recognition-with-past")
+        self.assert_steps_in_place(folder / "decoder_with_past_model.onnx")
+
+    def test_pytorch(self):
+        caches = [f"{layer}.{kind}" for layer in range(LAYERS) for kind in ("key", "value")]
+        rows = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+        for config, opset, positions in (
+            (transformers.LlamaConfig(**SIZES), 23, None),
+            (transformers.Qwen3Config(**SIZES), 23, torch.arange(5, 8).repeat(2, 1)),
+            (transformers.LlamaConfig(**SIZES), 18, torch.arange(5, 8).repeat(2, 1)),
+        ):
+            names = ["input_ids", "attention_mask", "position_ids"][: 2 if positions is None else 3]
+            tokens, mask = (torch.ones(2, length, dtype=torch.int64) for length in (3, 8))
+            torch.onnx.export(
+                Step(seeded(config)).eval(),
+                (tokens, mask, positions, [torch.randn(2, 2, 5, 16) for _ in caches]),
+                self.folder / "model.onnx",
+                opset_version=opset,
+                input_names=names + [f"past_key_values.{name}" for name in caches],
+                output_names=["logits"] + [f"present.{name}" for name in caches],
+                dynamic_shapes=(
+                    rows,
+                    rows,
+                    None if positions is None else rows,
+                    [{0: rows[0], 2: rows[1]}] * len(caches),
+                ),
+                verbose=False,
+            )
+            with self.subTest(config.model_type, opset=opset):
+                self.assert_steps_in_place(self.folder / "model.onnx")
