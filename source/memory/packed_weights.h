@@ -29,6 +29,10 @@ struct PackRequest {
   /// Writes every byte of one piece, padding included. `packed` is the start of the whole. It is
   /// called after resize has returned, so it must capture by value.
   std::function<void(std::byte* packed, int64_t piece)> fill;
+
+  /// If each piece reads only its own bytes of the first source, and they lie in order: how many
+  /// that is, but for the last. A large source is then given back as it is packed.
+  int64_t sourceBytesPerPiece = 0;
 };
 
 /// Filled after a plan is accepted and before its first run: read `data` in a task, not in resize.

@@ -15,8 +15,14 @@ namespace {
 /// Pieces differ in size a thousandfold, so they are gathered into jobs of about this much.
 constexpr int64_t kPackJobBytes = int64_t{256} << 10;
 
-/// Dropping pages interrupts the other workers, so smaller sources wait until the end.
+/// Dropping pages interrupts the other workers, so smaller sources wait until the end, as long as
+/// they are not too much together.
 constexpr size_t kDropAtOnceBytes = size_t{256} << 10;
+constexpr size_t kMostWaitingBytes = size_t{1} << 20;
+
+/// A request of this size would add to the peak memory, if it were resident whole beside its
+/// source.
+constexpr int64_t kLargeRequestBytes = int64_t{4} << 20;
 
 /// Packing also faults in the pages on both sides, which costs several times the copy.
 constexpr double kPackCostPerByte = 8;
@@ -25,6 +31,7 @@ struct PackJob {
   size_t request = 0;
   int64_t firstPiece = 0;
   int64_t endPiece = 0;
+  BlobPtr part{};  ///< If set, it stands for the first source.
 };
 
 /// Keeps a source readable from the first job that reads it to the last.
@@ -39,10 +46,11 @@ class SourceUse {
     }
   }
 
-  void endJob(const Blob& source) {
+  void endJob(const Blob& source, std::atomic<size_t>& waitingBytes) {
     if (--jobsLeft_ == 0) {
       lease_.reset();
-      if (source.size() >= kDropAtOnceBytes) {
+      if (source.size() >= kDropAtOnceBytes ||
+          (waitingBytes += source.size()) > kMostWaitingBytes) {
         source.dropPages();
       }
     }
@@ -54,39 +62,73 @@ class SourceUse {
   BlobPtr lease_;
 };
 
+/// Has each job hold only its own part of the request's first source.
+void divideSource(const PackRequest& request, std::span<PackJob> jobs) {
+  const Blob& source = *request.sources[0];
+  for (PackJob& job : jobs) {
+    const int64_t begin = job.firstPiece * request.sourceBytesPerPiece;
+    const int64_t end = std::min(job.endPiece * request.sourceBytesPerPiece, std::ssize(source));
+    job.part = source.slice(begin, end - begin);
+  }
+  source.dropPages();
+}
+
 }  // namespace
 
 void packInParallel(PackRequests requests, std::span<std::byte* const> targets, Workers& workers) {
   std::vector<PackJob> jobs;
   std::map<const Blob*, SourceUse> uses;
+  std::map<const Blob*, int> readers;
+  for (const PackRequest* request : requests) {
+    for (const BlobPtr& source : request->sources) {
+      ++readers[source.get()];
+    }
+  }
+  const auto wholeSourcesOf = [&](const PackJob& job) {
+    return std::span(requests[job.request]->sources).subspan(job.part ? 1 : 0);
+  };
   double bytes = 0;
   for (size_t index = 0; index < requests.size(); ++index) {
     const PackRequest& request = *requests[index];
     const int64_t step = ceilDivide(request.pieces, request.bytes / kPackJobBytes + 1);
+    const size_t firstJob = jobs.size();
     for (int64_t first = 0; first < request.pieces; first += step) {
       jobs.push_back({index, first, std::min(first + step, request.pieces)});
-      for (const BlobPtr& source : request.sources) {
-        uses[source.get()].expectJob();
-      }
+    }
+    if (request.bytes >= kLargeRequestBytes && request.sourceBytesPerPiece > 0 &&
+        readers[request.sources[0].get()] == 1) {
+      divideSource(request, std::span(jobs).subspan(firstJob));
     }
     bytes += static_cast<double>(request.bytes);
   }
+  for (const PackJob& job : jobs) {
+    for (const BlobPtr& source : wholeSourcesOf(job)) {
+      uses[source.get()].expectJob();
+    }
+  }
   // A source is resident until it is packed, so the largest should not come when memory is fullest.
-  std::ranges::stable_sort(jobs, std::greater(),
-                           [&](const PackJob& job) { return requests[job.request]->bytes; });
+  // The others keep the order of their targets, where one write makes a whole huge page resident.
+  std::ranges::stable_sort(jobs, std::greater(), [&](const PackJob& job) {
+    const int64_t size = requests[job.request]->bytes;
+    return size >= kLargeRequestBytes && !job.part ? size : 0;
+  });
+  std::atomic<size_t> waitingBytes = 0;
   const Loop loop{.count = std::ssize(jobs),
                   .bytesPerItem = kPackCostPerByte * bytes / static_cast<double>(jobs.size() + 1)};
   workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-    for (const PackJob& job : std::span(jobs).subspan(begin, end - begin)) {
+    for (PackJob& job : std::span(jobs).subspan(begin, end - begin)) {
       const PackRequest& request = *requests[job.request];
-      for (const BlobPtr& source : request.sources) {
+      for (const BlobPtr& source : wholeSourcesOf(job)) {
         uses.at(source.get()).beginJob(*source);
       }
       for (int64_t piece = job.firstPiece; piece < job.endPiece; ++piece) {
         request.fill(targets[job.request], piece);
       }
-      for (const BlobPtr& source : request.sources) {
-        uses.at(source.get()).endJob(*source);
+      for (const BlobPtr& source : wholeSourcesOf(job)) {
+        uses.at(source.get()).endJob(*source, waitingBytes);
+      }
+      if (const BlobPtr part = std::move(job.part)) {
+        part->dropPages();
       }
     }
   });

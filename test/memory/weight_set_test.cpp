@@ -144,6 +144,41 @@ TEST_F(WeightSetTest, DropsThePagesOfAMappedSource) {
   EXPECT_EQ(weights->data<char>()[12345], 'w');
 }
 
+/// Counts the bytes that are held.
+struct CountingPager final : Pager {
+  Hold hold(std::span<const std::byte> part) override {
+    held += part.size();
+    return {new std::span(part), [this](const std::span<const std::byte>* bytes) {
+              held -= bytes->size();
+              delete bytes;
+            }};
+  }
+
+  size_t held = 0;
+};
+
+TEST_F(WeightSetTest, GivesALargeSourceBackAsItIsPacked) {
+  constexpr int64_t kPieceBytes = 1'000'000;
+  constexpr int64_t kBytes = 8 * kPieceBytes + 100'000;
+  const BlobPtr bytes = test::randomBlob(kBytes, 2);
+  const auto pager = std::make_shared<CountingPager>();
+  const BlobPtr paged = Blob(bytes->bytes(), pager).slice(0, kBytes);
+  const auto fill = [&](std::byte* packed, int64_t piece) {
+    const int64_t first = piece * kPieceBytes;
+    EXPECT_EQ(pager->held, kBytes - first);
+    std::copy_n(paged->address() + first, std::min(kPieceBytes, kBytes - first), packed + first);
+  };
+  const PackedWeightsPtr weights = set.request({.sources = {paged},
+                                                .recipe = "copy",
+                                                .bytes = kBytes,
+                                                .pieces = 9,
+                                                .fill = fill,
+                                                .sourceBytesPerPiece = kPieceBytes});
+  set.fill(serial);
+  EXPECT_EQ(pager->held, 0);
+  EXPECT_TRUE(std::ranges::equal(std::span(weights->data<std::byte>(), kBytes), bytes->bytes()));
+}
+
 TEST_F(WeightSetTest, TemporaryFilesHaveNoNames) {
   const test::TemporaryFolder folder;
   store = std::make_shared<WeightStore>(WeightStore::Options{.folder = folder.path()});

@@ -163,6 +163,11 @@ PackedMatrices::PackedMatrices(Context& context, const PanelLayout& layout,
   request.recipe += concat(", scales ", scaleCount);
   request.bytes = bytes;
   request.pieces = inputs.count * layout.panelCount();
+  const bool liesByColumns =
+      inputs.count == 1 && inputs.values.depthStride == 1 && inputs.values.columnStride > 1;
+  if (liesByColumns && layout.columns() > 0 && std::ssize(*values) % layout.columns() == 0) {
+    request.sourceBytesPerPiece = std::ssize(*values) / layout.columns() * layout.panelWidth();
+  }
   request.fill = [=, unpacked = *this](std::byte* packed, int64_t piece) {
     kernels::Weights weights = unpacked.weights_;
     weights.values.data = values->address();
