@@ -109,6 +109,17 @@ TEST_F(TiedWeightsTest, ALookupInAPackedTableGivesEveryRowExactly) {
   }
 }
 
+TEST_F(TiedWeightsTest, ALookupInTheTransposeOfAnOutputLayerMakesNoCopy) {
+  const Interpreter model = loadBytes(
+      modelProto({.inputs = {valueInfo("x", kInt64, {-1}), valueInfo("c", kBool, {})},
+                  .initializers = {tensorProto("weights", runOperator("Transpose", {table}))},
+                  .nodes = {nodeProto("Transpose", {"weights"}, {"table"}),
+                            nodeProto("Gather", {"table", "x"}, {"rows"}),
+                            nodeProto("MatMul", {"rows", "weights"}, {"y"})}}));
+  EXPECT_LT(storedTables(model), 1.1);
+  EXPECT_LT(sessionTables(model).first, 1.1);
+}
+
 TEST_F(TiedWeightsTest, BranchesShareTheOuterGraphsTable) {
   const Interpreter model = modelOf({choice(outputLayer("table", "a"), outputLayer("table", "b"))});
   EXPECT_LT(storedTables(model), 1.1);

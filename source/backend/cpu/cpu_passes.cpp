@@ -77,7 +77,7 @@ void runPasses(Graph& graph, PassStage stage, const PassContext& context,
   for (const Pass& pass : builtinCreators().passes()) {
     if (pass.stage == stage) {
       pass.rewrite(graph, context);
-      if (stage != PassStage::kFinal) {
+      if (stage != PassStage::kStoredWeights && stage != PassStage::kFinal) {
         cleanUp(graph);
       }
     }

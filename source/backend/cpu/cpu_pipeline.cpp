@@ -90,11 +90,13 @@ void compileWith(Graph& graph, const OperatorRegistry& registry, PipelineOptions
   if (decoder != nullptr) {
     relateDecoderSizes(graph, *decoder, registry);
   }
+  if (options.partition == nullptr) {
+    optimize(PassStage::kStoredWeights);
+  }
   cleanUp(graph);
   if (options.partition != nullptr) {
     options.partition->claimNodes(graph);
   }
-  optimize(PassStage::kNarrowWeights);
   optimize(PassStage::kQuantization);
   folding.expandWeights = expandWeights;
   cleanUp(graph);

@@ -39,8 +39,9 @@ struct Creator {
 
 /// When a pass runs. Within a stage, passes run in the order of the list in cpu_passes.cpp.
 enum class PassStage {
-  /// On the model's own operators, before any 16-bit weight is widened.
-  kNarrowWeights,
+  /// On the graph as it was loaded, before any weight is widened or transposed, unless there is a
+  /// second backend. One clean-up follows them all.
+  kStoredWeights,
   /// On the model's own operators, before any quantised weight is expanded. Only for a graph that
   /// is quantised.
   kQuantization,

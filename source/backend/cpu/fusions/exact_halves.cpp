@@ -158,7 +158,7 @@ void setExactFormat(Node& product, WeightFormat format) {
 }
 
 void addExactHalves(CreatorRegistry& registry) {
-  registry.addPass(PassStage::kNarrowWeights, bypassCasts);
+  registry.addPass(PassStage::kStoredWeights, bypassCasts);
   registry.addPass(PassStage::kFinal, markExactHalves);
 }
 

@@ -12,9 +12,11 @@
 #include "backend/cpu/ops/matmul/matmul.h"
 #include "backend/cpu/ops/movement/selection.h"
 #include "base/half.h"
+#include "graph/use_index.h"
 #include "graph/weights.h"
 #include "ops/microsoft/microsoft_operators.h"
 #include "ops/quantized/block_operators.h"
+#include "passes/constant_folding.h"
 
 namespace linnet::cpu {
 namespace {
@@ -31,8 +33,10 @@ void packedGatherTypes(ShapeContext& context) {
 
 void packedGatherShapes(ShapeContext& context) {
   SymbolicShape output = context.shape(0);
-  output.pushBack(hasBlockWeights(context.attributes()) ? context.attributes().integer("depth")
-                                                        : context.shape(kProductWeights, 2).back());
+  output.pushBack(
+      hasBlockWeights(context.attributes())
+          ? context.attributes().integer("depth")
+          : context.shape(kProductWeights, 2)[context.attributes().flag("transposed") ? 1 : 0]);
   context.setShape(0, output);
 }
 
@@ -46,9 +50,10 @@ TableId tableIdOf(const Graph& graph, ValueId id) {
              : std::nullopt;
 }
 
-/// A layer that packs each row of its weights, unchanged, as a column.
+/// A layer that packs its weights unchanged.
 struct TiedLayer {
   Attributes attributes;
+  kernels::WeightFormat exactFormat;
   TableId scales;
   TableId zeroPoints;
 };
@@ -60,14 +65,12 @@ void findTiedLayers(const Graph& graph, const Node& node, std::map<TableId, Tied
     if (weights == nullptr || !isWeight(*weights) || input(kProductScale) != kNoValue) {
       continue;
     }
-    Node packer{.op = node.op, .attributes = matMulLayerAttributes(node, layer)};
-    const Attributes& attributes = packer.attributes;
+    const Attributes attributes = matMulLayerAttributes(node, layer);
     if (attributes.has("format") || attributes.flag("quantize_input") ||
-        (attributes.flag("transposed") && weights->dims().size() == 2 &&
+        (weights->dims().size() == 2 &&
          TypeSet{kFloat32, kFloat16, kBFloat16}.contains(weights->type()))) {
-      setExactFormat(packer, exactFormatOf(node));
       layers[tableIdOf(graph, input(kProductWeights))] = {
-          attributes, tableIdOf(graph, input(kBlockScales)),
+          attributes, exactFormatOf(node), tableIdOf(graph, input(kBlockScales)),
           tableIdOf(graph, input(kBlockZeroPoints))};
     }
   }
@@ -96,12 +99,37 @@ bool picksColumns(const Graph& graph, const Node& node, const TiedLayer& layer) 
     return false;
   }
   if (node.op == "Gather") {
-    return !hasBlockWeights(layer.attributes) &&
+    return layer.attributes.flag("transposed") &&
            normalizeAxis(node.attributes.integer("axis", 0), 2) == 0;
   }
   return node.op == kBlockQuantizedGather
              ? node.attributes.text("format", "") == layer.attributes.text("format", "")
              : node.op == kGatherBlockQuantized && picksCodedColumns(graph, node, layer);
+}
+
+/// Where the table is stored as the output layer wants it, a lookup reads its Transpose, which
+/// would be folded into a second copy.
+void gatherFromTransposes(Graph& graph, const PassContext& /*context*/) {
+  const UseIndex uses(graph);
+  for (Node& node : graph.nodes) {
+    const Node* transpose =
+        node.op == "Gather" ? uses.producer(node.inputs[0], "Transpose") : nullptr;
+    const Constant* table = transpose != nullptr ? graph.constant(transpose->inputs[0]) : nullptr;
+    if (table == nullptr || table->type() != kFloat32 || !isWeight(*table) ||
+        !passes::transposesMatrix(graph, *transpose) ||
+        normalizeAxis(node.attributes.integer("axis", 0), 2) != 0) {
+      continue;
+    }
+    const ValueId weights = transpose->inputs[0];
+    const auto multiplies = [&](const Node* reader) {
+      return reader->op == "MatMul" && reader->inputs[1] == weights;
+    };
+    if (std::ranges::any_of(uses.readers(weights), multiplies)) {
+      node.op = kPackedGather;
+      node.inputs = {node.inputs[1], weights};
+      node.attributes = {};
+    }
+  }
 }
 
 void gatherFromPackedTables(Graph& graph, const PassContext& /*context*/) {
@@ -112,7 +140,11 @@ void gatherFromPackedTables(Graph& graph, const PassContext& /*context*/) {
     }
   });
   for (Node& node : graph.nodes) {
-    const auto tied = layers.find(tableIdOf(graph, node.input(0)));
+    const bool isPacked = node.op == kPackedGather;
+    const auto tied = layers.find(tableIdOf(graph, node.input(isPacked ? kProductWeights : 0)));
+    if (tied != layers.end() && isPacked) {
+      setExactFormat(node, tied->second.exactFormat);
+    }
     if (tied == layers.end() || !picksColumns(graph, node, tied->second)) {
       continue;
     }
@@ -121,6 +153,7 @@ void gatherFromPackedTables(Graph& graph, const PassContext& /*context*/) {
                 .outputs = node.outputs,
                 .attributes = tied->second.attributes,
                 .name = node.name};
+    setExactFormat(packed, tied->second.exactFormat);
     if (node.op == kGatherBlockQuantized) {
       setInput(packed, kBlockScales, node.input(kTableScales));
       setInput(packed, kBlockZeroPoints, node.input(kTableZeroPoints));
@@ -158,7 +191,9 @@ void unpackColumn(const PanelLayout& layout, const std::byte* panel, int64_t wid
 /// It makes the same request as the product does, so the two are given one copy.
 PackedMatrices packTable(Context& context) {
   const Operand& table = context.input(kProductWeights);
-  const int64_t rows = table.dims[0];
+  const bool byRows =
+      hasBlockWeights(context.attributes()) || context.attributes().flag("transposed");
+  const int64_t rows = table.dims[byRows ? 0 : 1];
   const int64_t depth = context.output(0).dims.back();
   if (hasBlockWeights(context.attributes())) {
     return packLayer(context, {context.attributes()}, {.depth = depth}, rows, {});
@@ -167,7 +202,9 @@ PackedMatrices packTable(Context& context) {
       table.type == kFloat32 ? exactFormatOf(context.node()) : formatOf(table.type);
   return {context,
           PanelLayout(context.settings(), {.format = format, .depth = depth}, rows),
-          {.values = {.input = kProductWeights, .depthStride = 1, .columnStride = depth},
+          {.values = {.input = kProductWeights,
+                      .depthStride = byRows ? 1 : rows,
+                      .columnStride = byRows ? depth : 1},
            .matrixStride = rows * depth}};
 }
 
@@ -208,6 +245,7 @@ Task planPackedGather(Context& context) {
 }  // namespace
 
 void addPackedGathers(CreatorRegistry& registry) {
+  registry.addPass(PassStage::kStoredWeights, gatherFromTransposes);
   registry.addPass(PassStage::kFinal, gatherFromPackedTables);
   registry.define(kPackedGather, {.inputs = {2, kProductInputCount},
                                   .types = packedGatherTypes,
