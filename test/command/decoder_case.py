@@ -3,13 +3,24 @@
 import numpy as np
 
 from command_case import CommandCase
+from plain_decoder import PlainDecoder
 from tiny_decoders import BLOCK_FORMATS, VOCABULARY
 
 TOKENS = np.random.default_rng(1).integers(0, VOCABULARY, (2, 19))
 
 EXACT_TOLERANCE = 1e-5
-# Rounding to 8 bits costs a product about 0.6%, and the scores lie behind nine of them in a row.
-BLOCK_TOLERANCE = 3e-2
+
+
+def worst_error(actual, expected):
+    """Of any one row, so that a wrong token cannot hide among the rest."""
+    return np.max(np.linalg.norm(actual - expected, axis=-1) / np.linalg.norm(expected, axis=-1))
+
+
+def tolerance_for(decoder, expected):
+    """Rounding by blocks may cost about what it costs the plain decoder, though in other places."""
+    if decoder.form not in BLOCK_FORMATS:
+        return EXACT_TOLERANCE
+    return 1.5 * worst_error(PlainDecoder(decoder, rounds=True).logits(TOKENS), expected)
 
 
 class DecoderCase(CommandCase):
@@ -27,16 +38,13 @@ class DecoderCase(CommandCase):
         return np.concatenate(scores, axis=1)
 
     def assert_near(self, actual, expected, tolerance=EXACT_TOLERANCE):
-        """Holds each row to the tolerance, so that one wrong token cannot hide among the rest."""
         self.assertEqual(actual.shape, expected.shape)
-        errors = np.linalg.norm(actual - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
-        self.assertLess(errors.max(), tolerance)
+        self.assertLess(worst_error(actual, expected), tolerance)
 
     def assert_gives(self, decoder, expected):
         """From its GGUF file, and with the same bits from that file's conversion."""
         model = decoder.write(self.folder / "model.gguf")
         actual = self.logits(model, decoder)
-        in_blocks = decoder.form in BLOCK_FORMATS
-        self.assert_near(actual, expected, BLOCK_TOLERANCE if in_blocks else EXACT_TOLERANCE)
+        self.assert_near(actual, expected, tolerance_for(decoder, expected))
         self.succeed("convert", model, "model.lnn")
         self.assert_same(self.logits("model.lnn", decoder), actual)

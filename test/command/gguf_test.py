@@ -18,6 +18,9 @@ from tiny_decoders import (
     Decoder,
 )
 
+# Ten times fp16's rounding error.
+HALF_CACHE_TOLERANCE = 10 * 2**-11
+
 
 class GgufTest(DecoderCase):
     def setUp(self):
@@ -28,6 +31,21 @@ class GgufTest(DecoderCase):
         for name, decoder in (STANDARD_DECODERS | OTHER_DECODERS).items():
             with self.subTest(name):
                 self.assert_gives(decoder, PlainDecoder(decoder).logits(TOKENS))
+
+    def test_a_session_that_holds_the_cache_gives_the_same_scores(self):
+        prompt = self.array("prompt.npy", TOKENS[0])
+        flags = ["--tokens", prompt, "--max-tokens", 5, "--temperature", 0, "--ignore-end"]
+        for name, decoder in (STANDARD_DECODERS | OTHER_DECODERS).items():
+            if decoder.form != "F32":
+                continue
+            with self.subTest(name):
+                model = decoder.write(self.path)
+                report = self.succeed("generate", model, *flags, "--logits", "scores.npy", "--json")
+                tokens = np.array([[*TOKENS[0], *json.loads(report)["tokens"][:-1]]])
+                expected = PlainDecoder(decoder).logits(tokens)[0, -5:]
+                self.assert_near(
+                    np.load(self.folder / "scores.npy"), expected, HALF_CACHE_TOLERANCE
+                )
 
     def test_other_ways_to_state_a_scaling(self):
         for scaling, keys in [

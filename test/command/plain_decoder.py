@@ -23,12 +23,21 @@ def rotation(decoder):
     return frequencies + ramp * (slowed - frequencies), amplitude
 
 
+def rounded_to_8_bits(x):
+    blocks = x.reshape(-1, 32)
+    scales = np.abs(blocks).max(axis=1, keepdims=True) / 127
+    return (np.round(blocks / scales) * scales).reshape(x.shape)
+
+
 class PlainDecoder:
-    def __init__(self, decoder):
+    def __init__(self, decoder, rounds=False):
+        """If it `rounds`, it treats the rows of a product as one by blocks of weights may."""
         self.decoder = decoder
+        self.rounds = rounds
         self.weights = {name: each.astype(float) for name, each in decoder.weights.items()}
 
     def project(self, name, x):
+        x = rounded_to_8_bits(x) if self.rounds else x
         return x @ self.weights[f"{name}.weight"].T + self.weights.get(f"{name}.bias", 0)
 
     def normalize(self, name, x):

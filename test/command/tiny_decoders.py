@@ -166,6 +166,9 @@ class Decoder:
         for name, value in (keys or self.keys()).items():
             kind = gguf.GGUFValueType.get_type(value)
             writer.add_key_value(f"{self.architecture}.{name}", value, kind)
+        writer.add_tokenizer_model("llama")
+        writer.add_token_scores([0.0] * VOCABULARY)
+        writer.add_bos_token_id(0)
         writer.add_token_list([f'"{index}"\n' for index in range(VOCABULARY)])
         for name, tensor in self.tensors().items():
             form = self.form if tensor.ndim == 2 else "F32"
