@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/fusions/attention/kv_cache.h"
 #include "backend/cpu/fusions/quantization/quantized_values.h"
 #include "backend/cpu/ops/matmul/matmul.h"
 #include "passes/constant_folding.h"
@@ -82,9 +83,12 @@ WeightFormat findExactFormat(const Graph& graph, const Node& product) {
                         : WeightFormat::kFloat32;
 }
 
-/// A decoder gives back its keys and values, as [batch, heads, tokens, width].
-bool returnsCache(const Graph& graph) {
-  return std::ranges::count_if(graph.outputs, [&](ValueId id) { return graph.rank(id) == 4; }) >= 2;
+/// A decoder gives back its keys and values, as [batch, heads, tokens, width], unless the session
+/// holds them.
+bool hasCache(const Graph& graph) {
+  return std::ranges::count_if(graph.outputs, [&](ValueId id) { return graph.rank(id) == 4; }) >=
+             2 ||
+         std::ranges::count(graph.nodes, kWriteToCache, &Node::op) > 0;
 }
 
 /// The 16-bit constant that a Cast widens to this float32 value, or kNoValue.
@@ -117,7 +121,7 @@ void bypassCasts(Graph& graph, const PassContext& context) {
   const auto widensConstant = [&](const Node& node) {
     return node.op == "Cast" && graph.constant(node.inputs[0]) != nullptr;
   };
-  if (!returnsCache(graph) || std::ranges::none_of(graph.nodes, widensConstant)) {
+  if (!hasCache(graph) || std::ranges::none_of(graph.nodes, widensConstant)) {
     return;
   }
   NodeRewriter rewriter(graph, context.operators);
@@ -136,7 +140,7 @@ void bypassCasts(Graph& graph, const PassContext& context) {
 void markExactHalves(Graph& graph, const PassContext& context) {
   // Narrower builds of x86 lack an instruction to widen fp16, and Arm's cost is not known.
   constexpr int kLeastLanes = 8;
-  if (context.kernels.lanes < kLeastLanes || !returnsCache(graph)) {
+  if (context.kernels.lanes < kLeastLanes || !hasCache(graph)) {
     return;
   }
   for (Node& node : graph.nodes) {

@@ -105,6 +105,28 @@ TEST_P(ExactHalves, AModelWithoutACacheIsLeftAlone) {
   EXPECT_EQ(countNarrowProducts(), 0);
 }
 
+TEST_P(ExactHalves, ADecoderWhoseSessionHoldsItsCachesIsNarrowedToo) {
+  const ValueId states = model.add("MatMul", {model.input(kFloat32, {1, -1, kWidth}),
+                                              model.constant(halves({kWidth, kWidth}, 1))});
+  const ValueId keys = model.input(kFloat32, {1, 1, -1, kWidth});
+  const ValueId values = model.input(kFloat32, {1, 1, -1, kWidth});
+  for (const ValueId result :
+       model.addWithOutputs(3, "Attention", {states, states, states, kNoValue, keys, values},
+                            {{"is_causal", int64_t{1}},
+                             {"q_num_heads", int64_t{1}},
+                             {"kv_num_heads", int64_t{1}}})) {
+    model.output(result);
+  }
+  Session session = check(
+      model.load().createSession({.state = {{"input_1", "output_1"}, {"input_2", "output_2"}}}));
+  const Constant token = randomTensor({1, 1, kWidth}, 2);
+  check(session.setInput(0, viewOf(token)));
+  const std::vector<OperatorProfile> steps = check(session.profile()).operators;
+  EXPECT_THAT(steps, testing::Contains(testing::Field(&OperatorProfile::op, "WriteToCache")));
+  EXPECT_THAT(steps, testing::Contains(testing::Field(&OperatorProfile::algorithm,
+                                                      testing::EndsWith("16 weights"))));
+}
+
 INSTANTIATE_TEST_SUITE_P(Formats, ExactHalves, testing::Values(kFloat16, kBFloat16));
 
 /// Weights that are stored in 16 bits stay so on every tier.

@@ -5,23 +5,28 @@
 namespace linnet::kernels::LINNET_BUILD {
 namespace {
 
-void roundGroup(const float* values, uint8_t offset, RoundedGroup& group) {
-  constexpr int kVectors = kGroupLength / kLanes;
+constexpr int kGroupVectors = kGroupLength / kLanes;
+
+HWY_INLINE float largestOfGroup(const float* values) {
   // Compared as integers, so that NaN wins and reaches the result through the scale. The least
   // size keeps the factor finite.
   Ints most = hn::BitCast(kInts, splat(0x1p-119F));
-  for (int64_t vector = 0; vector < kVectors; ++vector) {
+  for (int64_t vector = 0; vector < kGroupVectors; ++vector) {
     most = hn::Max(most, hn::BitCast(kInts, hn::Abs(load(values + vector * kLanes))));
   }
-  const Vector largest = hn::BitCast(kFloats, hn::MaxOfLanes(kInts, most));
-  const Vector factor = splat(INT8_MAX / hn::GetLane(largest));
+  return hn::GetLane(hn::BitCast(kFloats, hn::MaxOfLanes(kInts, most)));
+}
+
+HWY_INLINE void roundGroup(const float* values, float largest, uint8_t offset,
+                           RoundedGroup& group) {
+  const Vector factor = splat(INT8_MAX / largest);
   const hn::Rebind<int8_t, IntTag> narrow;
   const auto flips = hn::Set(narrow, static_cast<int8_t>(offset));
   // One sum serves both halves: that of the first ends in its upper 16 bits.
   Ints sums = hn::Zero(kInts);
   for (int64_t half = 0; half < 2; ++half) {
     sums = hn::ShiftLeft<16>(sums);
-    for (int64_t vector = 0; vector < kVectors / 2; ++vector) {
+    for (int64_t vector = 0; vector < kGroupVectors / 2; ++vector) {
       const int64_t step = half * kGroupLength / 2 + vector * kLanes;
       const Ints whole = roundToInts(hn::Mul(load(values + step), factor));
       sums = hn::Add(sums, whole);
@@ -32,7 +37,7 @@ void roundGroup(const float* values, uint8_t offset, RoundedGroup& group) {
   const int64_t both = hn::GetLane(hn::SumOfLanes(kInts, sums));
   group.halfSums[0] = static_cast<int32_t>((both + 0x8000) >> 16);
   group.halfSums[1] = static_cast<int16_t>(both);
-  group.scale = hn::GetLane(largest) * (1.0F / INT8_MAX);
+  group.scale = largest * (1.0F / INT8_MAX);
   group.sum = group.scale * static_cast<float>(group.halfSums[0] + group.halfSums[1]);
 }
 
@@ -119,11 +124,16 @@ void multiplyCodedRows(const Product& product) {
 void roundRows(const LeftMatrix& left, int64_t rows, const ProductShape& shape, uint8_t offset,
                std::byte* target) {
   RowWalk<float> walk(left);
-  auto* group = reinterpret_cast<RoundedGroup*>(target);
-  for (int64_t row = 0; row < rows; ++row) {
+  const int64_t groups = shape.depth / kGroupLength;
+  auto* rounded = reinterpret_cast<RoundedGroup*>(target);
+  for (int64_t row = 0; row < rows; ++row, rounded += groups) {
     const float* values = walk.next();
-    for (const float* end = values + shape.depth; values < end; values += kGroupLength) {
-      roundGroup(values, offset, *group++);
+    // In one pass, a group would be too long a chain for the core to overlap with the next.
+    for (int64_t index = 0; index < groups; ++index) {
+      rounded[index].scale = largestOfGroup(values + index * kGroupLength);
+    }
+    for (int64_t index = 0; index < groups; ++index) {
+      roundGroup(values + index * kGroupLength, rounded[index].scale, offset, rounded[index]);
     }
   }
 }
