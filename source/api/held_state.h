@@ -8,21 +8,23 @@
 
 #include <linnet/interpreter.h>
 
+#include <optional>
 #include <vector>
 
+#include "api/cache_buffers.h"
 #include "api/state_pairs.h"
 #include "base/function_ref.h"
-#include "core/executor.h"
 
 namespace linnet {
 
 class HeldState {
  public:
-  /// All three must outlive it.
-  HeldState(const std::vector<TensorInfo>& inputs, const StateLayout& layout, Executor& executor);
+  /// All four must outlive it.
+  HeldState(const std::vector<TensorInfo>& inputs, const StateLayout& layout, Executor& executor,
+            Environment& environment);
 
   /// Takes the value that the caller has just set, if the input is part of the state.
-  void absorb(size_t input);
+  void accept(size_t input);
 
   /// Gives the state's inputs their values, and calls `step`, which plans or runs. If memory is
   /// short it tries again with less room to spare. The model's other inputs must be set.
@@ -31,10 +33,8 @@ class HeldState {
   /// After a run that succeeded.
   void advance();
 
-  /// For these shapes of the model's inputs, and caches with no room to spare.
-  MemoryPlan planMemory(std::vector<Dims> shapes) const;
-
   /// As in Session.
+  MemoryPlan planMemory(std::vector<Dims> shapes) const;
   void reset();
   Tensor copy(size_t input) const;
   int64_t length() const;
@@ -42,32 +42,29 @@ class HeldState {
   void reserve(int64_t length);
 
  private:
+  /// kNowhere is zeros, or an empty cache, at any batch size.
+  enum class Place { kNowhere, kInput, kBuffer };
+
   struct Held : StateLayout::Entry {
-    Slot* storage = nullptr;
-    bool isInPlace = false;
-    bool isSet = false;  ///< Otherwise it is zeros, or empty, at any batch size.
+    std::optional<size_t> buffer{};  ///< For a cache that runs in place.
+    Place place = Place::kNowhere;
     int64_t length = 0;  ///< Of a cache.
   };
 
-  Slot& padded(size_t input) const { return executor_.input(inputs_.size() + input); }
+  Slot& slotOf(const Held& held) const { return executor_.input(held.input); }
   int64_t batchSize() const;
   Dims startingShape(const Held& held) const;
-  void checkStep(const cpu::DecoderPorts& ports) const;
-  void fit(int64_t needed, FunctionRef<void()> step);
-  void setCapacity(int64_t capacity);
-  void describeStep(const cpu::DecoderPorts& ports);
-  void padMask(Slot& mask);
+  Dims currentShape(const Held& held) const;
+  int64_t bufferedLength() const;
+  int64_t newTokens() const;
+  void checkStep() const;
+  void fit(int64_t batch, int64_t needed, FunctionRef<void()> step);
 
   const std::vector<TensorInfo>& inputs_;
-  const StateLayout& layout_;
+  std::optional<size_t> leader_;
   Executor& executor_;
-  const cpu::DecoderPorts* decoder_;  ///< Null unless the caches are in place.
+  std::optional<CacheBuffers> buffers_;
   std::vector<Held> held_;
-  int64_t capacity_ = 0;
-
-  // For the run in progress.
-  int64_t total_ = 0;
-  int64_t slack_ = 0;
 };
 
 }  // namespace linnet

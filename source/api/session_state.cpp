@@ -111,7 +111,7 @@ Session::State::State(std::shared_ptr<const Model> model, const SessionOptions& 
                    .compile = [this](Graph& graph) { compileOnCpu(graph, *compiled_); }},
       executor_(*compiled_->program, environment_),
       bindings_(model_->inputs(), layout_, executor_),
-      held_(model_->inputs(), layout_, executor_),
+      held_(model_->inputs(), layout_, executor_, environment_),
       checkNan_(options.checkNan) {}
 
 Bindings& Session::State::idleBindings() {
@@ -126,7 +126,7 @@ HeldState& Session::State::idleState() {
 
 void Session::State::setInput(size_t index, const TensorView& value, LayoutChange change) {
   idleBindings().setInput(index, value, change);
-  held_.absorb(index);
+  held_.accept(index);
 }
 
 MemoryPlan Session::State::planMemory(std::span<const Shape> inputShapes) {

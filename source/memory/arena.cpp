@@ -48,7 +48,16 @@ std::byte* Buffer::reserve(int64_t bytes) {
 std::byte* Buffer::extend(int64_t bytes) {
   if (!memory_ || bytes > bytes_) {
     Buffer larger(meter_, folder_);
-    std::copy_n(data(), this->bytes(), larger.reserve(bytes));
+    std::byte* const target = larger.reserve(bytes);
+    // A stretch at a time, so that the old and the new are never both resident.
+    constexpr int64_t kStretchBytes = int64_t{2} << 20;
+    for (int64_t start = 0; start < this->bytes(); start += kStretchBytes) {
+      const std::span stretch(data() + start, std::min(kStretchBytes, bytes_ - start));
+      std::ranges::copy(stretch, target + start);
+      if (isMapped_ && folder_.empty()) {
+        discardPages(stretch);
+      }
+    }
     *this = std::move(larger);
   }
   return memory_.get();
