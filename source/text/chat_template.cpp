@@ -167,7 +167,9 @@ ChatStyle recognizeChatStyle(const LanguageModel& model) {
       style.prefix = {*begin};
     }
   }
-  style.trimsContent = text.uses("[']|trim") || text.uses("content|trim");
+  // ChatML templates that know of tools trim only the messages that call one.
+  style.trimsContent = (text.uses("[']|trim") || text.uses("content|trim")) &&
+                       !(&markup == &kChatMl && text.uses("tool_calls"));
   style.defaultSystem = text.rest(headerOf("system"), markup.close);
   if (!style.defaultSystem) {
     style.defaultSystem = text.assigned("system_message");

@@ -36,7 +36,7 @@ class FilteringBuilder final : public nlohmann::json_sax<Json> {
   }
 
   bool parse_error(size_t position, const std::string&, const Json::exception&) override {
-    fail(ErrorCode::kInvalidModel, "it is not valid JSON, at byte ", position);
+    fail(ErrorCode::kInvalidModel, "it is not valid JSON in UTF-8, at byte ", position);
   }
 
  private:

@@ -180,10 +180,10 @@ Result<LanguageModel> LanguageModel::open(const std::string& path,
     std::error_code ignored;
     const bool isFolder = fs::is_directory(path, ignored);
     const fs::path file = isFolder ? decoderIn(path) : fs::path(path);
-    const Interpreter decoder = unwrap(Interpreter::fromFile(file.string(), options));
-    if (decoder.properties().metadata.contains("tokenizer.ggml.model")) {
+    const Interpreter loaded = unwrap(Interpreter::fromFile(file.string(), options));
+    if (loaded.properties().metadata.contains("tokenizer.ggml.model")) {
       return concerning(quote(file.string()), [&] {
-        LanguageModel model{decoder, unwrap(Tokenizer::fromMetadata(decoder.properties()))};
+        LanguageModel model{loaded, unwrap(Tokenizer::fromMetadata(loaded.properties()))};
         readGgufSettings(model);
         return model;
       });
@@ -191,7 +191,7 @@ Result<LanguageModel> LanguageModel::open(const std::string& path,
     const fs::path folder = isFolder && isFile(fs::path(path) / "tokenizer.json")
                                 ? fs::path(path)
                                 : tokenizerFolderOf(file);
-    LanguageModel model{decoder, unwrap(Tokenizer::fromFile((folder / "tokenizer.json").string()))};
+    LanguageModel model{loaded, unwrap(Tokenizer::fromFile((folder / "tokenizer.json").string()))};
     readFolderSettings(folder, model);
     return model;
   });

@@ -258,8 +258,9 @@ class Sampler::State {
       total += weights_[index];
     }
     // Tokens below this weight hold less than top-p leaves out, even if all are such.
-    const auto negligible = static_cast<uint32_t>((1 - double{options_.topP}) *
-                                                  static_cast<double>(total / scores.size()));
+    const uint64_t mean = total / scores.size();
+    const auto negligible =
+        static_cast<uint32_t>((1 - double{options_.topP}) * static_cast<double>(mean));
     const uint32_t least = std::max(leastWeight(), negligible);
     for (size_t index = 0; index < scores.size(); ++index) {
       if (weights_[index] >= least) {

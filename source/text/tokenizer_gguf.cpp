@@ -2,6 +2,7 @@
 /// only a name for all the steps before BPE.
 
 #include <array>
+#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
@@ -150,8 +151,10 @@ void readSentencePiece(const GgufKeys& keys, Pipeline& pipeline) {
   pipeline.preTokenizers.push_back(spaceMarker());
 
   std::vector<float> scores;
-  forEachElement(keys, "tokenizer.ggml.scores",
-                 [&](const Json& score, size_t) { scores.push_back(score.get<float>()); });
+  forEachElement(keys, "tokenizer.ggml.scores", [&](const Json& score, size_t) {
+    // A score of minus infinity is null in JSON.
+    scores.push_back(score.is_null() ? std::numeric_limits<float>::lowest() : score.get<float>());
+  });
   const Vocabulary& vocabulary = pipeline.vocabulary;
   pipeline.bpe = Bpe(vocabulary, mergesByScore(vocabulary, scores),
                      {.byteFallback = true,

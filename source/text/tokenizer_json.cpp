@@ -136,8 +136,9 @@ void addTemplate(const Json& step, Pipeline& pipeline) {
     const auto name = item.at("SpecialToken").at("id").get<std::string>();
     std::vector<Token>& side = texts == 0 ? before : pipeline.suffix;
     for (const Json& id : step.at("special_tokens").at(name).at("ids")) {
-      require(id.is_number_unsigned() && id < pipeline.vocabulary.size(),
-              "the post-processor's token ", quote(name), " is not in the vocabulary");
+      require(
+          id.is_number_unsigned() && std::cmp_less(id.get<uint64_t>(), pipeline.vocabulary.size()),
+          "the post-processor's token ", quote(name), " is not in the vocabulary");
       requireSupported(side.size() < kMaxAround, "the post-processor adds more than ", kMaxAround,
                        " tokens");
       side.push_back(id.get<Token>());

@@ -57,8 +57,8 @@ class Vocabulary {
     TokenKind kind = TokenKind::kUnused;
   };
 
-  /// The slot that holds this spelling's token, or the empty one where it would go.
-  size_t slotOf(std::string_view spelling) const;
+  /// The slot that holds the token spelt so, or the empty one where it would go.
+  size_t slotOf(std::string_view wanted) const;
 
   std::string spellings_;
   std::vector<Entry> entries_;

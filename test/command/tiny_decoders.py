@@ -160,16 +160,23 @@ class Decoder:
             tensors[name.replace("attn_q", "attn_qkv")] = np.concatenate(parts)
         return tensors
 
-    def write(self, path: Path, keys=None, **options) -> Path:
-        """`keys` replace the architecture's own. `options` are those of GGUFWriter."""
+    def write(self, path: Path, keys=None, metadata=None, **options) -> Path:
+        """`keys` replace the architecture's own, and `metadata` the tokenizer's.
+
+        `options` are those of GGUFWriter.
+        """
         writer = gguf.GGUFWriter(path, self.architecture, **options)
         for name, value in (keys or self.keys()).items():
             kind = gguf.GGUFValueType.get_type(value)
             writer.add_key_value(f"{self.architecture}.{name}", value, kind)
-        writer.add_tokenizer_model("llama")
-        writer.add_token_scores([0.0] * VOCABULARY)
-        writer.add_bos_token_id(0)
-        writer.add_token_list([f'"{index}"\n' for index in range(VOCABULARY)])
+        tokenizer = metadata or {
+            "tokenizer.ggml.model": "llama",
+            "tokenizer.ggml.scores": [0.0] * VOCABULARY,
+            "tokenizer.ggml.bos_token_id": 0,
+            "tokenizer.ggml.tokens": [f'"{index}"\n' for index in range(VOCABULARY)],
+        }
+        for name, value in tokenizer.items():
+            writer.add_key_value(name, value, gguf.GGUFValueType.get_type(value))
         for name, tensor in self.tensors().items():
             form = self.form if tensor.ndim == 2 else "F32"
             writer.add_tensor(name, tensor, raw_dtype=gguf.GGMLQuantizationType[form])

@@ -20,3 +20,10 @@ if(LINNET_BUILD_FUZZERS)
   list(APPEND npy_sources ${PROJECT_SOURCE_DIR}/tools/command/npy.cpp)
 endif()
 linnet_add_fuzzer(npy ${npy_sources})
+
+if(TARGET Linnet::text)
+  linnet_add_fuzzer(text text_fuzzer.cpp)
+  target_link_libraries(text_fuzzer PRIVATE Linnet::text)
+  target_compile_definitions(text_fuzzer PRIVATE
+    LINNET_DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
+endif()

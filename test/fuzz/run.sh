@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: run.sh SECONDS READER...   with readers from onnx, gguf, mnn, lnn and npy.
+# Usage: run.sh SECONDS READER...   with readers from onnx, gguf, mnn, lnn, npy and text.
 # Needs a built release preset, whose tests and command make the seeds.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -24,6 +24,9 @@ seed() {
         LINNET_SEED_FOLDER=$corpus $suite
       done
       ;;
+    text)
+      LINNET_SEED_FOLDER=$corpus build/test/text_test --gtest_filter='Tokenizer*'
+      ;;
     npy)
       build/python/bin/python -c '
 import sys, numpy
@@ -41,7 +44,7 @@ for reader in "${@:2}"; do
     mkdir -p "$folder"/{corpus,findings}
     seed "$reader" "$folder/corpus" >/dev/null
   fi
-  target=$([[ $reader == npy ]] && echo npy || echo model)
+  target=$([[ $reader == npy || $reader == text ]] && echo "$reader" || echo model)
   ASAN_OPTIONS=allocator_may_return_null=1 "build-fuzz/test/fuzz/${target}_fuzzer" \
     -max_total_time="$seconds" -max_len=16384 -timeout=20 -rss_limit_mb=4096 \
     -fork=1 -ignore_crashes=1 -artifact_prefix="$folder/findings/" "$folder/corpus" \

@@ -15,7 +15,7 @@ class ConsumerCase(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
-    def call(self, *command, **environment):
+    def call(self, *command, status=0, **environment):
         done = subprocess.run(
             [str(word) for word in command],
             cwd=self.folder,
@@ -25,7 +25,7 @@ class ConsumerCase(unittest.TestCase):
             text=True,
             check=False,
         )
-        self.assertEqual(done.returncode, 0, done.stdout)
+        self.assertEqual(done.returncode, status, done.stdout)
         return done.stdout
 
     def assert_consumer_works(self, *definitions):
@@ -37,3 +37,4 @@ class ConsumerCase(unittest.TestCase):
         for program in ("build/with_linnet", "build/with_shared"):
             self.call(program, SOURCE / "test/promises/files/0.1")
         self.assertIn("digit 3", self.call("build/in_c", DIGITS))
+        self.assertIn("no tokenizer", self.call("build/chat", DIGITS, status=1))

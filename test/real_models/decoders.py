@@ -1,11 +1,13 @@
 """Decoders as their exporters write them keep their caches in place, and step without planning."""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import tokenizers
 import torch
 import transformers
 
@@ -55,6 +57,16 @@ class DecodersTest(ModelCase):
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         self.assertEqual(done.returncode, 0, done.stderr)
 
+    def assert_generates(self, folder, config):
+        """`linnet generate` gives the greedy tokens of transformers."""
+        tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 3, "b": 4}, []))
+        tokenizer.decoder = tokenizers.decoders.ByteLevel()
+        tokenizer.save(str(folder / "tokenizer.json"))
+        flags = ["--max-tokens=20", "--temperature=0", "--ignore-end", "--chunk-size=4", "--json"]
+        report = json.loads(self.linnet("generate", folder, "--prompt", "abbabaaabb", *flags))
+        whole = torch.tensor([report["prompt_tokens"] + report["tokens"][:-1]])
+        self.assertEqual(report["tokens"], seeded(config)(whole).logits[0, -20:].argmax(1).tolist())
+
     def export_with_optimum(self, config, task):
         source, target = self.folder / config.model_type, self.folder / f"{config.model_type}_onnx"
         seeded(config).save_pretrained(source)
@@ -66,11 +78,14 @@ class DecodersTest(ModelCase):
         for config in (
             transformers.LlamaConfig(**SIZES),
             transformers.MistralConfig(sliding_window=8, **SIZES),
-            transformers.GPT2Config(64, 100, n_embd=64, n_layer=LAYERS, n_head=4, **TOKENS),
+            transformers.GPT2Config(
+                vocab_size=64, n_positions=100, n_embd=64, n_layer=LAYERS, n_head=4, **TOKENS
+            ),
         ):
             with self.subTest(config.model_type):
                 folder = self.export_with_optimum(config, "text-generation-with-past")
                 self.assert_steps_in_place(folder / "model.onnx")
+                self.assert_generates(folder, config)
 
     def test_whisper(self):
         sizes = {"vocab_size": 64, "d_model": 48, "encoder_layers": 1, "decoder_layers": LAYERS}
@@ -105,3 +120,4 @@ class DecodersTest(ModelCase):
             )
             with self.subTest(config.model_type, opset=opset):
                 self.assert_steps_in_place(self.folder / "model.onnx")
+                self.assert_generates(self.folder, config)

@@ -20,7 +20,8 @@ def main() -> int:
     except subprocess.CalledProcessError:
         print("Skipped: the Python packages could not be installed. Is the network down?")
         return SKIPPED
-    modules = ["decoders", "gguf_decoders", "tasks", "speech", "quantizing", "differential"]
+    modules = ["decoders", "gguf_decoders", "real_tokenizers"]
+    modules += ["tasks", "speech", "quantizing", "differential"]
     arguments = [sys.argv[0], *(sys.argv[1:] or modules)]
     result = unittest.main(None, argv=arguments, exit=False, verbosity=2, warnings="ignore").result
     if not result.wasSuccessful():

@@ -25,6 +25,9 @@ endforeach()
 add_executable(in_c ${LINNET_SOURCE}/examples/classify.c)
 target_link_libraries(in_c PRIVATE Linnet::linnet)
 
+add_executable(chat ${LINNET_SOURCE}/examples/chat.cpp)
+target_link_libraries(chat PRIVATE Linnet::text)
+
 add_library(in_mnn_style SHARED ${LINNET_SOURCE}/test/compat/mnn/detector/detector.cpp)
 target_link_options(in_mnn_style PRIVATE LINKER:--no-undefined)
 set_target_properties(in_mnn_style PROPERTIES CXX_STANDARD 11)
