@@ -32,9 +32,11 @@ target_link_libraries(linnet_private INTERFACE linnet_dependencies linnet_schema
 add_library(linnet_running OBJECT ${sources})
 target_link_libraries(linnet_running PRIVATE linnet_private)
 # The hot loops are in the kernels, so what -O3 inlines and unrolls here would only add size, as
-# would padding before the targets of jumps. Loops stay aligned, and are still vectorised.
+# would padding before functions and jumps, and a second unwind record for the cold part of each
+# function. Loops stay aligned, and are still vectorised.
 target_compile_options(linnet_running PRIVATE $<$<CONFIG:Release>:-O2>
-  $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps -ftree-vectorize>)
+  $<$<CXX_COMPILER_ID:GNU>:-fno-align-functions -fno-align-jumps
+    -fno-reorder-blocks-and-partition -ftree-vectorize>)
 set_source_files_properties(api/version.cpp PROPERTIES
   COMPILE_DEFINITIONS LINNET_VERSION="${PROJECT_VERSION}")
 
@@ -72,6 +74,18 @@ set_target_properties(linnet_shared PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   LINK_DEPENDS ${exports})
 target_link_options(linnet_shared PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections)
+
+# The tables of kernels and operators take 100 KB of relocations, or 2 KB if those are packed. A
+# library that is linked so needs glibc 2.36, so it is done only where that is what it links with.
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:-z,pack-relative-relocs LINKER:--fatal-warnings)
+check_cxx_source_compiles([[
+  #include <features.h>
+  int main() { static_assert(__GLIBC_PREREQ(2, 36)); }]] LINNET_PACKS_RELOCATIONS)
+unset(CMAKE_REQUIRED_LINK_OPTIONS)
+if(LINNET_PACKS_RELOCATIONS)
+  target_link_options(linnet_shared PRIVATE LINKER:-z,pack-relative-relocs)
+endif()
 
 # MNN's interface. The link is private, so that its users need only C++11.
 add_library(linnet_mnn STATIC ${mnn_sources})

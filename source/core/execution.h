@@ -1,11 +1,13 @@
 /// How a backend runs one node: `resize` plans for a shape, and the Task that it returns computes.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -19,7 +21,24 @@ class RunContext;
 /// Computes a node at one shape. It holds all that resize worked out, so a session can keep plans
 /// for several shapes. It must not allocate. It is skipped when it is empty, and when no output has
 /// any element.
-using Task = std::function<void(const RunContext&)>;
+///
+/// A std::function would need the code to copy each task's captures, which is 1% of the library.
+class Task {
+ public:
+  Task() = default;
+
+  template <typename Body>
+  requires(!std::same_as<Body, Task> && std::invocable<Body&, const RunContext&>) Task(Body body)
+      : body_(new Body(std::move(body)), [](void* held) { delete static_cast<Body*>(held); }),
+        call_([](void* held, const RunContext& run) { (*static_cast<Body*>(held))(run); }) {}
+
+  explicit operator bool() const { return body_ != nullptr; }
+  void operator()(const RunContext& run) const { call_(body_.get(), run); }
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> body_{nullptr, nullptr};
+  void (*call_)(void*, const RunContext&) = nullptr;
+};
 
 /// One node in one session.
 class Execution {

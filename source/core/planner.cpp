@@ -207,7 +207,7 @@ void Planner::addKnownExits(int index, Plan& plan) {
       continue;
     }
     const Operand& operand = shapes_.value(id).operand;
-    const Task copy = [bytes = operand.bytes()](const RunContext& context) {
+    const auto copy = [bytes = operand.bytes()](const RunContext& context) {
       std::copy_n(context.input(0), bytes, context.output(0));
     };
     plan.steps.push_back({copy, static_cast<int>(locations_.size()), 1, 1, index});

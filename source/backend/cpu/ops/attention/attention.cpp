@@ -11,7 +11,6 @@
 #include <array>
 #include <cmath>
 #include <limits>
-#include <memory>
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/kernels/copy.h"
@@ -365,9 +364,7 @@ void AttentionTask::copyRows(const QueryBlock& queries, const Dims& strides, int
 }
 
 Task planAttention(Context& context) {
-  return [task = std::make_shared<const AttentionTask>(context)](const RunContext& run) {
-    (*task)(run);
-  };
+  return AttentionTask(context);
 }
 
 }  // namespace
