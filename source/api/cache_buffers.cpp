@@ -76,6 +76,14 @@ void CacheBuffers::resize(int64_t batch, int64_t capacity, int64_t length) {
   block_.extend({after.back()});
 }
 
+void CacheBuffers::touch(int64_t length) {
+  for (size_t cache = 0; cache < ports_.caches.size(); ++cache) {
+    for (int64_t index = 0; index < batch_ * ports_.caches[cache].heads; ++index) {
+      std::fill(head(cache, index) + length * rowBytes(cache), head(cache, index + 1), std::byte{});
+    }
+  }
+}
+
 void CacheBuffers::write(size_t cache, const TensorView& source) {
   const Shape& shape = source.shape();
   const int64_t count = shape[kCacheTokenAxis] * shape[3];

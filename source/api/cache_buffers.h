@@ -27,6 +27,9 @@ class CacheBuffers {
   /// Keeps the first `length` tokens, which must be 0 at another batch size. A refusal loses none.
   void resize(int64_t batch, int64_t capacity, int64_t length);
 
+  /// Writes to all the room after `length` tokens, so that no run waits for the system to map it.
+  void touch(int64_t length);
+
   /// These copy a dense cache in or out, converting its type.
   void write(size_t cache, const TensorView& source);
   void read(size_t cache, const MutableTensorView& target) const;

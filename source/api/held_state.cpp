@@ -221,6 +221,7 @@ void HeldState::reserve(int64_t length) {
   }
   if (buffers_ && length > buffers_->capacity()) {
     fit(bufferedLength() > 0 ? buffers_->batch() : batchSize(), length, [] {});
+    buffers_->touch(bufferedLength());
   }
 }
 

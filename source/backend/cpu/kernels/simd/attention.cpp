@@ -110,15 +110,27 @@ void multiplyWide(const WideProduct& product, int64_t width) {
   kByVectors[width / kLanes - 1](product);
 }
 
-/// A narrow block does little but read, so it fetches a row for each that it uses.
-HWY_INLINE void prefetchRows(const UpcomingRows& rows, int64_t first, int64_t count) {
-  constexpr int64_t kLineBytes = 64;
-  for (int64_t row = first; row < HWY_MIN(first + count, rows.count); ++row) {
-    for (int64_t line = 0; line < rows.rowBytes; line += kLineBytes) {
-      prefetchToLevel2(rows.address + row * rows.strideBytes + line);
+/// A narrow block does little but read, so with each vector that it loads it fetches the one at the
+/// same place in the upcoming rows. Fetching whole rows between its tiles was a fifth slower.
+template <typename Element>
+class NarrowReader {
+ public:
+  HWY_INLINE NarrowReader(const Element* rows, const UpcomingRows& upcoming)
+      : distance_(upcoming.count > 0 ? upcoming.address - reinterpret_cast<uintptr_t>(rows) : 0) {}
+
+  template <typename Place>
+  HWY_INLINE Vector read(const Element* row, Place place) const {
+    prefetchToLevel1(reinterpret_cast<uintptr_t>(row + place.index) + distance_);
+    if constexpr (std::is_same_v<Element, float>) {
+      return place.read(row);
+    } else {
+      return WholeVector{place.index}.read(row);
     }
   }
-}
+
+ private:
+  uintptr_t distance_;
+};
 
 /// Calls `body(rows)` with a pointer of their own type.
 template <typename Body>
@@ -129,21 +141,6 @@ HWY_INLINE void withElements(const TokenRows& rows, const Body& body) {
     }
   }
   body(static_cast<const float*>(rows.data));
-}
-
-/// Rows of float16 have no partial vector.
-template <typename Element>
-HWY_INLINE Vector readPart(const Element* row, PartialVector place) {
-  if constexpr (std::is_same_v<Element, float>) {
-    return place.read(row);
-  } else {
-    return WholeVector{place.index}.read(row);
-  }
-}
-
-template <typename Element>
-HWY_INLINE Vector readPart(const Element* row, WholeVector place) {
-  return place.read(row);
 }
 
 /// Calls `body(width)` with the width of a narrow block as a compile-time constant.
@@ -157,20 +154,46 @@ HWY_INLINE void withNarrowWidth(int64_t width, const Body& body) {
   }
 }
 
+#if HWY_TARGET != HWY_SCALAR
+
+/// The sums of each 128 bits of four vectors, side by side. Shuffles that stay within those have
+/// half the latency of others, and the sums of a vector of scores wait on little else.
+HWY_INLINE Vector sumsOfBlocks(const Vector* four) {
+  const hn::Repartition<double, FloatTag> pairs;
+  const auto sumsOfHalves = [&](Vector first, Vector second) LINNET_INLINE {
+    return hn::BitCast(pairs, hn::Add(hn::InterleaveLower(kFloats, first, second),
+                                      hn::InterleaveUpper(kFloats, first, second)));
+  };
+  const auto low = sumsOfHalves(four[0], four[1]);
+  const auto high = sumsOfHalves(four[2], four[3]);
+  return hn::Add(hn::BitCast(kFloats, hn::InterleaveLower(pairs, low, high)),
+                 hn::BitCast(kFloats, hn::InterleaveUpper(pairs, low, high)));
+}
+
+#endif
+
 /// A vector whose lane i is the sum of the lanes of `vectors[i]`.
-template <int kCount>
-HWY_INLINE Vector sumOfEach(const Vector (&vectors)[kCount]) {
-  if constexpr (kCount == 1) {
-    return vectors[0];
+HWY_INLINE Vector sumOfEach(const Vector (&vectors)[kLanes]) {
+#if HWY_TARGET == HWY_SCALAR
+  return vectors[0];
+#elif HWY_MAX_BYTES == 16
+  return sumsOfBlocks(vectors);
+#else
+  const auto sumsOfHalves = [&](int first) LINNET_INLINE {
+    const Vector low = sumsOfBlocks(vectors + first);
+    const Vector high = sumsOfBlocks(vectors + first + kLanes / 2);
+    return hn::Add(hn::ConcatLowerLower(kFloats, high, low),
+                   hn::ConcatUpperUpper(kFloats, high, low));
+  };
+  if constexpr (kLanes == 8) {
+    return sumsOfHalves(0);
   } else {
-    Vector halved[kCount / 2];
-    unroll<kCount / 2>([&](auto pair) LINNET_INLINE {
-      const Vector low = vectors[2 * pair];
-      const Vector high = vectors[2 * pair + 1];
-      halved[pair] = hn::Add(everyOtherLane(low, high, false), everyOtherLane(low, high, true));
-    });
-    return sumOfEach(halved);
+    const Vector even = sumsOfHalves(0);
+    const Vector odd = sumsOfHalves(4);
+    return hn::Add(hn::OddEvenBlocks(odd, even),
+                   hn::SwapAdjacentBlocks(hn::OddEvenBlocks(even, odd)));
   }
+#endif
 }
 
 /// Each vector of scores comes from as many dot products as it has lanes.
@@ -178,6 +201,7 @@ template <int kWidth, typename Element>
 HWY_INLINE void multiplyNarrowKeys(ScoreBlock block, const float* queries, const Element* data,
                                    TokenRows keys, QueryFactors factors, UpcomingRows upcoming) {
   constexpr int kKeys = kLanes / kWidth;
+  const NarrowReader reader(data, upcoming);
   int64_t offsets[kKeys];
   for (int64_t first = 0; first < block.keys; first += kKeys) {
     // The last vector repeats the last key into the padding.
@@ -186,7 +210,6 @@ HWY_INLINE void multiplyNarrowKeys(ScoreBlock block, const float* queries, const
         offsets[key] = HWY_MIN(key, block.keys - 1 - first) * keys.stride;
       }
     }
-    prefetchRows(upcoming, first, kKeys);
     const Element* rows = data + first * keys.stride;
     Vector sums[kLanes];
     unroll<kLanes>([&](auto lane) LINNET_INLINE { sums[lane] = zero(); });
@@ -195,7 +218,7 @@ HWY_INLINE void multiplyNarrowKeys(ScoreBlock block, const float* queries, const
       unroll<kWidth>([&](auto query)
                          LINNET_INLINE { parts[query] = place.read(queries + query * keys.size); });
       unroll<kKeys>([&](auto key) LINNET_INLINE {
-        const Vector part = inRegister(place.read(rows + offsets[key]));
+        const Vector part = inRegister(reader.read(rows + offsets[key], place));
         unroll<kWidth>([&](auto query) LINNET_INLINE {
           Vector& sum = sums[key * kWidth + query];
           sum = hn::MulAdd(part, parts[query], sum);
@@ -239,12 +262,11 @@ HWY_INLINE void multiplyNarrowValues(ScoreBlock weights, TokenRows values, Query
   Vector sums[kVectors][kWidth];
   unroll<kVectors * kWidth>([&](auto index)
                                 LINNET_INLINE { sums[index / kWidth][index % kWidth] = zero(); });
-  upcoming.count = place.index == 0 ? upcoming.count : 0;
   withElements(values, [&](const auto* data) LINNET_INLINE {
+    const NarrowReader reader(data, upcoming);
     for (int64_t key = 0; key < weights.keys; ++key) {
-      prefetchRows(upcoming, key, 1);
       unroll<kVectors>([&](auto vector) LINNET_INLINE {
-        const Vector part = readPart(data + key * values.stride + vector * kLanes, place);
+        const Vector part = reader.read(data + key * values.stride + vector * kLanes, place);
         unroll<kWidth>([&](auto query) LINNET_INLINE {
           const Vector weight = splat(weights.scores[key * kWidth + query]);
           sums[vector][query] = hn::MulAdd(weight, part, sums[vector][query]);

@@ -122,6 +122,10 @@ HWY_INLINE void prefetchToLevel2(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-int-to-ptr)
 }
 
+HWY_INLINE void prefetchToLevel1(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(*-int-to-ptr)
+}
+
 /// Returns the value, but hides where it came from. GCC would otherwise load it again for each use.
 HWY_INLINE Vector inRegister(Vector value) {
 #if defined(LINNET_X86_ASSEMBLY)
