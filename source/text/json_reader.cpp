@@ -2,8 +2,6 @@
 
 #include <cerrno>
 #include <cstdint>
-#include <cstdio>
-#include <memory>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -76,17 +74,18 @@ class FilteringBuilder final : public nlohmann::json_sax<Json> {
   std::vector<std::string> path_;
 };
 
-struct CloseFile {
-  void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
-};
+template <typename Iterator>
+Json parseRange(Iterator first, Iterator last, const JsonFilter& filter) {
+  Json document;
+  FilteringBuilder builder(document, filter);
+  Json::sax_parse(first, last, &builder);
+  return document;
+}
 
 }  // namespace
 
 Json parseJson(std::string_view text, const JsonFilter& filter) {
-  Json document;
-  FilteringBuilder builder(document, filter);
-  Json::sax_parse(text.begin(), text.end(), &builder);
-  return document;
+  return parseRange(text.begin(), text.end(), filter);
 }
 
 const Json& memberOf(const Json& object, std::string_view key) {
@@ -95,7 +94,7 @@ const Json& memberOf(const Json& object, std::string_view key) {
   return found == object.end() ? kNull : *found;
 }
 
-std::string readTextFile(const std::filesystem::path& path) {
+TextFile::TextFile(const std::filesystem::path& path) {
   constexpr uintmax_t kMaxBytes = uintmax_t{256} << 20;
   const auto failToRead = [&](const std::string& cause) {
     fail(ErrorCode::kIo, "cannot read ", quote(path.string()), ": ", cause);
@@ -106,15 +105,17 @@ std::string readTextFile(const std::filesystem::path& path) {
     failToRead(error == std::errc::not_supported ? "it is not a regular file" : error.message());
   }
   requireSupported(size <= kMaxBytes, quote(path.string()), " is larger than 256 MB");
-  const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.string().c_str(), "rb"));
-  if (!file) {
+  if (buffer_.open(path, std::ios::in | std::ios::binary) == nullptr) {
     failToRead(std::generic_category().message(errno));
   }
-  std::string text(size, '\0');
-  if (std::fread(text.data(), 1, text.size(), file.get()) != text.size()) {
-    failToRead("it ends early");
-  }
-  return text;
+}
+
+Json TextFile::parse(const JsonFilter& filter) {
+  return parseRange(Bytes(&buffer_), Bytes(), filter);
+}
+
+std::string TextFile::text() {
+  return {Bytes(&buffer_), Bytes()};
 }
 
 }  // namespace linnet::text

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <filesystem>
+#include <fstream>
 #include <functional>
+#include <iterator>
 #include <nlohmann/json.hpp>
 #include <span>
 #include <string>
@@ -32,7 +34,21 @@ T memberOr(const Json& object, std::string_view key, T absent) {
   return member.is_null() ? absent : member.get<T>();
 }
 
-/// A regular file of at most 256 MB.
-std::string readTextFile(const std::filesystem::path& path);
+/// A regular file of at most 256 MB, to be read once.
+class TextFile {
+ public:
+  explicit TextFile(const std::filesystem::path& path);
+
+  /// Reads as it parses. A tokenizer.json is larger than its tokenizer, and the heap would keep
+  /// much of what a copy of it took.
+  Json parse(const JsonFilter& filter = {});
+
+  std::string text();
+
+ private:
+  using Bytes = std::istreambuf_iterator<char>;
+
+  std::filebuf buffer_;
+};
 
 }  // namespace linnet::text

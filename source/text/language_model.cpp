@@ -25,8 +25,8 @@ bool isFile(const fs::path& path) {
 /// Calls `read` with the JSON of a file, if there is one.
 void readConfig(const fs::path& path, const std::function<void(const Json&)>& read) {
   if (isFile(path)) {
-    const std::string text = readTextFile(path);
-    concerning(quote(path.string()), [&] { read(parseJson(text)); });
+    TextFile file(path);
+    concerning(quote(path.string()), [&] { read(file.parse()); });
   }
 }
 
@@ -168,7 +168,7 @@ void readFolderSettings(const fs::path& folder, LanguageModel& model) {
     model.chatTemplate = configuredTemplate(memberOf(config, "chat_template"));
   });
   if (const fs::path file = folder / "chat_template.jinja"; isFile(file)) {
-    model.chatTemplate = readTextFile(file);
+    model.chatTemplate = TextFile(file).text();
   }
 }
 

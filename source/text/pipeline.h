@@ -11,6 +11,7 @@
 
 #include "text/added_tokens.h"
 #include "text/bpe.h"
+#include "text/json_reader.h"
 #include "text/steps.h"
 #include "text/vocabulary.h"
 
@@ -30,7 +31,8 @@ struct Decoding {
 struct Pipeline {
   static const Pipeline& of(const Tokenizer& tokenizer) { return *tokenizer.pipeline_; }
 
-  static Pipeline fromJson(std::string_view json);
+  /// `parse` reads a tokenizer.json through the filter that it is given.
+  static Pipeline fromJson(const std::function<Json(const JsonFilter&)>& parse);
   static Pipeline fromGguf(const ModelProperties& properties);
 
   /// Appends the tokens of a text, without `prefix` and `suffix`. Only the added tokens that

@@ -68,13 +68,17 @@ Tokenizer::Tokenizer(std::shared_ptr<const Pipeline> pipeline) noexcept
 
 Result<Tokenizer> Tokenizer::fromFile(const std::string& path) noexcept {
   return guarded([&] {
-    const std::string json = readTextFile(path);
-    return concerning(quote(path), [&] { return unwrap(fromJson(json)); });
+    TextFile file(path);
+    const auto parse = [&](const JsonFilter& filter) { return file.parse(filter); };
+    return concerning(quote(path), [&] {
+      return Tokenizer(std::make_shared<Pipeline>(Pipeline::fromJson(parse)));
+    });
   });
 }
 
 Result<Tokenizer> Tokenizer::fromJson(std::string_view json) noexcept {
-  return guarded([&] { return Tokenizer(std::make_shared<Pipeline>(Pipeline::fromJson(json))); });
+  const auto parse = [&](const JsonFilter& filter) { return parseJson(json, filter); };
+  return guarded([&] { return Tokenizer(std::make_shared<Pipeline>(Pipeline::fromJson(parse))); });
 }
 
 Result<Tokenizer> Tokenizer::fromMetadata(const ModelProperties& properties) noexcept {

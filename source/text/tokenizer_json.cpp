@@ -270,10 +270,10 @@ BpeOptions readBpeOptions(const Json& model, const Vocabulary& vocabulary) {
 
 }  // namespace
 
-Pipeline Pipeline::fromJson(std::string_view json) {
+Pipeline Pipeline::fromJson(const std::function<Json(const JsonFilter&)>& parse) {
   Pipeline pipeline;
   MergeList merges;
-  const Json file = parseJson(json, [&](JsonPath path, const Json& entry) {
+  const Json file = parse([&](JsonPath path, const Json& entry) {
     if (path.size() != 3 || path[0] != "model") {
       return false;
     }
