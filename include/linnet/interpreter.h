@@ -43,7 +43,7 @@ struct OperatorCount {
 
 /// The model after constant folding, subgraphs included.
 struct ModelSummary {
-  std::string format;  ///< "onnx", "mnn" or "lnn".
+  std::string format;  ///< "onnx", "gguf", "mnn" or "lnn".
   std::string producer;
   std::vector<OperatorCount> operators;  ///< By name.
   std::size_t weightCount = 0;
@@ -73,7 +73,7 @@ struct LoadOptions {
 /// A loaded model. It is immutable and thread-safe, and copies refer to the same model.
 class LINNET_API Interpreter {
  public:
-  /// Reads an ONNX, `.mnn` or `.lnn` file, told apart by content. If the file or its external data
+  /// Reads an ONNX, GGUF, `.mnn` or `.lnn` file, told apart by content. If the file or its external data
   /// changes afterwards, a call gives the loaded model's result or fails with ErrorCode::kIo.
   static Result<Interpreter> fromFile(const std::string& path,
                                       const LoadOptions& options = {}) noexcept;

@@ -27,7 +27,7 @@ class CacheBuffers {
   /// Keeps the first `length` tokens, which must be 0 at another batch size. A refusal loses none.
   void resize(int64_t batch, int64_t capacity, int64_t length);
 
-  /// Writes to all the room after `length` tokens, so that no run waits for the system to map it.
+  /// Writes to all the room after `length` tokens.
   void touch(int64_t length);
 
   /// These copy a dense cache in or out, converting its type.

@@ -147,6 +147,12 @@ void HeldState::fit(int64_t batch, int64_t needed, FunctionRef<void()> step) {
   }
 }
 
+void HeldState::touchCaches() {
+  if (buffers_) {
+    buffers_->touch(bufferedLength());
+  }
+}
+
 void HeldState::advance() {
   for (const Held& held : held_) {
     if (!held.buffer) {
@@ -221,7 +227,6 @@ void HeldState::reserve(int64_t length) {
   }
   if (buffers_ && length > buffers_->capacity()) {
     fit(bufferedLength() > 0 ? buffers_->batch() : batchSize(), length, [] {});
-    buffers_->touch(bufferedLength());
   }
 }
 

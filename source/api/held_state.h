@@ -30,6 +30,9 @@ class HeldState {
   /// short it tries again with less room to spare. The model's other inputs must be set.
   void prepare(FunctionRef<void()> step);
 
+  /// Has the system map the room that the caches have to spare, so that no run waits for it.
+  void touchCaches();
+
   /// After a run that succeeded.
   void advance();
 

@@ -140,6 +140,7 @@ void Session::State::resize() {
   const RunScope scope(host_.workers());
   const BusyScope busy(*this);
   takeStep(false, [&] { executor_.resize(); });
+  held_.touchCaches();
   bindings_.acceptSizes();
 }
 
