@@ -34,8 +34,12 @@ void cutDenseCache(Slot& cache, int64_t length) {
 }  // namespace
 
 HeldState::HeldState(const std::vector<TensorInfo>& inputs, const StateLayout& layout,
-                     Executor& executor, Environment& environment)
-    : inputs_(inputs), leader_(layout.leader), executor_(executor) {
+                     Executor& executor, const std::optional<Program>& opening,
+                     Environment& environment)
+    : inputs_(inputs),
+      leader_(layout.leader),
+      executor_(executor),
+      opening_(opening ? std::make_unique<Executor>(*opening, environment) : nullptr) {
   if (layout.decoder && executor.graph().inputs.size() > inputs.size()) {
     buffers_.emplace(*layout.decoder, inputs.size(), executor, environment);
   }
@@ -80,7 +84,12 @@ int64_t HeldState::newTokens() const {
   return buffers_ ? executor_.input(buffers_->ports().tokens).dims()[1] : 0;
 }
 
-void HeldState::prepare(FunctionRef<void()> step) {
+bool HeldState::opens() const {
+  const std::optional<size_t> flag = buffers_ ? buffers_->ports().branch : std::nullopt;
+  return flag && *executor_.input(*flag).data() == std::byte{0};
+}
+
+void HeldState::prepare(Step step) {
   for (const Held& held : held_) {
     if (held.place == Place::kNowhere && !held.buffer) {
       std::byte* const data = slotOf(held).allocate(startingShape(held));
@@ -88,7 +97,19 @@ void HeldState::prepare(FunctionRef<void()> step) {
     }
   }
   if (!buffers_) {
-    step();
+    step(executor_);
+    return;
+  }
+  if (opens()) {
+    for (size_t input = 0; input < inputs_.size(); ++input) {
+      opening_->input(input).borrow(executor_.input(input));
+    }
+    for (const Held& held : held_) {
+      if (held.buffer) {
+        opening_->input(held.input).borrow(startingShape(held), nullptr);
+      }
+    }
+    step(*opening_);
     return;
   }
   checkStep();
@@ -104,7 +125,7 @@ void HeldState::prepare(FunctionRef<void()> step) {
       }
     }
     buffers.describeStep(past, total);
-    step();
+    step(executor_);
   });
 }
 
@@ -154,18 +175,23 @@ void HeldState::touchCaches() {
 }
 
 void HeldState::advance() {
+  const bool opened = opens();
+  for (size_t output = 0; opened && output < executor_.graph().outputs.size(); ++output) {
+    executor_.output(output).forward(opening_->output(output));
+  }
+  Executor& results = opened ? *opening_ : executor_;
   for (const Held& held : held_) {
-    if (!held.buffer) {
-      checkDeclaredShape(inputs_[held.input], executor_.output(held.output).dims(),
+    if (!held.buffer || opened) {
+      checkDeclaredShape(inputs_[held.input], results.output(held.output).dims(),
                          "the state that follows input");
     }
   }
   for (Held& held : held_) {
-    if (held.buffer) {
+    if (held.buffer && !opened) {
       held.length += newTokens();
       held.place = held.length > 0 ? Place::kBuffer : Place::kNowhere;
     } else {
-      slotOf(held).takeFrom(executor_.output(held.output));
+      slotOf(held).takeFrom(results.output(held.output));
       accept(held.input);
     }
   }

@@ -8,6 +8,7 @@
 
 #include <linnet/interpreter.h>
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -19,16 +20,22 @@ namespace linnet {
 
 class HeldState {
  public:
-  /// All four must outlive it.
+  /// Plans or runs an executor.
+  using Step = FunctionRef<void(Executor&)>;
+
+  /// All must outlive it. `opening` is as in CompiledModel.
   HeldState(const std::vector<TensorInfo>& inputs, const StateLayout& layout, Executor& executor,
-            Environment& environment);
+            const std::optional<Program>& opening, Environment& environment);
 
   /// Takes the value that the caller has just set, if the input is part of the state.
   void accept(size_t input);
 
-  /// Gives the state's inputs their values, and calls `step`, which plans or runs. If memory is
+  /// Gives the state's inputs their values, and calls `step`. If memory is
   /// short it tries again with less room to spare. The model's other inputs must be set.
-  void prepare(FunctionRef<void()> step);
+  void prepare(Step step);
+
+  /// Whether the inputs as they stand choose a merged decoder's opening branch.
+  bool opens() const;
 
   /// Has the system map the room that the caches have to spare, so that no run waits for it.
   void touchCaches();
@@ -67,6 +74,7 @@ class HeldState {
   std::optional<size_t> leader_;
   Executor& executor_;
   std::optional<CacheBuffers> buffers_;
+  std::unique_ptr<Executor> opening_;
   std::vector<Held> held_;
 };
 

@@ -112,6 +112,14 @@ void keepLastTokens(Graph& graph, const Texts& outputs, const OperatorRegistry& 
   }
 }
 
+/// Leaves the input in its place, unread.
+void fixFlag(Graph& graph, size_t input, bool value, const OperatorRegistry& registry) {
+  const ValueId flag = graph.inputs[input];
+  graph.inputs[input] = graph.addValue({ValueFacts(graph.values[flag])});
+  makeConstant(graph.values[flag], Constant::scalar(kBool, value ? 1 : 0).reshaped({1}));
+  inferGraph(graph, registry);
+}
+
 void prepareGraph(Graph& graph, const OperatorRegistry& registry) {
   inferGraph(graph, registry);
   requireTensorOutputs(graph);
@@ -181,8 +189,13 @@ std::shared_ptr<const CompiledModel> Model::compile(const Configuration& configu
     registry = &result->registry;
     partition.emplace(configuration.backend, *result->device, result->registry);
   }
-  const auto compileFor = [&](const cpu::DecoderPorts* decoder) {
+  const std::optional<cpu::DecoderPorts>& ports = configuration.decoder;
+  const auto compileInto = [&](std::optional<Program>& program, const cpu::DecoderPorts* decoder,
+                               std::optional<size_t> branch) {
     Graph graph = graphWithOutputs(configuration.extraOutputs);
+    if (branch) {
+      fixFlag(graph, *branch, decoder != nullptr, *registry);
+    }
     keepLastTokens(graph, configuration.lastTokenOutputs, *registry);
     cpu::compile(graph, *registry,
                  {.optimize = configuration.optimize,
@@ -190,17 +203,21 @@ std::shared_ptr<const CompiledModel> Model::compile(const Configuration& configu
                   .kernels = configuration.kernels,
                   .partition = partition ? &*partition : nullptr,
                   .decoder = decoder});
-    result->program.emplace(std::move(graph), *registry);
+    program.emplace(std::move(graph), *registry);
   };
-  if (configuration.decoder) {
-    try {
-      compileFor(&*configuration.decoder);
-    } catch (const Failure&) {
-      // The caches will be copied at each step. Any other cause of the failure shows again.
+  try {
+    if (ports) {
+      compileInto(result->program, &*ports, ports->branch);
     }
+    if (ports && ports->branch) {
+      compileInto(result->opening, nullptr, ports->branch);
+    }
+  } catch (const Failure&) {
+    // The caches will be copied at each step. Any other cause of the failure shows again.
+    result->program.reset();
   }
   if (!result->program) {
-    compileFor(nullptr);
+    compileInto(result->program, nullptr, std::nullopt);
   }
   compiled_.push_back(result);
   return result;

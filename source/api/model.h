@@ -49,6 +49,9 @@ struct CompiledModel {
   OperatorRegistry registry{};
 
   std::optional<Program> program{};
+
+  /// For a merged decoder whose caches are in place: its branch for a first step.
+  std::optional<Program> opening{};
 };
 
 class Model {

@@ -111,7 +111,7 @@ Session::State::State(std::shared_ptr<const Model> model, const SessionOptions& 
                    .compile = [this](Graph& graph) { compileOnCpu(graph, *compiled_); }},
       executor_(*compiled_->program, environment_),
       bindings_(model_->inputs(), layout_, executor_),
-      held_(model_->inputs(), layout_, executor_, environment_),
+      held_(model_->inputs(), layout_, executor_, compiled_->opening, environment_),
       checkNan_(options.checkNan) {}
 
 Bindings& Session::State::idleBindings() {
@@ -139,9 +139,11 @@ MemoryPlan Session::State::planMemory(std::span<const Shape> inputShapes) {
 void Session::State::resize() {
   const RunScope scope(host_.workers());
   const BusyScope busy(*this);
-  takeStep(false, [&] { executor_.resize(); });
+  takeStep(false, [](Executor& executor) { executor.resize(); });
   held_.touchCaches();
-  bindings_.acceptSizes();
+  if (!held_.opens()) {
+    bindings_.acceptSizes();
+  }
 }
 
 void Session::State::run(CallbackObserver* callbacks, Profiler* profiler) {
@@ -152,7 +154,7 @@ void Session::State::run(CallbackObserver* callbacks, Profiler* profiler) {
   std::array<Observer*, 3> observers = {callbacks, checkNan_ ? &nanCheck : nullptr, profiler};
   environment_.observers = {observers.begin(),
                             std::remove(observers.begin(), observers.end(), nullptr)};
-  takeStep(callbacks != nullptr, [&] { executor_.run(); });
+  takeStep(callbacks != nullptr, [](Executor& executor) { executor.run(); });
   held_.advance();
   bindings_.acceptResults();
 }
@@ -168,14 +170,14 @@ void Session::State::releaseMemory() {
   }
 }
 
-void Session::State::takeStep(bool exposeValues, FunctionRef<void()> step) {
+void Session::State::takeStep(bool exposeValues, HeldState::Step step) {
   bindings_.checkInputsSet();
   bindings_.forgetResults();
   environment_.exposeValues = exposeValues || checkNan_;
   environment_.budget.beginRun();
-  held_.prepare([&] {
+  held_.prepare([&](Executor& executor) {
     try {
-      step();
+      step(executor);
     } catch (const Failure&) {
       environment_.budget.beginRun();  // It may be tried again.
       throw;

@@ -42,7 +42,7 @@ struct Session::State {
   class BusyScope;
 
   /// Calls `step`, which plans or runs, once all is ready for it.
-  void takeStep(bool exposeValues, FunctionRef<void()> step);
+  void takeStep(bool exposeValues, HeldState::Step step);
 
   std::shared_ptr<const Model> model_;
   Runtime runtime_;

@@ -73,9 +73,13 @@ std::optional<cpu::DecoderPorts> findDecoderPorts(const Model& model, const Stat
                           .tokens = layout.leader.value_or(0),
                           .mask = matrixNamed("attention_mask"),
                           .positions = matrixNamed("position_ids")};
+  if (const std::optional<size_t> flag = positionOf(model.inputs(), "use_cache_branch")) {
+    const Value& value = model.graph().values[model.graph().inputs[*flag]];
+    ports.branch = value.type == kBool && value.shape == SymbolicShape{1} ? flag : std::nullopt;
+  }
   for (const auto& [input, output, shape, isCache] : layout.entries) {
     if ((isCache && std::min(shape[1], shape[3]) <= 0) || input == ports.mask ||
-        input == ports.positions) {
+        input == ports.positions || input == ports.branch) {
       return std::nullopt;
     }
     if (isCache) {

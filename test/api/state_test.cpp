@@ -149,6 +149,31 @@ TEST(Cache, IsCopiedWhereNothingIsFused) {
   EXPECT_FALSE(writesInPlace(decoder));
 }
 
+TEST(Cache, IsInPlaceAfterTheOpeningBranchOfAMergedDecoder) {
+  // The opening branch hides the padding alone, which tells the two apart.
+  const auto padding = [](SampleDecoder& model, ValueId mask) {
+    return model.add("Unsqueeze", {model.cast(mask, kBool), model.integers({1, 2})});
+  };
+  const Graph later = SampleDecoder(Form::kAttention).graph();
+  const Graph opening = SampleDecoder(Form::kAttention, 16, padding).graph();
+  TestModel merged;
+  Graph& graph = merged.graph();
+  graph.inputs.push_back(graph.addValue({{kBool, SymbolicShape{1}}, "use_cache_branch"}));
+  for (const ValueId id : later.inputs) {
+    graph.inputs.push_back(graph.addValue(later.values[id]));
+  }
+  graph.outputs = merged.addWithOutputs(5, "If", graph.inputs,
+                                        {{"else_branch", std::make_shared<const Graph>(opening)},
+                                         {"outer_inputs", std::ssize(later.inputs)},
+                                         {"then_branch", std::make_shared<const Graph>(later)}});
+  graph.outputNames = later.outputNames;
+  DecoderPair decoder(merged.load(), {.threads = 1}, 2, 3);
+  takeVariedSteps(decoder);
+  EXPECT_TRUE(writesInPlace(decoder));
+  decoder.truncate(0);
+  EXPECT_TRUE(decoder.step(4) && decoder.step(1));
+}
+
 TEST(Cache, StartsFromAGivenPastAndAtAnotherBatchSize) {
   const Interpreter model = SampleDecoder(Form::kAttention).load();
   DecoderPair decoder(model, {.threads = 1}, 2);

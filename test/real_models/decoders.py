@@ -92,6 +92,7 @@ class DecodersTest(ModelCase):
         config = transformers.WhisperConfig(decoder_start_token_id=1, **sizes, **TOKENS)
         folder = self.export_with_optimum(config, "automatic-speech-recognition-with-past")
         self.assert_steps_in_place(folder / "decoder_with_past_model.onnx")
+        self.assert_steps_in_place(folder / "decoder_model_merged.onnx")
 
     def test_pytorch(self):
         caches = [f"{layer}.{kind}" for layer in range(LAYERS) for kind in ("key", "value")]

@@ -59,6 +59,8 @@ std::map<std::string, Constant> DecoderPair::inputs(int64_t tokens) const {
       add(tokens, [&](int64_t row, int64_t column) {
         return std::max<int64_t>(length_ + column - hidden(row), 0);
       });
+    } else if (input.name == "use_cache_branch") {
+      given.emplace(input.name, tensor(kBool, {1}, {length_ > 0 ? 1.0 : 0.0}));
     } else if (std::ranges::count(pairs_, input.name, &StatePair::input) == 0) {
       Dims dims;
       for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>())) {

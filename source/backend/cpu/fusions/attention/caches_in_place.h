@@ -28,7 +28,12 @@ struct DecoderPorts {
   size_t tokens = 0;                  ///< [batch, new tokens, ...]
   std::optional<size_t> mask{};       ///< [batch, past and new tokens]
   std::optional<size_t> positions{};  ///< [batch, new tokens]
-  bool inHalves = false;              ///< Whether the buffers are float16, whatever the caches are.
+
+  /// The flag with which Optimum's merged decoders choose between their graph for a first step,
+  /// which reads no past, and that for the later ones. Only the second runs in place.
+  std::optional<size_t> branch{};
+
+  bool inHalves = false;  ///< Whether the buffers are float16, whatever the caches are.
 
   bool operator==(const DecoderPorts&) const = default;
 };
