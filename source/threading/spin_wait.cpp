@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "threading/idle_prefetch.h"
+
 namespace linnet {
 namespace {
 
@@ -26,7 +28,9 @@ void SpinWait::pause(bool crowded) {
   if (crowded || elapsed_ >= kSpinBeforeYielding) {
     std::this_thread::yield();
   } else {
-    relaxCpu();
+    if (!prefetchNextStream()) {
+      relaxCpu();
+    }
     if (++polls_ % kPollsPerClockReading != 0) {
       return;
     }

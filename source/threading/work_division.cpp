@@ -16,6 +16,10 @@ constexpr double kLeastShareNanoseconds = 2000;
 /// A smaller piece is not worth a claim, a call and another core's cache misses.
 constexpr double kLeastUnitNanoseconds = 500;
 
+/// Each claim also drains a stream from memory, so one is cut less finely unless some cores are
+/// slower. On two cores of Zen 5, a step of a small decoder gains 4% to 8%.
+constexpr double kLeastStreamUnitNanoseconds = 6000;
+
 /// Leaves a core ten times as slow able to cancel within 20 ms.
 constexpr double kLongestCallNanoseconds = 2e6;
 
@@ -35,6 +39,7 @@ WorkDivider::WorkDivider(const ThreadPlan& plan)
     : weightBefore_{0}, computeBoundIntensity_(plan.computeBoundIntensity) {
   for (const ThreadPlace& thread : plan.threads) {
     weightBefore_.push_back(weightBefore_.back() + thread.weight);
+    hasEqualCores_ = hasEqualCores_ && thread.weight == plan.threads[0].weight;
   }
 }
 
@@ -53,8 +58,10 @@ Division WorkDivider::divide(const Loop& loop) const {
   const int64_t most = std::min(std::ssize(weightBefore_) - 1, division.grains);
   division.workers = static_cast<int16_t>(wholeCount(time / kLeastShareNanoseconds, most));
   if (division.workers > 1) {
-    division.unitsPerShare = static_cast<uint8_t>(
-        wholeCount(time / (division.workers * kLeastUnitNanoseconds), Division::kMaxUnits));
+    const double unit =
+        loop.streams && hasEqualCores_ ? kLeastStreamUnitNanoseconds : kLeastUnitNanoseconds;
+    division.unitsPerShare =
+        static_cast<uint8_t>(wholeCount(time / (division.workers * unit), Division::kMaxUnits));
     const double elements = loop.bytesPerItem / sizeof(float);
     division.weighted = loop.flopsPerItem >= computeBoundIntensity_ * elements;
   }

@@ -54,6 +54,7 @@ class WorkDivider {
   /// For each thread and one more, the sum of the weights before it.
   std::vector<double> weightBefore_;
   double computeBoundIntensity_;
+  bool hasEqualCores_ = true;
 };
 
 }  // namespace linnet

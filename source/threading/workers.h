@@ -20,6 +20,9 @@ struct Loop {
   /// For scalar code, count about 16 for each step, as if it filled a vector.
   double flopsPerItem = 0;
   double bytesPerItem = 0;
+
+  /// Whether the items are one stream from memory, which is best not interrupted.
+  bool streams = false;
 };
 
 /// Computes the items from `begin` up to `end`. The result must not depend on how items are grouped

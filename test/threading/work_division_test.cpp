@@ -42,6 +42,15 @@ TEST(WorkDivisionTest, SharesAreEqualWhereWeightsDoNotApply) {
   EXPECT_THAT(sharesOf(kComputeBound, {.threads = 1}), ElementsAre(1200));
 }
 
+TEST(WorkDivisionTest, AStreamIsCutLessFinelyOnlyAmongEqualCores) {
+  const auto unitsOf = [](bool streams, const std::vector<int>& groups) {
+    const WorkDivider divider(planThreads({.threads = 2}, test::madeUpTopology(groups), {}));
+    return divider.divide({.count = 100, .bytesPerItem = 1e4, .streams = streams}).unitsPerShare;
+  };
+  EXPECT_LT(4 * unitsOf(true, {2}), unitsOf(false, {2}));
+  EXPECT_EQ(unitsOf(true, {1, 1}), unitsOf(false, {1, 1}));
+}
+
 TEST(WorkDivisionTest, LoopsBoundByMemoryAreSharedEqually) {
   for (const auto& [tier, threshold] :
        {std::pair(Tier{CpuFeature::kNeon}, 7), std::pair(Tier{CpuFeature::kNeonDot}, 14),

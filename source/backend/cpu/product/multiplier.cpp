@@ -4,6 +4,7 @@
 
 #include "backend/cpu/kernels/elementwise.h"
 #include "base/arithmetic.h"
+#include "threading/idle_prefetch.h"
 
 namespace linnet::cpu {
 namespace {
@@ -421,48 +422,64 @@ void Multiplier::divideByPanels(const RunContext& run, int64_t count, int64_t ro
       kernel().workspaceBytes != nullptr ? kRowsPerExpansion : 4 * kernel().tileRows;
   const int64_t pieces = cut ? std::max<int64_t>(rows / pieceRows, 1) : 1;
 
-  // Neighbouring items join again, into some rows of one panel or all rows of several.
-  const auto multiplyItems = [&](int64_t index, int sibling, int64_t begin, int64_t end,
-                                 int worker) {
-    const PanelLayout& layout = layouts_[sibling];
-    while (begin < end) {
-      const int64_t panel = begin / pieces;
-      const int64_t piece = begin % pieces;
-      const int64_t joined = std::min(pieces - piece, end - begin);
-      const int64_t panels = joined == pieces ? (end - begin) / pieces : 1;
-      const WeightRange range{.firstColumn = layout.firstColumn(panel),
-                              .endColumn = layout.firstColumn(panel + panels),
-                              .sibling = sibling};
-      Product product = products(index, sibling);
-      if (preparesRows()) {
-        product.left = sharedRows(run, product.left.zeroPoint);
-      }
-      keepRows(product, rows * piece / pieces, rows * (piece + joined) / pieces);
-      product.epilogue.moveWithin(product.epilogue, 0, range.firstColumn);
-      multiplySibling(run, products, index, product, range, worker);
-      begin += joined * panels;
-    }
-  };
-
   const double sides = elementwise_ != nullptr ? 2 : 1;
   const double panelFlops =
       sides * static_cast<double>(layout().panelWidth()) *
       (2 * kernel().cost * static_cast<double>(layout().depth()) + kEpilogueFlops);
+  // So few rows do little but read the weights from memory, as in a step of decoding.
+  const bool streams = count == 1 && rows <= 2;
   const Loop loop{.count = count * panels_ * pieces,
                   .grain = groupSize,
                   .flopsPerItem = panelFlops * static_cast<double>(ceilDivide(rows, pieces)),
                   .bytesPerItem = sides * static_cast<double>(layout().offsetOf(1)) /
-                                  static_cast<double>(pieces)};
-  run.parallelFor(loop, [&](int64_t begin, int64_t end, int worker) {
-    forEachGroup(begin, end, panels_ * pieces, [&](int64_t index, int64_t first, int64_t last) {
-      for (int sibling = 0; last > 0; ++sibling) {
-        const int64_t items = layouts_[sibling].panelCount() * pieces;
-        multiplyItems(index, sibling, std::max<int64_t>(first, 0), std::min(last, items), worker);
-        first -= items;
-        last -= items;
-      }
-    });
-  });
+                                  static_cast<double>(pieces),
+                  .streams = streams};
+  // By value, as each reference would be one more cache line for a worker to wait for in turn.
+  run.parallelFor(
+      loop, [this, run, products, pieces, streams](int64_t begin, int64_t end, int worker) {
+        forEachGroup(begin, end, panels_ * pieces, [&](int64_t index, int64_t first, int64_t last) {
+          for (int sibling = 0; last > 0; ++sibling) {
+            const int64_t items = layouts_[sibling].panelCount() * pieces;
+            multiplyItems(run, products,
+                          {index, sibling, pieces, std::max<int64_t>(first, 0),
+                           std::min(last, items), streams},
+                          worker);
+            first -= items;
+            last -= items;
+          }
+        });
+      });
+}
+
+void Multiplier::multiplyItems(const RunContext& run, Products products, Items items,
+                               int worker) const {
+  const auto [index, sibling, pieces, first, end, streams] = items;
+  const PanelLayout& layout = layouts_[sibling];
+  // The rows come from another core, and so are all asked for at once.
+  for (int64_t offset = 0; streams && offset < rowBytes_; offset += kAlignment) {
+    __builtin_prefetch(run.scratch(prepared_) + offset);
+  }
+  // Neighbouring items join again, into some rows of one panel or all rows of several.
+  for (int64_t begin = first; begin < end;) {
+    const int64_t panel = begin / pieces;
+    const int64_t piece = begin % pieces;
+    const int64_t joined = std::min(pieces - piece, end - begin);
+    const int64_t panels = joined == pieces ? (end - begin) / pieces : 1;
+    const WeightRange range{.firstColumn = layout.firstColumn(panel),
+                            .endColumn = layout.firstColumn(panel + panels),
+                            .sibling = sibling};
+    Product product = products(index, sibling);
+    if (streams) {
+      noteStream(this, product.weights + layout.offsetOf(panel));
+    }
+    if (preparesRows()) {
+      product.left = sharedRows(run, product.left.zeroPoint);
+    }
+    keepRows(product, product.rows * piece / pieces, product.rows * (piece + joined) / pieces);
+    product.epilogue.moveWithin(product.epilogue, 0, range.firstColumn);
+    multiplySibling(run, products, index, product, range, worker);
+    begin += joined * panels;
+  }
 }
 
 }  // namespace linnet::cpu

@@ -148,6 +148,17 @@ class Multiplier {
   void divideByPanels(const RunContext& run, int64_t count, int64_t rows, int64_t groupSize,
                       Products products) const;
 
+  /// Some of the items of one sibling, each of which is one of `pieces` of a panel's rows.
+  struct Items {
+    int64_t index;
+    int sibling;
+    int64_t pieces;
+    int64_t begin;
+    int64_t end;
+    bool streams;
+  };
+  void multiplyItems(const RunContext& run, Products products, Items items, int worker) const;
+
   std::vector<PanelLayout> layouts_;
   int64_t columns_ = 0;  ///< Of all siblings.
   int64_t panels_ = 0;   ///< A gate's count as one with its sibling's.

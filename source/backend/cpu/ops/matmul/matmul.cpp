@@ -256,9 +256,10 @@ Task planMatMulLayers(Context& context, std::span<const NodeLayer> given) {
       layers[0].multiplyByWorkers(run, data, multiplier);
       return;
     }
-    multiplier.multiplyEach(
-        run, layers[0].productCount(), layers[0].rows(),
-        [&](int64_t index, int sibling) { return layers[sibling].product(run, data, index); });
+    multiplier.multiplyEach(run, layers[0].productCount(), layers[0].rows(),
+                            [&layers, run, data](int64_t index, int sibling) {
+                              return layers[sibling].product(run, data, index);
+                            });
   };
 }
 

@@ -234,13 +234,14 @@ void multiplyExpandedPanel(const Product& product) {
   Epilogue epilogue = product.epilogue;
   for (int64_t first = 0; first < product.rows; first += kSumRows) {
     const int64_t rows = HWY_MIN(product.rows - first, kSumRows);
+    epilogue.moveWithin(product.epilogue, first, 0);
+    prefetchResults(epilogue, rows);
     for (int64_t row = 0, height = 0; row < rows; row += height) {
       height = rows - row >= kTallCodedTile ? kTallCodedTile : HWY_MIN(rows - row, kLowCodedTile);
       // A lone last row fills its tile by itself.
       (height == kTallCodedTile ? tall : low)(tiles, walk.next(height),
                                               height > 1 ? product.left.rowStride : 0, sums[row]);
     }
-    epilogue.moveWithin(product.epilogue, first, 0);
     finishFloatSums(sums[0], kCodedWidth, rows, product.columns, epilogue);
   }
 }

@@ -108,13 +108,14 @@ void multiplyCodedRows(const Product& product) {
   Epilogue epilogue = product.epilogue;
   for (int64_t first = 0; first < product.rows; first += kMostStreamedRows) {
     const int64_t rows = HWY_MIN(product.rows - first, kMostStreamedRows);
+    epilogue.moveWithin(product.epilogue, first, 0);
+    prefetchResults(epilogue, rows);
     for (int64_t row = 0; row < rows; ++row) {
       const auto* groups = reinterpret_cast<const RoundedGroup*>(walk.next());
       withCodeBits(product.shape->coding, [&](auto bits) LINNET_INLINE {
         multiplyCodedRow<bits>(product, groups, sums[row]);
       });
     }
-    epilogue.moveWithin(product.epilogue, first, 0);
     finishFloatSums(sums[0], kCodedWidth, rows, product.columns, epilogue);
   }
 }

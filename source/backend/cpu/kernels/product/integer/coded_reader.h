@@ -15,6 +15,8 @@ inline constexpr int kCodedWidth = kCodedVectors * kLanes;
 /// Of a line of words or of floats.
 inline constexpr int64_t kCodedLineBytes = int64_t{kCodedVectors} * kByteLanes;
 
+inline constexpr int64_t kCacheLineBytes = 64;
+
 /// A rounded row is one of these for each group.
 struct RoundedGroup {
   uint8_t bytes[kGroupLength];  ///< Within 127 of zero, plus an offset that the kernel chooses.
@@ -162,10 +164,9 @@ class CodedReader {
 
   HWY_INLINE void prefetch() const {
     // Far enough ahead to cover the latency of memory. The extra line is for the scales.
-    constexpr int64_t kDistance = 4096;
-    constexpr int64_t kCacheLine = 64;
-    unroll<((kBits + 1) * kCodedLineBytes - 1) / kCacheLine + 1>([&](auto line) LINNET_INLINE {
-      prefetchToLevel2(reinterpret_cast<uintptr_t>(next_) + kDistance + line * kCacheLine);
+    constexpr int64_t kDistance = 8192;
+    unroll<((kBits + 1) * kCodedLineBytes - 1) / kCacheLineBytes + 1>([&](auto line) LINNET_INLINE {
+      prefetchToLevel2(reinterpret_cast<uintptr_t>(next_) + kDistance + line * kCacheLineBytes);
     });
   }
 
@@ -176,6 +177,26 @@ class CodedReader {
   Vector scales_[kCodedVectors] = {zero(), zero()};
   Vector shifts_[kCodedVectors] = {zero(), zero()};
 };
+
+/// On x86, GCC would need to be told that the instruction exists. Older cores ignore it.
+HWY_INLINE void prefetchForWriting(const float* address) {
+#if defined(LINNET_X86_ASSEMBLY)
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+/// Asks for the lines that some rows of a panel's results will need, which another core may hold.
+HWY_INLINE void prefetchResults(const Epilogue& epilogue, int64_t rows) {
+  const void* addend = epilogue.addend != nullptr ? epilogue.addend : epilogue.output;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < kCodedWidth; column += kCacheLineBytes / sizeof(float)) {
+      prefetchForWriting(floatsAt(epilogue.output) + row * epilogue.outputStride + column);
+      __builtin_prefetch(floatsAt(addend) + row * epilogue.addendStride + column);
+    }
+  }
+}
 
 /// Calls `body(bits)`, with the bits of a code as a constant.
 template <typename Body>
