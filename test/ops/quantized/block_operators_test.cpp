@@ -69,7 +69,7 @@ TEST(BlockQuantizedMatMul, SiblingsOfAllFormatsAreOneNodeWithTheSameBitsOnAnyThr
     model.output(addProduct(model, input, all.back()));
   }
   // The most are divided by rows on two threads, and by panels on three.
-  for (const int64_t count : {1, 7, 131}) {
+  for (const int64_t count : {1, 7, 261}) {
     const Constant rows = roundRows({count, kDepth});
     EXPECT_THAT(model.executedOperators({rows}), ElementsAre("SiblingMatMuls"));
     const std::vector<Constant> results = model.run({rows}, {.threads = 1});
@@ -105,7 +105,7 @@ TEST(BlockQuantizedMatMul, AGateAndItsSiblingAreOneNode) {
   const ValueId gate = addProduct(model, input, {kBlockFormats[2], 300, kDepth, 1});
   const ValueId up = addProduct(model, input, {kBlockFormats[7], 300, kDepth, 2});
   model.output(model.add("Mul", {model.add("Swish", {gate}), up}));
-  for (const int64_t count : {1, 7, 131}) {
+  for (const int64_t count : {1, 7, 261}) {
     const Constant rows = roundRows({count, kDepth});
     EXPECT_THAT(model.executedOperators({rows}), ElementsAre("GatedMatMuls"));
     const Constant result = model.run({rows}, {.threads = 1})[0];

@@ -350,7 +350,7 @@ void Multiplier::shareRows(const RunContext& run, const LeftMatrix& left, int64_
 
 bool Multiplier::repaysExpansions(int64_t rows) const {
   // Rows through more weights than this would take too long to be cancelled promptly.
-  constexpr int64_t kMostWeights = int64_t{1} << 24;
+  constexpr int64_t kMostWeights = int64_t{1} << 23;
   return kernel().rowsPerExpansion > 0 && rows >= kernel().rowsPerExpansion * workers_ &&
          layout().depth() <= kMostWeights / std::max<int64_t>(columns_, 1);
 }

@@ -258,8 +258,9 @@ extern constinit const ProductKernel kCodedGemm = [] {
     const int64_t groups = shape.depth / kGroupLength;
     return HWY_MAX(shiftsOffset(6, groups), shiftsOffset(8, groups)) + groups * kCodedLineBytes;
   };
-  // On Zen 5, so many rows are multiplied at 95% of the rate of four times as many.
-  kernel.rowsPerExpansion = 64;
+  // On Zen 5, expanding takes about 2% of the time of so many rows. With 64, prompts were slower by
+  // rows than by panels.
+  kernel.rowsPerExpansion = 128;
   kernel.multiply = multiplyExpandedPanel;
   return kernel;
 }();
