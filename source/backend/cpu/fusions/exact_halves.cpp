@@ -39,10 +39,11 @@ struct ExactFormats {
       float weight = 0;
       std::memcpy(&weight, floats.data() + offset, sizeof(float));
       allBits |= std::bit_cast<uint32_t>(weight);
-      // Adding a half rounds to fp16's least step. Packing would scale a weight of 16 or more down.
+      // Adding a half rounds to fp16's least step. Packing would scale a weight of 2^15 or more
+      // down.
       const float size = std::abs(weight);
       outsideFp16 |= static_cast<uint32_t>((size + 0.5F) - 0.5F != size);
-      outsideFp16 |= static_cast<uint32_t>(size >= 16);
+      outsideFp16 |= static_cast<uint32_t>(size >= 0x1p15F);
     }
     fp16 = fp16 && (allBits & 0x1FFF) == 0 && outsideFp16 == 0;
     bf16 = bf16 && (allBits & 0xFFFF) == 0;

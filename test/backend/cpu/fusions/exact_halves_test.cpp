@@ -96,7 +96,7 @@ TEST_P(ExactHalves, OnlyBf16HoldsATinyWeight) {
 }
 
 TEST_P(ExactHalves, OnlyBf16HoldsALargeWeightBesideSmallOnes) {
-  buildDecoder(halves({kWidth, kWidth}, 3, 16));
+  buildDecoder(halves({kWidth, kWidth}, 3, 0x1p15F));
   EXPECT_EQ(countNarrowProducts(), GetParam() == kBFloat16 ? 2 : 1);
 }
 

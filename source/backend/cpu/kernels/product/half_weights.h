@@ -23,11 +23,18 @@ using Words = hn::Vec<WordTag>;
 
 inline constexpr WordTag kWords;
 
-/// A power of two that brings `largest` to between 8 and 16 when it is divided by it. Sums of 64
-/// products of such values fit in fp16. It is 1 for a value that is not finite.
-HWY_INLINE Vector fp16ScaleFor(Vector largest) {
+/// Sums of 64 products of values up to twice this fit in fp16.
+inline constexpr float kSummedHalves = 8;
+
+/// Halves that are only widened can fill their range. That keeps small weights clear of denormals,
+/// which are lost where there is no instruction to widen them.
+inline constexpr float kWidenedHalves = 0x1p14F;
+
+/// A power of two that brings `largest` to between `size` and twice that when it is divided by it.
+/// It is 1 for a value that is not finite.
+HWY_INLINE Vector fp16ScaleFor(Vector largest, float size = kSummedHalves) {
   const Vector power = hn::And(largest, hn::BitCast(kFloats, hn::Set(kWords, 0x7F800000)));
-  const Vector scale = hn::Max(hn::Mul(power, splat(0.125F)), splat(0x1p-126F));
+  const Vector scale = hn::Max(hn::Mul(power, splat(1 / size)), splat(0x1p-126F));
   return hn::IfThenElse(hn::Lt(power, splat(__builtin_inff())), scale, splat(1));
 }
 

@@ -23,7 +23,7 @@ struct Fp16Steps {
     const auto high = hn::ShiftLeft<16>(hn::PromoteTo(integers, hn::BitCast(codes, narrow)));
     const Words bits =
         hn::And(hn::BitCast(kWords, hn::ShiftRight<3>(high)), hn::Set(kWords, 0x8FFFE000));
-    // Scaled weights are at most 16, so only the codes of infinity and NaN pass the float range.
+    // Scaled weights are at most 2^15, so only the codes of infinity and NaN pass the float range.
     return hn::Mul(hn::Mul(hn::Mul(hn::BitCast(kFloats, bits), splat(0x1p112F)), splat(0x1p112F)),
                    splat(0x1p-112F));
 #endif

@@ -33,7 +33,8 @@ HWY_INLINE Words toFp16(Vector value) {
 /// their scales, and the place of those steps in the panel.
 template <WeightFormat kFormat, typename StorePair>
 HWY_INLINE void packHalves(const Weights& weights, const ProductShape& shape, int64_t columns,
-                           std::byte* panel, const StorePair& storePair) {
+                           std::byte* panel, const StorePair& storePair,
+                           float size = kSummedHalves) {
   const int64_t width = wholeSteps(columns, kLanes);
   const int64_t depth = wholeSteps(shape.depth, 2);
   // A smart pointer's destructor would be shared with other builds.
@@ -48,7 +49,7 @@ HWY_INLINE void packHalves(const Weights& weights, const ProductShape& shape, in
     for (int64_t step = 0; kIsFp16 && step < depth; ++step) {
       largest = hn::Max(largest, hn::Abs(stepAt(step)));
     }
-    const Vector scale = kIsFp16 ? fp16ScaleFor(largest) : splat(1);
+    const Vector scale = kIsFp16 ? fp16ScaleFor(largest, size) : splat(1);
     store(scale, target + column);
     const Vector inverse = hn::Div(splat(1), scale);
     constexpr auto kNarrow = kIsFp16 ? toFp16 : toBf16;
@@ -92,7 +93,7 @@ void packFp16Steps(const Weights& weights, const ProductShape& shape, int64_t co
     hn::StoreU(hn::DemoteTo(halves, hn::BitCast(integers, second)), halves,
                target + wholeSteps(columns, kLanes));
   };
-  packHalves<WeightFormat::kFloat16>(weights, shape, columns, panel, storeSteps);
+  packHalves<WeightFormat::kFloat16>(weights, shape, columns, panel, storeSteps, kWidenedHalves);
 }
 
 }  // namespace linnet::kernels::LINNET_BUILD
