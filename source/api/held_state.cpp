@@ -116,7 +116,7 @@ void HeldState::prepare(Step step) {
   CacheBuffers& buffers = *buffers_;
   const int64_t past = length();
   const int64_t total = checkedAdd(past, newTokens());
-  fit(batchSize(), total, [&] {
+  fit(batchSize(), total, kLeastCapacity, [&] {
     for (Held& held : held_) {
       if (held.buffer && held.place == Place::kInput) {
         buffers.write(*held.buffer, slotOf(held).view());
@@ -152,9 +152,9 @@ void HeldState::checkStep() const {
   }
 }
 
-void HeldState::fit(int64_t batch, int64_t needed, FunctionRef<void()> step) {
+void HeldState::fit(int64_t batch, int64_t needed, int64_t least, FunctionRef<void()> step) {
   const int64_t capacity = buffers_ ? buffers_->capacity() : 0;
-  const int64_t wanted = needed > capacity ? std::max(2 * capacity, kLeastCapacity) : capacity;
+  const int64_t wanted = needed > capacity ? std::max(2 * capacity, least) : capacity;
   for (int64_t spare = std::max<int64_t>(wanted - needed, 0); buffers_; spare /= 2) {
     try {
       buffers_->resize(batch, needed + spare, bufferedLength());
@@ -252,7 +252,7 @@ void HeldState::reserve(int64_t length) {
     fail(ErrorCode::kBadOption, "room cannot be made for ", length, " tokens");
   }
   if (buffers_ && length > buffers_->capacity()) {
-    fit(bufferedLength() > 0 ? buffers_->batch() : batchSize(), length, [] {});
+    fit(bufferedLength() > 0 ? buffers_->batch() : batchSize(), length, 0, [] {});
   }
 }
 
