@@ -122,7 +122,8 @@ class LINNET_API Session {
   /// How many tokens the caches hold. A cache is a value of the state that each run makes longer.
   std::int64_t cacheLength() const noexcept;
 
-  /// Forgets all but the first `length` tokens of the caches.
+  /// Forgets all but the first `length` tokens of the caches. It is refused if any of the state is
+  /// not a cache of them all, as that of a recurrent layer or a sliding window is not.
   Status truncateCache(std::int64_t length) noexcept;
 
   /// Makes room for `length` tokens, so that no run up to there has to grow the caches.

@@ -10,8 +10,6 @@
 namespace linnet {
 namespace {
 
-using cpu::kCacheTokenAxis;
-
 /// So that the first steps do not each plan anew.
 constexpr int64_t kLeastCapacity = 64;
 
@@ -21,14 +19,15 @@ void vacate(Slot& input) {
   input.borrow({0}, nullptr);
 }
 
-void cutDenseCache(Slot& cache, int64_t length) {
-  const Dims dims = cache.dims();
-  const int64_t rowBytes = byteSize(cache.type(), dims[3]);
-  for (int64_t head = 1; head < dims[0] * dims[1]; ++head) {
+void cutDenseCache(Slot& cache, int axis, int64_t length) {
+  Dims dims = cache.dims();
+  const int64_t rowBytes = byteSize(cache.type(), elementCount(dims, axis + 1, dims.size()));
+  for (int64_t head = 1; head < elementCount(dims, 0, axis); ++head) {
     std::memmove(cache.data() + head * length * rowBytes,
-                 cache.data() + head * dims[kCacheTokenAxis] * rowBytes, length * rowBytes);
+                 cache.data() + head * dims[axis] * rowBytes, length * rowBytes);
   }
-  cache.extend(withTokens(dims, length));
+  dims[axis] = length;
+  cache.extend(dims);
 }
 
 }  // namespace
@@ -45,7 +44,7 @@ HeldState::HeldState(const std::vector<TensorInfo>& inputs, const StateLayout& l
   }
   size_t buffers = 0;
   for (const StateLayout::Entry& entry : layout.entries) {
-    held_.push_back({entry, entry.isCache && buffers_ ? std::optional(buffers++) : std::nullopt});
+    held_.push_back({entry, entry.tokenAxis && buffers_ ? std::optional(buffers++) : std::nullopt});
     vacate(slotOf(held_.back()));
   }
 }
@@ -53,7 +52,7 @@ HeldState::HeldState(const std::vector<TensorInfo>& inputs, const StateLayout& l
 void HeldState::accept(size_t input) {
   if (const auto held = std::ranges::find(held_, input, &Held::input); held != held_.end()) {
     held->place = Place::kInput;
-    held->length = held->isCache ? slotOf(*held).dims()[kCacheTokenAxis] : 0;
+    held->length = held->tokenAxis ? slotOf(*held).dims()[*held->tokenAxis] : 0;
   }
 }
 
@@ -236,10 +235,16 @@ void HeldState::truncate(int64_t length) {
     fail(ErrorCode::kBadOption, "the caches cannot be cut to ", length, " tokens; they hold ",
          this->length());
   }
+  const int64_t longest = this->length();
+  for (const Held& held : held_) {
+    requireSupported(length == longest || held.length == longest, "input ",
+                     quote(inputs_[held.input].name),
+                     " does not hold each token apart, so the state can be reset but not cut");
+  }
   for (Held& held : held_) {
     if (held.length > length) {
       if (held.place == Place::kInput) {
-        cutDenseCache(slotOf(held), length);
+        cutDenseCache(slotOf(held), held.tokenAxis.value_or(0), length);
       }
       held.length = length;
       held.place = length > 0 ? held.place : Place::kNowhere;

@@ -5,6 +5,7 @@
 
 #include "api/model.h"
 #include "core/runtime_registry.h"
+#include "ops/microsoft/attention_operators.h"
 
 namespace linnet {
 namespace {
@@ -25,6 +26,47 @@ size_t requirePosition(const Tensors& tensors, std::string_view name, const char
   return *position;
 }
 
+/// ONNX Runtime keeps the latest tokens of a sliding window in a buffer whose size the model leaves
+/// open, and which never grows. The window is the least that it may be.
+std::optional<int64_t> windowOf(const Graph& graph, ValueId past) {
+  for (const Node& node : graph.nodes) {
+    if (node.op == kGroupQueryAttention && node.attributes.flag("sliding_window_cache") &&
+        std::ranges::count(node.inputs, past) > 0) {
+      return node.attributes.integer("local_window_size");
+    }
+  }
+  return std::nullopt;
+}
+
+/// The open axis along which a run makes a value longer. Where sizes do not prove it, the name that
+/// exporters give that axis tells, and failing that its usual place.
+std::optional<int> findTokenAxis(const Graph& graph, const Value& input,
+                                 const SymbolicShape& after) {
+  const SymbolicShape before = input.shape.value_or(SymbolicShape());
+  std::optional<int> named;
+  std::optional<int> usual;
+  for (int axis = 0; axis < before.size(); ++axis) {
+    if (before[axis].known() || after[axis].known() || after[axis] == before[axis]) {
+      continue;
+    }
+    const auto addsTokens = [&](ValueId id) {
+      return std::ranges::any_of(
+          graph.values[id].shape.value_or(SymbolicShape()),
+          [&](const Dim& size) { return before[axis] + size == after[axis]; });
+    };
+    if ((after[axis] - before[axis]).known() || std::ranges::any_of(graph.inputs, addsTokens)) {
+      return axis;
+    }
+    if (axis < std::ssize(input.dimensionNames) && input.dimensionNames[axis].starts_with("past")) {
+      named = axis;
+    }
+    if (before.size() == 4 && axis == cpu::kCacheTokenAxis) {
+      usual = axis;
+    }
+  }
+  return named ? named : usual;
+}
+
 StateLayout::Entry describePair(const Model& model, const StatePair& pair) {
   StateLayout::Entry entry{requirePosition(model.inputs(), pair.input, "input"),
                            requirePosition(model.outputs(), pair.output, "output")};
@@ -37,15 +79,18 @@ StateLayout::Entry describePair(const Model& model, const StatePair& pair) {
   for (int axis = 0; fits && axis < before.size(); ++axis) {
     // ONNX Runtime GenAI states the size of a head for the output alone.
     const Dim size = before[axis].known() ? before[axis] : after[axis];
-    const bool grows = before.size() == 4 && axis == cpu::kCacheTokenAxis &&
-                       !before[axis].known() && !size.known() && size != before[axis];
-    entry.isCache = entry.isCache || grows;
-    entry.shape.pushBack(grows ? 0 : size.known() ? size.value() : StateLayout::kBatch);
+    entry.shape.pushBack(size.known() ? size.value() : StateLayout::kBatch);
     fits = !provablyDiffer(before[axis], after[axis]);
   }
   if (!fits) {
     fail(ErrorCode::kBadOption, "output ", quote(pair.output), " is ", output.type, " ", after,
          ", so it cannot follow input ", quote(pair.input), ", which is ", input.type, " ", before);
+  }
+  const std::optional<int64_t> window = windowOf(graph, graph.inputs[entry.input]);
+  if (window && before.size() == 4 && !before[cpu::kCacheTokenAxis].known()) {
+    entry.shape[cpu::kCacheTokenAxis] = *window;
+  } else if ((entry.tokenAxis = findTokenAxis(graph, input, after))) {
+    entry.shape[*entry.tokenAxis] = 0;
   }
   return entry;
 }
@@ -77,13 +122,17 @@ std::optional<cpu::DecoderPorts> findDecoderPorts(const Model& model, const Stat
     const Value& value = model.graph().values[model.graph().inputs[*flag]];
     ports.branch = value.type == kBool && value.shape == SymbolicShape{1} ? flag : std::nullopt;
   }
-  for (const auto& [input, output, shape, isCache] : layout.entries) {
-    if ((isCache && std::min(shape[1], shape[3]) <= 0) || input == ports.mask ||
-        input == ports.positions || input == ports.branch) {
+  for (const auto& [input, output, shape, tokenAxis] : layout.entries) {
+    const bool isUsual =
+        shape.size() == 4 && tokenAxis == cpu::kCacheTokenAxis && std::min(shape[1], shape[3]) > 0;
+    if ((tokenAxis && !isUsual) || input == ports.mask || input == ports.positions ||
+        input == ports.branch) {
       return std::nullopt;
     }
-    if (isCache) {
+    if (tokenAxis) {
       ports.caches.push_back({input, output, shape[1], shape[3]});
+    } else {
+      ports.otherState.emplace_back(input, shape);
     }
   }
   const bool hasTokens = layout.leader && rankOf(ports.tokens) >= 2 && ports.tokens != ports.mask;

@@ -19,8 +19,8 @@ struct StateLayout {
   struct Entry {
     size_t input = 0;
     size_t output = 0;
-    Dims shape{};  ///< Before the first run.
-    bool isCache = false;
+    Dims shape{};                    ///< Before the first run.
+    std::optional<int> tokenAxis{};  ///< Of a cache.
   };
 
   std::vector<Entry> entries{};

@@ -89,6 +89,48 @@ bool PaddedLengths::staysNatural(const Node& node) const {
           isNatural(node.inputs[0]));
 }
 
+bool PaddedLengths::staysLinear(const Node& node) const {
+  const auto isLinear = [&](ValueId id) { return id == kNoValue || traits_[id].isLinear; };
+  const auto isFixed = [&](ValueId id) {
+    return id == kNoValue || moves(id) || builder_.graph().constant(id) != nullptr;
+  };
+  return std::ranges::all_of(node.inputs, isLinear) &&
+         (isReshape(node.op) || isOneOf(node, {"Add", "Cast", "Concat", "Sub"}) ||
+          (isOneOf(node, {"Div", "Gather", "Mul", "Slice", "Where"}) &&
+           std::ranges::all_of(node.inputs, isFixed)));
+}
+
+/// For a node whose result grows.
+int PaddedLengths::countingColumnOf(const Node& node) const {
+  const Graph& graph = builder_.graph();
+  const auto counts = [&](ValueId id) { return traits_[id].countingColumn == 0; };
+  if (node.op == "Range") {
+    return constantList(graph, node.inputs[0]) == Integers{0} &&
+                   constantList(graph, node.inputs[2]) == Integers{1}
+               ? 0
+               : -1;
+  }
+  if (node.op != "Concat") {
+    const bool keeps = isReshape(node.op) || isOneOf(node, {"Expand", "Slice"});
+    return keeps && counts(node.inputs[0]) ? 0 : -1;
+  }
+  const auto found = std::find_if(node.inputs.begin() + 1, node.inputs.end(), counts);
+  const auto isColumn = [&](ValueId id) { return shape(id).back() == 1; };
+  return found != node.inputs.end() && std::ranges::all_of(node.inputs, isColumn) &&
+                 shape(node.outputs[0]).back() == std::ssize(node.inputs)
+             ? static_cast<int>(found - node.inputs.begin())
+             : -1;
+}
+
+/// PyTorch assigns to a slice of a mask with a ScatterND over a grid. If that keeps each position
+/// of the growing axis, padding is written only to padding.
+bool PaddedLengths::scattersInPlace(const Node& node) const {
+  const auto growing = [&](ValueId id) { return grows(id); };
+  return node.op == "ScatterND" && std::ranges::all_of(node.inputs, growing) &&
+         growingAxis(node.inputs[0]) > 0 &&
+         traits_[node.inputs[1]].countingColumn == growingAxis(node.inputs[0]);
+}
+
 /// As where ONNX Runtime GenAI counts the tokens of a mask.
 bool PaddedLengths::sumsOnlyZeros(const Node& node) const {
   return node.op == "ReduceSum" && traits_[node.inputs[0]].growth.value_or(Growth()).padsWithZeros;
@@ -102,9 +144,9 @@ std::optional<Growth> PaddedLengths::growthOfResult(const Node& node) const {
     return traits_[node.inputs[0]].growth;
   }
   const std::optional<Growth> growth = growthByShape(node.outputs[0]);
-  if (isOneOf(node, {"Gather", "GatherND"})) {
+  if (isOneOf(node, {"Gather", "GatherND"}) && grows(node.inputs[0])) {
     // A negative index would count from the end of the padding.
-    requirePaddable(grows(node.inputs[0]) && traits_[node.inputs[1]].isNatural);
+    requirePaddable(traits_[node.inputs[1]].isNatural);
     for (const ValueId id : node.inputs) {
       if (grows(id) && (node.op == "GatherND" || id != node.inputs[0])) {
         growingAxis(id);
@@ -114,8 +156,9 @@ std::optional<Growth> PaddedLengths::growthOfResult(const Node& node) const {
   }
   const bool treatsPositionsAlike =
       builder_.registry().at(node.op).elementwise ||
-      isOneOf(node, {"Concat", "ConstantOfShape", "Expand", "Slice", "Transpose", "Trilu"}) ||
-      (node.op == "CumSum" && !node.attributes.flag("reverse"));
+      isOneOf(node,
+              {"Concat", "ConstantOfShape", "Expand", "Gather", "Slice", "Transpose", "Trilu"}) ||
+      scattersInPlace(node) || (node.op == "CumSum" && !node.attributes.flag("reverse"));
   requirePaddable(node.op == "Range" || sumsOnlyZeros(node) || (treatsPositionsAlike && growth));
   for (const ValueId id : node.inputs) {
     if (grows(id)) {
@@ -124,6 +167,21 @@ std::optional<Growth> PaddedLengths::growthOfResult(const Node& node) const {
     }
   }
   return growth;
+}
+
+/// Those that are padding may lie outside the table, so they become 0.
+ValueId PaddedLengths::indicesOfTable(ValueId indices) {
+  const int axis = growingAxis(indices);
+  requirePaddable(shape(indices)[axis] == lengths_.total);
+  Integers sizes(shape(indices).size() - axis, 1);
+  sizes[0] = -1;
+  const ValueId positions =
+      addRange(builder_, builder_.integers({0}), sizeAlong(builder_, actual(indices), axis));
+  const ValueId isReal = builder_.add(
+      "Less",
+      {builder_.add("Reshape", {positions, builder_.integers(sizes)}), lengths_.actualTotal});
+  return builder_.add("Where",
+                      {isReal, actual(indices), builder_.scalar(builder_.type(indices), 0)});
 }
 
 /// PyTorch's older exporter indexes a mask by flattening it, which puts padding between its rows.
@@ -180,15 +238,17 @@ void PaddedLengths::rewrite(Node node) {
   for (size_t index = 0; index < inputs.size(); ++index) {
     const ValueId id = inputs[index];
     const bool decidesShapes = definition.shapeInputs.contains(index);
-    requirePaddable(!decidesShapes || !grows(id));
+    requirePaddable(!decidesShapes || id == kNoValue ||
+                    (!grows(id) && (traits_[id].isLinear || node.op == kShapeCheck)));
     isPadded = isPadded || grows(id) || (decidesShapes && moves(id));
     inputs[index] = decidesShapes && moves(id) ? id : actual(id);
   }
   if (isPadded && node.op != kShapeCheck) {
     const std::optional<Growth> growth = growthOfResult(node);
     traits_[result].growth = growth;
+    traits_[result].countingColumn = growth ? countingColumnOf(node) : -1;
     if (node.op == "Gather") {
-      inputs[1] = paddedIndices(node);
+      inputs[1] = grows(node.inputs[0]) ? paddedIndices(node) : indicesOfTable(node.inputs[1]);
     }
   }
 
@@ -204,9 +264,12 @@ void PaddedLengths::rewrite(Node node) {
     traits_[result].actual = builder_.add("Add", {result, shift});
     return;
   }
+  const bool isLinear = staysLinear(node);
   for (size_t index = 0; inputs != node.inputs && index < node.outputs.size(); ++index) {
     const ValueId id = node.outputs[index];
-    if (id != kNoValue && !toConcrete(probe_[id].elements.value_or(unknownShape(1)))) {
+    if (id != kNoValue &&
+        !(isLinear && toConcrete(probe_[id].elements.value_or(unknownShape(1))))) {
+      traits_[id].isLinear = isLinear;
       traits_[id].actual = builder_.addWithOutputs(static_cast<int>(node.outputs.size()), node.op,
                                                    inputs, node.attributes)[index];
     }

@@ -13,7 +13,9 @@
 ///   run computes with a copy of the same nodes, from sizes that have the slack taken off.
 ///
 /// Which sizes grow is read from a *probe*: the graph's facts when the past's length is the one
-/// symbol, and every other open size is a number. Any node that could let padding reach a result is
+/// symbol, and every other open size is a number. What the probe shows of a moving value holds at
+/// other numbers only if it was made by adding, scaling and picking sizes, so no other may decide a
+/// shape. Any node that could let padding reach a result is
 /// refused, and the graph then runs at its real shapes.
 #pragma once
 
@@ -70,14 +72,23 @@ class PaddedLengths {
     ValueId actual = kNoValue;
     std::optional<Growth> growth{};
     bool isNatural = false;  ///< No element is negative.
+    bool isLinear = true;    ///< The probe shows how its elements follow the past at any sizes.
+
+    /// It is 0 if each element is its own position along the growing axis. For a Concat of columns,
+    /// it is a later one of which that holds. Otherwise it is -1.
+    int countingColumn = -1;
   };
 
   bool moves(ValueId id) const { return id != kNoValue && derived_[id] && actual(id) != id; }
   bool staysNatural(const Node& node) const;
+  bool staysLinear(const Node& node) const;
+  int countingColumnOf(const Node& node) const;
   int openAxis(ValueId id) const;
   std::optional<Growth> growthByShape(ValueId id) const;
   std::optional<Growth> growthOfResult(const Node& node) const;
   bool sumsOnlyZeros(const Node& node) const;
+  bool scattersInPlace(const Node& node) const;
+  ValueId indicesOfTable(ValueId indices);
   ValueId paddedIndices(const Node& gather);
   void rewriteShape(Node node);
 

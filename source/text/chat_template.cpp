@@ -73,6 +73,12 @@ class TemplateText {
     return std::nullopt;
   }
 
+  int64_t countAfter(std::string_view text, size_t afterCode) const {
+    return std::ranges::count_if(literals_, [&](const Literal& literal) {
+      return literal.codeBefore >= afterCode && literal.text.find(text) != std::string::npos;
+    });
+  }
+
   size_t lastUse(std::string_view code) const { return code_.rfind(code); }
 
  private:
@@ -194,6 +200,9 @@ ChatStyle recognizeChatStyle(const LanguageModel& model) {
       skipped && text.uses("enable_thinking")) {
     style.answerStartWithoutThinking = "<think>" + *skipped;
   }
+  // Qwen3.5 also opens the reasoning itself, and keeps earlier reasoning by rules of its own.
+  requireSupported(text.countAfter("<think>", answerCode) <= 1, "the model's chat format adds to ",
+                   markup.name, " several ways to begin an answer, which is not supported");
   return style;
 }
 

@@ -114,9 +114,13 @@ void DecoderSession::reserve(int64_t length) {
 }
 
 void DecoderSession::truncate(size_t length) {
-  unwrap(length == 0 ? session_.resetState()
-                     : session_.truncateCache(static_cast<int64_t>(length)));
-  tokens_.resize(length);
+  // A model that trims its caches, or holds a recurrent state, cannot go back to an earlier token.
+  const bool isCut = length > 0 && session_.cacheLength() == std::ssize(tokens_) &&
+                     session_.truncateCache(static_cast<int64_t>(length));
+  if (!isCut) {
+    unwrap(session_.resetState());
+  }
+  tokens_.resize(isCut ? length : 0);
 }
 
 bool DecoderSession::append(std::span<const Token> more) {

@@ -26,6 +26,7 @@ class DecoderSession {
   /// Up to this length, neither the caches nor anything here has to grow.
   void reserve(int64_t length);
 
+  /// Keeps that many tokens, or none if the model cannot go back.
   void truncate(size_t length);
 
   /// Reads more tokens. Returns false, with nothing changed, if the run is cancelled.

@@ -30,6 +30,16 @@ bool holds(const std::vector<Token>& tokens, Token token) {
   return std::find(tokens.begin(), tokens.end(), token) != tokens.end();
 }
 
+/// With LongRoPE, as in Phi-3, an If chooses how every token is rotated by how long the sequence
+/// is. A prompt then means something else if it is read in parts. A merged decoder's If does no
+/// harm.
+bool branchesOnLength(const Interpreter& decoder) {
+  const std::vector<OperatorCount>& operators = decoder.summary().operators;
+  const auto branches = std::ranges::find(operators, "If", &OperatorCount::op);
+  const auto merged = std::ranges::count(decoder.inputs(), "use_cache_branch", &TensorInfo::name);
+  return branches != operators.end() && std::cmp_greater(branches->count, merged);
+}
+
 }  // namespace
 
 class Generator::State {
@@ -37,12 +47,16 @@ class Generator::State {
   State(LanguageModel model, const GeneratorOptions& options)
       : model_(std::move(model)),
         context_(limitOf(model_.contextLength)),
-        chunkSize_(options.chunkSize),
+        branches_(branchesOnLength(model_.decoder)),
+        chunkSize_(branches_ ? kUnlimited : options.chunkSize),
         reservedAnswer_(options.reservedAnswer),
         decoder_(model_.decoder, options.session, std::min(options.initialCapacity, context_)) {}
 
   Generation generate(std::span<const Token> prompt, const GenerateOptions& options,
                       const StepCallback& onStep) {
+    requireIdle();
+    isBusy_ = true;
+    const std::unique_ptr<bool, void (*)(bool*)> busy(&isBusy_, [](bool* flag) { *flag = false; });
     const Clock::time_point start = Clock::now();
     cancelled_ = false;
     requireOption(options.maxTokens >= 0, "the most tokens to generate must not be negative");
@@ -73,6 +87,10 @@ class Generator::State {
     decoder_.session().cancel();
   }
 
+  void requireIdle() const {
+    requireOption(!isBusy_, "a generator cannot be used from within its own callback");
+  }
+
   const LanguageModel& model() const { return model_; }
   DecoderSession& decoder() { return decoder_; }
 
@@ -100,10 +118,10 @@ class Generator::State {
     const size_t common =
         std::mismatch(cached.begin(), cached.end(), prompt.begin(), prompt.end() - 1).first -
         cached.begin();
-    if (common < cached.size()) {
-      decoder_.truncate(common);
+    if (common < cached.size() || branches_) {
+      decoder_.truncate(branches_ ? 0 : common);
     }
-    return common;
+    return decoder_.tokens().size();
   }
 
   /// Returns false if it is cancelled. The chunks that it has read by then stay in the cache.
@@ -158,10 +176,12 @@ class Generator::State {
 
   LanguageModel model_;
   int64_t context_;
+  bool branches_;
   int64_t chunkSize_;
   int64_t reservedAnswer_;
   DecoderSession decoder_;
   std::atomic<bool> cancelled_ = false;
+  bool isBusy_ = false;
 };
 
 Generator::Generator(std::unique_ptr<State> state) noexcept : state_(std::move(state)) {}
@@ -209,6 +229,7 @@ void Generator::cancel() noexcept {
 Status Generator::reset() noexcept {
   return guarded([&] {
     requireOption(state_ != nullptr, "the generator has been moved from");
+    state_->requireIdle();
     state_->decoder().truncate(0);
   });
 }

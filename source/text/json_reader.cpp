@@ -108,6 +108,12 @@ TextFile::TextFile(const std::filesystem::path& path) {
   if (buffer_.open(path, std::ios::in | std::ios::binary) == nullptr) {
     failToRead(std::generic_category().message(errno));
   }
+  constexpr std::string_view kPointerStart = "version https://git-lfs";
+  std::string start(kPointerStart.size(), '\0');
+  buffer_.sgetn(start.data(), std::ssize(start));
+  require(start != kPointerStart, quote(path.string()),
+          " is a Git LFS pointer; run `git lfs pull`");
+  buffer_.pubseekpos(0);
 }
 
 Json TextFile::parse(const JsonFilter& filter) {

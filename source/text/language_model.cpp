@@ -76,7 +76,8 @@ fs::path decoderIn(const fs::path& folder) {
 }
 
 fs::path tokenizerFolderOf(const fs::path& decoder) {
-  const fs::path folder = decoder.parent_path();
+  std::error_code ignored;
+  const fs::path folder = fs::absolute(decoder, ignored).lexically_normal().parent_path();
   if (isFile(folder / "tokenizer.json")) {
     return folder;
   }
@@ -156,8 +157,9 @@ void readFolderSettings(const fs::path& folder, LanguageModel& model) {
   readConfig(folder / "generation_config.json",
              [&](const Json& config) { addEndTokens(config, model); });
   readConfig(folder / "config.json", [&](const Json& config) {
-    takeContextLength(memberOf(config, "max_position_embeddings"), model);
-    takeContextLength(memberOf(config, "n_positions"), model);
+    for (const char* const key : {"max_position_embeddings", "n_positions", "max_seq_len"}) {
+      takeContextLength(memberOf(config, key), model);
+    }
     addEndTokens(config, model);
   });
   readConfig(folder / "tokenizer_config.json", [&](const Json& config) {

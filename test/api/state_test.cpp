@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "ops/composite.h"
+#include "ops/microsoft/attention_operators.h"
 #include "support/decoder_pair.h"
 #include "support/sample_decoder.h"
 #include "support/sample_models.h"
@@ -174,6 +175,30 @@ TEST(Cache, IsInPlaceAfterTheOpeningBranchOfAMergedDecoder) {
   EXPECT_TRUE(decoder.step(4) && decoder.step(1));
 }
 
+TEST(Cache, OfASlidingWindowStartsAtItsSizeAndCannotBeCut) {
+  SampleDecoder model(Form::kGroupQuery);
+  std::vector<Node>& nodes = model.graph().nodes;
+  const auto local =
+      std::ranges::find(nodes.rbegin(), nodes.rend(), kGroupQueryAttention, &Node::op);
+  local->attributes.set("local_window_size", int64_t{8});
+  const Interpreter growing = model.load();
+  local->attributes.set("sliding_window_cache", int64_t{1});
+  const Interpreter windowed = model.load();
+  Session session =
+      check(windowed.createSession({.threads = 1, .state = check(windowed.cachePairs())}));
+  DecoderPair decoder(growing, {.threads = 1});
+  for (const int64_t tokens : {3, 1, 20, 1, 1}) {
+    for (const auto& [name, value] : decoder.inputs(tokens)) {
+      check(session.setInput(name, viewOf(value)));
+    }
+    check(session.run());
+    ASSERT_TRUE(decoder.step(tokens));
+    EXPECT_TRUE(
+        matches(copyOf(check(session.output(0))), copyOf(check(decoder.held().output(0))), 1e-4));
+  }
+  EXPECT_TRUE(failsWith(session.truncateCache(5), ErrorCode::kUnsupported, {"reset but not cut"}));
+}
+
 TEST(Cache, StartsFromAGivenPastAndAtAnotherBatchSize) {
   const Interpreter model = SampleDecoder(Form::kAttention).load();
   DecoderPair decoder(model, {.threads = 1}, 2);
@@ -271,6 +296,40 @@ TEST(PaddedLengths, FollowTheMasksThatExportersWrite) {
     const ValueId counts = model.add("CumSum", {mask, model.scalar(kInt64, 1)});
     const ValueId half = model.add("Div", {model.total(), model.scalar(kInt64, 2)});
     return model.add("Unsqueeze", {model.add("Less", {counts, half}), model.integers({1, 2})});
+  }));
+}
+
+TEST(PaddedLengths, FollowAnAssignmentToASliceAndALookupByDistance) {
+  EXPECT_TRUE(runsInPlaceWith([](SampleDecoder& model, ValueId mask) {
+    const ValueId sizes = model.add("Shape", {mask});
+    const auto column = [&](ValueId positions, int64_t rows, int64_t columns) {
+      const ValueId grid =
+          model.add("Expand", {addReshape(model, positions, {rows, columns}), sizes});
+      return model.add("Unsqueeze", {grid, model.integers({2})});
+    };
+    const ValueId indices = addAlongAxis(
+        model, "Concat",
+        {column(rowsOfBatch(model, mask), -1, 1), column(model.keyPositions(), 1, -1)}, 2);
+    const ValueId zeros = model.add("Sub", {mask, mask});
+    const ValueId copy = model.add("ScatterND", {zeros, indices, mask});
+    return model.add("Unsqueeze", {model.cast(copy, kBool), model.integers({1, 2})});
+  }));
+  // The caches outgrow this table, though the sequence does not.
+  EXPECT_TRUE(runsInPlaceWith([](SampleDecoder& model, ValueId) {
+    const ValueId distances = model.add("Sub", {model.queryPositions(), model.keyPositions()});
+    const ValueId table = model.constant(randomTensor({272}, 1, -1, 3));
+    return model.add("Greater",
+                     {model.add("Gather", {table, distances}), model.scalar(kFloat32, 0)});
+  }));
+}
+
+TEST(PaddedLengths, FollowAValueThatMovesOnlyForOneNewToken) {
+  EXPECT_TRUE(runsInPlaceWith([](SampleDecoder& model, ValueId) {
+    const ValueId one = model.scalar(kInt64, 1);
+    const ValueId isStep = model.add("Equal", {model.sizeOf(model.graph().inputs[0], 1), one});
+    const ValueId first = model.add(
+        "Where", {isStep, model.add("Sub", {model.total(), model.scalar(kInt64, 3)}), one});
+    return model.add("GreaterOrEqual", {model.keyPositions(), first});
   }));
 }
 

@@ -52,8 +52,8 @@ class DecodersTest(ModelCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
-    def assert_steps_in_place(self, model):
-        command = [os.environ["DECODER_STEPS"], model, "2"]
+    def assert_steps_in_place(self, model, tolerance=1e-4):
+        command = [os.environ["DECODER_STEPS"], model, str(tolerance)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         self.assertEqual(done.returncode, 0, done.stderr)
 
@@ -67,17 +67,18 @@ class DecodersTest(ModelCase):
         whole = torch.tensor([report["prompt_tokens"] + report["tokens"][:-1]])
         self.assertEqual(report["tokens"], seeded(config)(whole).logits[0, -20:].argmax(1).tolist())
 
-    def export_with_optimum(self, config, task):
+    def export_with_optimum(self, config, task, dtype="fp32"):
         source, target = self.folder / config.model_type, self.folder / f"{config.model_type}_onnx"
         seeded(config).save_pretrained(source)
         exporter = Path(__file__).with_name("export_with_optimum.py")
-        subprocess.check_call([sys.executable, "-B", exporter, source, task, target])
+        subprocess.check_call([sys.executable, "-B", exporter, source, task, target, dtype])
         return target
 
     def test_optimum(self):
         for config in (
             transformers.LlamaConfig(**SIZES),
             transformers.MistralConfig(sliding_window=8, **SIZES),
+            transformers.OPTConfig(ffn_dim=96, **SIZES),
             transformers.GPT2Config(
                 vocab_size=64, n_positions=100, n_embd=64, n_layer=LAYERS, n_head=4, **TOKENS
             ),
@@ -86,6 +87,11 @@ class DecodersTest(ModelCase):
                 folder = self.export_with_optimum(config, "text-generation-with-past")
                 self.assert_steps_in_place(folder / "model.onnx")
                 self.assert_generates(folder, config)
+
+    def test_optimum_in_16_bits(self):
+        config = transformers.LlamaConfig(**SIZES)
+        folder = self.export_with_optimum(config, "text-generation-with-past", "fp16")
+        self.assert_steps_in_place(folder / "model.onnx", tolerance=0.02)
 
     def test_whisper(self):
         sizes = {"vocab_size": 64, "d_model": 48, "encoder_layers": 1, "decoder_layers": LAYERS}

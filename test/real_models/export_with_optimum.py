@@ -1,4 +1,4 @@
-"""Exports a model as its users do. Usage: export_with_optimum.py NAME TASK FOLDER
+"""Exports a model as its users do. Usage: export_with_optimum.py NAME TASK FOLDER [DTYPE]
 
 Optimum needs an older `transformers` than the tests do, so it has an environment of its own.
 """
@@ -30,8 +30,9 @@ def main() -> None:
     from optimum.exporters.onnx import main_export
 
     torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
-    name, task, folder = sys.argv[1:]
-    main_export(name, output=folder, task=task, do_validation=False, library_name="transformers")
+    name, task, folder, dtype = [*sys.argv[1:], "fp32"][:4]
+    options = {"do_validation": False, "library_name": "transformers"}
+    main_export(name, output=folder, task=task, dtype=dtype, **options)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@
 
 #include "core/allocation/heap_meter.h"
 #include "formats/gguf_builder.h"
+#include "ops/composite.h"
 #include "sample_tokenizer.h"
+#include "support/sample_models.h"
 
 namespace linnet::test {
 namespace {
@@ -97,6 +99,89 @@ TEST(Generator, ReadsOnlyWhatFollowsTheCommonPrefix) {
   check(generator.reset());
   EXPECT_EQ(generator.session().cacheLength(), 0);
   EXPECT_EQ(generateChecked(generator, prompt, 2).reusedTokens, 0);
+}
+
+enum class Quirk { kNone, kRecurrent, kTrims, kBranches };
+
+/// Its cache is [1, tokens], and each of its scores is the sum of one more than each token there.
+/// `kBranches` doubles what it stores while the sequence is longer than 4.
+text::LanguageModel summingModel(Quirk quirk) {
+  TestModel model;
+  const auto named = [&](const char* name, DataType type, const Dims& dims) {
+    const ValueId id = model.input(type, dims);
+    model.graph().values[id].name = name;
+    return id;
+  };
+  ValueId fresh = model.cast(named("input_ids", kInt64, {1, -1}), kFloat32);
+  const ValueId past = named("past_cache", kFloat32, {1, -1});
+  model.graph().values[past].dimensionNames = {"", "past_length"};
+  if (quirk == Quirk::kBranches) {
+    const auto times = [](float factor) {
+      return subgraph({kFloat32}, [=](GraphBuilder& body, const std::vector<ValueId>& inputs) {
+        return std::vector{body.add("Mul", {inputs[0], body.scalar(kFloat32, factor)})};
+      });
+    };
+    const ValueId total = model.add("Add", {sizeAlong(model, past, 1), sizeAlong(model, fresh, 1)});
+    fresh = model.add(
+        "If", {model.add("Greater", {total, model.scalar(kInt64, 4)}), fresh},
+        {{"else_branch", times(1)}, {"outer_inputs", int64_t{1}}, {"then_branch", times(2)}});
+  }
+  const ValueId all = addAlongAxis(model, "Concat", {past, fresh}, 1);
+  ValueId sum = model.add("ReduceSum", {model.add("Add", {all, model.scalar(kFloat32, 1)})});
+  ValueId memory = kNoValue;
+  if (quirk == Quirk::kRecurrent) {
+    memory =
+        model.add("Add", {named("past_sum", kFloat32, {1, 1}), model.add("ReduceSum", {fresh})});
+    sum = model.add("Add", {sum, memory});
+  }
+  model.output(model.add("Expand", {sum, model.integers({1, kSampleSize})}));
+  model.output(quirk == Quirk::kTrims
+                   ? sliceAlong(model, all, 1, model.integers({-4}), model.integers({INT64_MAX}))
+                   : all);
+  model.graph().outputNames = {"logits", "present_cache"};
+  if (memory != kNoValue) {
+    model.output(memory);
+    model.graph().outputNames.back() = "present_sum";
+  }
+  text::LanguageModel result = sampleModel();
+  result.decoder = model.load();
+  return result;
+}
+
+/// The first score, and how many tokens were reused.
+std::pair<float, size_t> firstScore(Generator& generator, const Tokens& prompt) {
+  float score = 0;
+  const Generation generation = check(generator.generate(prompt, upTo(1), [&](const Step& step) {
+    score = step.scores[0];
+    return true;
+  }));
+  return {score, generation.reusedTokens};
+}
+
+TEST(Generator, GoesBackOnlyInAModelThatCan) {
+  for (const auto& [quirk, score, reused] : {std::tuple<Quirk, float, size_t>(Quirk::kNone, 26, 4),
+                                             {Quirk::kRecurrent, 47, 0},
+                                             {Quirk::kTrims, 26, 0}}) {
+    Generator generator = generatorOf(summingModel(quirk));
+    firstScore(generator, {1, 2, 3, 4, 5, 6});
+    EXPECT_EQ(firstScore(generator, {1, 2, 3, 4, 11}), std::pair(score, reused));
+  }
+}
+
+TEST(Generator, ReadsAPromptWholeIfTheModelBranchesOnItsLength) {
+  Generator generator = generatorOf(summingModel(Quirk::kBranches), {.chunkSize = 2});
+  EXPECT_EQ(firstScore(generator, {1, 2, 3}).first, 9);
+  EXPECT_EQ(firstScore(generator, {1, 2, 3, 4, 5}).first, 35);
+}
+
+TEST(Generator, RefusesToBeUsedFromItsOwnCallback) {
+  Generator generator = generatorOf(sampleModel());
+  check(generator.generate(promptOf(3), upTo(1), [&](const Step&) {
+    EXPECT_TRUE(failsWith(generator.generate(promptOf(2), upTo(1)), ErrorCode::kBadOption));
+    EXPECT_TRUE(failsWith(generator.reset(), ErrorCode::kBadOption, {"callback"}));
+    return true;
+  }));
+  generateChecked(generator, promptOf(5), 2);
 }
 
 TEST(Generator, StreamsTheTextOfItsTokens) {

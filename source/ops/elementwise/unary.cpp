@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "ops/elementwise/activations.h"
+#include "ops/elementwise/elementwise_rules.h"
 #include "ops/lowering_steps.h"
 #include "ops/rule_checks.h"
 
@@ -47,6 +48,15 @@ std::vector<ValueId> lowerShrink(const Node& node, GraphBuilder& builder) {
   return {builder.cast(result, builder.type(node.inputs[0]))};
 }
 
+void negShapes(ShapeContext& context) {
+  sameShape(context);
+  // A symbol stands for a size, which is never negative, so only numbers are followed.
+  deriveElements(context, [](const SymbolicShape& operands) -> std::optional<Dim> {
+    const bool isNumber = operands[0].known() && operands[0].value() != INT64_MIN;
+    return isNumber ? std::optional(Dim(0) - operands[0]) : std::nullopt;
+  });
+}
+
 }  // namespace
 
 void defineUnaryOperators(OperatorRegistry& registry) {
@@ -75,7 +85,8 @@ void defineUnaryOperators(OperatorRegistry& registry) {
   add("Gelu", activationTypes, {attr::text("approximate")});
   add("HardSigmoid", activationTypes, {kAlpha, attr::real("beta")});
   add("LeakyRelu", activationTypes, {kAlpha});
-  add("Neg", uniformTypes<kTypesWithSign>);
+  registry.add("Neg",
+               {.types = uniformTypes<kTypesWithSign>, .shapes = negShapes, .elementwise = true});
   add("Selu", uniformTypes<kFloatTypes>, {kAlpha, attr::real("gamma")});
   add("Shrink", uniformTypes<kNumberTypes>, {attr::real("bias"), attr::real("lambd")}, lowerShrink);
   add("Sign", uniformTypes<kNumberTypes>);

@@ -146,6 +146,7 @@ class ChatFormatsTest(TextCase):
             ("{{ '[INST]' + messages[0].content }}", "neither ChatML nor Llama 3"),
             (CHATML.replace(r"\n", "<|im_sep|>"), "neither ChatML nor Llama 3"),
             ("{{ strftime_now('%Y') }}" + CHATML, "a dated header"),
+            (CHATML + "{{ '<think>' if thinks else '<think></think>' }}", "several ways"),
             (LLAMA3, "the tokenizer lacks its tokens"),
             ("{{ '", "neither ChatML nor Llama 3"),
         ]:

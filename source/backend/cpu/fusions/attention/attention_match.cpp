@@ -121,6 +121,12 @@ bool AttentionMatcher::takeOperands(const Node& first) {
   match_.key = first.inputs[1];
   match_.keyIsTransposed = productFormOf(graph_, first) == ProductForm::kPlain;
   match_.value = product_.inputs[1];
+  // A model in 16 bits may widen its values to meet weights that it has kept in 32.
+  if (const Node* cast = uses_.producer(match_.value, "Cast");
+      cast != nullptr && graph_.values[match_.value].type == kFloat32 &&
+      graph_.values[match_.query].type != kFloat32) {
+    match_.value = cast->inputs[0];
+  }
   scores_ = shapeOf(first.outputs[0]);
   const SymbolicShape query = shapeOf(match_.query);
   const SymbolicShape key = shapeOf(match_.key);
@@ -340,7 +346,8 @@ void recognizeAttention(Graph& graph, const PassContext& context) {
       continue;
     }
     builder.nameNodes(node.name);
-    builder.replace(found->first, addFusedAttention(builder, found->second));
+    builder.replace(found->first, builder.cast(addFusedAttention(builder, found->second),
+                                               builder.type(found->first)));
   }
 }
 

@@ -51,15 +51,22 @@ Dim setDecoderSizes(Graph& graph, const DecoderPorts& ports, const Dim& past) {
 /// Gives the facts of a graph's values in the probe, and sets the lengths that it has.
 std::vector<Value> probe(Graph graph, const DecoderPorts& ports, const OperatorRegistry& registry,
                          passes::PaddedLengths::Lengths& lengths) {
-  // Any number would do that neither broadcasts nor is empty.
-  constexpr int64_t kOpenSize = 7;
+  // Any numbers would do that differ, and neither broadcast nor are empty.
+  constexpr int64_t kOpenBatch = 11;
+  constexpr int64_t kOpenSize = 13;
   for (size_t input = 0; input < graph.inputs.size(); ++input) {
     const auto isCache = [&](const DecoderPorts::Cache& cache) { return cache.input == input; };
     if (input != ports.mask && std::ranges::none_of(ports.caches, isCache)) {
-      for (Dim& size : inputShape(graph, input)) {
-        size = size.known() ? size : kOpenSize;
+      SymbolicShape& shape = inputShape(graph, input);
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        const bool isBatch = axis == 0 && shape.size() > 1;
+        shape[axis] = shape[axis].known() ? shape[axis] : isBatch ? kOpenBatch : kOpenSize;
       }
     }
+  }
+  for (auto [input, shape] : ports.otherState) {
+    std::ranges::replace(shape, -1, kOpenBatch);
+    inputShape(graph, input) = toSymbolic(shape);
   }
   lengths.past = Dim::unknown();
   lengths.total = setDecoderSizes(graph, ports, lengths.past);

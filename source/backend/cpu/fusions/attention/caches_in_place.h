@@ -4,6 +4,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "ops/operator_registry.h"
@@ -25,6 +26,10 @@ struct DecoderPorts {
   };
 
   std::vector<Cache> caches;
+
+  /// The inputs of the rest of the state, and their first shapes. A size of -1 is the batch's.
+  std::vector<std::pair<size_t, Dims>> otherState{};
+
   size_t tokens = 0;                  ///< [batch, new tokens, ...]
   std::optional<size_t> mask{};       ///< [batch, past and new tokens]
   std::optional<size_t> positions{};  ///< [batch, new tokens]
