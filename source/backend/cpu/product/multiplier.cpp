@@ -14,6 +14,9 @@ using kernels::LeftMatrix;
 /// A kernel that expands its panel at each call needs about this many rows to repay that.
 constexpr int64_t kRowsPerExpansion = 256;
 
+/// So few rows do little but read the weights from memory, as in a step of decoding.
+constexpr int64_t kMostStreamingRows = 2;
+
 /// The time that storing one result takes, in floating-point operations.
 constexpr double kEpilogueFlops = 10;
 
@@ -138,7 +141,18 @@ void Multiplier::multiplyRange(const RunContext& run, Product& product, const We
   product.shape = &layouts_[range.sibling].shape();
   product.workspace = run.scratch(workspace_, worker);
   product.firstStep = range.firstStep;
-  if (!isOneBlock(product.rows, blockRows_) || depthOf(product.left) > mostSteps_) {
+  const bool cutsDepth = depthOf(product.left) > mostSteps_;
+  if (cutsDepth && product.rows <= kMostStreamingRows && kernel().groupSize == nullptr) {
+    // The parts of each panel follow one another, so that the weights are read in their order.
+    Product panel = product;
+    for (WeightRange part = range; part.firstColumn < range.endColumn;
+         part.firstColumn = part.endColumn) {
+      part.endColumn =
+          std::min(part.firstColumn + layouts_[range.sibling].panelWidth(), range.endColumn);
+      panel.epilogue.moveWithin(product.epilogue, 0, part.firstColumn - range.firstColumn);
+      multiplyInBlocks(panel, part);
+    }
+  } else if (cutsDepth || !isOneBlock(product.rows, blockRows_)) {
     multiplyInBlocks(product, range);
   } else if (product.rows > 0) {
     multiplyBlock(product, range, {});
@@ -426,8 +440,7 @@ void Multiplier::divideByPanels(const RunContext& run, int64_t count, int64_t ro
   const double panelFlops =
       sides * static_cast<double>(layout().panelWidth()) *
       (2 * kernel().cost * static_cast<double>(layout().depth()) + kEpilogueFlops);
-  // So few rows do little but read the weights from memory, as in a step of decoding.
-  const bool streams = count == 1 && rows <= 2;
+  const bool streams = count == 1 && rows <= kMostStreamingRows;
   const Loop loop{.count = count * panels_ * pieces,
                   .grain = groupSize,
                   .flopsPerItem = panelFlops * static_cast<double>(ceilDivide(rows, pieces)),

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "backend/cpu/kernels/kernels.h"
+#include "support/numbers.h"
 #include "support/test_model.h"
 #include "system/cpu_features.h"
 
@@ -159,6 +160,23 @@ TEST_P(StoredHalves, AreNeverWidenedInMemoryAndATiedTableIsHeldOnce) {
   Session session = check(model.load().createSession());
   run(session, {int64s({1}, {0})});
   EXPECT_LT(session.runtime().memoryUse().weights, 0.7 * (kWords + 2 * kWidth) * kWidth * 4);
+}
+
+/// A lone row takes the parts of a deep panel in another order than several rows do.
+TEST_P(StoredHalves, ADeepProductGivesOneRowTheBitsThatItHasAmongOthers) {
+  constexpr int64_t kDepth = 4200;
+  const ValueId input = model.input(kFloat32, {1, 1, -1, kDepth});
+  const ValueId product = model.add("MatMul", {input, widened({kDepth, 150}, 1)});
+  model.output(
+      model.add("Tanh", {model.add("Add", {product, model.constant(randomTensor({150}, 2))})}));
+  model.output(input);
+  const std::vector<float> values = randomFloats(5 * kDepth, 3, -0.1F, 0.1F);
+  const Constant first = floats({1, 1, 1, kDepth}, {values.begin(), values.begin() + kDepth});
+  EXPECT_EQ(model.executedOperators({first}).front(), "HalfMatMul");
+  const Constant lone = model.run({first}, {.threads = 2})[0];
+  const Constant several = model.run({floats({1, 1, 5, kDepth}, values)})[0];
+  EXPECT_TRUE(std::ranges::equal(lone.values<float>(), several.values<float>().first(150)));
+  EXPECT_TRUE(matches(lone, model.run({first}, {.optimize = false})[0]));
 }
 
 INSTANTIATE_TEST_SUITE_P(Formats, StoredHalves, testing::Values(kFloat16, kBFloat16));

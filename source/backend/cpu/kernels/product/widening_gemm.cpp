@@ -39,6 +39,13 @@ struct Bf16Pairs {
   }
 };
 
+/// A tile of every height would be a twentieth of the library. So the rows that do not fill a tall
+/// one go in twos.
+constexpr int kSpareRows = 2;
+
+/// So few rows are as a rule a step of decoding, which waits on memory. They fetch this far ahead.
+constexpr int64_t kStreamAhead = 8192;
+
 template <typename Format>
 struct WideningMicrokernels {
   static constexpr int kStepsAtOnce = 2;
@@ -50,7 +57,7 @@ struct WideningMicrokernels {
     sums.forEach([&](Vector& sum, auto, auto) LINNET_INLINE { sum = zero(); });
     const LeftMatrix& left = product.left;
     const float* weights = tile.weights;
-    Prefetcher prefetcher = tile.prefetcher;
+    [[maybe_unused]] Prefetcher prefetcher = tile.prefetcher;
     for (int64_t segment = 0; segment < left.segmentCount; ++segment) {
       const int64_t begin = segmentOffset(left, segment);
       const int64_t end = begin + left.segmentLength;
@@ -64,16 +71,18 @@ struct WideningMicrokernels {
           stopHoisting();
         });
         weights += kVectors * kLanes;
-        prefetcher.advance();
+        if constexpr (kRows <= kSpareRows) {
+          unroll<(kVectors * kLanes + 15) / 16>([&](auto line) LINNET_INLINE {
+            prefetchToLevel2(reinterpret_cast<uintptr_t>(weights) + kStreamAhead + 64 * line);
+          });
+        } else {
+          prefetcher.advance();
+        }
       }
     }
     sums.scaleAndFinish();
   }
 };
-
-/// A tile of every height would be a twentieth of the library. So the rows that do not fill a tall
-/// one go in twos.
-constexpr int kSpareRows = 2;
 
 void multiplyInTallTiles(const FloatTileTable& table, const Product& product) {
   const float* weights = halvesAt(product.weights, product.width, product.firstStep);
