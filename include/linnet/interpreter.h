@@ -73,8 +73,8 @@ struct LoadOptions {
 /// A loaded model. It is immutable and thread-safe, and copies refer to the same model.
 class LINNET_API Interpreter {
  public:
-  /// Reads an ONNX, GGUF, `.mnn` or `.lnn` file, told apart by content. If the file or its external data
-  /// changes afterwards, a call gives the loaded model's result or fails with ErrorCode::kIo.
+  /// Reads an ONNX, GGUF, `.mnn` or `.lnn` file, told apart by content. If the file or its external
+  /// data changes afterwards, a call gives the loaded model's result or fails with ErrorCode::kIo.
   static Result<Interpreter> fromFile(const std::string& path,
                                       const LoadOptions& options = {}) noexcept;
 

@@ -69,7 +69,8 @@ class HeldState {
   int64_t newTokens() const;
   void checkStep() const;
 
-  /// Makes room for `needed` tokens, and calls `step`. Buffers that grow double, to `least` or more.
+  /// Makes room for `needed` tokens, and calls `step`. Buffers that grow double, to `least` or
+  /// more.
   void fit(int64_t batch, int64_t needed, int64_t least, FunctionRef<void()> step);
 
   const std::vector<TensorInfo>& inputs_;
