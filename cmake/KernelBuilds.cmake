@@ -86,6 +86,11 @@ function(linnet_add_kernel_build target build)
   # Always optimised, so that no inline function is left to be shared between builds. Contraction
   # is off so that a value gets the same bits whichever loop of a kernel computes it.
   target_compile_options(${target} PRIVATE -O2 -ffp-contract=off ${sanitizer_options} ${ARGN})
+  # Loops are aligned, but few CPUs run these two builds, which need not pad all else too.
+  if(build MATCHES "^(portable|sse4)$")
+    target_compile_options(${target} PRIVATE
+      $<$<CXX_COMPILER_ID:GNU>:-fno-align-functions -fno-align-jumps>)
+  endif()
 endfunction()
 
 # Adds every build and sets `result` to their objects. Writes their list, best first, to `header`.

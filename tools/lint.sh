@@ -17,6 +17,8 @@ $linters/bin/mypy
 # The build's unity files are what is checked, so that the big headers are parsed only a few times.
 # All tiers share their kernels' source, so one with vectors and the portable one stand for the rest.
 # The commands are GCC's, and Clang lacks some of its flags.
-run-clang-tidy -quiet -j "$(nproc)" -p build \
+sed 's/ -fno-reorder-blocks-and-partition//' build/compile_commands.json \
+  >$linters/compile_commands.json
+run-clang-tidy -quiet -j "$(nproc)" -p $linters \
   -extra-arg=-Wno-ignored-optimization-argument -extra-arg=-Wno-unknown-warning-option \
   '^(?!.*(linnet_(sse4|avx512|avx512_vnni)\.dir|/stb\.cpp))'

@@ -153,6 +153,14 @@ void markExactHalves(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
+bool fitsFloat16(const Constant& weights) {
+  ExactFormats formats{.fp16 = weights.type() == kFloat32, .bf16 = false};
+  if (formats.fp16) {
+    formats.narrowTo(weights.blob()->lease()->bytes());
+  }
+  return formats.fp16;
+}
+
 WeightFormat exactFormatOf(const Node& product) {
   return static_cast<WeightFormat>(
       product.attributes.integer(kExactFormat, static_cast<int64_t>(WeightFormat::kFloat32)));

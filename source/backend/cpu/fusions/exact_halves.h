@@ -9,4 +9,7 @@ namespace linnet::cpu {
 kernels::WeightFormat exactFormatOf(const Node& product);
 void setExactFormat(Node& product, kernels::WeightFormat format);
 
+/// Whether these are float32 weights that float16 holds exactly.
+bool fitsFloat16(const Constant& weights);
+
 }  // namespace linnet::cpu

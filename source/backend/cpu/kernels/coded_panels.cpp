@@ -194,8 +194,10 @@ void packSplitColumn(const Weights& weights, const ProductShape& shape, int64_t 
   for (int64_t first = 0; first < shape.depth; first += shape.blockSize) {
     const int64_t given = first / weights.blockLength;
     const int64_t index = indexIn(scales, given);
+    const auto* stored = static_cast<const uint8_t*>(scales.data);
     if (shape.coding.scaling == Scaling::kHalf) {
-      writer.put(fieldAt<uint16_t>(static_cast<const uint8_t*>(scales.data) + 2 * index));
+      writer.put(scales.type == kFloat16 ? fieldAt<Float16>(stored + 2 * index)
+                                         : toFloat16(fieldAt<float>(stored + 4 * index)));
     } else {
       writer.put(static_cast<float>(readReal(scales.type, scales.data, index)) *
                  (weights.scales != nullptr ? weights.scales[column] : 1));

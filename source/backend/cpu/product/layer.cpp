@@ -20,21 +20,22 @@ bool hasIntegerSums(const Context& context, const NodeLayer& layer) {
 }
 
 /// For the blocks of a MatMulNBits that lets rows be rounded, if they are whole groups.
-bool describeCodedBlocks(const Context& context, const WeightInputs& matrices, int64_t bits,
-                         kernels::ProductShape& shape) {
+bool describeCodedBlocks(const Context& context, const WeightInputs& matrices,
+                         const Attributes& attributes, kernels::ProductShape& shape) {
   using enum kernels::BlockCoding::Scaling;
   const int64_t blockSize = std::gcd(matrices.blockLength, shape.depth);
   if (blockSize % kernels::kGroupLength != 0) {
     return false;
   }
-  const bool keepsHalves = context.input(matrices.blockScales.input).type == kFloat16 &&
+  const bool keepsHalves = (context.input(matrices.blockScales.input).type == kFloat16 ||
+                            attributes.flag("half_scales")) &&
                            !context.hasInput(matrices.scales.input);
   shape.format = WeightFormat::kCodedBlocks;
   shape.blockSize = blockSize;
-  shape.coding = {static_cast<uint8_t>(bits), context.hasInput(matrices.blockZeroPoints.input)
-                                                  ? kFloatAndZero
-                                              : keepsHalves ? kHalf
-                                                            : kFloat};
+  shape.coding = {static_cast<uint8_t>(attributes.integer("bits")),
+                  context.hasInput(matrices.blockZeroPoints.input) ? kFloatAndZero
+                  : keepsHalves                                    ? kHalf
+                                                                   : kFloat};
   return true;
 }
 
@@ -58,7 +59,8 @@ void describeBlocks(const Context& context, const NodeLayer& layer, kernels::Pro
   matrices.blockZeroPoints = matrixOf(kBlockZeroPoints, "zero_point_strides");
   matrices.blockLength = attributes.integer("block_size");
   const int64_t bits = attributes.integer("bits");
-  if (attributes.flag("quantize_input") && describeCodedBlocks(context, matrices, bits, shape)) {
+  if (attributes.flag("quantize_input") &&
+      describeCodedBlocks(context, matrices, attributes, shape)) {
     return;
   }
   shape.format = bits == 4 ? WeightFormat::kInt4Blocks : WeightFormat::kInt8Blocks;

@@ -56,7 +56,8 @@ inline constexpr std::string_view kQuantizedMatMul = "QuantizedMatMul";
 /// and perhaps a zero point for each `block_size` steps of depth. `weight_strides`, `scale_strides`
 /// and `zero_point_strides` give the elements from one step or block to the next, and from one
 /// column to the next. A missing zero point is the middle of the range. With `quantize_input`, the
-/// product may round each block of the input to 8 bits.
+/// product may round each block of the input to 8 bits. With `half_scales`, its float32 scales are
+/// all exact in float16.
 ///
 /// With `format`, the weights are those of a linnet.BlockQuantizedMatMul, and hold their own
 /// scales. It then has only `depth` and `columns` besides.

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "backend/cpu/creator_registry.h"
+#include "backend/cpu/fusions/exact_halves.h"
 #include "backend/cpu/fusions/quantization/quantized_values.h"
 #include "backend/cpu/product/product_node.h"
 #include "ops/microsoft/microsoft_operators.h"
@@ -42,14 +43,19 @@ void compressNBits(NodeRewriter& rewriter, const Node& node) {
        (graph.constant(zeroPoints) == nullptr || rewriter.type(zeroPoints) != kUInt8))) {
     return;
   }
+  const bool roundsRows = node.attributes.integer("accuracy_level", 0) == kIntegerAccuracy;
+  // A scale is its block's largest weight over a power of two, so that of a model which was trained
+  // in 16 bits fits in 16. Float32 scales are a fifth of all that a step of decoding reads.
+  const bool hasHalfScales = roundsRows && zeroPoints == kNoValue &&
+                             fitsFloat16(*graph.constant(node.inputs[kNBitsScales]));
   substituteBlockProduct(
       rewriter, node, node.inputs[kNBitsWeights], node.inputs[kNBitsScales], zeroPoints, bias,
       {{"bits", layout.bits},
        {"block_size", layout.blockSize},
        {"columns", layout.columns},
        {"depth", layout.depth},
-       {"quantize_input",
-        int64_t{node.attributes.integer("accuracy_level", 0) == kIntegerAccuracy ? 1 : 0}},
+       {"half_scales", int64_t{hasHalfScales ? 1 : 0}},
+       {"quantize_input", int64_t{roundsRows ? 1 : 0}},
        {"scale_strides", Integers{1, layout.blocks}},
        {"weight_strides", Integers{1, layout.blocks * layout.blockSize}},
        {"zero_point_strides", Integers{1, layout.zeroPointBytes * 8 / layout.bits}}});

@@ -157,6 +157,35 @@ TEST(CompressedWeights, ALookupReadsTheTableThatTheOutputLayerHasPacked) {
   }
 }
 
+TEST(CompressedWeights, ScalesThatFitSixteenBitsArePackedInThem) {
+  const Constant input = randomTensor({1, 256}, 1);
+  const auto runWith = [&](float lastScale) {
+    std::vector<float> scales(size_t{64} * 8);
+    for (size_t index = 0; index < scales.size(); ++index) {
+      scales[index] = std::ldexp(static_cast<float>(index % 200) - 90, index % 3 == 0 ? -24 : -9);
+    }
+    scales.back() = lastScale;
+    TestModel model;
+    model.output(model.add(
+        "com.microsoft.MatMulNBits",
+        {model.input(kFloat32, {1, 256}), model.constant(randomBytes(kUInt8, {64, 8, 16}, 2)),
+         model.constant(floats({64, 8}, scales))},
+        {{"K", int64_t{256}},
+         {"N", int64_t{64}},
+         {"accuracy_level", int64_t{4}},
+         {"bits", int64_t{4}},
+         {"block_size", int64_t{32}}}));
+    Session session = check(model.load().createSession({.threads = 1}));
+    const Constant result = run(session, {input})[0];
+    const std::span<const float> others = result.values<float>().first(63);
+    return std::pair(std::vector(others.begin(), others.end()), session.memory().weights);
+  };
+  const auto [narrow, narrowBytes] = runWith(0.125F);
+  const auto [wide, wideBytes] = runWith(0.1F);
+  EXPECT_EQ(narrow, wide);
+  EXPECT_EQ(wideBytes - narrowBytes, 64 * 8 * 2);
+}
+
 TEST(CompressedWeights, DequantizedWeightsStayCompressed) {
   for (const DataType type : {kInt4, kUInt4, kInt8, kUInt8}) {
     for (const int64_t blockSize : {0, 24}) {
