@@ -73,6 +73,29 @@ void divideSource(const PackRequest& request, std::span<PackJob> jobs) {
   source.dropPages();
 }
 
+/// Each worker makes a huge page of its target resident before it has freed as much of its sources.
+/// To leave room for that, the sources of the last jobs go now, and are read again after all
+/// the others. That costs a large model little time. Returns how many jobs come before them.
+size_t dropLastSources(PackRequests requests, std::span<const PackJob> jobs, double totalBytes,
+                       int workers) {
+  constexpr double kBytesPerWorker = 3 << 20;
+  constexpr double kMostShare = 1.0 / 10;
+  constexpr double kLeastTotalBytes = 60 << 20;
+  double wanted = totalBytes < kLeastTotalBytes
+                      ? 0
+                      : std::min(kBytesPerWorker * workers, kMostShare * totalBytes);
+  auto job = jobs.rbegin();
+  for (; job != jobs.rend() && wanted > 0; ++job) {
+    const std::vector<BlobPtr>& sources = requests[job->request]->sources;
+    if (job->part || (job->firstPiece == 0 && !sources.empty())) {
+      const Blob& source = job->part ? *job->part : *sources[0];
+      source.dropPages();
+      wanted -= static_cast<double>(source.size());
+    }
+  }
+  return jobs.rend() - job;
+}
+
 }  // namespace
 
 void packInParallel(PackRequests requests, std::span<std::byte* const> targets, Workers& workers) {
@@ -112,26 +135,32 @@ void packInParallel(PackRequests requests, std::span<std::byte* const> targets, 
     const int64_t size = requests[job.request]->bytes;
     return size >= kLargeRequestBytes && !job.part ? size : 0;
   });
+  const size_t early = dropLastSources(requests, jobs, bytes, workers.count());
   std::atomic<size_t> waitingBytes = 0;
-  const Loop loop{.count = std::ssize(jobs),
-                  .bytesPerItem = kPackCostPerByte * bytes / static_cast<double>(jobs.size() + 1)};
-  workers.parallelFor(loop, [&](int64_t begin, int64_t end, int) {
-    for (PackJob& job : std::span(jobs).subspan(begin, end - begin)) {
-      const PackRequest& request = *requests[job.request];
-      for (const BlobPtr& source : wholeSourcesOf(job)) {
-        uses.at(source.get()).beginJob(*source);
-      }
-      for (int64_t piece = job.firstPiece; piece < job.endPiece; ++piece) {
-        request.fill(targets[job.request], piece);
-      }
-      for (const BlobPtr& source : wholeSourcesOf(job)) {
-        uses.at(source.get()).endJob(*source, waitingBytes);
-      }
-      if (const BlobPtr part = std::move(job.part)) {
-        part->dropPages();
-      }
+  const auto packJob = [&](PackJob& job) {
+    const PackRequest& request = *requests[job.request];
+    for (const BlobPtr& source : wholeSourcesOf(job)) {
+      uses.at(source.get()).beginJob(*source);
     }
-  });
+    const BlobPtr lease = job.part ? job.part->lease() : nullptr;
+    for (int64_t piece = job.firstPiece; piece < job.endPiece; ++piece) {
+      request.fill(targets[job.request], piece);
+    }
+    for (const BlobPtr& source : wholeSourcesOf(job)) {
+      uses.at(source.get()).endJob(*source, waitingBytes);
+    }
+    if (const BlobPtr part = std::move(job.part)) {
+      part->dropPages();
+    }
+  };
+  const double jobBytes = kPackCostPerByte * bytes / static_cast<double>(jobs.size() + 1);
+  for (const std::span<PackJob> turn :
+       {std::span(jobs).first(early), std::span(jobs).subspan(early)}) {
+    workers.parallelFor({.count = std::ssize(turn), .bytesPerItem = jobBytes},
+                        [&](int64_t begin, int64_t end, int) {
+                          std::ranges::for_each(turn.subspan(begin, end - begin), packJob);
+                        });
+  }
   // The large ones again too: a fault maps the pages around it, whichever source they belong to.
   dropSources(requests);
 }
