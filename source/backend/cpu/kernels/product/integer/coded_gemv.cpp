@@ -28,7 +28,9 @@ HWY_INLINE void roundGroup(const float* values, float largest, uint8_t offset,
     sums = hn::ShiftLeft<16>(sums);
     for (int64_t vector = 0; vector < kGroupVectors / 2; ++vector) {
       const int64_t step = half * kGroupLength / 2 + vector * kLanes;
-      const Ints whole = roundToInts(hn::Mul(load(values + step), factor));
+      // On x86 a NaN becomes the lowest integer, which would overflow the sum.
+      const Ints whole =
+          hn::Max(roundToInts(hn::Mul(load(values + step), factor)), hn::Set(kInts, -INT8_MAX));
       sums = hn::Add(sums, whole);
       hn::StoreU(hn::Xor(hn::DemoteTo(narrow, whole), flips), narrow,
                  reinterpret_cast<int8_t*>(group.bytes + step));
