@@ -31,7 +31,7 @@ void onBehalfOf(const char* kind, const std::string& name, const Action& action)
   try {
     action();
   } catch (const Failure& failure) {
-    fail(failure.error().code(), kind, " ", quote(name), ": ", failure.error().message());
+    failWithin(failure, kind, " ", quote(name));
   }
 }
 

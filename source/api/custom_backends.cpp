@@ -3,8 +3,8 @@
 #include <memory>
 #include <utility>
 
-#include "api/boundary.h"
 #include "api/extension_adapters.h"
+#include "base/boundary.h"
 #include "core/partition.h"
 #include "core/runtime_registry.h"
 

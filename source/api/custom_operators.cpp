@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "api/boundary.h"
 #include "api/extension_adapters.h"
 #include "backend/cpu/creator_registry.h"
+#include "base/boundary.h"
 #include "core/partition.h"
 #include "core/slot.h"
 #include "ops/composite.h"

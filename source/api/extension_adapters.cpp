@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "api/boundary.h"
+#include "base/boundary.h"
 #include "core/partition.h"
 #include "core/slot.h"
 

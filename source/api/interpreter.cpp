@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "api/boundary.h"
 #include "api/model.h"
 #include "api/session_state.h"
+#include "base/boundary.h"
 
 namespace linnet {
 namespace {

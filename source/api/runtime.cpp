@@ -4,9 +4,9 @@
 #include <chrono>
 
 #include "api/access.h"
-#include "api/boundary.h"
 #include "api/runtime_state.h"
 #include "backend/cpu/kernels/kernels.h"
+#include "base/boundary.h"
 #include "base/failure.h"
 #include "system/cpu_features.h"
 #include "system/float_mode.h"

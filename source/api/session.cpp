@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "api/boundary.h"
 #include "api/session_state.h"
+#include "base/boundary.h"
 
 namespace linnet {
 namespace {

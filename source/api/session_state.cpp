@@ -5,9 +5,9 @@
 #include <mutex>
 #include <utility>
 
-#include "api/boundary.h"
 #include "api/runtime_state.h"
 #include "backend/cpu/cpu_pipeline.h"
+#include "base/boundary.h"
 #include "core/runtime_registry.h"
 #include "ops/inference.h"
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "api/boundary.h"
 #include "api/conversion.h"
+#include "base/boundary.h"
 #include "base/dims.h"
 #include "core/slot.h"
 #include "formats/model_file.h"

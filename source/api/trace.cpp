@@ -3,7 +3,7 @@
 #include <cmath>
 #include <string>
 
-#include "api/boundary.h"
+#include "base/boundary.h"
 
 namespace linnet {
 namespace {

@@ -1,4 +1,4 @@
-/// Inside the library an error is an exception. api/ turns it into a Status at the boundary.
+/// Inside the library an error is an exception. boundary.h turns it into a Status.
 #pragma once
 
 #include <linnet/status.h>
@@ -6,6 +6,7 @@
 #include <exception>
 #include <initializer_list>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "base/text.h"
@@ -46,6 +47,31 @@ template <typename... Pieces>
 void requireSupported(bool condition, const Pieces&... message) {
   if (!condition) [[unlikely]] {
     fail(ErrorCode::kUnsupported, message...);
+  }
+}
+
+template <typename... Pieces>
+void requireOption(bool condition, const Pieces&... message) {
+  if (!condition) [[unlikely]] {
+    fail(ErrorCode::kBadOption, message...);
+  }
+}
+
+[[noreturn]] void throwWithin(const Failure& cause, std::initializer_list<TextPiece> subject);
+
+/// Throws the failure again, with the pieces and a colon before its message.
+template <typename... Pieces>
+[[noreturn]] void failWithin(const Failure& cause, const Pieces&... subject) {
+  throwWithin(cause, {TextPiece(subject)...});
+}
+
+/// Calls `action`, and names `subject` in any Failure.
+template <typename Action>
+auto concerning(std::string_view subject, const Action& action) {
+  try {
+    return action();
+  } catch (const Failure& failure) {
+    failWithin(failure, subject);
   }
 }
 

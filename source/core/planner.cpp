@@ -22,7 +22,7 @@ std::vector<std::unique_ptr<Execution>> createExecutions(const Program& program,
     try {
       executions[index] = standsAlone(node) ? nullptr : backend.createExecution(graph, node);
     } catch (const Failure& failure) {
-      fail(failure.error().code(), describe(node), ": ", failure.error().message());
+      failWithin(failure, describe(node));
     }
   }
   return executions;

@@ -26,7 +26,7 @@ std::shared_ptr<const DeviceRuntime> RuntimeRegistry::runtime(std::string_view n
   try {
     found->second.createOnce();
   } catch (const Failure& failure) {
-    fail(failure.error().code(), "backend ", quote(name), ": ", failure.error().message());
+    failWithin(failure, "backend ", quote(name));
   }
   return found->second.runtime;
 }

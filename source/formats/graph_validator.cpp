@@ -132,7 +132,7 @@ class GraphValidator {
         validateSignature(graph, node);
         validateAttributes(node, depth);
       } catch (const Failure& failure) {
-        fail(failure.error().code(), describe(node), ": ", failure.error().message());
+        failWithin(failure, describe(node));
       }
     }
     for (const ValueId id : graph.outputs) {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <vector>
 
-#include "api/boundary.h"
 #include "api/conversion.h"
 #include "backend/cpu/kernels/copy.h"
+#include "base/boundary.h"
 #include "base/element_type.h"
 #include "image/antialiased_sampler.h"
 #include "image/pixel_formats.h"

@@ -68,7 +68,7 @@ void applyRules(const Node& node, const OperatorDefinition& definition,
     if (node.op == kShapeCheck) {
       throw;  // It has named the model's own node.
     }
-    fail(failure.error().code(), describe(node, inputs), ": ", failure.error().message());
+    failWithin(failure, describe(node, inputs));
   }
 }
 

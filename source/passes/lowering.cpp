@@ -33,7 +33,7 @@ void lowerNode(const Node& node, GraphBuilder& builder) {
     const bool needsShape = dynamic_cast<const UnknownShape*>(&failure) != nullptr;
     std::optional<Node> deferred = deferNode(graph, node, needsShape);
     if (!deferred || failure.error().code() != ErrorCode::kUnsupported) {
-      fail(failure.error().code(), describe(node), ": ", failure.error().message());
+      failWithin(failure, describe(node));
     }
     graph.nodes.resize(nodesBefore);
     graph.nodes.push_back(std::move(*deferred));

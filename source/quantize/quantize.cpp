@@ -9,7 +9,7 @@
 #include <set>
 #include <tuple>
 
-#include "api/boundary.h"
+#include "base/boundary.h"
 #include "graph/weights.h"
 #include "quantize/byte_plan.h"
 #include "quantize/sampling.h"

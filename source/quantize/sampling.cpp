@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "api/boundary.h"
+#include "base/boundary.h"
 #include "quantize/relative_error.h"
 
 namespace linnet::quantizer {
@@ -117,7 +117,7 @@ void Sampler::runSample(size_t index, std::initializer_list<Session*> sessions) 
       unwrap(session->run());
     }
   } catch (const Failure& failure) {
-    fail(failure.error().code(), "sample ", index, ": ", failure.error().message());
+    failWithin(failure, "sample ", index);
   }
   ++runsDone_;
   if (options_.progress) {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "text/failure.h"
+#include "base/failure.h"
 #include "text/unicode.h"
 
 namespace linnet::text {

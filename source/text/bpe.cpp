@@ -6,7 +6,7 @@
 #include <string>
 #include <tuple>
 
-#include "text/failure.h"
+#include "base/failure.h"
 #include "text/unicode.h"
 
 namespace linnet::text {

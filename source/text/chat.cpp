@@ -4,8 +4,8 @@
 #include <chrono>
 #include <utility>
 
+#include "base/boundary.h"
 #include "text/chat_template.h"
-#include "text/failure.h"
 #include "text/pipeline.h"
 #include "text/unicode.h"
 

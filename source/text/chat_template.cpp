@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/failure.h"
+#include "base/failure.h"
 #include "text/pipeline.h"
 
 namespace linnet::text {

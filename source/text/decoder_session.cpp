@@ -6,7 +6,7 @@
 #include <set>
 #include <string_view>
 
-#include "text/failure.h"
+#include "base/failure.h"
 
 namespace linnet::text {
 namespace {

@@ -7,8 +7,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/boundary.h"
 #include "text/decoder_session.h"
-#include "text/failure.h"
 
 namespace linnet::text {
 namespace {

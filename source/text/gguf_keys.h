@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "text/failure.h"
+#include "base/failure.h"
 #include "text/vocabulary.h"
 
 namespace linnet::text {

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "text/failure.h"
+#include "base/failure.h"
 
 namespace linnet::text {
 namespace {
@@ -78,7 +78,7 @@ template <typename Iterator>
 Json parseRange(Iterator first, Iterator last, const JsonFilter& filter) {
   Json document;
   FilteringBuilder builder(document, filter);
-  Json::sax_parse(first, last, &builder);
+  readingJson([&] { Json::sax_parse(first, last, &builder); });
   return document;
 }
 
@@ -92,6 +92,15 @@ const Json& memberOf(const Json& object, std::string_view key) {
   static const Json kNull;
   const auto found = object.find(std::string(key));
   return found == object.end() ? kNull : *found;
+}
+
+void readingJson(FunctionRef<void()> read) {
+  try {
+    read();
+  } catch (const Json::exception& exception) {
+    const std::string_view text = exception.what();  // The cause follows an id in brackets.
+    fail(ErrorCode::kInvalidModel, printable(text.substr(text.find(' ') + 1)));
+  }
 }
 
 TextFile::TextFile(const std::filesystem::path& path) {

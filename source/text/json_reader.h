@@ -10,6 +10,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/function_ref.h"
+
 namespace linnet::text {
 
 using Json = nlohmann::json;
@@ -33,6 +35,9 @@ T memberOr(const Json& object, std::string_view key, T absent) {
   const Json& member = memberOf(object, key);
   return member.is_null() ? absent : member.get<T>();
 }
+
+/// Calls `read`, and refuses the model if that meets a value which is missing or of another type.
+void readingJson(FunctionRef<void()> read);
 
 /// A regular file of at most 256 MB, to be read once.
 class TextFile {

@@ -8,7 +8,7 @@
 #include <system_error>
 #include <utility>
 
-#include "text/failure.h"
+#include "base/boundary.h"
 #include "text/gguf_keys.h"
 #include "text/json_reader.h"
 
@@ -26,7 +26,7 @@ bool isFile(const fs::path& path) {
 void readConfig(const fs::path& path, const std::function<void(const Json&)>& read) {
   if (isFile(path)) {
     TextFile file(path);
-    concerning(quote(path.string()), [&] { read(file.parse()); });
+    concerning(quote(path.string()), [&] { readingJson([&] { read(file.parse()); }); });
   }
 }
 

@@ -10,7 +10,7 @@
 #include <new>
 #include <string>
 
-#include "text/failure.h"
+#include "base/failure.h"
 #include "text/unicode.h"
 
 namespace linnet::text {

@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "text/failure.h"
+#include "base/boundary.h"
 
 namespace linnet::text {
 namespace {

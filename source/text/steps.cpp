@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "text/failure.h"
+#include "base/failure.h"
 
 namespace linnet::text {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/failure.h"
+#include "base/boundary.h"
 #include "text/pipeline.h"
 #include "text/unicode.h"
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <utility>
 
-#include "text/failure.h"
+#include "base/boundary.h"
 #include "text/json_reader.h"
 #include "text/pipeline.h"
 #include "text/unicode.h"

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "text/failure.h"
+#include "base/failure.h"
 #include "text/gguf_keys.h"
 #include "text/json_reader.h"
 #include "text/pipeline.h"

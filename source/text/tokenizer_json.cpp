@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "text/failure.h"
+#include "base/failure.h"
 #include "text/json_reader.h"
 #include "text/pipeline.h"
 
@@ -268,10 +268,7 @@ BpeOptions readBpeOptions(const Json& model, const Vocabulary& vocabulary) {
   return options;
 }
 
-}  // namespace
-
-Pipeline Pipeline::fromJson(const std::function<Json(const JsonFilter&)>& parse) {
-  Pipeline pipeline;
+void readPipeline(const std::function<Json(const JsonFilter&)>& parse, Pipeline& pipeline) {
   MergeList merges;
   const Json file = parse([&](JsonPath path, const Json& entry) {
     if (path.size() != 3 || path[0] != "model") {
@@ -310,6 +307,13 @@ Pipeline Pipeline::fromJson(const std::function<Json(const JsonFilter&)>& parse)
     }
   }
   pipeline.decoding = readDecoding(stepsOf(file, "decoder", "decoders"));
+}
+
+}  // namespace
+
+Pipeline Pipeline::fromJson(const std::function<Json(const JsonFilter&)>& parse) {
+  Pipeline pipeline;
+  readingJson([&] { readPipeline(parse, pipeline); });
   return pipeline;
 }
 

@@ -21,11 +21,6 @@ bool isWhiteSpace(char32_t code) {
          category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
 }
 
-bool controlsTerminal(char32_t code) {
-  return code < 0x20 || (code >= 0x7F && code <= 0x9F) || (code >= 0x2028 && code <= 0x202E) ||
-         (code >= 0x2066 && code <= 0x2069);
-}
-
 int combiningClass(int32_t code) {
   return utf8proc_get_property(code)->combining_class;
 }
@@ -114,24 +109,6 @@ void appendCharacter(char32_t code, std::string& text) {
   std::array<uint8_t, 4> bytes{};
   const auto length = utf8proc_encode_char(static_cast<int32_t>(code), bytes.data());
   text.append(reinterpret_cast<const char*>(bytes.data()), length);
-}
-
-std::string printable(std::string_view text) {
-  constexpr std::string_view kHexDigits = "0123456789abcdef";
-  std::string result;
-  while (!text.empty()) {
-    const Character character = firstCharacter(text);
-    const std::string_view bytes = text.substr(0, character.length);
-    if (character.form == Character::kWhole && !controlsTerminal(character.code)) {
-      result += bytes;
-    } else {
-      for (const uint8_t byte : bytes) {
-        result += {'\\', 'x', kHexDigits[byte / 16], kHexDigits[byte % 16]};
-      }
-    }
-    text.remove_prefix(character.length);
-  }
-  return result;
 }
 
 std::string_view trimStart(std::string_view text) {

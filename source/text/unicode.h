@@ -29,9 +29,6 @@ std::optional<size_t> findInvalidUtf8(std::string_view text);
 
 void appendCharacter(char32_t code, std::string& text);
 
-/// Invalid bytes, and characters that control a terminal or reorder a line, become \xNN.
-std::string printable(std::string_view text);
-
 /// These take Unicode's white space off one end of valid UTF-8.
 std::string_view trimStart(std::string_view text);
 std::string_view trimEnd(std::string_view text);

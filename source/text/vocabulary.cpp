@@ -6,7 +6,7 @@
 #include <chrono>
 #include <limits>
 
-#include "text/failure.h"
+#include "base/failure.h"
 
 namespace linnet::text {
 

@@ -92,11 +92,11 @@ class IncludeDirectionTest(unittest.TestCase):
         ]
         self.assertEqual(wrong, [])
 
-    def test_the_text_library_uses_only_the_public_api(self) -> None:
+    def test_the_text_library_reaches_the_engine_only_through_the_public_api(self) -> None:
         wrong = [
             (file, header)
             for file, header in includes("source/text")
-            if is_private(header) and not header.startswith("text/")
+            if is_private(header) and not header.startswith(("base/", "text/"))
         ]
         self.assertEqual(wrong, [])
 

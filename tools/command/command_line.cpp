@@ -24,6 +24,13 @@ CLI::Range atLeast(int lowest) {
   return {lowest, std::numeric_limits<int>::max(), ""};
 }
 
+/// `placeholder` stands for the value in the help.
+template <typename Value>
+CLI::Option* addOption(CLI::App& command, const char* flag, const char* placeholder, Value& target,
+                       const char* help) {
+  return command.add_option(flag, target, help)->option_text(placeholder);
+}
+
 template <typename Enum>
 void addChoice(CLI::App& command, const std::string& flag, Enum& target,
                const std::map<std::string, Enum>& choices, const std::string& help) {
@@ -38,11 +45,9 @@ void addChoice(CLI::App& command, const std::string& flag, Enum& target,
 }
 
 void addThreadsFlag(CLI::App& command, RuntimeOptions& runtime) {
-  command
-      .add_option("--threads", runtime.threads,
-                  "Threads to use (default: the physical cores allowed)")
-      ->check(atLeast(0))
-      ->option_text("N");
+  addOption(command, "--threads", "N", runtime.threads,
+            "Threads to use (default: the physical cores allowed)")
+      ->check(atLeast(0));
 }
 
 void addRuntimeFlags(CLI::App& command, RuntimeOptions& runtime) {
@@ -50,14 +55,11 @@ void addRuntimeFlags(CLI::App& command, RuntimeOptions& runtime) {
   addChoice(command, "--power", runtime.power,
             {{"low", PowerMode::kLow}, {"normal", PowerMode::kNormal}, {"high", PowerMode::kHigh}},
             "low uses the slowest cores; high keeps workers awake (default: normal)");
-  command.add_option("--cpus", runtime.cpus, "Bind the threads to these CPUs")
+  addOption(command, "--cpus", "0,2", runtime.cpus, "Bind the threads to these CPUs")
       ->delimiter(',')
-      ->allow_extra_args(false)
-      ->option_text("0,2");
-  command
-      .add_option("--decrease-rate", runtime.decreaseRate,
-                  "A core's share of work beside a faster one's (default: 50)")
-      ->option_text("PERCENT");
+      ->allow_extra_args(false);
+  addOption(command, "--decrease-rate", "PERCENT", runtime.decreaseRate,
+            "A core's share of work beside a faster one's (default: 50)");
 
   const auto cacheWeights = [&runtime](const std::string& folder) {
     runtime.weightFolder = folder;
@@ -68,15 +70,11 @@ void addRuntimeFlags(CLI::App& command, RuntimeOptions& runtime) {
           .add_option_function<std::string>("--weight-cache", cacheWeights,
                                             "Keep packed weights here, for a faster next start")
           ->option_text("DIR");
-  command
-      .add_option("--weight-dir", runtime.weightFolder,
-                  "Map packed weights from temporary files here")
-      ->option_text("DIR")
+  addOption(command, "--weight-dir", "DIR", runtime.weightFolder,
+            "Map packed weights from temporary files here")
       ->excludes(cache);
-  command
-      .add_option("--activation-dir", runtime.activationFolder,
-                  "Map activations from temporary files here")
-      ->option_text("DIR");
+  addOption(command, "--activation-dir", "DIR", runtime.activationFolder,
+            "Map activations from temporary files here");
 }
 
 void addMappingFlag(CLI::App& command, Options& options) {
@@ -147,21 +145,16 @@ void addShapeFlag(CLI::App& command, InputOptions& inputs, const std::string& he
 }
 
 void addImageFlags(CLI::App& command, InputOptions& inputs) {
-  command
-      .add_option("--mean", inputs.mean,
-                  "Subtract from an image's values, which run from 0 to 1 (default: 0)")
-      ->delimiter(',')
-      ->option_text("R,G,B");
-  command.add_option("--std", inputs.deviation, "Then divide by this (default: 1)")
-      ->delimiter(',')
-      ->option_text("R,G,B");
+  addOption(command, "--mean", "R,G,B", inputs.mean,
+            "Subtract from an image's values, which run from 0 to 1 (default: 0)")
+      ->delimiter(',');
+  addOption(command, "--std", "R,G,B", inputs.deviation, "Then divide by this (default: 1)")
+      ->delimiter(',');
 }
 
 void addInputFlags(CLI::App& command, InputOptions& inputs) {
-  command
-      .add_option("--input", inputs.values,
-                  "A .npy, .npz, .pb, JPEG or PNG file, or values: speed=1.0")
-      ->option_text("[NAME=]FILE...");
+  addOption(command, "--input", "[NAME=]FILE...", inputs.values,
+            "A .npy, .npz, .pb, JPEG or PNG file, or values: speed=1.0");
   addImageFlags(command, inputs);
 }
 
@@ -178,20 +171,15 @@ void defineRun(CLI::App& command, Options& options) {
   addModel(command, options);
   addInputFlags(command, options.inputs);
   addShapeFlag(command, options.inputs, "The shape to fit an image to");
-  command
-      .add_option("--output-dir", options.outputFolder,
-                  "Write output_0.npy, output_1.npy, ... here")
-      ->option_text("DIR");
-  command.add_option("--top", options.top, "Print the highest scores of the first output")
-      ->check(atLeast(1))
-      ->option_text("K");
-  command.add_option("--labels", options.labelsPath, "Class names for --top, one to a line")
-      ->option_text("FILE");
-  command
-      .add_option("--extra-output", options.session.extraOutputs,
-                  "Also give this value from inside the model")
-      ->allow_extra_args(false)
-      ->option_text("NAME");
+  addOption(command, "--output-dir", "DIR", options.outputFolder,
+            "Write output_0.npy, output_1.npy, ... here");
+  addOption(command, "--top", "K", options.top, "Print the highest scores of the first output")
+      ->check(atLeast(1));
+  addOption(command, "--labels", "FILE", options.labelsPath,
+            "Class names for --top, one to a line");
+  addOption(command, "--extra-output", "NAME", options.session.extraOutputs,
+            "Also give this value from inside the model")
+      ->allow_extra_args(false);
   addSessionFlags(command, options);
   command.footer(
       "Files without a name go to the inputs in the model's order.\n\n"
@@ -204,30 +192,19 @@ void defineRun(CLI::App& command, Options& options) {
 
 void addSamplingFlags(CLI::App& command, text::SamplingOptions& sampling) {
   command.option_defaults()->group("Sampling options");
-  command
-      .add_option("--temperature", sampling.temperature,
-                  "0 always takes the likeliest token (default: 0.7)")
-      ->option_text("T");
-  command
-      .add_option("--top-k", sampling.topK, "Keep the K likeliest tokens; 0 for all (default: 40)")
-      ->option_text("K");
-  command
-      .add_option("--top-p", sampling.topP,
-                  "Keep the likeliest that hold this much probability (default: 1)")
-      ->option_text("P");
-  command
-      .add_option("--min-p", sampling.minP,
-                  "Keep those at least P times as likely as the first (default: 0)")
-      ->option_text("P");
-  command
-      .add_option("--repetition-penalty", sampling.repetitionPenalty,
-                  "Above 1 makes recent tokens less likely (default: 1)")
-      ->option_text("X");
-  command
-      .add_option("--penalty-window", sampling.penaltyWindow,
-                  "How many tokens count as recent; 0 for all (default: 64)")
-      ->check(atLeast(0))
-      ->option_text("N");
+  addOption(command, "--temperature", "T", sampling.temperature,
+            "0 always takes the likeliest token (default: 0.7)");
+  addOption(command, "--top-k", "K", sampling.topK,
+            "Keep the K likeliest tokens; 0 for all (default: 40)");
+  addOption(command, "--top-p", "P", sampling.topP,
+            "Keep the likeliest that hold this much probability (default: 1)");
+  addOption(command, "--min-p", "P", sampling.minP,
+            "Keep those at least P times as likely as the first (default: 0)");
+  addOption(command, "--repetition-penalty", "X", sampling.repetitionPenalty,
+            "Above 1 makes recent tokens less likely (default: 1)");
+  addOption(command, "--penalty-window", "N", sampling.penaltyWindow,
+            "How many tokens count as recent; 0 for all (default: 64)")
+      ->check(atLeast(0));
 }
 
 void defineGenerate(CLI::App& command, Options& options) {
@@ -248,22 +225,17 @@ void defineGenerate(CLI::App& command, Options& options) {
           "Have a model such as Qwen3 answer without reasoning first")
       ->needs(chat)
       ->option_text(" ");
-  command.add_option("--tokens", flags.tokensPath, "A prompt of token ids, used as they are")
-      ->option_text("IDS.npy")
+  addOption(command, "--tokens", "IDS.npy", flags.tokensPath,
+            "A prompt of token ids, used as they are")
       ->excludes(prompt, chat);
-  command
-      .add_option("--max-tokens", flags.answer.maxTokens,
-                  "The most to generate (default: until the context is full)")
-      ->check(atLeast(1))
-      ->option_text("N");
+  addOption(command, "--max-tokens", "N", flags.answer.maxTokens,
+            "The most to generate (default: until the context is full)")
+      ->check(atLeast(1));
   command.add_flag("--ignore-end", flags.answer.ignoreEnd, "Go on after an end token");
-  command
-      .add_option("--chunk-size", flags.chunkSize,
-                  "Tokens of a prompt to read at a time (default: 256)")
-      ->check(atLeast(1))
-      ->option_text("N");
-  command.add_option("--logits", flags.scoresPath, "Save the scores of each new token")
-      ->option_text("OUT.npy");
+  addOption(command, "--chunk-size", "N", flags.chunkSize,
+            "Tokens of a prompt to read at a time (default: 256)")
+      ->check(atLeast(1));
+  addOption(command, "--logits", "OUT.npy", flags.scoresPath, "Save the scores of each new token");
   command.add_flag("--json", options.json, "Print a JSON object in the place of the text");
   addSamplingFlags(command, flags.answer.sampling);
   addSessionFlags(command, options);
@@ -280,16 +252,13 @@ void defineBench(CLI::App& command, Options& options) {
       ->option_text("...");
   addInputFlags(command, options.inputs);
   addShapeFlag(command, options.inputs, "The shape of a made-up input");
-  command.add_option("--warmup", options.warmup, "Untimed runs after the first (default: 3)")
-      ->check(atLeast(0))
-      ->option_text("N");
-  command.add_option("--runs", options.runs, "Timed runs (default: 20)")
-      ->check(atLeast(1))
-      ->option_text("N");
+  addOption(command, "--warmup", "N", options.warmup, "Untimed runs after the first (default: 3)")
+      ->check(atLeast(0));
+  addOption(command, "--runs", "N", options.runs, "Timed runs (default: 20)")->check(atLeast(1));
   command.add_flag("--json", options.json, "Print a JSON array with an object per model");
   command.add_flag("--profile", options.profile, "Also time each operator");
-  command.add_option("--trace", options.tracePath, "Profile, and write a trace for Perfetto")
-      ->option_text("FILE");
+  addOption(command, "--trace", "FILE", options.tracePath,
+            "Profile, and write a trace for Perfetto");
   addSessionFlags(command, options);
   command.footer(
       "Inputs that are not given are made up.\n\n"
@@ -316,24 +285,20 @@ void defineQuantize(CLI::App& command, Options& options) {
              {"int4-weights", Quantization::kInt4Weights},
              {"int8", Quantization::kInt8}},
             "int8 also rounds activations, and needs --samples (default: int8-weights)");
-  command
-      .add_option("--samples", options.sampleFolder,
-                  "Images or .npy files; for several inputs, a .npz or a folder for each sample")
-      ->option_text("DIR");
+  addOption(command, "--samples", "DIR", options.sampleFolder,
+            "Images or .npy files; for several inputs, a .npz or a folder for each sample");
   addImageFlags(command, options.inputs);
   addShapeFlag(command, options.inputs, "The shape to fit an image to");
   addChoice(command, "--calibration", settings.calibration,
             {{"minmax", Calibration::kMinMax}, {"percentile", Calibration::kPercentile}},
             "How samples set the range of an activation (default: minmax)");
-  command
-      .add_option("--percentile", settings.percentile,
-                  "The share of values kept at each end of a range (default: 99.999)")
-      ->option_text("PERCENT");
-  command.add_option("--block-size", settings.blockSize, "int4 weights to a scale (default: 32)")
-      ->option_text("N");
-  command.add_option("--keep", settings.keepFloat, "Leave this layer of the report in float32")
-      ->allow_extra_args(false)
-      ->option_text("NAME");
+  addOption(command, "--percentile", "PERCENT", settings.percentile,
+            "The share of values kept at each end of a range (default: 99.999)");
+  addOption(command, "--block-size", "N", settings.blockSize,
+            "int4 weights to a scale (default: 32)");
+  addOption(command, "--keep", "NAME", settings.keepFloat,
+            "Leave this layer of the report in float32")
+      ->allow_extra_args(false);
   addThreadsFlag(command, options.runtime);
   command.footer(
       "Examples:\n"

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstddef>
-#include <string_view>
 
 #include "base/failure.h"
 #include "command/formatting.h"
@@ -22,16 +21,6 @@ inline void requireWithinLimit(double bytes, size_t memoryLimit) {
   if (memoryLimit != 0 && bytes > static_cast<double>(memoryLimit)) {
     fail(ErrorCode::kOutOfMemory, "it alone passes the memory limit of ",
          describeBytes(memoryLimit));
-  }
-}
-
-/// Calls `action`, and puts `subject` before the message of any Failure.
-template <typename Action>
-auto concerning(std::string_view subject, const Action& action) {
-  try {
-    return action();
-  } catch (const Failure& failure) {
-    fail(failure.error().code(), subject, ": ", failure.what());
   }
 }
 

@@ -139,8 +139,7 @@ class NetReader {
         }
       }
     } catch (const Failure& failure) {
-      fail(failure.error().code(), "operator ", quote(name), " (", nameOfType(op.type()),
-           "): ", failure.error().message());
+      failWithin(failure, "operator ", quote(name), " (", nameOfType(op.type()), ")");
     }
   }
 

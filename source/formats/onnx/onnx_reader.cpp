@@ -169,7 +169,7 @@ class GraphReader {
           readOperator(source, node, scope);
         }
       } catch (const Failure& failure) {
-        fail(failure.error().code(), describe(node), ": ", failure.error().message());
+        failWithin(failure, describe(node));
       }
     }
   }

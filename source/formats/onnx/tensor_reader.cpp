@@ -164,8 +164,7 @@ const Constant& TensorReader::read(const EncodedTensor& tensor) {
     Constant constant = tensor.sparse ? readSparse(tensor.message) : readDense(tensor.message);
     return decoded_.emplace(place, std::move(constant)).first->second;
   } catch (const Failure& failure) {
-    fail(failure.error().code(), "tensor", tensor.name.empty() ? "" : " " + quote(tensor.name),
-         ": ", failure.error().message());
+    failWithin(failure, "tensor", tensor.name.empty() ? "" : " " + quote(tensor.name));
   }
 }
 

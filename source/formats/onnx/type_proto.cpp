@@ -128,7 +128,7 @@ Value declaredValue(const ValueInfoProto& info, bool ofModel) {
                      kind == kSequenceKind ? "a sequence" : "an optional",
                      " is supported inside a model, but its inputs and outputs must be tensors");
   } catch (const Failure& failure) {
-    fail(failure.error().code(), "value ", quote(info.name), ": ", failure.error().message());
+    failWithin(failure, "value ", quote(info.name));
   }
   return value;
 }

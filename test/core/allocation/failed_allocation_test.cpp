@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "api/boundary.h"
 #include "api/model.h"
+#include "base/boundary.h"
 #include "heap_meter.h"
 #include "support/sample_models.h"
 #include "support/temporary_folder.h"

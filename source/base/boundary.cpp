@@ -1,4 +1,4 @@
-#include "api/boundary.h"
+#include "base/boundary.h"
 
 #include <exception>
 #include <new>
@@ -24,7 +24,7 @@ Error translateException() {
   } catch (const std::length_error&) {
     return outOfMemory();
   } catch (const std::exception& exception) {
-    return {ErrorCode::kInternal, concat("unexpected exception: ", exception.what())};
+    return {ErrorCode::kInternal, concat("unexpected exception: ", printable(exception.what()))};
   } catch (...) {
     return {ErrorCode::kInternal, "unexpected exception of an unknown type"};
   }
