@@ -24,6 +24,13 @@ constexpr size_t kMostWaitingBytes = size_t{1} << 20;
 /// source.
 constexpr int64_t kLargeRequestBytes = int64_t{4} << 20;
 
+/// From this size on, packing gives up a little speed to keep the peak near the packed size.
+constexpr double kLargeModelBytes = 60 << 20;
+
+/// A worker holds a source beside its packed copy, so a large model gets no more workers than it
+/// has stretches of this size.
+constexpr double kLeastBytesPerWorker = 16 << 20;
+
 /// Packing also faults in the pages on both sides, which costs several times the copy.
 constexpr double kPackCostPerByte = 8;
 
@@ -76,14 +83,9 @@ void divideSource(const PackRequest& request, std::span<PackJob> jobs) {
 /// Each worker makes a huge page of its target resident before it has freed as much of its sources.
 /// To leave room for that, the sources of the last jobs go now, and are read again after all
 /// the others. That costs a large model little time. Returns how many jobs come before them.
-size_t dropLastSources(PackRequests requests, std::span<const PackJob> jobs, double totalBytes,
-                       int workers) {
+size_t dropLastSources(PackRequests requests, std::span<const PackJob> jobs, int workers) {
   constexpr double kBytesPerWorker = 3 << 20;
-  constexpr double kMostShare = 1.0 / 10;
-  constexpr double kLeastTotalBytes = 60 << 20;
-  double wanted = totalBytes < kLeastTotalBytes
-                      ? 0
-                      : std::min(kBytesPerWorker * workers, kMostShare * totalBytes);
+  double wanted = kBytesPerWorker * workers;
   auto job = jobs.rbegin();
   for (; job != jobs.rend() && wanted > 0; ++job) {
     const std::vector<BlobPtr>& sources = requests[job->request]->sources;
@@ -135,7 +137,12 @@ void packInParallel(PackRequests requests, std::span<std::byte* const> targets, 
     const int64_t size = requests[job.request]->bytes;
     return size >= kLargeRequestBytes && !job.part ? size : 0;
   });
-  const size_t early = dropLastSources(requests, jobs, bytes, workers.count());
+  int packers = workers.count();
+  size_t early = jobs.size();
+  if (bytes >= kLargeModelBytes) {
+    packers = static_cast<int>(std::min<double>(packers, bytes / kLeastBytesPerWorker));
+    early = dropLastSources(requests, jobs, packers);
+  }
   std::atomic<size_t> waitingBytes = 0;
   const auto packJob = [&](PackJob& job) {
     const PackRequest& request = *requests[job.request];
@@ -156,10 +163,11 @@ void packInParallel(PackRequests requests, std::span<std::byte* const> targets, 
   const double jobBytes = kPackCostPerByte * bytes / static_cast<double>(jobs.size() + 1);
   for (const std::span<PackJob> turn :
        {std::span(jobs).first(early), std::span(jobs).subspan(early)}) {
-    workers.parallelFor({.count = std::ssize(turn), .bytesPerItem = jobBytes},
-                        [&](int64_t begin, int64_t end, int) {
-                          std::ranges::for_each(turn.subspan(begin, end - begin), packJob);
-                        });
+    workers.parallelFor(
+        {.count = std::ssize(turn), .bytesPerItem = jobBytes, .mostWorkers = packers},
+        [&](int64_t begin, int64_t end, int) {
+          std::ranges::for_each(turn.subspan(begin, end - begin), packJob);
+        });
   }
   // The large ones again too: a fault maps the pages around it, whichever source they belong to.
   dropSources(requests);

@@ -55,7 +55,8 @@ Division WorkDivider::keepWhole(const Loop& loop) {
 Division WorkDivider::divide(const Loop& loop) const {
   Division division = keepWhole(loop);
   const double time = nanosecondsOf(loop);
-  const int64_t most = std::min(std::ssize(weightBefore_) - 1, division.grains);
+  const int64_t most =
+      std::min<int64_t>({std::ssize(weightBefore_) - 1, division.grains, loop.mostWorkers});
   division.workers = static_cast<int16_t>(wholeCount(time / kLeastShareNanoseconds, most));
   if (division.workers > 1) {
     const double unit =

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 
 #include "base/function_ref.h"
 
@@ -23,6 +24,9 @@ struct Loop {
 
   /// Whether the items are one stream from memory, which is best not interrupted.
   bool streams = false;
+
+  /// For work whose memory grows with the threads that share it.
+  int mostWorkers = std::numeric_limits<int>::max();
 };
 
 /// Computes the items from `begin` up to `end`. The result must not depend on how items are grouped

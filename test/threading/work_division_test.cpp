@@ -73,6 +73,11 @@ TEST(WorkDivisionTest, SmallLoopsGetFewWorkers) {
   EXPECT_EQ(sharesOf({.count = 2, .flopsPerItem = 1e9}).size(), 2);
 }
 
+TEST(WorkDivisionTest, ALoopMayLimitItsWorkers) {
+  EXPECT_THAT(sharesOf({.count = 100, .flopsPerItem = 1e9, .mostWorkers = 2}, {.threads = 4}, {4}),
+              ElementsAre(50, 50));
+}
+
 TEST(WorkDivisionTest, LongLoopsAreCutIntoShortCalls) {
   EXPECT_EQ(WorkDivider::keepWhole({.count = 100, .flopsPerItem = 1e3}).grainsPerCall, 100);
   EXPECT_EQ(WorkDivider::keepWhole({.count = 100, .flopsPerItem = 1e9}).grainsPerCall, 1);
