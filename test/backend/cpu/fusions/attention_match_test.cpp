@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <limits>
 
+#include "ops/composite.h"
 #include "support/test_model.h"
 
 namespace linnet::test {
@@ -298,6 +300,55 @@ TEST_F(AttentionPatternTest, OnnxAttentionReadsAndWritesInPlaceToo) {
       model_.add("Attention", {query, heads(sequence(24)), heads(sequence(24))});
   model_.output(model_.transpose(attended, {0, 2, 1, 3}));
   verifyFullyFused();
+}
+
+class AttentionSinksTest : public AttentionPatternTest {
+ protected:
+  /// As GPT-OSS has it, if the scores are not scaled after the sinks, and the last column goes.
+  void attend(const Dims& sinks, double laterScale, int64_t first, int64_t end) {
+    const ValueId query = heads(sequence(24));
+    const ValueId scores = times(product(query, heads(sequence(24), {0, 2, 3, 1})), 0.35);
+    const ValueId rows = model_.add("Shape", {query}, {{"end", int64_t{3}}});
+    const ValueId column =
+        model_.add("Expand", {model_.constant(randomTensor(sinks, 9, -2, 4)),
+                              addAlongAxis(model_, "Concat", {rows, model_.integers({1})}, 0)});
+    ValueId joined = addAlongAxis(model_, "Concat", {scores, column}, -1);
+    joined = laterScale != 1 ? times(joined, laterScale) : joined;
+    const ValueId peak = model_.add("ReduceMax", {joined, model_.integers({-1})});
+    const ValueId weights = softmax(model_.add("Sub", {joined, peak}));
+    finish(sliceAlong(model_, weights, 3, model_.integers({first}), model_.integers({end})),
+           heads(sequence(24)));
+  }
+};
+
+TEST_F(AttentionSinksTest, AreFused) {
+  attend({1, 3, 1, 1}, 1, 0, -1);
+  verifyFullyFused();
+}
+
+TEST_F(AttentionSinksTest, ThatAreScaledStay) {
+  attend({1, 3, 1, 1}, 2, 0, -1);
+  EXPECT_THAT(verify(), Contains("Softmax"));
+}
+
+TEST_F(AttentionSinksTest, ThatDifferByQueryStay) {
+  attend({1, 3, 29, 1}, 1, 0, -1);
+  EXPECT_THAT(verify(), Contains("Softmax"));
+}
+
+TEST_F(AttentionSinksTest, ThatWeighAValueStay) {
+  attend({1, 3, 1, 1}, 1, 1, 30);
+  EXPECT_THAT(verify(), Contains("Softmax"));
+}
+
+TEST_F(AttentionPatternTest, APeakIsTakenOutOnlyOfRows) {
+  for (const int64_t axis : {3, 2}) {
+    const ValueId query = heads(sequence(24));
+    const ValueId scores = product(query, heads(sequence(24), {0, 2, 3, 1}));
+    const ValueId peak = model_.add("ReduceMax", {scores, model_.integers({axis})});
+    finish(softmax(model_.add("Sub", {scores, peak})), heads(sequence(24)));
+  }
+  EXPECT_EQ(std::ranges::count(verify(), "FusedAttention"), 1);
 }
 
 TEST_F(AttentionPatternTest, KeysThatAreStoredTransposed) {

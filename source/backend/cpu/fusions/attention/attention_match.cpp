@@ -8,7 +8,13 @@
 ///       |
 ///     [any number of Add, Sub, Mul, Div, Min, Max, Clip, Tanh and Where]    scales, biases, masks
 ///       |
+///     [Concat of a last column of constants]                                attention sinks
+///       |
+///     [Sub of each row's ReduceMax]
+///       |
 ///     Softmax on the last axis
+///       |
+///     [Slice that drops the sinks' column]
 ///       |
 ///     [Where(IsNaN(.), 0, .), or the last mask again with 0]                for wholly masked rows
 ///       |
@@ -26,12 +32,14 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/fusions/attention/fused_attention.h"
 #include "backend/cpu/fusions/attention/head_tracing.h"
 #include "backend/cpu/fusions/attention/score_path.h"
-#include "ops/graph_builder.h"
+#include "ops/composite.h"
+#include "ops/integer_lists.h"
 #include "ops/movement/reshape.h"
 
 namespace linnet::cpu {
@@ -41,6 +49,7 @@ struct AttentionMatch {
   ValueId query = kNoValue;
   ValueId key = kNoValue;
   ValueId value = kNoValue;
+  ValueId sinks = kNoValue;
   bool keyIsTransposed = true;
   int rank = 0;  ///< Of those.
   float scale = 1;
@@ -71,7 +80,11 @@ class AttentionMatcher {
   bool takeReshape(const Node& node);
   bool takeStep(const ScoreLink& link, ScoreStep::Kind kind);
   bool takeBound(ValueId bound, ScoreStep::Kind kind);
+  bool takeSinks(const Node& concat);
+  bool takePeak(const Node& peak);
+  bool dropsSinks(const Node& slice);
   bool takeGuard(const ScoreLink& link);
+  bool isLastAxis(ValueId axes, ValueId tensor) const;
   bool keepsMatrices() const;
 
   /// Whether nothing will need a value once the nodes in `absorbed_` are gone. Its shape may be
@@ -94,6 +107,8 @@ class AttentionMatcher {
   bool mayWiden_ = false;  ///< Whether a step may have added matrices of scores.
   bool hasFrames_ = false;
   bool framesHaveHeads_ = false;
+  bool hasSinkColumn_ = false;
+  bool stepsAreOver_ = false;  ///< Only the Softmax may follow.
   bool isWeighed_ = false;
 };
 
@@ -112,8 +127,9 @@ std::optional<AttentionMatch> AttentionMatcher::match() {
   const auto isPrivate = [&](const ScoreLink& link) {
     return endsInPattern(link.node->outputs[0]);
   };
-  return keepsMatrices() && std::ranges::all_of(path_, isPrivate) ? std::optional(match_)
-                                                                  : std::nullopt;
+  return !hasSinkColumn_ && keepsMatrices() && std::ranges::all_of(path_, isPrivate)
+             ? std::optional(match_)
+             : std::nullopt;
 }
 
 bool AttentionMatcher::takeOperands(const Node& first) {
@@ -163,7 +179,18 @@ bool AttentionMatcher::takeLink(const ScoreLink& link) {
     return type == kFloat32 || (isWeighed_ && type != kFloat64);
   }
   if (isReshape(node.op)) {
-    return takeReshape(node);
+    return !hasSinkColumn_ && takeReshape(node);
+  }
+  if (node.op == "Concat" || node.op == "Slice") {
+    return isWeighed_ ? dropsSinks(node) : takeSinks(node);
+  }
+  if (const Node* peak =
+          node.op == "Sub" ? uses_.privateProducer(node.inputs[1], "ReduceMax") : nullptr;
+      peak != nullptr && peak->inputs[0] == node.inputs[0]) {
+    return takePeak(*peak);
+  }
+  if (stepsAreOver_ && !isWeighed_ && node.op != "Softmax") {
+    return false;
   }
   const SymbolicShape before = shapeOf(node.inputs[link.side]);
   if (rank != before.size()) {
@@ -178,7 +205,8 @@ bool AttentionMatcher::takeLink(const ScoreLink& link) {
     isWeighed_ = true;
     return normalizeAxis(node.attributes.integer("axis", -1), rank) == rank - 1;
   }
-  return isWeighed_ ? takeGuard(link) : takeStep(link, *stepKindOf(node, link.side));
+  return isWeighed_ ? match_.sinks == kNoValue && takeGuard(link)
+                    : takeStep(link, *stepKindOf(node, link.side));
 }
 
 bool AttentionMatcher::takeReshape(const Node& node) {
@@ -256,6 +284,39 @@ bool AttentionMatcher::takeBound(ValueId bound, ScoreStep::Kind kind) {
   return true;
 }
 
+bool AttentionMatcher::takeSinks(const Node& concat) {
+  const Node* expand =
+      concat.inputs.size() == 2 ? uses_.producer(concat.inputs[1], "Expand") : nullptr;
+  if (expand == nullptr || std::exchange(stepsAreOver_, true) || hasFrames_ || match_.rank != 4 ||
+      graph_.rank(concat.outputs[0]) != 4 ||
+      normalizeAxis(concat.attributes.integer("axis"), 4) != 3) {
+    return false;
+  }
+  match_.sinks = expand->inputs[0];
+  hasSinkColumn_ = true;
+  return shapeOf(concat.inputs[1]).back() == 1 && !match_.attributes.has("broadcasts_heads") &&
+         shapeOf(match_.sinks) == SymbolicShape{1, scores_[1], 1, 1};
+}
+
+/// A Softmax takes the peak out of each row itself.
+bool AttentionMatcher::takePeak(const Node& peak) {
+  absorbed_.push_back(&peak);
+  stepsAreOver_ = true;
+  return isLastAxis(peak.input(1), peak.inputs[0]) && peak.attributes.integer("keepdims", 1) == 1;
+}
+
+bool AttentionMatcher::dropsSinks(const Node& slice) {
+  return std::exchange(hasSinkColumn_, false) && isLastAxis(slice.input(3), slice.inputs[0]) &&
+         constantList(graph_, slice.inputs[1]) == Integers{0} &&
+         constantList(graph_, slice.inputs[2]) == Integers{-1} &&
+         constantList(graph_, slice.input(4), Integers{1}) == Integers{1};
+}
+
+bool AttentionMatcher::isLastAxis(ValueId axes, ValueId tensor) const {
+  const std::optional<Integers> listed = constantList(graph_, axes);
+  return listed == Integers{-1} || listed == Integers{shapeOf(tensor).size() - 1};
+}
+
 bool AttentionMatcher::takeGuard(const ScoreLink& link) {
   const Node& where = *link.node;
   const Constant* filler = graph_.constant(where.inputs[3 - link.side]);
@@ -315,6 +376,10 @@ ValueId addFusedAttention(GraphBuilder& builder, const AttentionMatch& match) {
   Node fused = attentionOf(query, key, reshapeBy("Unsqueeze", match.value));
   fused.attributes = match.attributes;
   fused.attributes.set("scale", match.scale);
+  if (match.sinks != kNoValue) {
+    fused.inputs[FusedAttentionInput::kSinks] =
+        builder.cast(addReshape(builder, match.sinks, {-1}), kFloat32);
+  }
   for (ScoreStep step : match.steps) {
     if (step.operand != kNoValue && !step.selects()) {
       step.operand = builder.cast(step.operand, kFloat32);

@@ -15,7 +15,7 @@ bool extendScorePath(const Graph& graph, const UseIndex& uses, ValueId id, bool 
   constexpr size_t kLongestPath = 20;
   const Node* node = uses.producer(id);
   const auto readsElements = [](const Node* reader) {
-    return reader->op != "Shape" && reader->op != "IsNaN";
+    return reader->op != "Shape" && reader->op != "IsNaN" && reader->op != "ReduceMax";
   };
   if (node == nullptr || path.size() == kLongestPath ||
       !kFloatTypes.contains(graph.values[id].type) ||
@@ -27,8 +27,10 @@ bool extendScorePath(const Graph& graph, const UseIndex& uses, ValueId id, bool 
     return true;
   }
   const bool isSoftmax = node->op == "Softmax" && !isBeforeSoftmax;
-  const bool passesOn = isSoftmax || node->op == "Cast" || isReshape(node->op) ||
-                        (isBeforeSoftmax && node->op == "Clip");
+  const bool joinsSinks = isBeforeSoftmax && node->op == "Concat" &&
+                          (path.back().node->op == "Softmax" || path.back().node->op == "Sub");
+  const bool passesOn = joinsSinks || isSoftmax || node->op == "Cast" || isReshape(node->op) ||
+                        node->op == (isBeforeSoftmax ? "Clip" : "Slice");
   for (int side = 0; side < std::ssize(node->inputs); ++side) {
     if (passesOn ? side == 0
                  : stepKindOf(*node, side) && (isBeforeSoftmax || node->op == "Where")) {
