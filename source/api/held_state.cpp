@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/bindings.h"
+#include "api/model.h"
 #include "base/arithmetic.h"
 
 namespace linnet {
@@ -33,12 +34,13 @@ void cutDenseCache(Slot& cache, int axis, int64_t length) {
 }  // namespace
 
 HeldState::HeldState(const std::vector<TensorInfo>& inputs, const StateLayout& layout,
-                     Executor& executor, const std::optional<Program>& opening,
-                     Environment& environment)
+                     Executor& executor, const CompiledModel& compiled, Environment& environment)
     : inputs_(inputs),
       leader_(layout.leader),
+      mostCapacity_(compiled.mostCapacity),
       executor_(executor),
-      opening_(opening ? std::make_unique<Executor>(*opening, environment) : nullptr) {
+      opening_(compiled.opening ? std::make_unique<Executor>(*compiled.opening, environment)
+                                : nullptr) {
   if (layout.decoder && executor.graph().inputs.size() > inputs.size()) {
     buffers_.emplace(*layout.decoder, inputs.size(), executor, environment);
   }
@@ -153,7 +155,8 @@ void HeldState::checkStep() const {
 
 void HeldState::fit(int64_t batch, int64_t needed, int64_t least, FunctionRef<void()> step) {
   const int64_t capacity = buffers_ ? buffers_->capacity() : 0;
-  const int64_t wanted = needed > capacity ? std::max(2 * capacity, least) : capacity;
+  const int64_t wanted =
+      std::min(needed > capacity ? std::max(2 * capacity, least) : capacity, mostCapacity_);
   for (int64_t spare = std::max<int64_t>(wanted - needed, 0); buffers_; spare /= 2) {
     try {
       buffers_->resize(batch, needed + spare, bufferedLength());
@@ -256,6 +259,7 @@ void HeldState::reserve(int64_t length) {
   if (length < 0) {
     fail(ErrorCode::kBadOption, "room cannot be made for ", length, " tokens");
   }
+  length = std::min(length, mostCapacity_);
   if (buffers_ && length > buffers_->capacity()) {
     fit(bufferedLength() > 0 ? buffers_->batch() : batchSize(), length, 0, [] {});
   }

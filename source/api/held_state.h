@@ -18,14 +18,16 @@
 
 namespace linnet {
 
+struct CompiledModel;
+
 class HeldState {
  public:
   /// Plans or runs an executor.
   using Step = FunctionRef<void(Executor&)>;
 
-  /// All must outlive it. `opening` is as in CompiledModel.
+  /// All must outlive it.
   HeldState(const std::vector<TensorInfo>& inputs, const StateLayout& layout, Executor& executor,
-            const std::optional<Program>& opening, Environment& environment);
+            const CompiledModel& compiled, Environment& environment);
 
   /// Takes the value that the caller has just set, if the input is part of the state.
   void accept(size_t input);
@@ -75,6 +77,7 @@ class HeldState {
 
   const std::vector<TensorInfo>& inputs_;
   std::optional<size_t> leader_;
+  int64_t mostCapacity_;
   Executor& executor_;
   std::optional<CacheBuffers> buffers_;
   std::unique_ptr<Executor> opening_;

@@ -202,7 +202,8 @@ std::shared_ptr<const CompiledModel> Model::compile(const Configuration& configu
                   .expandWeights = configuration.expandWeights,
                   .kernels = configuration.kernels,
                   .partition = partition ? &*partition : nullptr,
-                  .decoder = decoder});
+                  .decoder = decoder,
+                  .mostCapacity = &result->mostCapacity});
     program.emplace(std::move(graph), *registry);
   };
   try {

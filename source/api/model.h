@@ -52,6 +52,9 @@ struct CompiledModel {
 
   /// For a merged decoder whose caches are in place: its branch for a first step.
   std::optional<Program> opening{};
+
+  /// The most tokens that caches in place may have room for, unless they are full.
+  int64_t mostCapacity = 0;
 };
 
 class Model {

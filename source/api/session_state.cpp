@@ -111,7 +111,7 @@ Session::State::State(std::shared_ptr<const Model> model, const SessionOptions& 
                    .compile = [this](Graph& graph) { compileOnCpu(graph, *compiled_); }},
       executor_(*compiled_->program, environment_),
       bindings_(model_->inputs(), layout_, executor_),
-      held_(model_->inputs(), layout_, executor_, compiled_->opening, environment_),
+      held_(model_->inputs(), layout_, executor_, *compiled_, environment_),
       checkNan_(options.checkNan) {}
 
 Bindings& Session::State::idleBindings() {

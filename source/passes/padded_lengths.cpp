@@ -23,13 +23,14 @@ void requirePaddable(bool condition) {
 
 }  // namespace
 
-PaddedLengths::PaddedLengths(GraphBuilder& builder, std::vector<Value> probe,
-                             const Lengths& lengths)
+PaddedLengths::PaddedLengths(GraphBuilder& builder, const LengthProbe& probe, ValueId total,
+                             ValueId slack)
     : builder_(builder),
-      probe_(std::move(probe)),
-      lengths_(lengths),
+      probe_(probe),
+      total_(total),
+      slack_(slack),
       derived_(findDerivedValues(builder.graph(), builder.registry())),
-      traits_(probe_.size()) {
+      traits_(probe.valueCount()) {
   for (ValueId id = 0; id < std::ssize(traits_); ++id) {
     const Constant* constant = builder.graph().constant(id);
     traits_[id] = {.actual = id,
@@ -46,14 +47,6 @@ void PaddedLengths::addInput(ValueId id, bool padsWithZeros) {
 
 void PaddedLengths::setActual(ValueId output, ValueId value) {
   traits_[output] = {value, growthByShape(output)};
-}
-
-const SymbolicShape& PaddedLengths::shape(ValueId id) const {
-  const std::optional<SymbolicShape>& known = probe_[id].shape;
-  if (!known) {
-    fail(ErrorCode::kUnsupported, "a rank is unknown");
-  }
-  return *known;
 }
 
 int PaddedLengths::openAxis(ValueId id) const {
@@ -75,7 +68,7 @@ std::optional<Growth> PaddedLengths::growthByShape(ValueId id) const {
     return std::nullopt;
   }
   const int axis = openAxis(id);
-  requirePaddable((shape(id)[axis] - lengths_.past).known());
+  requirePaddable(probe_.followsPast(shape(id)[axis]));
   return Growth{shape(id)[axis], elementCount(shape(id), axis + 1, shape(id).size())};
 }
 
@@ -136,6 +129,13 @@ bool PaddedLengths::sumsOnlyZeros(const Node& node) const {
   return node.op == "ReduceSum" && traits_[node.inputs[0]].growth.value_or(Growth()).padsWithZeros;
 }
 
+/// As where a mask is the zeros of the past, and then a triangle for the new tokens.
+bool PaddedLengths::appendsToPadding(const Node& node) const {
+  return node.op == "Concat" && grows(node.inputs[0]) &&
+         normalizeAxis(node.attributes.integer("axis"), shape(node.inputs[0]).size()) ==
+             growingAxis(node.inputs[0]);
+}
+
 /// For a node with an input that grows, or a shape that moves.
 std::optional<Growth> PaddedLengths::growthOfResult(const Node& node) const {
   requirePaddable(node.outputs.size() == 1 && node.outputs[0] != kNoValue);
@@ -145,8 +145,8 @@ std::optional<Growth> PaddedLengths::growthOfResult(const Node& node) const {
   }
   const std::optional<Growth> growth = growthByShape(node.outputs[0]);
   if (isOneOf(node, {"Gather", "GatherND"}) && grows(node.inputs[0])) {
-    // A negative index would count from the end of the padding.
-    requirePaddable(traits_[node.inputs[1]].isNatural);
+    // A negative index would count from the end of the padding. paddedIndices sees to a Gather's.
+    requirePaddable(node.op == "Gather" || traits_[node.inputs[1]].isNatural);
     for (const ValueId id : node.inputs) {
       if (grows(id) && (node.op == "GatherND" || id != node.inputs[0])) {
         growingAxis(id);
@@ -160,7 +160,7 @@ std::optional<Growth> PaddedLengths::growthOfResult(const Node& node) const {
               {"Concat", "ConstantOfShape", "Expand", "Gather", "Slice", "Transpose", "Trilu"}) ||
       scattersInPlace(node) || (node.op == "CumSum" && !node.attributes.flag("reverse"));
   requirePaddable(node.op == "Range" || sumsOnlyZeros(node) || (treatsPositionsAlike && growth));
-  for (const ValueId id : node.inputs) {
+  for (const ValueId id : std::span(node.inputs).subspan(appendsToPadding(node) ? 1 : 0)) {
     if (grows(id)) {
       const Dim length = shape(id)[growingAxis(id)];
       requirePaddable(!growth || length == growth->length);
@@ -169,40 +169,64 @@ std::optional<Growth> PaddedLengths::growthOfResult(const Node& node) const {
   return growth;
 }
 
+ValueId PaddedLengths::positionsAlong(ValueId value, int axis) {
+  return addRange(builder_, builder_.integers({0}), sizeAlong(builder_, value, axis));
+}
+
+/// Keeps the indices that are themselves padding from passing the end of an axis.
+ValueId PaddedLengths::within(ValueId value, int axis, ValueId indices) {
+  const ValueId size = builder_.add("Squeeze", {sizeAlong(builder_, value, axis)});
+  return builder_.add("Clip", {indices, kNoValue, addWithScalar(builder_, "Sub", size, 1)});
+}
+
+/// For an axis with padding after its first `planned - slack` positions: moves the indices beyond
+/// those past the padding.
+ValueId PaddedLengths::skipPadding(ValueId indices, ValueId planned) {
+  const ValueId length = builder_.add("Sub", {addReshape(builder_, planned, {}), slack_});
+  return builder_.add("Where", {builder_.add("Less", {indices, length}), indices,
+                                builder_.add("Add", {indices, slack_})});
+}
+
 /// Those that are padding may lie outside the table, so they become 0.
 ValueId PaddedLengths::indicesOfTable(ValueId indices) {
   const int axis = growingAxis(indices);
-  requirePaddable(shape(indices)[axis] == lengths_.total);
+  requirePaddable(shape(indices)[axis] == probe_.total());
   Integers sizes(shape(indices).size() - axis, 1);
   sizes[0] = -1;
-  const ValueId positions =
-      addRange(builder_, builder_.integers({0}), sizeAlong(builder_, actual(indices), axis));
+  const ValueId positions = positionsAlong(actual(indices), axis);
   const ValueId isReal = builder_.add(
-      "Less",
-      {builder_.add("Reshape", {positions, builder_.integers(sizes)}), lengths_.actualTotal});
+      "Less", {builder_.add("Reshape", {positions, builder_.integers(sizes)}), total_});
   return builder_.add("Where",
                       {isReal, actual(indices), builder_.scalar(builder_.type(indices), 0)});
 }
 
-/// PyTorch's older exporter indexes a mask by flattening it, which puts padding between its rows.
 ValueId PaddedLengths::paddedIndices(const Node& gather) {
   const ValueId data = gather.inputs[0];
   const SymbolicShape& sizes = shape(data);
   const Growth growth = traits_[data].growth.value_or(Growth());
   const int axis = openAxis(data);
   requirePaddable(elementCount(sizes, axis + 1, sizes.size()) == growth.inner);
-  if (sizes[axis] == growth.length) {
-    return actual(gather.inputs[1]);
+  ValueId indices = actual(gather.inputs[1]);
+  if (normalizeAxis(gather.attributes.integer("axis", 0), sizes.size()) != axis) {
+    requirePaddable(sizes[axis] == growth.length && !grows(gather.inputs[1]));
+    return indices;
   }
-  requirePaddable(growth.length == lengths_.total &&
-                  normalizeAxis(gather.attributes.integer("axis", 0), sizes.size()) == axis);
-  const ValueId indices = actual(gather.inputs[1]);
-  const ValueId rows = builder_.add("Div", {indices, lengths_.actualTotal});
-  const ValueId moved = builder_.add("Add", {indices, builder_.add("Mul", {rows, lengths_.slack})});
-  // The indices that are themselves padding must stay in range.
-  const ValueId size = builder_.add("Squeeze", {sizeAlong(builder_, actual(data), axis)});
-  const ValueId last = addWithScalar(builder_, "Sub", size, 1);
-  return builder_.add("Clip", {moved, kNoValue, last});
+  if (sizes[axis] == growth.length && !grows(gather.inputs[1])) {
+    // A negative index counts from the real end, and one that is out of range stays so.
+    indices = builder_.cast(indices, kInt64);
+    return builder_.add("Where", {addWithScalar(builder_, "Less", indices, 0),
+                                  builder_.add("Sub", {indices, slack_}),
+                                  skipPadding(indices, sizeAlong(builder_, actual(data), axis))});
+  }
+  requirePaddable(traits_[gather.inputs[1]].isNatural);
+  if (sizes[axis] == growth.length) {
+    return indices;
+  }
+  // PyTorch's older exporter indexes a mask by flattening it, which puts padding between its rows.
+  requirePaddable(growth.length == probe_.total());
+  const ValueId rows = builder_.add("Div", {indices, total_});
+  const ValueId moved = builder_.add("Add", {indices, builder_.add("Mul", {rows, slack_})});
+  return within(actual(data), axis, moved);
 }
 
 void PaddedLengths::rewriteShape(Node node) {
@@ -211,19 +235,41 @@ void PaddedLengths::rewriteShape(Node node) {
   node.inputs[0] = actual(node.inputs[0]);
   builder_.graph().nodes.push_back(std::move(node));
   Integers growing;
-  for (const Dim& size : probe_[sizes].elements.value_or(SymbolicShape())) {
-    requirePaddable(!readsGrowing || size.known() || (size - lengths_.past).known());
+  for (const Dim& size : probe_.elements(sizes).value_or(SymbolicShape())) {
+    requirePaddable(!readsGrowing || size.known() || (size - probe_.past()).known());
     growing.push_back(readsGrowing && !size.known() ? 1 : 0);
   }
   requirePaddable(!readsGrowing || !growing.empty());
   if (std::ranges::count(growing, 1) > 0) {
-    const ValueId excess = builder_.add("Mul", {builder_.integers(growing), lengths_.slack});
+    const ValueId excess = builder_.add("Mul", {builder_.integers(growing), slack_});
     traits_[sizes].actual = builder_.add("Sub", {sizes, excess});
   }
 }
 
+/// The planned cut has the right size. If its start moves, so do the positions that it takes.
+void PaddedLengths::rewriteCut(const Node& slice, int axis) {
+  const ValueId table = slice.inputs[0];
+  const ValueId start = slice.inputs[1];
+  const ValueId result = slice.outputs[0];
+  const std::optional<SymbolicShape>& stored = builder_.value(table).shape;
+  requirePaddable(derived_[result] && stored && (*stored)[axis].known() &&
+                  traits_[start].isLinear && traits_[slice.inputs[2]].isLinear);
+  builder_.graph().nodes.push_back(slice);
+  const auto cut = [&](ValueId whole, int along) {
+    return sliceAlong(builder_, whole, along, start, slice.inputs[2]);
+  };
+  ValueId value = result;
+  if (moves(start)) {
+    const ValueId shift = builder_.add("Sub", {actual(start), start});
+    const ValueId indices = builder_.add("Add", {cut(positionsAlong(table, axis), 0), shift});
+    value = addAlongAxis(builder_, "Gather", {actual(table), within(table, axis, indices)}, axis);
+  } else if (moves(table)) {
+    value = cut(actual(table), axis);
+  }
+  traits_[result] = {.actual = value, .growth = growthByShape(result), .isLinear = false};
+}
+
 void PaddedLengths::rewrite(Node node) {
-  const OperatorDefinition& definition = builder_.registry().at(node.op);
   const ValueId result = node.output(0);
   builder_.nameNodes(node.name);
   if (result != kNoValue) {
@@ -231,8 +277,26 @@ void PaddedLengths::rewrite(Node node) {
   }
   if (node.op == "Shape") {
     rewriteShape(std::move(node));
-    return;
+  } else if (const std::optional<int> axis = probe_.cutAxis(result)) {
+    rewriteCut(node, *axis);
+  } else if (appendsToPadding(node)) {
+    const ValueId first = node.inputs[0];
+    const int joined = growingAxis(first);
+    rewritePlainly(std::move(node));
+    // Closes the gap that the padding leaves.
+    const ValueId whole = actual(result);
+    const ValueId indices =
+        skipPadding(positionsAlong(whole, joined), sizeAlong(builder_, actual(first), joined));
+    traits_[result].actual =
+        addAlongAxis(builder_, "Gather", {whole, within(whole, joined, indices)}, joined);
+  } else {
+    rewritePlainly(std::move(node));
   }
+}
+
+void PaddedLengths::rewritePlainly(Node node) {
+  const OperatorDefinition& definition = builder_.registry().at(node.op);
+  const ValueId result = node.output(0);
   std::vector<ValueId> inputs = node.inputs;
   bool isPadded = false;
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -268,7 +332,7 @@ void PaddedLengths::rewrite(Node node) {
   for (size_t index = 0; inputs != node.inputs && index < node.outputs.size(); ++index) {
     const ValueId id = node.outputs[index];
     if (id != kNoValue &&
-        !(isLinear && toConcrete(probe_[id].elements.value_or(unknownShape(1))))) {
+        !(isLinear && toConcrete(probe_.elements(id).value_or(unknownShape(1))))) {
       traits_[id].isLinear = isLinear;
       traits_[id].actual = builder_.addWithOutputs(static_cast<int>(node.outputs.size()), node.op,
                                                    inputs, node.attributes)[index];

@@ -12,17 +12,17 @@
 ///   length. Shapes are worked out from its planned form. All else reads its actual form, which a
 ///   run computes with a copy of the same nodes, from sizes that have the slack taken off.
 ///
-/// Which sizes grow is read from a *probe*: the graph's facts when the past's length is the one
-/// symbol, and every other open size is a number. What the probe shows of a moving value holds at
-/// other numbers only if it was made by adding, scaling and picking sizes, so no other may decide a
-/// shape. Any node that could let padding reach a result is
-/// refused, and the graph then runs at its real shapes.
+/// Which sizes grow is read from a LengthProbe. What that shows of a moving value holds at other
+/// numbers only if it was made by adding, scaling and picking sizes, so no other may decide a
+/// shape. Any node that could let padding reach a result is refused, and the graph then runs at its
+/// real shapes. Past the probe's longest total, a run must have no slack.
 #pragma once
 
 #include <optional>
 #include <vector>
 
 #include "ops/graph_builder.h"
+#include "passes/length_probe.h"
 
 namespace linnet::passes {
 
@@ -36,16 +36,9 @@ struct Growth {
 
 class PaddedLengths {
  public:
-  /// The lengths of the past, and of it with the new tokens.
-  struct Lengths {
-    Dim past;  ///< In the probe.
-    Dim total;
-    ValueId actualTotal = kNoValue;  ///< These two are int64 scalars.
-    ValueId slack = kNoValue;
-  };
-
-  /// `probe` has a value for each that the graph has, which must still hold its nodes.
-  PaddedLengths(GraphBuilder& builder, std::vector<Value> probe, const Lengths& lengths);
+  /// The graph must still hold its nodes, and the probe must outlive this. `total` and `slack` are
+  /// int64 scalars, of which the first is the real length of the past with the new tokens.
+  PaddedLengths(GraphBuilder& builder, const LengthProbe& probe, ValueId total, ValueId slack);
 
   /// For an input of the graph that grows.
   void addInput(ValueId id, bool padsWithZeros);
@@ -64,9 +57,6 @@ class PaddedLengths {
   /// Refuses a growing value that has no axis of its growing size.
   int growingAxis(ValueId id) const;
 
-  /// In the probe.
-  const SymbolicShape& shape(ValueId id) const;
-
  private:
   struct Traits {
     ValueId actual = kNoValue;
@@ -79,6 +69,7 @@ class PaddedLengths {
     int countingColumn = -1;
   };
 
+  const SymbolicShape& shape(ValueId id) const { return probe_.shape(id); }
   bool moves(ValueId id) const { return id != kNoValue && derived_[id] && actual(id) != id; }
   bool staysNatural(const Node& node) const;
   bool staysLinear(const Node& node) const;
@@ -88,13 +79,20 @@ class PaddedLengths {
   std::optional<Growth> growthOfResult(const Node& node) const;
   bool sumsOnlyZeros(const Node& node) const;
   bool scattersInPlace(const Node& node) const;
+  bool appendsToPadding(const Node& node) const;
+  ValueId positionsAlong(ValueId value, int axis);
+  ValueId within(ValueId value, int axis, ValueId indices);
+  ValueId skipPadding(ValueId indices, ValueId planned);
   ValueId indicesOfTable(ValueId indices);
   ValueId paddedIndices(const Node& gather);
   void rewriteShape(Node node);
+  void rewriteCut(const Node& slice, int axis);
+  void rewritePlainly(Node node);
 
   GraphBuilder& builder_;
-  std::vector<Value> probe_;
-  Lengths lengths_;
+  const LengthProbe& probe_;
+  ValueId total_;
+  ValueId slack_;
   std::vector<bool> derived_;
   std::vector<Traits> traits_;
 };

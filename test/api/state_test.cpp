@@ -141,7 +141,7 @@ TEST_P(Caches, GiveTheSameBitsAtAnyCapacityAndOnAnyThreads) {
 
 INSTANTIATE_TEST_SUITE_P(EveryForm, Caches,
                          testing::Values(Form::kGroupQuery, Form::kMultiHead, Form::kAttention,
-                                         Form::kPlainOperators));
+                                         Form::kPlainOperators, Form::kMergedHeads));
 
 TEST(Cache, IsCopiedWhereNothingIsFused) {
   DecoderPair decoder(SampleDecoder(Form::kPlainOperators).load(),
@@ -326,11 +326,94 @@ TEST(PaddedLengths, FollowAnAssignmentToASliceAndALookupByDistance) {
 TEST(PaddedLengths, FollowAValueThatMovesOnlyForOneNewToken) {
   EXPECT_TRUE(runsInPlaceWith([](SampleDecoder& model, ValueId) {
     const ValueId one = model.scalar(kInt64, 1);
-    const ValueId isStep = model.add("Equal", {model.sizeOf(model.graph().inputs[0], 1), one});
+    const ValueId isStep = model.add("Equal", {model.newTokens(), one});
     const ValueId first = model.add(
         "Where", {isStep, model.add("Sub", {model.total(), model.scalar(kInt64, 3)}), one});
     return model.add("GreaterOrEqual", {model.keyPositions(), first});
   }));
+}
+
+ValueId asList(SampleDecoder& model, ValueId scalar) {
+  return addReshape(model, scalar, {1});
+}
+
+ValueId pastByDifference(SampleDecoder& model) {
+  return asList(model, model.add("Sub", {model.total(), model.newTokens()}));
+}
+
+/// Three in four are true, as are the first and the last of each row, and the diagonal.
+ValueId maskTable(SampleDecoder& model, int64_t rows, int64_t columns) {
+  std::vector<double> entries;
+  for (int64_t index = 0; index < rows * columns; ++index) {
+    const int64_t column = index % columns;
+    entries.push_back(column == 0 || column == columns - 1 || column == index / columns ||
+                              index * index % 13 > 2
+                          ? 1
+                          : 0);
+  }
+  return model.constant(tensor(kBool, {rows, columns}, entries));
+}
+
+/// As in GPT-Neo, with a table that the caches would outgrow.
+ValueId cutFromSquare(SampleDecoder& model, ValueId /*mask*/) {
+  const ValueId total = asList(model, model.total());
+  const ValueId rows =
+      sliceAlong(model, maskTable(model, 272, 272), 0, pastByDifference(model), total);
+  return sliceAlong(model, rows, 1, model.integers({0}), total);
+}
+
+TEST(PaddedLengths, FollowCutsFromATable) {
+  EXPECT_TRUE(runsInPlaceWith(cutFromSquare));
+  // As MPT cuts its bias.
+  EXPECT_TRUE(runsInPlaceWith([](SampleDecoder& model, ValueId) {
+    const ValueId start = model.add("Sub", {model.integers({280}), model.total()});
+    return sliceAlong(model, maskTable(model, 1, 280), 1, start, model.integers({INT64_MAX}));
+  }));
+}
+
+TEST(PaddedLengths, EndWhereATableDoes) {
+  DecoderPair decoder(SampleDecoder(Form::kAttention, 16, cutFromSquare).load(), {.threads = 1});
+  check(decoder.held().reserveCache(1000));
+  ASSERT_TRUE(decoder.step(271) && decoder.step(1));
+  for (const auto& [name, value] : decoder.inputs(2)) {
+    check(decoder.held().setInput(name, viewOf(value)));
+  }
+  EXPECT_TRUE(failsWith(decoder.held().run(), ErrorCode::kBadInput, {"274"}));
+  decoder.truncate(100);
+  EXPECT_TRUE(decoder.step(1));
+  expectSameCaches(decoder);
+}
+
+TEST(PaddedLengths, FollowAMaskThatIsJoinedToThatOfThePast) {
+  EXPECT_TRUE(runsInPlaceWith([](SampleDecoder& model, ValueId) {
+    const ValueId ofPast = model.add("Expand", {model.scalar(kBool, 1), pastByDifference(model)});
+    const ValueId fresh = addRange(model, model.integers({0}), model.newTokens());
+    const ValueId isEven = model.add(
+        "Equal", {model.add("Mod", {fresh, model.scalar(kInt64, 2)}), model.scalar(kInt64, 0)});
+    return addAlongAxis(model, "Concat", {ofPast, isEven}, 0);
+  }));
+}
+
+TEST(PaddedLengths, CountANegativeIndexFromTheRealEnd) {
+  EXPECT_TRUE(runsInPlaceWith([](SampleDecoder& model, ValueId) {
+    const ValueId keys = model.keyPositions();
+    return model.add("GreaterOrEqual",
+                     {keys, addAlongAxis(model, "Gather", {keys, model.integers({-5})}, 3)});
+  }));
+}
+
+TEST(PaddedLengths, RefuseAnIndexThatOnlyThePaddingHas) {
+  const auto ninth = [](SampleDecoder& model, ValueId mask) {
+    const ValueId column = addAlongAxis(model, "Gather", {mask, model.integers({8})}, 1);
+    return model.add("Unsqueeze", {model.cast(column, kBool), model.integers({1, 2})});
+  };
+  DecoderPair decoder(SampleDecoder(Form::kAttention, 16, ninth).load(), {.threads = 1});
+  for (const auto& [name, value] : decoder.inputs(8)) {
+    check(decoder.held().setInput(name, viewOf(value)));
+  }
+  EXPECT_TRUE(failsWith(decoder.held().run(), ErrorCode::kBadInput, {"index"}));
+  EXPECT_TRUE(decoder.step(9));
+  EXPECT_TRUE(writesInPlace(decoder));
 }
 
 TEST(PaddedLengths, AreGivenUpWhereThePaddingWouldShow) {
@@ -346,10 +429,6 @@ TEST(PaddedLengths, AreGivenUpWhereThePaddingWouldShow) {
   EXPECT_FALSE(runsInPlaceWith([](SampleDecoder& model, ValueId) {
     const ValueId mean = model.add("ReduceMean", {model.keyPositions()});
     return model.add("GreaterOrEqual", {model.keyPositions(), mean});
-  }));
-  EXPECT_FALSE(runsInPlaceWith([](SampleDecoder& model, ValueId mask) {
-    const ValueId last = model.add("Gather", {mask, model.integers({-1})}, {{"axis", int64_t{1}}});
-    return model.add("Unsqueeze", {model.cast(last, kBool), model.integers({1, 2})});
   }));
   EXPECT_FALSE(runsInPlaceWith([](SampleDecoder& model, ValueId mask) {
     const ValueId mixed = model.transpose(

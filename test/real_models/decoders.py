@@ -30,8 +30,10 @@ TOKENS = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
 
 def seeded(config):
     torch.manual_seed(0)
-    if config.is_encoder_decoder:
+    if config.model_type == "whisper":
         return transformers.AutoModelForSpeechSeq2Seq.from_config(config).eval()
+    if config.is_encoder_decoder:
+        return transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
     return transformers.AutoModelForCausalLM.from_config(config).eval()
 
 
@@ -82,6 +84,23 @@ class DecodersTest(ModelCase):
             transformers.GPT2Config(
                 vocab_size=64, n_positions=100, n_embd=64, n_layer=LAYERS, n_head=4, **TOKENS
             ),
+            transformers.BloomConfig(vocab_size=64, hidden_size=64, n_layer=LAYERS, n_head=4),
+            transformers.MptConfig(
+                vocab_size=64, d_model=64, n_heads=4, n_layers=LAYERS, max_seq_len=100
+            ),
+            transformers.GPTNeoConfig(
+                vocab_size=64,
+                hidden_size=64,
+                num_layers=LAYERS,
+                num_heads=4,
+                attention_types=[[["global", "local"], 1]],
+                window_size=8,
+                max_position_embeddings=100,
+                **TOKENS,
+            ),
+            transformers.GptOssConfig(
+                num_local_experts=4, num_experts_per_tok=2, sliding_window=8, **SIZES
+            ),
         ):
             with self.subTest(config.model_type):
                 folder = self.export_with_optimum(config, "text-generation-with-past")
@@ -98,6 +117,12 @@ class DecodersTest(ModelCase):
         config = transformers.WhisperConfig(decoder_start_token_id=1, **sizes, **TOKENS)
         folder = self.export_with_optimum(config, "automatic-speech-recognition-with-past")
         self.assert_steps_in_place(folder / "decoder_with_past_model.onnx")
+        self.assert_steps_in_place(folder / "decoder_model_merged.onnx")
+
+    def test_t5(self):
+        sizes = {"vocab_size": 64, "d_model": 64, "d_kv": 16, "d_ff": 64, "num_layers": LAYERS}
+        config = transformers.T5Config(num_heads=4, decoder_start_token_id=0, **sizes)
+        folder = self.export_with_optimum(config, "text2text-generation-with-past")
         self.assert_steps_in_place(folder / "decoder_model_merged.onnx")
 
     def test_pytorch(self):

@@ -55,6 +55,8 @@ std::map<std::string, Constant> DecoderPair::inputs(int64_t tokens) const {
       });
     } else if (input.name == "attention_mask") {
       add(length_ + tokens, [&](int64_t row, int64_t column) { return column >= hidden(row); });
+    } else if (input.name == "encoder_attention_mask") {
+      add(kEncodedTokens, [&](int64_t row, int64_t column) { return column >= hidden(row); });
     } else if (input.name == "position_ids") {
       add(tokens, [&](int64_t row, int64_t column) {
         return std::max<int64_t>(length_ + column - hidden(row), 0);

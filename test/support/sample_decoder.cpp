@@ -15,7 +15,9 @@ constexpr int64_t kDecoderWords = 50;
 }  // namespace
 
 SampleDecoder::SampleDecoder(Form form, int64_t headSize, const Masking& masking)
-    : form_(form), size_(headSize), keyHeads_(form == Form::kMultiHead ? kDecoderHeads : 2) {
+    : form_(form),
+      size_(headSize),
+      keyHeads_(form == Form::kMultiHead || form == Form::kMergedHeads ? kDecoderHeads : 2) {
   const int64_t width = kDecoderHeads * size_;
   const ValueId tokens = namedInput("input_ids", kInt64, {-1, -1});
   mask_ = namedInput("attention_mask", kInt64, {-1, -1});
@@ -104,7 +106,9 @@ std::vector<ValueId> SampleDecoder::attend(ValueId hidden, ValueId pastKey, Valu
   const ValueId keys = addAlongAxis(*this, "Concat", {pastKey, splitHeads(key, keyHeads_)}, 2);
   const ValueId values =
       addAlongAxis(*this, "Concat", {pastValue, splitHeads(value, keyHeads_)}, 2);
-  const ValueId heads = attendPlainly(splitHeads(query, kDecoderHeads), keys, values);
+  const ValueId queries = splitHeads(query, kDecoderHeads);
+  const ValueId heads = form_ == Form::kMergedHeads ? attendWithMergedHeads(queries, keys, values)
+                                                    : attendPlainly(queries, keys, values);
   return {addReshape(*this, transpose(heads, {0, 2, 1, 3}), {0, 0, width}), keys, values};
 }
 
@@ -120,10 +124,31 @@ ValueId SampleDecoder::attendPlainly(ValueId query, ValueId keys, ValueId values
     return add("Reshape", {copies, shapeWith({kDecoderHeads})});
   };
   const ValueId products = add("MatMul", {query, transpose(repeated(keys), {0, 1, 3, 2})});
+  return add("MatMul", {weigh(products), repeated(values)});
+}
+
+ValueId SampleDecoder::attendWithMergedHeads(ValueId query, ValueId keys, ValueId values) {
+  const ValueId batch = sizeAlong(*this, query, 0);
+  const ValueId tokens = sizeAlong(*this, query, 2);
+  const ValueId heads = integers({kDecoderHeads});
+  const ValueId matrices = add("Mul", {batch, heads});
+  const ValueId rest = integers({-1});
+  const ValueId size = integers({size_});
+  const auto reshape = [&](ValueId id, std::initializer_list<ValueId> sizes) {
+    return add("Reshape", {id, addAlongAxis(*this, "Concat", sizes, 0)});
+  };
+  const auto merged = [&](ValueId id) { return reshape(id, {matrices, rest, size}); };
+  const ValueId products = add("MatMul", {merged(query), transpose(merged(keys), {0, 2, 1})});
+  const ValueId weights = weigh(reshape(products, {batch, heads, tokens, rest}));
+  return reshape(add("MatMul", {reshape(weights, {matrices, tokens, rest}), merged(values)}),
+                 {batch, heads, tokens, size});
+}
+
+ValueId SampleDecoder::weigh(ValueId products) {
   const ValueId bias = add("Where", {seen_, scalar(kFloat32, 0),
                                      scalar(kFloat32, std::numeric_limits<float>::lowest())});
   const ValueId scores = add("Add", {add("Mul", {products, scalar(kFloat32, 0.25)}), bias});
-  return add("MatMul", {add("Softmax", {scores}), repeated(values)});
+  return add("Softmax", {scores});
 }
 
 }  // namespace linnet::test

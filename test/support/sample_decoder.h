@@ -8,12 +8,13 @@ namespace linnet::test {
 /// keys. It adds an embedding of each token's position, which it takes from the past's shape.
 class SampleDecoder : public TestModel {
  public:
-  enum class Form { kGroupQuery, kMultiHead, kAttention, kPlainOperators };
+  /// kMergedHeads has plain operators too, with the batch and the heads on one axis.
+  enum class Form { kGroupQuery, kMultiHead, kAttention, kPlainOperators, kMergedHeads };
 
   /// From the int64 mask of [batch, total] to a bool that broadcasts to the scores.
   using Masking = std::function<ValueId(SampleDecoder&, ValueId)>;
 
-  /// Only the last two forms use `masking`. By default it hides the future and the padding.
+  /// Only the last three forms use `masking`. By default it hides the future and the padding.
   explicit SampleDecoder(Form form, int64_t headSize = 16, const Masking& masking = {});
 
   /// The positions of the new tokens as [1, 1, tokens, 1], and of all as [1, 1, 1, total].
@@ -23,6 +24,7 @@ class SampleDecoder : public TestModel {
   /// Scalars.
   ValueId sizeOf(ValueId id, int64_t axis);
   ValueId total() const { return total_; }
+  ValueId newTokens() { return sizeOf(graph().inputs[0], 1); }
 
  private:
   ValueId namedInput(std::string name, DataType type, const Dims& dims);
@@ -31,6 +33,8 @@ class SampleDecoder : public TestModel {
   ValueId splitHeads(ValueId rows, int64_t heads);
   std::vector<ValueId> attend(ValueId hidden, ValueId pastKey, ValueId pastValue);
   ValueId attendPlainly(ValueId query, ValueId keys, ValueId values);
+  ValueId attendWithMergedHeads(ValueId query, ValueId keys, ValueId values);
+  ValueId weigh(ValueId products);
 
   Form form_;
   int64_t size_;

@@ -106,7 +106,7 @@ void compileWith(Graph& graph, const OperatorRegistry& registry, PipelineOptions
   cleanUp(graph);
   optimize(PassStage::kLayout);
   if (decoder != nullptr) {
-    keepCachesInPlace(graph, *decoder, registry);
+    *options.mostCapacity = keepCachesInPlace(graph, *decoder, registry);
     cleanUp(graph);
   }
   optimize(PassStage::kQuantizedFusion);

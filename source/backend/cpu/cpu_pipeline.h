@@ -31,6 +31,7 @@ struct PipelineOptions {
 
   /// To keep a decoder's caches in place. Compiling fails if they cannot be.
   const DecoderPorts* decoder = nullptr;
+  int64_t* mostCapacity = nullptr;  ///< With a decoder, receives what keepCachesInPlace returns.
 };
 
 /// Leaves only nodes that a backend runs, in types that it runs them in.

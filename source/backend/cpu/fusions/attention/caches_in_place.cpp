@@ -9,6 +9,7 @@
 #include "ops/composite.h"
 #include "ops/control/shape_check.h"
 #include "ops/inference.h"
+#include "ops/movement/reshape.h"
 #include "passes/padded_lengths.h"
 
 namespace linnet::cpu {
@@ -48,9 +49,8 @@ Dim setDecoderSizes(Graph& graph, const DecoderPorts& ports, const Dim& past) {
   return past + tokens[1];
 }
 
-/// Gives the facts of a graph's values in the probe, and sets the lengths that it has.
-std::vector<Value> probe(Graph graph, const DecoderPorts& ports, const OperatorRegistry& registry,
-                         passes::PaddedLengths::Lengths& lengths) {
+passes::LengthProbe probe(Graph graph, const DecoderPorts& ports,
+                          const OperatorRegistry& registry) {
   // Any numbers would do that differ, and neither broadcast nor are empty.
   constexpr int64_t kOpenBatch = 11;
   constexpr int64_t kOpenSize = 13;
@@ -68,10 +68,9 @@ std::vector<Value> probe(Graph graph, const DecoderPorts& ports, const OperatorR
     std::ranges::replace(shape, -1, kOpenBatch);
     inputShape(graph, input) = toSymbolic(shape);
   }
-  lengths.past = Dim::unknown();
-  lengths.total = setDecoderSizes(graph, ports, lengths.past);
-  inferGraph(graph, registry);
-  return std::move(graph.values);
+  const Dim past = Dim::unknown();
+  const Dim total = setDecoderSizes(graph, ports, past);
+  return {std::move(graph), past, total, registry};
 }
 
 class CacheRewriter {
@@ -79,6 +78,7 @@ class CacheRewriter {
   CacheRewriter(Graph& graph, const DecoderPorts& ports, const OperatorRegistry& registry);
 
   void run();
+  int64_t longestTotal() const { return probe_.longestTotal(); }
 
  private:
   struct Cache {
@@ -89,13 +89,14 @@ class CacheRewriter {
 
   ValueId addInput(const ValueFacts& facts);
   ValueId displaceInput(size_t input);
-  passes::PaddedLengths startPadding(const DecoderPorts& ports);
   void write(const Node& append, Cache& cache);
   void attend(Node node);
 
   Graph& graph_;
   GraphBuilder builder_;
-  passes::PaddedLengths::Lengths lengths_;
+  passes::LengthProbe probe_;
+  ValueId total_;
+  ValueId slack_;
   std::map<ValueId, Cache> byPast_;
   std::map<ValueId, const Cache*> byPresent_;
   passes::PaddedLengths padded_;
@@ -104,7 +105,12 @@ class CacheRewriter {
 
 CacheRewriter::CacheRewriter(Graph& graph, const DecoderPorts& ports,
                              const OperatorRegistry& registry)
-    : graph_(graph), builder_(graph, registry), padded_(startPadding(ports)) {
+    : graph_(graph),
+      builder_(graph, registry),
+      probe_(probe(graph, ports, registry)),
+      total_(addInput({kInt64, SymbolicShape()})),
+      slack_(addInput({kInt64, SymbolicShape()})),
+      padded_(builder_, probe_, total_, slack_) {
   if (ports.mask) {
     padded_.addInput(displaceInput(*ports.mask), true);
   } else {
@@ -122,13 +128,6 @@ CacheRewriter::CacheRewriter(Graph& graph, const DecoderPorts& ports,
   }
 }
 
-passes::PaddedLengths CacheRewriter::startPadding(const DecoderPorts& ports) {
-  std::vector<Value> facts = probe(graph_, ports, builder_.registry(), lengths_);
-  lengths_.actualTotal = addInput({kInt64, SymbolicShape()});
-  lengths_.slack = addInput({kInt64, SymbolicShape()});
-  return {builder_, std::move(facts), lengths_};
-}
-
 ValueId CacheRewriter::addInput(const ValueFacts& facts) {
   return graph_.inputs.emplace_back(graph_.addValue({facts}));
 }
@@ -142,7 +141,7 @@ ValueId CacheRewriter::displaceInput(size_t input) {
 
 void CacheRewriter::run() {
   std::vector<Node> nodes = builder_.takeNodes();
-  totals_ = builder_.add("Unsqueeze", {lengths_.actualTotal, builder_.integers({0})});
+  totals_ = builder_.add("Unsqueeze", {total_, builder_.integers({0})});
   const std::vector<ValueId> outputs = graph_.outputs;
   for (Node& node : nodes) {
     const auto reads = [&](const auto& caches) {
@@ -156,6 +155,11 @@ void CacheRewriter::run() {
       requireInPlace(builder_.type(node.outputs[0]) == kFloat32);
       byPresent_[node.outputs[0]] = byPresent_[node.inputs[0]];
       padded_.setActual(node.outputs[0], padded_.actual(node.inputs[0]));
+    } else if (isReshape(node.op) && byPresent_.contains(node.inputs[0])) {
+      // A view of the buffer, as where the batch and the heads are one axis.
+      byPresent_[node.outputs[0]] = byPresent_[node.inputs[0]];
+      padded_.rewrite(std::move(node));
+      inferNode(graph_, graph_.nodes.back(), builder_.registry());
     } else if (node.op == kFusedAttention && reads(byPresent_)) {
       attend(std::move(node));
     } else {
@@ -179,7 +183,7 @@ void CacheRewriter::write(const Node& append, Cache& cache) {
   const ValueId present = append.outputs[0];
   const ValueId fresh = append.inputs[isConcat ? 1 : CacheInput::kFresh];
   requireInPlace(!padded_.grows(fresh) && (!isConcat || append.inputs.size() == 2) &&
-                 padded_.shape(present)[kCacheTokenAxis] == lengths_.total);
+                 probe_.shape(present)[kCacheTokenAxis] == probe_.total());
   const ValueId counts = padded_.actual(append.input(CacheInput::kCounts));
   cache.counts = counts != kNoValue ? counts : totals_;
   builder_.nameNodes(append.name);
@@ -203,15 +207,15 @@ void CacheRewriter::attend(Node node) {
   for (const int index : {Input::kKey, Input::kValue}) {
     const ValueId present = node.inputs[index];
     requireInPlace(byPresent_.contains(present) &&
-                   HeadView::of(node.attributes, index, padded_.shape(present)).tokenAxis ==
-                       kCacheTokenAxis);
+                   HeadView::of(node.attributes, index, probe_.shape(present)).tokenAxis ==
+                       padded_.growingAxis(present));
     counts = byPresent_[present]->counts;
     requireInPlace(counts == (given != kNoValue ? given : totals_));
   }
   for (const ValueId id : std::span(node.inputs).subspan(Input::kFirstOperand)) {
-    const Dim keys = id == kNoValue || padded_.shape(id).empty() ? 1 : padded_.shape(id).back();
-    requireInPlace(padded_.grows(id) ? padded_.growingAxis(id) + 1 == padded_.shape(id).size() &&
-                                           keys == lengths_.total
+    const Dim keys = id == kNoValue || probe_.shape(id).empty() ? 1 : probe_.shape(id).back();
+    requireInPlace(padded_.grows(id) ? padded_.growingAxis(id) + 1 == probe_.shape(id).size() &&
+                                           keys == probe_.total()
                                      : keys == 1);
   }
   for (ValueId& id : node.inputs) {
@@ -225,11 +229,14 @@ void CacheRewriter::attend(Node node) {
 
 void relateDecoderSizes(Graph& graph, const DecoderPorts& ports, const OperatorRegistry& registry) {
   setDecoderSizes(graph, ports, Dim::unknown());
-  inferGraph(graph, registry);
+  passes::resolveDifferences(graph, graph.inputs[ports.caches[0].input], kCacheTokenAxis, registry);
 }
 
-void keepCachesInPlace(Graph& graph, const DecoderPorts& ports, const OperatorRegistry& registry) {
-  CacheRewriter(graph, ports, registry).run();
+int64_t keepCachesInPlace(Graph& graph, const DecoderPorts& ports,
+                          const OperatorRegistry& registry) {
+  CacheRewriter rewriter(graph, ports, registry);
+  rewriter.run();
+  return rewriter.longestTotal();
 }
 
 }  // namespace linnet::cpu

@@ -62,7 +62,9 @@ struct PaddedInput {
 void relateDecoderSizes(Graph& graph, const DecoderPorts& ports, const OperatorRegistry& registry);
 
 /// For a graph whose attention is fused. Throws kUnsupported if anything else reads a cache, or
-/// needs its real length, and the graph is then spoilt.
-void keepCachesInPlace(Graph& graph, const DecoderPorts& ports, const OperatorRegistry& registry);
+/// needs its real length, and the graph is then spoilt. Returns the most capacity that the buffers
+/// may have while any of it is spare.
+int64_t keepCachesInPlace(Graph& graph, const DecoderPorts& ports,
+                          const OperatorRegistry& registry);
 
 }  // namespace linnet::cpu
