@@ -6,6 +6,7 @@
 
 #include "api/conversion.h"
 #include "base/arithmetic.h"
+#include "system/pages.h"
 
 namespace linnet {
 
@@ -57,6 +58,8 @@ void CacheBuffers::resize(int64_t batch, int64_t capacity, int64_t length) {
   } else if (grows) {
     block_.extend({after.back()});
   }
+  // A whole huge page could be more than a short cache.
+  avoidHugeTail({block_.data(), static_cast<size_t>(after.back())});
   // The heads spread out from the last, and close up from the first.
   const size_t count = ports_.caches.size();
   for (size_t turn = 0; turn < count; ++turn) {

@@ -14,12 +14,6 @@
 namespace linnet {
 namespace {
 
-void requireOption(bool condition, const char* message) {
-  if (!condition) {
-    fail(ErrorCode::kBadOption, message);
-  }
-}
-
 Runtime chooseRuntime(const SessionOptions& options) {
   requireOption(options.planCacheSize > 0, "planCacheSize must be at least 1");
   requireOption(!options.runtime || options.threads == 0,

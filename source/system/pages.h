@@ -23,6 +23,10 @@ void discardPages(std::span<std::byte> memory);
 /// Undoes the request for huge pages, for those that are touched from now on.
 void avoidHugePages(std::span<std::byte> pages);
 
+/// Has the end of a mapping take small pages, so that what mapPages added never becomes resident.
+/// Memory that is too small for huge pages is left alone, so it need not be a mapping.
+void avoidHugeTail(std::span<std::byte> memory);
+
 /// Unmaps the pages along with the last copy of the pointer.
 std::shared_ptr<std::byte> ownPages(std::span<std::byte> pages);
 

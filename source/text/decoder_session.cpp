@@ -29,6 +29,10 @@ SessionOptions withCaches(const Interpreter& decoder, SessionOptions options) {
   requireSupported(!options.state.empty(),
                    "the model is not a decoder with a KV cache: it has no inputs such as "
                    "'past_key_values.0.key'");
+  // Plans are worth keeping for a step and a whole chunk. The end of each prompt makes another,
+  // of about 30 KB a layer, which is seldom needed again.
+  constexpr size_t kMostPlans = 4;
+  options.planCacheSize = std::min(options.planCacheSize, kMostPlans);
   // An exporter may have left only the last token's scores already, as [batch, vocabulary].
   const TensorInfo& scores = decoder.outputs()[scoresIndexOf(decoder)];
   if (!scores.shape || scores.shape->size() > 2) {

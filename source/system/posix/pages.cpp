@@ -64,6 +64,12 @@ void discardPages(std::span<std::byte> memory) {
   }
 }
 
+void avoidHugeTail(std::span<std::byte> memory) {
+  if (std::ssize(memory) >= kWorthHugePageBytes) {
+    avoidHugePages(memory.last(memory.size() % kHugePageBytes));
+  }
+}
+
 std::shared_ptr<std::byte> ownPages(std::span<std::byte> pages) {
   return {pages.data(), [pages](std::byte*) { unmapPages(pages); }};
 }
