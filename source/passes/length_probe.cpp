@@ -5,6 +5,7 @@
 
 #include "ops/composite.h"
 #include "ops/inference.h"
+#include "ops/integer_lists.h"
 #include "ops/lowering_steps.h"
 #include "ops/movement/slice.h"
 
@@ -43,15 +44,15 @@ void resolveDifferences(Graph& graph, ValueId input, int axis, const OperatorReg
   }
 }
 
-LengthProbe::LengthProbe(Graph graph, const Dim& past, const Dim& total,
-                         const OperatorRegistry& registry)
-    : graph_(std::move(graph)), past_(past), total_(total) {
+LengthProbe::LengthProbe(const Graph& graph, const DecoderLengths& lengths, Graph probed,
+                         const DecoderLengths& probedLengths, const OperatorRegistry& registry)
+    : graph_(std::move(probed)), open_(lengths), probed_(probedLengths) {
   for (const Node& node : graph_.nodes) {
     inferNode(graph_, node, registry);
     if (node.op == "Sub") {
-      followDifference(node);
+      followDifference(graph, node);
     } else if (node.op == "Slice") {
-      followCut(node);
+      followCut(graph, node);
     }
   }
 }
@@ -65,7 +66,7 @@ const SymbolicShape& LengthProbe::shape(ValueId id) const {
 }
 
 bool LengthProbe::followsPast(const Dim& size) const {
-  const Dim excess = size - past_;
+  const Dim excess = size - past();
   return excess.known() && excess.value() >= 0;
 }
 
@@ -74,49 +75,57 @@ std::optional<int> LengthProbe::cutAxis(ValueId id) const {
   return found != cutAxes_.end() ? std::optional(found->second) : std::nullopt;
 }
 
-void LengthProbe::followDifference(const Node& node) {
-  const std::optional<Dim> left = onlyElement(graph_, node.inputs[0]);
-  const std::optional<Dim> right = onlyElement(graph_, node.inputs[1]);
-  if (left && left->known() && right == total_) {
-    graph_.values[node.outputs[0]].elements = SymbolicShape{*left - total_};
+std::optional<LengthProbe::Bound> LengthProbe::boundOf(const Graph& graph, ValueId id,
+                                                       int64_t size) const {
+  const std::optional<Dim> element = onlyElement(graph, id);
+  if (!element) {
+    return onlyElement(graph_, id) == size - total() ? std::optional(Bound{size, -1, -1})
+                                                     : std::nullopt;
+  }
+  if (element->known()) {
+    return Bound{resolveSlice(size, 0, element->value(), 1).count};
+  }
+  for (const int64_t tokens : {1, 0}) {
+    const Dim offset = *element - (tokens == 1 ? open_.total : open_.past);
+    if (offset.known() && offset.value() >= 0) {
+      return Bound{offset.value(), 1, tokens};
+    }
+  }
+  // After a mask has broadcast, the graph has another symbol for the number of new tokens.
+  return onlyElement(graph_, id) == total() ? std::optional(Bound{0, 1, 1}) : std::nullopt;
+}
+
+void LengthProbe::followDifference(const Graph& graph, const Node& node) {
+  const std::optional<Dim> left = onlyElement(graph, node.inputs[0]);
+  if (left && left->known() && boundOf(graph, node.inputs[1], 0) == Bound{0, 1, 1}) {
+    graph_.values[node.outputs[0]].elements = SymbolicShape{*left - total()};
   }
 }
 
-void LengthProbe::followCut(const Node& slice) {
-  std::optional<Dim> bounds[] = {onlyElement(graph_, slice.inputs[1]),
-                                 onlyElement(graph_, slice.inputs[2])};
-  const std::optional<Dim> listed = onlyElement(graph_, slice.input(3));
-  if (!bounds[0] || !bounds[1] || (bounds[0]->known() && bounds[1]->known()) || !listed ||
-      !listed->known() ||
-      (slice.input(4) != kNoValue && onlyElement(graph_, slice.inputs[4]) != 1)) {
+void LengthProbe::followCut(const Graph& graph, const Node& slice) {
+  const std::optional<Integers> axes = constantList(graph, slice.input(3));
+  std::optional<SymbolicShape> table = graph_.values[slice.inputs[0]].shape;
+  if (!axes || axes->size() != 1 ||
+      constantList(graph, slice.input(4), Integers{1}) != Integers{1} || !table ||
+      !toConcrete(*table)) {
     return;
   }
-  const std::optional<Dims> table =
-      toConcrete(graph_.values[slice.inputs[0]].shape.value_or(unknownShape(1)));
-  if (!table) {
+  const int axis = normalizeAxis(axes->front(), table->size());
+  const int64_t size = (*table)[axis].value();
+  const std::optional<Bound> start = boundOf(graph, slice.inputs[1], size);
+  const std::optional<Bound> end = boundOf(graph, slice.inputs[2], size);
+  if (!start || !end || (start->past == 0 && end->past == 0)) {
     return;
   }
-  const int axis = normalizeAxis(listed->value(), table->size());
-  const int64_t size = (*table)[axis];
-  int64_t longest = size;
-  Dim length = 0;
-  for (std::optional<Dim> bound : bounds) {
-    if (bound->known()) {
-      bound = resolveSlice(size, 0, bound->value(), 1).count;
-    } else if (followsPast(*bound)) {
-      longest = std::min(longest, (size + total_ - *bound).value());
-    } else if (bound != size - total_) {
-      return;
-    }
-    length = *bound - length;
+  const Bound length{end->offset - start->offset, end->past - start->past,
+                     end->tokens - start->tokens};
+  if (std::min({length.offset, length.past, length.tokens}) < 0 || length.past > 1) {
+    return;
   }
-  if (followsPast(length) || (length.known() && length.value() > 0)) {
-    SymbolicShape result = toSymbolic(*table);
-    result[axis] = length;
-    graph_.values[slice.outputs[0]].shape = result;
-    cutAxes_[slice.outputs[0]] = axis;
-    longestTotal_ = std::min(longestTotal_, longest);
-  }
+  (*table)[axis] = length.offset + length.past * past() + length.tokens * (total() - past());
+  graph_.values[slice.outputs[0]].shape = table;
+  cutAxes_[slice.outputs[0]] = axis;
+  longestTotal_ = std::min(longestTotal_, end->past > 0 ? size - end->offset : size);
 }
 
 }  // namespace linnet::passes

@@ -20,13 +20,20 @@ namespace linnet::passes {
 /// negative.
 void resolveDifferences(Graph& graph, ValueId input, int axis, const OperatorRegistry& registry);
 
+struct DecoderLengths {
+  Dim past;
+  Dim total;  ///< With the new tokens.
+};
+
 class LengthProbe {
  public:
-  /// The graph's inputs must have the probe's sizes. `total` is `past` with the new tokens.
-  LengthProbe(Graph graph, const Dim& past, const Dim& total, const OperatorRegistry& registry);
+  /// `probed` is a copy of `graph` whose inputs have the probe's sizes. `graph` has open sizes, and
+  /// so shows what holds for any number of new tokens.
+  LengthProbe(const Graph& graph, const DecoderLengths& lengths, Graph probed,
+              const DecoderLengths& probedLengths, const OperatorRegistry& registry);
 
-  const Dim& past() const { return past_; }
-  const Dim& total() const { return total_; }
+  const Dim& past() const { return probed_.past; }
+  const Dim& total() const { return probed_.total; }
   size_t valueCount() const { return graph_.values.size(); }
 
   /// Refuses a value of unknown rank.
@@ -45,12 +52,22 @@ class LengthProbe {
   int64_t longestTotal() const { return longestTotal_; }
 
  private:
-  void followDifference(const Node& node);
-  void followCut(const Node& slice);
+  /// offset + past * (the length of the past) + tokens * (the number of new tokens)
+  struct Bound {
+    int64_t offset = 0;
+    int64_t past = 0;
+    int64_t tokens = 0;
+
+    bool operator==(const Bound&) const = default;
+  };
+
+  std::optional<Bound> boundOf(const Graph& graph, ValueId id, int64_t size) const;
+  void followDifference(const Graph& graph, const Node& node);
+  void followCut(const Graph& graph, const Node& slice);
 
   Graph graph_;
-  Dim past_;
-  Dim total_;
+  DecoderLengths open_;
+  DecoderLengths probed_;
   std::map<ValueId, int> cutAxes_;
   int64_t longestTotal_ = std::numeric_limits<int64_t>::max();
 };

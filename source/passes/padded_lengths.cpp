@@ -93,6 +93,12 @@ bool PaddedLengths::staysLinear(const Node& node) const {
            std::ranges::all_of(node.inputs, isFixed)));
 }
 
+/// Whether indices can be taken as they are. A negative one would count from the end of the
+/// padding, and a fixed one might lie in it.
+bool PaddedLengths::arePositions(ValueId indices) const {
+  return traits_[indices].isNatural && grows(indices);
+}
+
 /// For a node whose result grows.
 int PaddedLengths::countingColumnOf(const Node& node) const {
   const Graph& graph = builder_.graph();
@@ -145,8 +151,7 @@ std::optional<Growth> PaddedLengths::growthOfResult(const Node& node) const {
   }
   const std::optional<Growth> growth = growthByShape(node.outputs[0]);
   if (isOneOf(node, {"Gather", "GatherND"}) && grows(node.inputs[0])) {
-    // A negative index would count from the end of the padding. paddedIndices sees to a Gather's.
-    requirePaddable(node.op == "Gather" || traits_[node.inputs[1]].isNatural);
+    requirePaddable(node.op == "Gather" || arePositions(node.inputs[1]));
     for (const ValueId id : node.inputs) {
       if (grows(id) && (node.op == "GatherND" || id != node.inputs[0])) {
         growingAxis(id);
@@ -218,7 +223,7 @@ ValueId PaddedLengths::paddedIndices(const Node& gather) {
                                   builder_.add("Sub", {indices, slack_}),
                                   skipPadding(indices, sizeAlong(builder_, actual(data), axis))});
   }
-  requirePaddable(traits_[gather.inputs[1]].isNatural);
+  requirePaddable(arePositions(gather.inputs[1]));
   if (sizes[axis] == growth.length) {
     return indices;
   }

@@ -49,6 +49,9 @@ class PaddedLengths {
   /// For a node that the caller rewrites. The value has the output's planned shape.
   void setActual(ValueId output, ValueId value);
 
+  /// For a node that the caller leaves out.
+  void setSame(ValueId output, ValueId input) { traits_[output] = traits_[input]; }
+
   // These take values of the original graph, which may be absent.
 
   ValueId actual(ValueId id) const { return id != kNoValue ? traits_[id].actual : id; }
@@ -73,6 +76,7 @@ class PaddedLengths {
   bool moves(ValueId id) const { return id != kNoValue && derived_[id] && actual(id) != id; }
   bool staysNatural(const Node& node) const;
   bool staysLinear(const Node& node) const;
+  bool arePositions(ValueId indices) const;
   int countingColumnOf(const Node& node) const;
   int openAxis(ValueId id) const;
   std::optional<Growth> growthByShape(ValueId id) const;

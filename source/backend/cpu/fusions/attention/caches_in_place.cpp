@@ -49,8 +49,11 @@ Dim setDecoderSizes(Graph& graph, const DecoderPorts& ports, const Dim& past) {
   return past + tokens[1];
 }
 
-passes::LengthProbe probe(Graph graph, const DecoderPorts& ports,
+passes::LengthProbe probe(const Graph& original, const DecoderPorts& ports,
                           const OperatorRegistry& registry) {
+  Graph graph = original;
+  const Dim openPast = inputShape(graph, ports.caches[0].input)[kCacheTokenAxis];
+  const Dim openTotal = openPast + inputShape(graph, ports.tokens)[1];
   // Any numbers would do that differ, and neither broadcast nor are empty.
   constexpr int64_t kOpenBatch = 11;
   constexpr int64_t kOpenSize = 13;
@@ -70,7 +73,7 @@ passes::LengthProbe probe(Graph graph, const DecoderPorts& ports,
   }
   const Dim past = Dim::unknown();
   const Dim total = setDecoderSizes(graph, ports, past);
-  return {std::move(graph), past, total, registry};
+  return {original, {openPast, openTotal}, std::move(graph), {past, total}, registry};
 }
 
 class CacheRewriter {
@@ -154,7 +157,7 @@ void CacheRewriter::run() {
     } else if (node.op == "Cast" && reads(byPresent_)) {
       requireInPlace(builder_.type(node.outputs[0]) == kFloat32);
       byPresent_[node.outputs[0]] = byPresent_[node.inputs[0]];
-      padded_.setActual(node.outputs[0], padded_.actual(node.inputs[0]));
+      padded_.setSame(node.outputs[0], node.inputs[0]);
     } else if (isReshape(node.op) && byPresent_.contains(node.inputs[0])) {
       // A view of the buffer, as where the batch and the heads are one axis.
       byPresent_[node.outputs[0]] = byPresent_[node.inputs[0]];
