@@ -99,7 +99,8 @@ void readingJson(FunctionRef<void()> read) {
     read();
   } catch (const Json::exception& exception) {
     const std::string_view text = exception.what();  // The cause follows an id in brackets.
-    fail(ErrorCode::kInvalidModel, printable(text.substr(text.find(' ') + 1)));
+    fail(ErrorCode::kInvalidModel, "a value is missing or of the wrong type (",
+         printable(text.substr(text.find(' ') + 1)), ")");
   }
 }
 

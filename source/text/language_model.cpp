@@ -22,11 +22,30 @@ bool isFile(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
+/// Python writes Infinity and NaN, which JSON lacks. They become null.
+std::string withoutNonFinite(std::string_view text) {
+  std::string json;
+  for (bool isQuoted = false; !text.empty();) {
+    size_t length = isQuoted && text[0] == '\\' ? 2 : 1;
+    std::string_view piece = text.substr(0, length);
+    for (const std::string_view word : {"Infinity", "-Infinity", "NaN"}) {
+      if (!isQuoted && text.starts_with(word)) {
+        length = word.size();
+        piece = "null";
+      }
+    }
+    isQuoted = isQuoted != (piece == "\"");
+    json += piece;
+    text.remove_prefix(std::min(length, text.size()));
+  }
+  return json;
+}
+
 /// Calls `read` with the JSON of a file, if there is one.
 void readConfig(const fs::path& path, const std::function<void(const Json&)>& read) {
   if (isFile(path)) {
-    TextFile file(path);
-    concerning(quote(path.string()), [&] { readingJson([&] { read(file.parse()); }); });
+    const std::string json = withoutNonFinite(TextFile(path).text());
+    concerning(quote(path.string()), [&] { readingJson([&] { read(parseJson(json)); }); });
   }
 }
 

@@ -1,6 +1,7 @@
 """`linnet generate`, on a tiny seeded GGUF model and on ONNX decoders that count."""
 
 import json
+import math
 import os
 import pty
 import signal
@@ -144,6 +145,7 @@ class OnnxGenerationTest(GenerateCase):
             ({"genai_config.json": {"model": {"eos_token_id": [9, 3]}}}, "bc"),
             ({"config.json": {"max_position_embeddings": 4, "eos_token_id": None}}, "bcde"),
             ({"generation_config.json": {"eos_token_id": 2}}, "b"),
+            ({"config.json": {'"NaN\\': [math.nan, -math.inf], "eos_token_id": 3}}, "bc"),
             ({"tokenizer_config.json": {"model_max_length": 1e30, "eos_token": "f"}}, "bcde"),
         ]:
             with self.subTest(configs):
