@@ -65,7 +65,9 @@ int64_t HeldState::batchSize() const {
 
 Dims HeldState::startingShape(const Held& held) const {
   Dims dims = held.shape;
-  std::ranges::replace(dims, StateLayout::kBatch, batchSize());
+  for (int64_t& size : dims) {
+    size = size < 0 ? checkedMultiply(-size, batchSize()) : size;
+  }
   return dims;
 }
 
@@ -117,7 +119,7 @@ void HeldState::prepare(Step step) {
   CacheBuffers& buffers = *buffers_;
   const int64_t past = length();
   const int64_t total = checkedAdd(past, newTokens());
-  fit(batchSize(), total, kLeastCapacity, [&] {
+  fit(batchSize(), total, std::max(2 * buffers.capacity(), kLeastCapacity), [&] {
     for (Held& held : held_) {
       if (held.buffer && held.place == Place::kInput) {
         buffers.write(*held.buffer, slotOf(held).view());
@@ -153,10 +155,9 @@ void HeldState::checkStep() const {
   }
 }
 
-void HeldState::fit(int64_t batch, int64_t needed, int64_t least, FunctionRef<void()> step) {
+void HeldState::fit(int64_t batch, int64_t needed, int64_t grown, FunctionRef<void()> step) {
   const int64_t capacity = buffers_ ? buffers_->capacity() : 0;
-  const int64_t wanted =
-      std::min(needed > capacity ? std::max(2 * capacity, least) : capacity, mostCapacity_);
+  const int64_t wanted = std::min(needed > capacity ? grown : capacity, mostCapacity_);
   for (int64_t spare = std::max<int64_t>(wanted - needed, 0); buffers_; spare /= 2) {
     try {
       buffers_->resize(batch, needed + spare, bufferedLength());
@@ -261,7 +262,12 @@ void HeldState::reserve(int64_t length) {
   }
   length = std::min(length, mostCapacity_);
   if (buffers_ && length > buffers_->capacity()) {
-    fit(bufferedLength() > 0 ? buffers_->batch() : batchSize(), length, 0, [] {});
+    // Room to spare is resident too. This much still keeps the moves few for a caller who reserves
+    // a token at a time.
+    constexpr int64_t kLeastGrowth = 128;
+    const int64_t capacity = buffers_->capacity();
+    const int64_t grown = capacity + std::max(capacity / 8, std::min(capacity, kLeastGrowth));
+    fit(bufferedLength() > 0 ? buffers_->batch() : batchSize(), length, grown, [] {});
   }
 }
 

@@ -71,9 +71,9 @@ class HeldState {
   int64_t newTokens() const;
   void checkStep() const;
 
-  /// Makes room for `needed` tokens, and calls `step`. Buffers that grow double, to `least` or
-  /// more.
-  void fit(int64_t batch, int64_t needed, int64_t least, FunctionRef<void()> step);
+  /// Makes room for `needed` tokens, and calls `step`. Buffers that must grow take `grown` tokens
+  /// if they can.
+  void fit(int64_t batch, int64_t needed, int64_t grown, FunctionRef<void()> step);
 
   const std::vector<TensorInfo>& inputs_;
   std::optional<size_t> leader_;

@@ -108,6 +108,29 @@ std::optional<size_t> findLeader(const Model& model, const StateLayout& layout) 
   return leader;
 }
 
+/// Older exports of Bloom have the batch times the heads on the first axis of each cache. Only what
+/// the first layer appends is sure to show that.
+void findMergedHeads(const Graph& graph, size_t leader, std::span<StateLayout::Entry> entries) {
+  const auto firstSize = [&](ValueId id) {
+    const SymbolicShape shape = graph.values[id].shape.value_or(SymbolicShape());
+    return shape.empty() || shape[0] == 0 ? Dim::unknown() : shape[0];
+  };
+  int64_t heads = 1;
+  for (StateLayout::Entry& entry : entries) {
+    if (entry.tokenAxis <= 0 || entry.shape[0] != StateLayout::kBatch) {
+      continue;
+    }
+    for (const Node& node : graph.nodes) {
+      if (node.op == "Concat" && node.inputs[0] == graph.inputs[entry.input]) {
+        const Dim ratio =
+            exactDivide(firstSize(node.inputs.back()), firstSize(graph.inputs[leader]));
+        heads = ratio.known() && ratio.value() > 0 ? ratio.value() : heads;
+      }
+    }
+    entry.shape[0] *= heads;
+  }
+}
+
 std::optional<cpu::DecoderPorts> findDecoderPorts(const Model& model, const StateLayout& layout) {
   const auto rankOf = [&](size_t input) { return model.graph().rank(model.graph().inputs[input]); };
   const auto matrixNamed = [&](std::string_view name) {
@@ -123,8 +146,8 @@ std::optional<cpu::DecoderPorts> findDecoderPorts(const Model& model, const Stat
     ports.branch = value.type == kBool && value.shape == SymbolicShape{1} ? flag : std::nullopt;
   }
   for (const auto& [input, output, shape, tokenAxis] : layout.entries) {
-    const bool isUsual =
-        shape.size() == 4 && tokenAxis == cpu::kCacheTokenAxis && std::min(shape[1], shape[3]) > 0;
+    const bool isUsual = shape.size() == 4 && tokenAxis == cpu::kCacheTokenAxis &&
+                         std::min(shape[1], shape[3]) > 0 && shape[0] >= StateLayout::kBatch;
     if ((tokenAxis && !isUsual) || input == ports.mask || input == ports.positions ||
         input == ports.branch) {
       return std::nullopt;
@@ -151,6 +174,9 @@ StateLayout layOutState(const Model& model, const SessionOptions& options) {
     layout.entries.push_back(entry);
   }
   layout.leader = findLeader(model, layout);
+  if (layout.leader) {
+    findMergedHeads(model.graph(), *layout.leader, layout.entries);
+  }
   // The NaN check would read the room to spare, and another backend would need the real shapes.
   if (!options.checkNan && (options.backend.empty() || options.backend == kHostBackendName)) {
     layout.decoder = findDecoderPorts(model, layout);

@@ -13,7 +13,7 @@ namespace linnet {
 class Model;
 
 struct StateLayout {
-  /// Stands for the first size of the leader.
+  /// Stands for the first size of the leader, and a multiple of it for a multiple of that.
   static constexpr int64_t kBatch = -1;
 
   struct Entry {

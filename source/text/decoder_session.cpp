@@ -133,6 +133,8 @@ bool DecoderSession::append(std::span<const Token> more) {
     tokens_.reserve(2 * length);
   }
   setInputs(more);
+  // A run would double the caches.
+  unwrap(session_.reserveCache(std::ssize(tokens_) + std::ssize(more)));
   const Status status = session_.run();
   if (!status && status.error().code() == ErrorCode::kCancelled) {
     return false;

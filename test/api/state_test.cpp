@@ -252,6 +252,58 @@ TEST(Cache, FillsTheMemoryLimitBeforeItIsRefused) {
   EXPECT_TRUE(decoder.step(1));
 }
 
+TEST(Cache, GrowsByLittleWhenItIsReserved) {
+  DecoderPair decoder(SampleDecoder(Form::kGroupQuery).load(), {.threads = 1});
+  const auto bytesWith = [&](int64_t length) {
+    check(decoder.held().reserveCache(length));
+    EXPECT_TRUE(decoder.step(1));
+    return decoder.held().memory().separate;
+  };
+  const size_t before = bytesWith(4000);
+  EXPECT_THAT(bytesWith(4001),
+              testing::AllOf(testing::Gt(before * 11 / 10), testing::Lt(before * 12 / 10)));
+}
+
+TEST(Cache, StartsAtAMultipleOfTheBatchIfHeadsShareThatAxis) {
+  TestModel model;
+  const ValueId rows = model.input(kFloat32, {-1, -1, 6});
+  const ValueId matrices = model.add("Mul", {sizeAlong(model, rows, 0), model.integers({3})});
+  const ValueId shape =
+      addAlongAxis(model, "Concat", {matrices, sizeAlong(model, rows, 1), model.integers({2})}, 0);
+  const ValueId fresh = model.add("Reshape", {rows, shape});
+  model.output(addAlongAxis(model, "Concat", {model.input(kFloat32, {-1, -1, 2}), fresh}, 1));
+  Session session = check(model.load().createSession({.state = {{"input_1", "output_0"}}}));
+  check(session.setInput(0, viewOf(randomTensor({2, 4, 6}, 1))));
+  check(session.run());
+  check(session.run());
+  EXPECT_EQ(check(session.copyState("input_1")).shape(), Shape({6, 8, 2}));
+}
+
+TEST(Cache, IsCopiedIfAReshapeMixesItsTokensAndHeads) {
+  TestModel model;
+  const ValueId fresh = model.input(kFloat16, {-1, -1, 16});
+  model.graph().values[fresh].name = "inputs_embeds";
+  const ValueId heads = model.transpose(addReshape(model, fresh, {0, 0, 2, 8}), {0, 2, 1, 3});
+  const ValueId cache =
+      addAlongAxis(model, "Concat", {model.input(kFloat16, {-1, 2, -1, 8}), heads}, 2);
+  const ValueId shape = addAlongAxis(
+      model, "Concat",
+      {sizeAlong(model, cache, 0), sizeAlong(model, cache, 2), model.integers({2, 8})}, 0);
+  const ValueId mixed = model.cast(model.add("Reshape", {cache, shape}), kFloat32);
+  const ValueId scores =
+      model.add("MatMul", {model.cast(heads, kFloat32), model.transpose(mixed, {0, 2, 3, 1})});
+  model.output(
+      model.add("MatMul", {model.add("Softmax", {scores}), model.transpose(mixed, {0, 2, 1, 3})}));
+  model.output(cache);
+  const Constant tokens =
+      runOperator("Cast", {randomTensor({1, 3, 16}, 1)}, {{"to", static_cast<int64_t>(kFloat16)}});
+  Session session = check(model.load().createSession({.state = {{"input_1", "output_1"}}}));
+  check(session.setInput(0, viewOf(tokens)));
+  check(session.run());
+  EXPECT_TRUE(matches(copyOf(check(session.output(0))),
+                      model.run({tokens, tensor(kFloat16, {1, 2, 0, 8}, {})})[0]));
+}
+
 TEST(Cache, ComputesOnlyTheLastTokenOfAnOutput) {
   const Interpreter model = SampleDecoder(Form::kGroupQuery).load();
   DecoderPair whole(model, {.threads = 1});
@@ -369,6 +421,30 @@ TEST(PaddedLengths, FollowCutsFromATable) {
     const ValueId start = model.add("Sub", {model.integers({280}), model.total()});
     return sliceAlong(model, maskTable(model, 1, 280), 1, start, model.integers({INT64_MAX}));
   }));
+}
+
+TEST(PaddedLengths, FollowOnlyCutsThatFitForAnyNumberOfNewTokens) {
+  using Bounds = std::function<std::pair<ValueId, ValueId>(SampleDecoder&)>;
+  const auto cutsInPlace = [](const Bounds& bounds) {
+    return runsInPlaceWith([&](SampleDecoder& model, ValueId) {
+      const auto [start, end] = bounds(model);
+      const ValueId table = addRange(model, model.integers({0}), model.integers({272}));
+      const ValueId cut = sliceAlong(model, table, 0, asList(model, start), asList(model, end));
+      const ValueId count = model.add("Mod", {sizeAlong(model, cut, 0), model.integers({5})});
+      return model.add("Or", {model.add("Less", {model.keyPositions(), count}),
+                              model.add("Equal", {model.keyPositions(), model.queryPositions()})});
+    });
+  };
+  // The last step of this one is clamped.
+  EXPECT_TRUE(cutsInPlace([](SampleDecoder& model) {
+    return std::pair(model.integers({0}),
+                     model.add("Add", {pastByDifference(model), model.integers({4})}));
+  }));
+  EXPECT_FALSE(cutsInPlace([](SampleDecoder& model) {
+    return std::pair(model.total(), model.add("Add", {model.total(), model.newTokens()}));
+  }));
+  EXPECT_FALSE(cutsInPlace(
+      [](SampleDecoder& model) { return std::pair(model.integers({7}), model.total()); }));
 }
 
 TEST(PaddedLengths, EndWhereATableDoes) {

@@ -35,7 +35,7 @@ DecoderPair::DecoderPair(const Interpreter& model, SessionOptions options, int64
   for (const StatePair& pair : pairs_) {
     const Tensor empty = check(held_.copyState(pair.input));
     Dims dims = toDims(empty.shape());
-    dims[0] = batch;
+    dims[0] *= batch;
     caches_.push_back(tensor(empty.type(), dims, {}));
   }
 }

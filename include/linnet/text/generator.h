@@ -30,7 +30,7 @@ struct GeneratorOptions {
   std::int64_t initialCapacity = 512;
 
   /// Before a prompt is read, room is made for it and for up to this many tokens of its answer.
-  /// Beyond that the caches double as they fill.
+  /// Beyond that the caches grow by an eighth, or by 128 tokens, as they fill.
   std::int64_t reservedAnswer = 256;
 };
 
