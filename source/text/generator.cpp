@@ -40,6 +40,13 @@ bool branchesOnLength(const Interpreter& decoder) {
   return branches != operators.end() && std::cmp_greater(branches->count, merged);
 }
 
+/// The longer chunk is about 3% quicker, but its activations would be a clear part of a small
+/// model's memory.
+int64_t chunkSizeFor(const Interpreter& decoder, const GeneratorOptions& options) {
+  const bool isSmall = decoder.summary().weightBytes < (128 << 20);
+  return options.chunkSize > 0 ? options.chunkSize : isSmall ? 128 : 256;
+}
+
 }  // namespace
 
 class Generator::State {
@@ -48,7 +55,7 @@ class Generator::State {
       : model_(std::move(model)),
         context_(limitOf(model_.contextLength)),
         branches_(branchesOnLength(model_.decoder)),
-        chunkSize_(branches_ ? kUnlimited : options.chunkSize),
+        chunkSize_(branches_ ? kUnlimited : chunkSizeFor(model_.decoder, options)),
         reservedAnswer_(options.reservedAnswer),
         decoder_(model_.decoder, options.session, std::min(options.initialCapacity, context_)) {}
 
@@ -191,7 +198,7 @@ Generator::~Generator() = default;
 
 Result<Generator> Generator::create(LanguageModel model, const GeneratorOptions& options) noexcept {
   return guarded([&] {
-    requireOption(options.chunkSize > 0, "the chunk size must be at least 1");
+    requireOption(options.chunkSize >= 0, "the chunk size must not be negative");
     requireOption(options.initialCapacity > 0, "the initial capacity must be at least 1");
     requireOption(options.reservedAnswer >= 0, "the reserved answer must not be negative");
     return Generator(std::make_unique<State>(std::move(model), options));

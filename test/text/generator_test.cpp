@@ -238,7 +238,7 @@ TEST(Generator, RefusesBadPromptsAndOptionsAndThenStillWorks) {
   EXPECT_TRUE(isError(generator.generate("a", {}, throwing), kInternal, "mine"));
   generateChecked(generator, promptOf(4), 2);
 
-  EXPECT_TRUE(isError(Generator::create(sampleModel(), {.chunkSize = 0}), kBadOption, "chunk"));
+  EXPECT_TRUE(isError(Generator::create(sampleModel(), {.chunkSize = -1}), kBadOption, "chunk"));
   EXPECT_TRUE(isError(Generator::open(LINNET_SOURCE_FOLDER "/examples/digits/digits.onnx"), kIo,
                       "no tokenizer.json beside it"));
 }

@@ -233,7 +233,7 @@ void defineGenerate(CLI::App& command, Options& options) {
       ->check(atLeast(1));
   command.add_flag("--ignore-end", flags.answer.ignoreEnd, "Go on after an end token");
   addOption(command, "--chunk-size", "N", flags.chunkSize,
-            "Tokens of a prompt to read at a time (default: 256)")
+            "Tokens of a prompt to read at a time (default: 128 or 256)")
       ->check(atLeast(1));
   addOption(command, "--logits", "OUT.npy", flags.scoresPath, "Save the scores of each new token");
   command.add_flag("--json", options.json, "Print a JSON object in the place of the text");

@@ -99,7 +99,7 @@ TEST(BlockQuantizedMatMul, TakesABiasAndAResidualButLeavesAScaleOut) {
   }
 }
 
-TEST(BlockQuantizedMatMul, AGateAndItsSiblingAreOneNode) {
+TEST(BlockQuantizedMatMul, SiblingsOfDifferentFormatsAreOneNode) {
   TestModel model;
   const ValueId input = model.input(kFloat32, {-1, kDepth});
   const ValueId gate = addProduct(model, input, {kBlockFormats[2], 300, kDepth, 1});
@@ -107,7 +107,7 @@ TEST(BlockQuantizedMatMul, AGateAndItsSiblingAreOneNode) {
   model.output(model.add("Mul", {model.add("Swish", {gate}), up}));
   for (const int64_t count : {1, 7, 261}) {
     const Constant rows = roundRows({count, kDepth});
-    EXPECT_THAT(model.executedOperators({rows}), ElementsAre("GatedMatMuls"));
+    EXPECT_THAT(model.executedOperators({rows}), ElementsAre("SiblingMatMuls", "Mul"));
     const Constant result = model.run({rows}, {.threads = 1})[0];
     EXPECT_TRUE(matches(result, model.run({rows}, {.optimize = false})[0], 1e-3));
     for (const int threads : {2, 3}) {

@@ -2,9 +2,6 @@
 /// keys and values. The input is then read and prepared once, and the threads meet once and have
 /// more panels to share. Each product keeps its own weights, epilogue and output, so their widths
 /// may differ.
-///
-/// Where two siblings are a gate and what it scales, the worker that computes some columns of both
-/// also multiplies them, so that neither result goes to memory or to another core.
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -14,7 +11,6 @@
 
 #include "backend/cpu/creator_registry.h"
 #include "backend/cpu/ops/matmul/matmul.h"
-#include "graph/use_index.h"
 
 namespace linnet::cpu {
 namespace {
@@ -105,32 +101,6 @@ std::vector<std::vector<Node*>> groupSiblings(Graph& graph) {
   return groups;
 }
 
-/// Makes a Mul of both results of two siblings, one of them activated, their GatedMatMuls.
-void mergeGates(Graph& graph, const PassContext& /*context*/) {
-  const UseIndex uses(graph);
-  for (Node& node : graph.nodes) {
-    Node* product = node.op == kSiblingMatMuls && node.outputs.size() == 2
-                        ? uses.onlyReader(node.outputs[0])
-                        : nullptr;
-    if (product == nullptr || product->op != "Mul" || hasActivation(*product) ||
-        product != uses.onlyReader(node.outputs[1])) {
-      continue;
-    }
-    const auto isActivated = [&](int layer) {
-      return fusedActivation(layerAttributes(node.attributes, layer)).kind !=
-             Activation::Kind::kNone;
-    };
-    const Value& first = graph.values[node.outputs[0]];
-    if (first.type == kFloat32 && first.shape &&
-        first.shape == graph.values[node.outputs[1]].shape && (isActivated(0) || isActivated(1))) {
-      Node gated = node;
-      gated.op = kGatedMatMuls;
-      gated.outputs = product->outputs;
-      *product = std::move(gated);
-    }
-  }
-}
-
 void mergeSiblingProducts(Graph& graph, const PassContext& /*context*/) {
   for (const std::vector<Node*>& siblings : groupSiblings(graph)) {
     if (siblings.size() == 1) {
@@ -151,11 +121,11 @@ void mergeSiblingProducts(Graph& graph, const PassContext& /*context*/) {
 }
 
 Task planSiblings(Context& context) {
-  std::vector<Attributes> attributes(matMulLayerCount(context.node()));
+  std::vector<Attributes> attributes(context.outputCount());
   std::vector<NodeLayer> layers;
-  for (int layer = 0; layer < std::ssize(attributes); ++layer) {
+  for (int layer = 0; layer < context.outputCount(); ++layer) {
     attributes[layer] = layerAttributes(context.attributes(), layer);
-    layers.push_back({attributes[layer], layer, std::min(layer, context.outputCount() - 1)});
+    layers.push_back({attributes[layer], layer, layer});
   }
   return planMatMulLayers(context, layers);
 }
@@ -164,14 +134,12 @@ Task planSiblings(Context& context) {
 
 void addSiblingProducts(CreatorRegistry& registry) {
   registry.addPass(PassStage::kFusion, mergeSiblingProducts);
-  registry.addPass(PassStage::kFusion, mergeGates);
-  for (const std::string_view op : {kSiblingMatMuls, kGatedMatMuls}) {
-    registry.define(op, {.inputs = {2, kVariadic},
-                         .outputs = {1, kVariadic},
-                         .types = siblingTypes,
-                         .shapes = siblingShapes});
-    registry.add(op, {.plan = planSiblings, .stridedRows = true, .flushesDenormals = true});
-  }
+  registry.define(kSiblingMatMuls, {.inputs = {2, kVariadic},
+                                    .outputs = {2, kVariadic},
+                                    .types = siblingTypes,
+                                    .shapes = siblingShapes});
+  registry.add(kSiblingMatMuls,
+               {.plan = planSiblings, .stridedRows = true, .flushesDenormals = true});
 }
 
 }  // namespace linnet::cpu

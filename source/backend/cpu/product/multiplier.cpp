@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "backend/cpu/kernels/elementwise.h"
 #include "base/arithmetic.h"
 #include "threading/idle_prefetch.h"
 
@@ -103,16 +102,6 @@ Multiplier::Multiplier(Context& context, std::vector<PanelLayout> layouts)
   }
   blockRows_ = roundUp(blockRows_, kernel().tileRows);
   rowBytes_ = kernel().preparedRowBytes != nullptr ? kernel().preparedRowBytes(shape) : 0;
-}
-
-void Multiplier::gateSiblings(Context& context, int64_t rows) {
-  // Both pieces stay in the second-level cache until they are multiplied.
-  constexpr int64_t kPieceFloats = 8192;
-  elementwise_ = &context.kernels().elementwise;
-  panels_ = layout().panelCount();
-  gatedRows_ = std::clamp<int64_t>(rows, 1, blockRows_);
-  gatedFloats_ = std::max(kPieceFloats, checkedMultiply(gatedRows_, layout().panelWidth()));
-  gated_ = context.workerScratch<float>(gatedFloats_);
 }
 
 void Multiplier::limitPanelParts(int64_t bytes) {
@@ -279,46 +268,10 @@ void Multiplier::multiply(const RunContext& run, Product& product, int worker) c
   }
 }
 
-void Multiplier::multiplySibling(const RunContext& run, Products products, int64_t index,
-                                 Product& product, const WeightRange& range, int worker) const {
-  if (elementwise_ == nullptr) {
-    multiplyRange(run, product, range, worker);
-    return;
-  }
-  const Product second = products(index, 1);
-  const int64_t height = ceilDivide(product.rows, ceilDivide(product.rows, gatedRows_));
-  const int64_t width = gatedFloats_ / height / layout().panelWidth() * layout().panelWidth();
-  for (int64_t row = 0; row < product.rows; row += height) {
-    for (int64_t column = range.firstColumn; column < range.endColumn; column += width) {
-      WeightRange piece{.firstColumn = column,
-                        .endColumn = std::min(column + width, range.endColumn)};
-      Product part = product;
-      keepRows(part, row, std::min(row + height, product.rows));
-      part.epilogue.moveWithin(part.epilogue, 0, column - range.firstColumn);
-      multiplyRange(run, part, piece, worker);
-      const kernels::ElementBlock results{
-          .inputs = {{part.epilogue.output, part.epilogue.outputStride},
-                     {run.scratch(gated_, worker), width}},
-          .output = part.epilogue.output,
-          .outputStride = part.epilogue.outputStride,
-          .rows = part.rows,
-          .columns = piece.endColumn - column};
-      piece.sibling = 1;
-      part.weights = second.weights;
-      part.epilogue = second.epilogue;
-      part.epilogue.moveWithin(second.epilogue, 0, column);
-      part.epilogue.output = run.scratch(gated_, worker);
-      part.epilogue.outputStride = width;
-      multiplyRange(run, part, piece, worker);
-      elementwise_->binary(results, kernels::BinaryFunction::kMultiply);
-    }
-  }
-}
-
 void Multiplier::multiplyRows(const RunContext& run, Products products, int64_t index,
                               int64_t begin, int64_t end, int worker) const {
   // Rows that are prepared, or that several siblings read, go a block at a time.
-  const int siblings = siblingCount();
+  const int siblings = static_cast<int>(layouts_.size());
   const int64_t most = preparesRows() ? workerRows_ : siblings > 1 ? blockRows_ : INT64_MAX;
   int64_t rows = end - begin;
   if (rows > most) {
@@ -335,8 +288,8 @@ void Multiplier::multiplyRows(const RunContext& run, Products products, int64_t 
         }
         product.left = preparedRows(prepared, product.left.zeroPoint);
       }
-      multiplySibling(run, products, index, product,
-                      {.endColumn = layouts_[sibling].columns(), .sibling = sibling}, worker);
+      multiplyRange(run, product, {.endColumn = layouts_[sibling].columns(), .sibling = sibling},
+                    worker);
     }
   }
 }
@@ -436,17 +389,16 @@ void Multiplier::divideByPanels(const RunContext& run, int64_t count, int64_t ro
       kernel().workspaceBytes != nullptr ? kRowsPerExpansion : 4 * kernel().tileRows;
   const int64_t pieces = cut ? std::max<int64_t>(rows / pieceRows, 1) : 1;
 
-  const double sides = elementwise_ != nullptr ? 2 : 1;
   const double panelFlops =
-      sides * static_cast<double>(layout().panelWidth()) *
+      static_cast<double>(layout().panelWidth()) *
       (2 * kernel().cost * static_cast<double>(layout().depth()) + kEpilogueFlops);
   const bool streams = count == 1 && rows <= kMostStreamingRows;
-  const Loop loop{.count = count * panels_ * pieces,
-                  .grain = groupSize,
-                  .flopsPerItem = panelFlops * static_cast<double>(ceilDivide(rows, pieces)),
-                  .bytesPerItem = sides * static_cast<double>(layout().offsetOf(1)) /
-                                  static_cast<double>(pieces),
-                  .streams = streams};
+  const Loop loop{
+      .count = count * panels_ * pieces,
+      .grain = groupSize,
+      .flopsPerItem = panelFlops * static_cast<double>(ceilDivide(rows, pieces)),
+      .bytesPerItem = static_cast<double>(layout().offsetOf(1)) / static_cast<double>(pieces),
+      .streams = streams};
   // By value, as each reference would be one more cache line for a worker to wait for in turn.
   run.parallelFor(
       loop, [this, run, products, pieces, streams](int64_t begin, int64_t end, int worker) {
@@ -490,7 +442,7 @@ void Multiplier::multiplyItems(const RunContext& run, Products products, Items i
     }
     keepRows(product, product.rows * piece / pieces, product.rows * (piece + joined) / pieces);
     product.epilogue.moveWithin(product.epilogue, 0, range.firstColumn);
-    multiplySibling(run, products, index, product, range, worker);
+    multiplyRange(run, product, range, worker);
     begin += joined * panels;
   }
 }

@@ -72,10 +72,6 @@ class Multiplier {
   /// Cuts the depth, if the kernel can, so that each part of a panel has at most this many bytes.
   void limitPanelParts(int64_t bytes);
 
-  /// Makes two float32 siblings of one width give the product of their results, as the output of
-  /// the first. Only `multiplyEach` does that, for at most `rows` rows.
-  void gateSiblings(Context& context, int64_t rows);
-
   const PanelLayout& layout() const { return layouts_[0]; }
 
   /// How many rows are best multiplied at a time.
@@ -133,13 +129,6 @@ class Multiplier {
   };
   void multiplyBlock(Product& block, const WeightRange& range, const Lookahead& ahead) const;
 
-  /// As `multiplyRange`, but with the second sibling too if the first is its gate.
-  void multiplySibling(const RunContext& run, Products products, int64_t index, Product& product,
-                       const WeightRange& range, int worker) const;
-  int siblingCount() const {
-    return elementwise_ != nullptr ? 1 : static_cast<int>(layouts_.size());
-  }
-
   /// Whether there are rows enough for each thread to expand every panel for itself.
   bool repaysExpansions(int64_t rows) const;
 
@@ -161,7 +150,7 @@ class Multiplier {
 
   std::vector<PanelLayout> layouts_;
   int64_t columns_ = 0;  ///< Of all siblings.
-  int64_t panels_ = 0;   ///< A gate's count as one with its sibling's.
+  int64_t panels_ = 0;
   int64_t workers_ = 1;
   int64_t mostSteps_ = INT64_MAX;
   int64_t blockRows_ = 0;
@@ -171,12 +160,6 @@ class Multiplier {
   int64_t workerRows_ = 0;
   Scratch<std::byte> prepared_;
   Scratch<std::byte> workspace_;
-
-  // For gated siblings: a piece of the second's results.
-  const kernels::ElementwiseKernels* elementwise_ = nullptr;
-  int64_t gatedRows_ = 0;
-  int64_t gatedFloats_ = 0;
-  Scratch<float> gated_;
 };
 
 }  // namespace linnet::cpu

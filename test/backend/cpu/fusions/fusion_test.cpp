@@ -342,33 +342,7 @@ TEST(SiblingProducts, DoNotHoldTheResultsOfParallelBranchesAtOnce) {
     const ValueId hidden = model.add("Mul", {model.add("Relu", {up()}), up()});
     sum = model.add("Add", {sum, model.add("MatMul", {hidden, model.weights({64, 16}, 64)})});
   }
-  EXPECT_THAT(model.verify({sum}), Contains("GatedMatMuls").Times(3));
-}
-
-TEST(SiblingProducts, AGateIsMultipliedInWhereItIsComputed) {
-  for (const auto& [rows, columns] : {std::pair{1, 9000}, {19, 700}, {150, 70}, {700, 3}}) {
-    FusionCase model;
-    const ValueId x = model.feed({rows, 40});
-    const auto project = [&, width = columns] {
-      const ValueId product = model.add("MatMul", {x, model.weights({40, width}, 40)});
-      return model.add("Add", {product, model.weights({width}, 1)});
-    };
-    const ValueId up = project();
-    EXPECT_EQ(model.verify({model.add("Mul", {model.add("Gelu", {project()}), up})}),
-              Texts{"GatedMatMuls"});
-  }
-}
-
-TEST(SiblingProducts, AGateStaysApartIfItBroadcastsOrIsReadElsewhere) {
-  for (const int64_t columns : {1, 24}) {
-    FusionCase model;
-    const ValueId x = model.feed({9, 16});
-    const ValueId gate =
-        model.add("Sigmoid", {model.add("MatMul", {x, model.weights({16, columns}, 16)})});
-    const ValueId gated =
-        model.add("Mul", {gate, model.add("MatMul", {x, model.weights({16, 24}, 16)})});
-    EXPECT_EQ(model.verify({gated, columns == 1 ? x : gate}).front(), "SiblingMatMuls");
-  }
+  EXPECT_THAT(model.verify({sum}), Contains("SiblingMatMuls").Times(3));
 }
 
 TEST(SiblingProducts, MergeEightAtMost) {

@@ -207,8 +207,8 @@ Task planMatMul(Context& context) {
 }  // namespace
 
 int matMulLayerCount(const Node& node) {
-  if (node.op == kSiblingMatMuls || node.op == kGatedMatMuls) {
-    return node.op == kGatedMatMuls ? 2 : static_cast<int>(node.outputs.size());
+  if (node.op == kSiblingMatMuls) {
+    return static_cast<int>(node.outputs.size());
   }
   return node.op == kFusedMatMul || node.op == kQuantizedMatMul || multipliesNarrowWeights(node)
              ? 1
@@ -238,9 +238,6 @@ Task planMatMulLayers(Context& context, std::span<const NodeLayer> given) {
   }
   context.describe(layouts[0].kernel().name, 2 * outputs * static_cast<double>(layouts[0].depth()));
   Multiplier multiplier(context, std::move(layouts));
-  if (context.node().op == kGatedMatMuls) {
-    multiplier.gateSiblings(context, layers[0].rows());
-  }
   if (layers[0].weights().packsByWorker()) {
     multiplier.reserveForWorkers(context, layers[0].rows());
   } else {

@@ -11,10 +11,7 @@ namespace linnet::cpu {
 /// matrices, and all take one kernel.
 inline constexpr std::string_view kSiblingMatMuls = "SiblingMatMuls";
 
-/// Two such layers in float32, whose results are multiplied together to give the only output.
-inline constexpr std::string_view kGatedMatMuls = "GatedMatMuls";
-
-/// Of those two operators, or 1 for a matrix product on its own. It is 0 for any other node.
+/// Of that operator, or 1 for a matrix product on its own. It is 0 for any other node.
 int matMulLayerCount(const Node& node);
 Attributes matMulLayerAttributes(const Node& node, int layer);
 
