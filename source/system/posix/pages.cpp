@@ -32,7 +32,9 @@ std::span<std::byte> mapPages(int64_t bytes) {
   if (bytes > kMostMappedBytes) {
     failToAllocate(bytes);
   }
-  const bool hugeTail = bytes % kHugePageBytes >= kWorthHugePageBytes;
+  // After a whole one, another is worth its memory only if it will be half full.
+  const bool hugeTail =
+      bytes % kHugePageBytes >= (bytes < kHugePageBytes ? kWorthHugePageBytes : kHugePageBytes / 2);
   const size_t size = roundUp(bytes, hugeTail ? kHugePageBytes : pageBytes());
   const size_t slack = size >= kHugePageBytes ? kHugePageBytes : 0;
   void* const address =
