@@ -40,13 +40,6 @@ bool branchesOnLength(const Interpreter& decoder) {
   return branches != operators.end() && std::cmp_greater(branches->count, merged);
 }
 
-/// The longer chunk is about 3% quicker, but its activations would be a clear part of a small
-/// model's memory.
-int64_t chunkSizeFor(const Interpreter& decoder, const GeneratorOptions& options) {
-  const bool isSmall = decoder.summary().weightBytes < (128 << 20);
-  return options.chunkSize > 0 ? options.chunkSize : isSmall ? 128 : 256;
-}
-
 }  // namespace
 
 class Generator::State {
@@ -55,7 +48,7 @@ class Generator::State {
       : model_(std::move(model)),
         context_(limitOf(model_.contextLength)),
         branches_(branchesOnLength(model_.decoder)),
-        chunkSize_(branches_ ? kUnlimited : chunkSizeFor(model_.decoder, options)),
+        chunkSize_(branches_ ? kUnlimited : options.chunkSize),
         reservedAnswer_(options.reservedAnswer),
         decoder_(model_.decoder, options.session, std::min(options.initialCapacity, context_)) {}
 
@@ -131,10 +124,18 @@ class Generator::State {
     return decoder_.tokens().size();
   }
 
+  /// The longer chunk is 3% to 6% quicker, but its activations would be a clear part of the memory
+  /// of a small model with a short cache.
+  size_t chunkSizeFor(size_t length) const {
+    const bool isSmall = model_.decoder.summary().weightBytes < (128 << 20) && length < 1024;
+    return chunkSize_ > 0 ? chunkSize_ : isSmall ? 128 : 256;
+  }
+
   /// Returns false if it is cancelled. The chunks that it has read by then stay in the cache.
   bool read(std::span<const Token> tokens) {
+    const size_t chunkSize = chunkSizeFor(decoder_.tokens().size() + tokens.size());
     while (!tokens.empty()) {
-      const auto count = static_cast<size_t>(std::min<int64_t>(std::ssize(tokens), chunkSize_));
+      const size_t count = std::min(tokens.size(), chunkSize);
       if (cancelled_ || !decoder_.append(tokens.first(count))) {
         return false;
       }

@@ -24,7 +24,8 @@ struct GeneratorOptions {
   SessionOptions session{};
 
   /// A prompt is read this many tokens at a time, so that activations do not grow with it.
-  /// 0 stands for 256, or for 128 if the weights are under 128 MB.
+  /// 0 stands for 256, or for 128 if the weights are under 128 MB and the prompt under 1,024
+  /// tokens.
   std::int64_t chunkSize = 0;
 
   /// The tokens that the caches have room for at first.
